@@ -1,0 +1,1 @@
+//! Watchpost's watch crate.
