@@ -1,0 +1,240 @@
+//! What a set has read, and keeping that in step with the stores' registries.
+
+use std::sync::{Arc, Weak};
+
+use smallvec::SmallVec;
+
+use crate::fired::ChangedRead;
+use crate::registry::{Registered, Since};
+use crate::source::{Source, Version};
+use crate::span::Span;
+use crate::sync::unlock_fair;
+use crate::trigger::{Cause, Trigger};
+
+/// How many reads are handled in one hold of a registry's lock, so that a huge set stalls no commit.
+const CHUNK: usize = 128;
+
+/// A read's number in `reads` is its slot.
+#[derive(Default)]
+pub(crate) struct Reads {
+    sources: SmallVec<[Arc<dyn Source>; 1]>,
+    origins: SmallVec<[Origin; 1]>,
+    reads: SmallVec<[Read; 1]>,
+    /// How many of `sources` count this set as armed.
+    counted: usize,
+}
+
+/// The snapshot behind a run of reads.
+struct Origin {
+    source: usize,
+    revision: u64,
+    /// The revision up to which these reads are known to hold.
+    checked: u64,
+    /// Alive for as long as an iterator over it is.
+    version: Weak<dyn Version>,
+}
+
+struct Read {
+    /// `None` for an iterator that was dropped untouched.
+    span: Option<Span>,
+    origin: usize,
+    position: usize,
+    index: u32,
+    /// How many entries the span held, unless an iterator is still going through them.
+    entries: Option<usize>,
+}
+
+/// Each source's revision at some moment.
+pub(crate) struct Revisions(SmallVec<[u64; 2]>);
+
+impl Reads {
+    pub(crate) fn len(&self) -> usize {
+        self.reads.len()
+    }
+
+    /// Forgets everything and keeps the storage. Nothing may be registered.
+    pub(crate) fn clear(&mut self) {
+        self.sources.clear();
+        self.origins.clear();
+        self.reads.clear();
+    }
+
+    #[inline]
+    pub(crate) fn push<V: Version + 'static>(
+        &mut self,
+        version: &Arc<V>,
+        index: usize,
+        span: Span,
+        entries: Option<usize>,
+    ) {
+        match self.origins.last_mut() {
+            Some(last) if std::ptr::addr_eq(last.version.as_ptr(), Arc::as_ptr(version)) => {
+                last.checked = last.revision;
+            }
+            _ => self.push_origin(version),
+        }
+        self.reads.push(Read {
+            span: Some(span),
+            origin: self.origins.len() - 1,
+            position: self.reads.len(),
+            index: index as u32,
+            entries,
+        });
+    }
+
+    fn push_origin<V: Version + 'static>(&mut self, version: &Arc<V>) {
+        let known = self.sources.iter().rposition(|known| Arc::ptr_eq(known, version.source()));
+        let source = known.unwrap_or_else(|| {
+            self.sources.push(Arc::clone(version.source()));
+            self.sources.len() - 1
+        });
+        let revision = version.revision();
+        let version = Arc::<V>::downgrade(version);
+        self.origins.push(Origin { source, revision, checked: revision, version });
+    }
+
+    /// Replaces a read's span with up to two parts of it, each with its number of entries.
+    /// `registered` is the set's trigger if its reads are registered.
+    pub(crate) fn narrow(
+        &mut self,
+        slot: usize,
+        parts: [Option<(Span, usize)>; 2],
+        registered: Option<&Arc<Trigger>>,
+    ) {
+        let Read { origin, position, index, .. } = self.reads[slot];
+        // The whole has not fired, so the parts hold too, as long as no commit gets in between.
+        let mut armed = registered
+            .map(|trigger| (self.sources[self.origins[origin].source].registry().lock(), trigger));
+        if armed.as_ref().is_some_and(|(_, trigger)| trigger.cause().is_some()) {
+            return;
+        }
+        if let (Some(whole), Some((registry, trigger))) = (self.reads[slot].span.take(), &mut armed)
+        {
+            registry.remove(index as usize, &whole, trigger, slot);
+        }
+        for (number, (span, entries)) in parts.into_iter().flatten().enumerate() {
+            let slot = if number == 0 { slot } else { self.reads.len() };
+            if let Some((registry, trigger)) = &mut armed {
+                registry.insert(index as usize, &span, trigger, slot);
+            }
+            let part = Read { span: Some(span), origin, position, index, entries: Some(entries) };
+            match self.reads.get_mut(slot) {
+                Some(whole) => *whole = part,
+                None => self.reads.push(part),
+            }
+        }
+    }
+
+    pub(crate) fn describe(&self, slot: usize) -> ChangedRead {
+        let read = &self.reads[slot];
+        ChangedRead {
+            name: self.source_of(read).registry().name(read.index as usize),
+            span: read.span.clone().expect("a read that fired is never narrowed"),
+            position: read.position,
+        }
+    }
+
+    /// Also waits out any commit that is visible and has yet to fire its watchers.
+    pub(crate) fn revisions(&self) -> Revisions {
+        Revisions(self.sources.iter().map(|source| source.registry().lock().revision).collect())
+    }
+
+    pub(crate) fn is_checked_through(&self, now: &Revisions) -> bool {
+        self.origins.iter().all(|origin| origin.checked == now.0[origin.source])
+    }
+
+    /// Notes that every read still held at `now`, so that the next check starts there.
+    pub(crate) fn set_checked_through(&mut self, now: &Revisions) {
+        for origin in &mut self.origins {
+            origin.checked = now.0[origin.source];
+        }
+    }
+
+    /// Registers the reads from slot `from` on, stopping at one that no longer holds.
+    pub(crate) fn register(&mut self, from: usize, trigger: &Arc<Trigger>) -> Result<(), Cause> {
+        for source in &self.sources[self.counted..] {
+            source.registry().lock().stats.armed_sets += 1;
+        }
+        self.counted = self.sources.len();
+        self.check(from, Some(trigger))
+    }
+
+    pub(crate) fn unregister(&mut self, trigger: &Trigger) {
+        let mut next = 0;
+        while next < self.reads.len() {
+            next = self.with_chunk(next, |registry, slot, read, span| {
+                registry.remove(read.index as usize, span, trigger, slot);
+            });
+        }
+        for source in &self.sources[..std::mem::take(&mut self.counted)] {
+            let mut registry = source.registry().lock();
+            registry.stats.armed_sets -= 1;
+            registry.shrink();
+        }
+    }
+
+    /// The late check: finds a read, from slot `from` on, that no longer holds. Given a trigger,
+    /// it registers each read in the same hold of the lock.
+    pub(crate) fn check(&self, from: usize, trigger: Option<&Arc<Trigger>>) -> Result<(), Cause> {
+        let mut next = from;
+        while next < self.reads.len() {
+            let mut outcome = Ok(());
+            let mut unsure = Vec::new();
+            next = self.with_chunk(next, |registry, slot, read, span| {
+                let index = read.index as usize;
+                match registry.since(self.origins[read.origin].checked, index, span) {
+                    Since::Unchanged => {}
+                    Since::TooLongAgo => unsure.push((slot, span)),
+                    Since::Changed => outcome = outcome.and(Err(Cause::Read(slot))),
+                    Since::Abandoned => outcome = outcome.and(Err(Cause::Abandoned)),
+                }
+                if let (Some(trigger), Ok(())) = (trigger, outcome) {
+                    registry.insert(index, span, trigger, slot);
+                }
+            });
+            outcome?;
+            unsure.into_iter().try_for_each(|(slot, span)| self.compare_with_store(slot, span))?;
+        }
+        Ok(())
+    }
+
+    fn compare_with_store(&self, slot: usize, span: &Span) -> Result<(), Cause> {
+        let read = &self.reads[slot];
+        let (origin, index) = (&self.origins[read.origin], read.index as usize);
+        let newest = self.source_of(read).successor_of(origin.revision).ok_or(Cause::Abandoned)?;
+        let now = newest.tally(index, span);
+        // The version is gone only if its iterator was leaked. Then firing is the safe answer.
+        let count_again = || Some(origin.version.upgrade()?.tally(index, span).entries);
+        if now.newest <= origin.revision && read.entries.or_else(count_again) == Some(now.entries) {
+            Ok(())
+        } else {
+            Err(Cause::Read(slot))
+        }
+    }
+
+    /// Visits a run of one store's reads under its registry's lock, and returns the next slot.
+    fn with_chunk<'r>(
+        &'r self,
+        from: usize,
+        mut visit: impl FnMut(&mut Registered, usize, &'r Read, &'r Span),
+    ) -> usize {
+        let source = self.origins[self.reads[from].origin].source;
+        let same_store = |read: &&Read| self.origins[read.origin].source == source;
+        let mut registry = self.sources[source].registry().lock();
+        let mut slot = from;
+        for read in self.reads[from..].iter().take(CHUNK).take_while(same_store) {
+            if let Some(span) = &read.span {
+                visit(&mut registry, slot, read, span);
+            }
+            slot += 1;
+        }
+        if slot < self.reads.len() {
+            unlock_fair(registry);
+        }
+        slot
+    }
+
+    fn source_of(&self, read: &Read) -> &dyn Source {
+        &*self.sources[self.origins[read.origin].source]
+    }
+}

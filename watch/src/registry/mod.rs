@@ -1,0 +1,227 @@
+//! A store's watched spans, and the commits that fire them.
+//!
+//! One lock covers both sides. A commit publishes its version, notes its keys and fires their
+//! watchers in one hold; a set checks a read against the noted keys and registers it in one hold.
+//! So each commit is either seen by the check or finds the registration, and never fires a read
+//! that already included it.
+
+mod interval_tree;
+mod ring;
+mod watchers;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::{fmt, mem};
+
+use self::interval_tree::IntervalTree;
+use self::ring::Ring;
+use self::watchers::Watchers;
+use crate::key_bytes::KeyBytes;
+use crate::span::Span;
+use crate::sync::{Mutex, MutexGuard};
+use crate::trigger::{Cause, Trigger, Wakeups};
+
+/// What to call an index when a read of it has changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct IndexName {
+    /// The table's name.
+    pub table: &'static str,
+    /// The index's name, unless it is the primary one.
+    pub index: Option<&'static str>,
+}
+
+/// An index entry that a commit added, removed or pointed at a new row.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Touched {
+    /// The index's position among the registry's names.
+    pub index: usize,
+    /// The whole entry.
+    pub entry: KeyBytes,
+    /// How much of the entry is the index's own key.
+    pub key_len: usize,
+}
+
+/// A registry's counters.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RegistryStats {
+    /// Sets that are registered.
+    pub armed_sets: usize,
+    /// Their spans.
+    pub armed_spans: usize,
+    /// Versions published so far.
+    pub commits: u64,
+    /// Armed sets fired so far.
+    pub wakeups: u64,
+}
+
+/// The watchers of one store.
+pub struct Registry {
+    names: Box<[IndexName]>,
+    state: Mutex<Registered>,
+}
+
+pub(crate) struct Registered {
+    /// The revision of the published version.
+    pub(crate) revision: u64,
+    pub(crate) stats: RegistryStats,
+    /// Reads from before this revision are of a state that has been abandoned.
+    floor: u64,
+    indexes: Box<[Watched]>,
+}
+
+#[derive(Default)]
+struct Watched {
+    ring: Ring,
+    points: HashMap<KeyBytes, Watchers, foldhash::fast::RandomState>,
+    ranges: IntervalTree<Watchers>,
+}
+
+/// What the registry knows of a read made at some earlier revision.
+pub(crate) enum Since {
+    Unchanged,
+    Changed,
+    Abandoned,
+    TooLongAgo,
+}
+
+impl Registry {
+    /// A registry for a store at revision 0 with these indexes.
+    pub fn new(names: Vec<IndexName>) -> Self {
+        let state = Registered {
+            revision: 0,
+            stats: RegistryStats::default(),
+            floor: 0,
+            indexes: names.iter().map(|_| Watched::default()).collect(),
+        };
+        Self { names: names.into(), state: Mutex::new(state) }
+    }
+
+    /// Runs `publish`, which makes `revision` visible, and fires the watchers of `touched`.
+    pub fn commit(&self, revision: u64, touched: &[Touched], publish: impl FnOnce()) -> Wakeups {
+        let mut wakeups = Wakeups::default();
+        let state = &mut *self.advance(revision, publish);
+        for Touched { index, entry, key_len } in touched {
+            let watched = &mut state.indexes[*index];
+            watched.ring.push(revision, entry);
+            if let Some(watchers) = watched.take_point(&entry[..*key_len]) {
+                state.stats.fire(watchers, Cause::Read, &mut wakeups);
+            }
+            while let Some(watchers) = watched.ranges.pop_containing(entry) {
+                state.stats.fire(watchers, Cause::Read, &mut wakeups);
+            }
+        }
+        wakeups
+    }
+
+    /// Runs `publish`, which swaps in a whole new state, and fires every watcher of the old one.
+    pub fn abandon(&self, revision: u64, publish: impl FnOnce()) -> Wakeups {
+        let mut wakeups = Wakeups::default();
+        let state = &mut *self.advance(revision, publish);
+        state.floor = revision;
+        for Watched { points, ranges, .. } in state.indexes.iter_mut().map(mem::take) {
+            for watchers in points.into_values().chain(ranges.into_values()) {
+                state.stats.fire(watchers, |_| Cause::Abandoned, &mut wakeups);
+            }
+        }
+        wakeups
+    }
+
+    /// The counters as they stand.
+    pub fn stats(&self) -> RegistryStats {
+        self.lock().stats
+    }
+
+    pub(crate) fn name(&self, index: usize) -> IndexName {
+        self.names[index]
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Registered> {
+        self.state.lock()
+    }
+
+    fn advance(&self, revision: u64, publish: impl FnOnce()) -> MutexGuard<'_, Registered> {
+        let mut state = self.lock();
+        publish();
+        state.revision = revision;
+        state.stats.commits += 1;
+        state
+    }
+}
+
+impl fmt::Debug for Registry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Registry").field("names", &self.names).finish_non_exhaustive()
+    }
+}
+
+impl Registered {
+    #[inline]
+    pub(crate) fn since(&self, revision: u64, index: usize, span: &Span) -> Since {
+        if revision < self.floor {
+            return Since::Abandoned;
+        }
+        match self.indexes[index].ring.touched_since(revision, span) {
+            Some(false) => Since::Unchanged,
+            Some(true) => Since::Changed,
+            None => Since::TooLongAgo,
+        }
+    }
+
+    pub(crate) fn insert(
+        &mut self,
+        index: usize,
+        span: &Span,
+        trigger: &Arc<Trigger>,
+        slot: usize,
+    ) {
+        let watched = &mut self.indexes[index];
+        match span {
+            Span::Key(key) => watched.points.entry(key.clone()).or_default().insert(trigger, slot),
+            Span::Range(range) => watched.ranges.upsert(range, |all| all.insert(trigger, slot)),
+        }
+        self.stats.armed_spans += 1;
+    }
+
+    /// Does nothing if the read is not registered, as when a commit has fired it.
+    pub(crate) fn remove(&mut self, index: usize, span: &Span, trigger: &Trigger, slot: usize) {
+        let watched = &mut self.indexes[index];
+        let watchers = match span {
+            Span::Key(key) => watched.points.get_mut(key),
+            Span::Range(range) => watched.ranges.get_mut(range),
+        };
+        let Some(watchers) = watchers else { return };
+        self.stats.armed_spans -= usize::from(watchers.remove(trigger, slot));
+        if watchers.is_empty() {
+            match span {
+                Span::Key(key) => watched.take_point(key),
+                Span::Range(range) => watched.ranges.remove(range),
+            };
+        }
+    }
+
+    /// Gives back the room that departed watchers took.
+    pub(crate) fn shrink(&mut self) {
+        const KEPT: usize = 1024;
+        for Watched { points, .. } in &mut self.indexes {
+            if points.capacity() > 8 * points.len().max(KEPT) {
+                points.shrink_to(2 * points.len());
+            }
+        }
+    }
+}
+
+impl Watched {
+    #[inline]
+    fn take_point(&mut self, key: &[u8]) -> Option<Watchers> {
+        if self.points.is_empty() { None } else { self.points.remove(key) }
+    }
+}
+
+impl RegistryStats {
+    fn fire(&mut self, watchers: Watchers, cause: fn(usize) -> Cause, wakeups: &mut Wakeups) {
+        watchers.for_each(|trigger, slot| {
+            self.armed_spans -= 1;
+            self.wakeups += u64::from(trigger.fire(cause(slot), wakeups));
+        });
+    }
+}

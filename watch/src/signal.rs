@@ -1,0 +1,105 @@
+//! A one-way flag that a set can wait on beside its reads.
+
+use std::fmt;
+use std::sync::Arc;
+
+use slab::Slab;
+
+use crate::sync::Mutex;
+use crate::trigger::{Cause, Trigger, Wakeups};
+
+/// A flag that fires once and stays fired, for cancellation, shutdown and deadlines.
+///
+/// Clones are the same signal, and compare equal. Dropping a signal does not fire it.
+///
+/// ```
+/// use watchpost_watch::{Signal, WatchSet};
+///
+/// let cancel = Signal::new();
+/// let watch = WatchSet::new();
+/// watch.add_signal(&cancel);
+/// assert!(watch.fired().is_none());
+///
+/// cancel.fire();
+/// assert!(watch.fired().is_some());
+/// ```
+#[derive(Clone)]
+pub struct Signal(Arc<Mutex<Option<Listeners>>>);
+
+/// The armed sets that hold the signal, each with its slot for it. Gone once the signal has fired.
+type Listeners = Slab<(Arc<Trigger>, usize)>;
+
+impl Signal {
+    /// A signal that has not fired.
+    pub fn new() -> Self {
+        Self(Arc::new(Mutex::new(Some(Slab::new()))))
+    }
+
+    /// Fires every set that holds the signal, now or later. Further calls do nothing.
+    pub fn fire(&self) {
+        let mut wakeups = Wakeups::default();
+        let mut listeners = self.0.lock();
+        for (_, (trigger, slot)) in listeners.take().into_iter().flatten() {
+            trigger.fire(Cause::Signal(slot), &mut wakeups);
+        }
+        drop(listeners);
+    }
+
+    /// Whether [`fire`](Self::fire) has been called.
+    pub fn is_fired(&self) -> bool {
+        self.0.lock().is_none()
+    }
+
+    /// Returns the key to unlisten with, or `None` if the signal has fired.
+    pub(crate) fn listen(&self, trigger: &Arc<Trigger>, slot: usize) -> Option<usize> {
+        Some(self.0.lock().as_mut()?.insert((Arc::clone(trigger), slot)))
+    }
+
+    pub(crate) fn unlisten(&self, key: usize) {
+        if let Some(listeners) = &mut *self.0.lock() {
+            listeners.remove(key);
+        }
+    }
+}
+
+impl Default for Signal {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl PartialEq for Signal {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Signal {}
+
+impl fmt::Debug for Signal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Signal").field("fired", &self.is_fired()).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::WatchSet;
+
+    #[test]
+    fn waiters_that_time_out_leave_no_listener_behind() {
+        let signal = Signal::new();
+        let watch = WatchSet::new();
+        watch.add_signal(&signal);
+        let listeners = || signal.0.lock().as_ref().map(Slab::len);
+
+        let armed = watch.selectable();
+        assert_eq!(listeners(), Some(1));
+        drop(armed);
+        assert_eq!(watch.wait_timeout(Duration::from_nanos(1)), None);
+        assert_eq!(listeners(), Some(0));
+    }
+}
