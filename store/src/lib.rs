@@ -1,1 +1,81 @@
-//! Watchpost's store crate.
+//! An in-memory MVCC store whose readers wake when, and only when, something they read changes.
+//!
+//! Declare [`Table`]s and [`Index`]es as statics, build a [`Store`], write in a [`Txn`], and read
+//! a [`Snapshot`] through a [`View`]. A view made by [`Snapshot::watching`] records every read in
+//! a [`WatchSet`].
+//!
+//! ```
+//! use watchpost_store::{Index, Store, Table, WatchSet};
+//!
+//! #[derive(PartialEq)]
+//! struct Task {
+//!     id: u32,
+//!     owner: String,
+//! }
+//!
+//! static TASKS: Table<Task, u32> = Table::new("tasks", |task| task.id);
+//! static BY_OWNER: Index<Task, String> = Index::new(&TASKS, "owner", |task| &task.owner);
+//!
+//! let store = Store::builder().table(&TASKS).index(&BY_OWNER).build()?;
+//!
+//! let watch = WatchSet::new();
+//! assert_eq!(store.read().watching(&watch).list(&BY_OWNER, "ida").count(), 0);
+//!
+//! let mut txn = store.write();
+//! txn.put(&TASKS, Task { id: 1, owner: "omar".into() })?;
+//! txn.commit();
+//! assert!(watch.fired().is_none());
+//!
+//! let mut txn = store.write();
+//! txn.put(&TASKS, Task { id: 1, owner: "ida".into() })?;
+//! txn.commit();
+//! watch.wait(); // Or `wait_timeout`, or `changed().await`.
+//! assert_eq!(store.read().view().list(&BY_OWNER, "ida").count(), 1);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | Share one self-updating result among readers | [`Store::live`] |
+//! | See every change, in commit order | [`Store::feed`] |
+//! | Swap in a whole new state | [`Store::replace`] |
+//! | Index by a type of your own | [`Key`] |
+//!
+//! # Rows
+//!
+//! A row is any `PartialEq + Send + Sync + 'static` type. Writing a row that equals the stored
+//! one is no change, so equality must cover every field that readers care about. Key functions
+//! must give the same keys for a row every time, which rules out keys behind interior mutability.
+
+mod builder;
+mod current;
+mod error;
+mod feed;
+mod handle;
+mod journal;
+mod key;
+mod live;
+mod map;
+mod receive;
+mod rows;
+mod state;
+mod store;
+mod stored;
+mod table;
+mod txn;
+mod view;
+
+pub use builder::StoreBuilder;
+pub use error::{BuildError, Closed, FeedError, WriteError};
+pub use feed::{Commit, Feed};
+pub use handle::{Index, Keys, Secondary, Source, Table, Unique, UniqueIndex};
+pub use journal::Change;
+pub use key::{Encoder, Folded, Key, Leading, Prefix, TextKey};
+pub use live::Live;
+pub use rows::{Rows, StoredRows};
+pub use state::Snapshot;
+pub use store::{Stats, Store, TableStats};
+pub use stored::{Revision, Stored};
+pub use txn::Txn;
+pub use view::View;
+pub use watchpost_watch::{Changed, ChangedRead, Fired, Selectable, Signal, WatchSet};

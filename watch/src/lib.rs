@@ -43,7 +43,7 @@ pub mod hook {
     pub use crate::registry::{IndexName, Registry, RegistryStats, Touched};
     pub use crate::set::{narrow, record};
     pub use crate::source::{Source, Tally, Version};
-    pub use crate::span::{End, Range, Span};
+    pub use crate::span::{End, Range, Span, Used, UsedEnd};
     pub use crate::sync::{Mutex, MutexGuard, ThreadId, thread_id};
     pub use crate::trigger::Wakeups;
 }

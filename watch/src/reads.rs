@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use crate::fired::ChangedRead;
 use crate::registry::{Registered, Since};
 use crate::source::{Source, Version};
-use crate::span::Span;
+use crate::span::{Span, Used};
 use crate::sync::unlock_fair;
 use crate::trigger::{Cause, Trigger};
 
@@ -93,14 +93,18 @@ impl Reads {
         self.origins.push(Origin { source, revision, checked: revision, version });
     }
 
-    /// Replaces a read's span with up to two parts of it, each with its number of entries.
-    /// `registered` is the set's trigger if its reads are registered.
+    /// Cuts a read down to what its iterator used. `registered` is the set's trigger if its reads
+    /// are registered.
     pub(crate) fn narrow(
         &mut self,
         slot: usize,
-        parts: [Option<(Span, usize)>; 2],
+        used: Used<'_>,
         registered: Option<&Arc<Trigger>>,
     ) {
+        if used.exhausted {
+            self.reads[slot].entries = Some(used.front.entries + used.back.entries);
+            return;
+        }
         let Read { origin, position, index, .. } = self.reads[slot];
         // The whole has not fired, so the parts hold too, as long as no commit gets in between.
         let mut armed = registered
@@ -108,12 +112,11 @@ impl Reads {
         if armed.as_ref().is_some_and(|(_, trigger)| trigger.cause().is_some()) {
             return;
         }
-        if let (Some(whole), Some((registry, trigger))) = (self.reads[slot].span.take(), &mut armed)
-        {
+        let Some(whole) = self.reads[slot].span.take() else { return };
+        if let Some((registry, trigger)) = &mut armed {
             registry.remove(index as usize, &whole, trigger, slot);
         }
-        for (number, (span, entries)) in parts.into_iter().flatten().enumerate() {
-            let slot = if number == 0 { slot } else { self.reads.len() };
+        for ((span, entries), slot) in whole.used_parts(used).zip([slot, self.reads.len()]) {
             if let Some((registry, trigger)) = &mut armed {
                 registry.insert(index as usize, &span, trigger, slot);
             }

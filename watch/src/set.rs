@@ -8,7 +8,7 @@ use crate::fired::Fired;
 use crate::reads::Reads;
 use crate::signal::Signal;
 use crate::source::Version;
-use crate::span::Span;
+use crate::span::{Span, Used};
 use crate::sync::Mutex;
 use crate::trigger::{Cause, Trigger, Wakeups};
 use crate::waiter::{Changed, Selectable, Waiter};
@@ -254,11 +254,11 @@ pub fn record<V: Version + 'static>(
     slot
 }
 
-/// Replaces the read in `slot` with the parts of it that were used, each with its number of entries.
-pub fn narrow(set: &WatchSet, slot: usize, parts: [Option<(Span, usize)>; 2]) {
+/// Cuts the read in `slot` down to what its iterator used.
+pub fn narrow(set: &WatchSet, slot: usize, used: Used<'_>) {
     let contents = &mut *set.contents.lock();
     if set.trigger.cause().is_none() {
-        contents.reads.narrow(slot, parts, contents.registered.then_some(&set.trigger));
+        contents.reads.narrow(slot, used, contents.registered.then_some(&set.trigger));
     }
 }
 

@@ -39,7 +39,40 @@ pub enum End {
     Open,
 }
 
+/// How much of a span an iterator went through.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Used<'e> {
+    /// From the start, upwards.
+    pub front: UsedEnd<'e>,
+    /// From the end, downwards.
+    pub back: UsedEnd<'e>,
+    /// It learned that nothing lies between the two.
+    pub exhausted: bool,
+}
+
+/// What an iterator yielded from one end.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct UsedEnd<'e> {
+    /// The last entry.
+    pub furthest: Option<&'e KeyBytes>,
+    /// How many entries.
+    pub entries: usize,
+}
+
 impl Span {
+    /// The parts of the span that an unexhausted iterator covered, each with its number of entries.
+    pub(crate) fn used_parts(&self, used: Used<'_>) -> impl Iterator<Item = (Self, usize)> + use<> {
+        let Range { start, end, .. } = self.to_range();
+        let front = used.front.furthest.map(|last| {
+            (Range::new(start, End::after_all_beginning_with(last)).into(), used.front.entries)
+        });
+        let back = used
+            .back
+            .furthest
+            .map(|first| (Range::new(first.clone(), end).into(), used.back.entries));
+        front.into_iter().chain(back)
+    }
+
     /// Whether `entry` is in the span.
     #[inline]
     pub fn contains(&self, entry: &KeyBytes) -> bool {
@@ -69,6 +102,11 @@ impl Range {
     #[inline]
     pub fn new(start: KeyBytes, end: End) -> Self {
         Self { start, end, only_prefixes: false }
+    }
+
+    /// No entries.
+    pub fn empty() -> Self {
+        Self::new(KeyBytes::new(&[]), End::Before(KeyBytes::new(&[])))
     }
 
     /// All entries that begin with `prefix`.

@@ -1,0 +1,105 @@
+//! What can go wrong.
+
+use thiserror::Error;
+
+use crate::stored::Revision;
+
+/// Why a set of tables and indexes makes no store.
+#[derive(Clone, Debug, PartialEq, Eq, Error)]
+#[non_exhaustive]
+pub enum BuildError {
+    /// Two tables have one name, or one table was registered twice.
+    #[error("two tables are named `{table}`")]
+    DuplicateTable {
+        /// The name.
+        table: &'static str,
+    },
+    /// Two indexes of a table have one name, or one index was registered twice.
+    #[error("table `{table}` has two indexes named `{index}`")]
+    DuplicateIndex {
+        /// The table.
+        table: &'static str,
+        /// The name.
+        index: &'static str,
+    },
+    /// An index was registered without its table.
+    #[error("index `{index}` belongs to table `{table}`, which is not registered")]
+    MissingTable {
+        /// The table.
+        table: &'static str,
+        /// The index.
+        index: &'static str,
+    },
+}
+
+/// Why a write was refused. It changed nothing, and the transaction can go on.
+#[derive(Clone, Debug, PartialEq, Eq, Error)]
+#[non_exhaustive]
+pub enum WriteError {
+    /// The table was not given to the store's builder.
+    #[error("table `{table}` is not registered in this store; pass it to `StoreBuilder::table`")]
+    Unregistered {
+        /// The table.
+        table: &'static str,
+    },
+    /// Another row holds the same key in a unique index.
+    #[error("another row of table `{table}` has the same key in unique index `{index}`")]
+    NotUnique {
+        /// The table.
+        table: &'static str,
+        /// The index.
+        index: &'static str,
+    },
+    /// An insert found a row with the same primary key.
+    #[error("table `{table}` already has a row with this primary key")]
+    Exists {
+        /// The table.
+        table: &'static str,
+    },
+    /// An update found no row.
+    #[error("table `{table}` has no row with this primary key")]
+    NotFound {
+        /// The table.
+        table: &'static str,
+    },
+    /// An update changed the row's primary key.
+    #[error("an update may not change a primary key of table `{table}`; delete and insert instead")]
+    KeyChanged {
+        /// The table.
+        table: &'static str,
+    },
+    /// The row is not at the revision that the caller expected.
+    #[error(
+        "expected a row of table `{table}` at revision {expected}, but it is {}",
+        found.map_or("absent".to_owned(), |found| format!("at {found}"))
+    )]
+    Stale {
+        /// The table.
+        table: &'static str,
+        /// The caller's revision.
+        expected: Revision,
+        /// The row's revision, if there is a row.
+        found: Option<Revision>,
+    },
+}
+
+/// Why a [`Feed`](crate::Feed) has stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Error)]
+#[non_exhaustive]
+pub enum FeedError {
+    /// The reader fell further behind than the feed's capacity.
+    #[error("the feed fell behind and lost changes; restart it")]
+    Lagged,
+    /// The store's whole state was replaced.
+    #[error("the store's state was replaced; restart the feed")]
+    Replaced,
+    /// The store was dropped.
+    #[error("the store was dropped")]
+    Closed,
+}
+
+/// The store was dropped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Error)]
+#[error("the store was dropped")]
+#[non_exhaustive]
+pub struct Closed;

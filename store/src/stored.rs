@@ -1,0 +1,76 @@
+//! A row as the store holds it: shared, immutable, and stamped with a revision.
+
+use std::fmt;
+use std::ops::Deref;
+
+/// Identifies one write of one row, for compare-and-swap.
+///
+/// A store's revisions rise and never repeat, even across an abort or a replace. They mean
+/// nothing to another store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Revision(pub(crate) u64);
+
+impl From<Revision> for u64 {
+    fn from(revision: Revision) -> Self {
+        revision.0
+    }
+}
+
+impl From<u64> for Revision {
+    fn from(number: u64) -> Self {
+        Self(number)
+    }
+}
+
+impl fmt::Display for Revision {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A stored row and its revision.
+///
+/// It dereferences to the row and compares as the row does. A clone shares the row, and outlives
+/// the snapshot without keeping it alive.
+pub struct Stored<R>(triomphe::Arc<(Revision, R)>);
+
+impl<R> Stored<R> {
+    pub(crate) fn new(revision: u64, row: R) -> Self {
+        Self(triomphe::Arc::new((Revision(revision), row)))
+    }
+
+    /// The revision at which the row was last changed.
+    pub fn revision(&self) -> Revision {
+        self.0.0
+    }
+}
+
+impl<R> Deref for Stored<R> {
+    type Target = R;
+
+    #[inline]
+    fn deref(&self) -> &R {
+        &self.0.1
+    }
+}
+
+impl<R> Clone for Stored<R> {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<R: PartialEq> PartialEq for Stored<R> {
+    fn eq(&self, other: &Self) -> bool {
+        **self == **other
+    }
+}
+
+impl<R: Eq> Eq for Stored<R> {}
+
+impl<R: fmt::Debug> fmt::Debug for Stored<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Stored").field("revision", &self.0.0.0).field("row", &**self).finish()
+    }
+}

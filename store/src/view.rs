@@ -1,0 +1,254 @@
+//! Queries, and the span of keys that each one depends on.
+
+use std::fmt;
+use std::ops::{Bound, RangeBounds};
+use std::sync::Arc;
+
+use watchpost_watch::WatchSet;
+use watchpost_watch::hook::{self, End, KeyBytes, Range, Span};
+
+use crate::handle::{Source, Unique};
+use crate::key::sealed::TextKey as _;
+use crate::key::{Encoder, Key, Leading, Prefix, TERMINATOR, TextKey, encode};
+use crate::map::Map;
+use crate::rows::Rows;
+use crate::state::State;
+use crate::stored::Stored;
+
+/// The borrowed form of a source's key.
+type KeyOf<'k, S> = <<S as Source>::Key as Key>::Ref<'k>;
+
+/// Prefixes up to this many bytes are watched one by one, and longer ones as a group.
+const SHORT_PREFIX: usize = 256;
+
+/// Reads a [`Snapshot`](crate::Snapshot) or a [`Txn`](crate::Txn). Rows borrow from that, for `'s`.
+///
+/// A view made by [`Snapshot::watching`](crate::Snapshot::watching) records each read in its
+/// [`WatchSet`], so a function that takes a `View` need not know whether it is being watched.
+///
+/// Every query but `get` gives [`Rows`], which run in both directions and have
+/// [`first`](Rows::first), [`last`](Rows::last) and [`count`](Rows::count).
+///
+/// ```
+/// use watchpost_store::{Store, Table};
+///
+/// type Listener = (&'static str, u16);
+/// static PORTS: Table<Listener, (String, u16)> = Table::new("ports", |port| *port);
+///
+/// let store = Store::builder().table(&PORTS).build()?;
+/// let mut txn = store.write();
+/// for port in [("alder", 22), ("ash", 22), ("ash", 443), ("birch", 80)] {
+///     txn.put(&PORTS, port)?;
+/// }
+/// let snapshot = txn.commit();
+/// let view = snapshot.view();
+///
+/// assert!(view.get(&PORTS, ("ash", 22)).is_some());
+/// assert_eq!(view.under(&PORTS, ("ash",)).last(), Some(&("ash", 443)));
+/// assert_eq!(view.prefix(&PORTS, ("a",)).count(), 3);
+/// assert_eq!(view.range(&PORTS, ("ash", 100)..).first(), Some(&("ash", 443)));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// # Panics
+///
+/// Every query panics if its table or index was not given to the store's builder.
+#[derive(Clone, Copy)]
+pub struct View<'s, 'w> {
+    state: &'s State,
+    watch: Option<(&'s Arc<State>, &'w WatchSet)>,
+}
+
+impl<'s, 'w> View<'s, 'w> {
+    #[inline]
+    pub(crate) fn unwatched(state: &'s State) -> Self {
+        Self { state, watch: None }
+    }
+
+    #[inline]
+    pub(crate) fn watched(state: &'s Arc<State>, watch: &'w WatchSet) -> Self {
+        Self { state, watch: Some((state, watch)) }
+    }
+
+    /// The same data, without recording reads.
+    pub fn untracked(self) -> View<'s, 'static> {
+        View::unwatched(self.state)
+    }
+
+    /// The row with this key. Watches that key, whether or not a row has it.
+    #[inline]
+    #[track_caller]
+    pub fn get<S: Unique>(self, source: &S, key: KeyOf<'_, S>) -> Option<&'s S::Row> {
+        self.stored(source, key).map(|row| &**row)
+    }
+
+    /// As [`get`](Self::get), with the row's revision, and cheap to keep.
+    #[inline]
+    #[track_caller]
+    pub fn stored<S: Unique>(self, source: &S, key: KeyOf<'_, S>) -> Option<&'s Stored<S::Row>> {
+        let (index, map) = self.open(source);
+        let key = encode::<S::Key>(&key);
+        let row = map.get(&key);
+        self.record(index, Some(row.iter().count()), || Span::Key(key));
+        row
+    }
+
+    /// The rows with exactly this key.
+    #[inline]
+    #[track_caller]
+    pub fn list<S: Source>(self, source: &S, key: KeyOf<'_, S>) -> Rows<'s, 'w, S::Row> {
+        self.rows(source, Span::Key(encode::<S::Key>(&key)))
+    }
+
+    /// The rows whose tuple key starts with these whole parts, such as `("east",)`.
+    #[track_caller]
+    pub fn under<S: Source>(self, source: &S, parts: impl Leading<S::Key>) -> Rows<'s, 'w, S::Row> {
+        let mut start = Encoder::new();
+        parts.encode_leading(&mut start);
+        self.rows(source, Range::beginning_with(&start.bytes).into())
+    }
+
+    /// The rows whose key starts with this text. See [`Prefix`] for tuple keys.
+    #[track_caller]
+    pub fn prefix<S: Source>(
+        self,
+        source: &S,
+        prefix: impl Prefix<S::Key>,
+    ) -> Rows<'s, 'w, S::Row> {
+        let mut start = Encoder::new();
+        prefix.encode_prefix(&mut start);
+        self.rows(source, Range::beginning_with(&start.bytes).into())
+    }
+
+    /// The rows whose key is within `bounds`. A bound takes in or leaves out all the rows that
+    /// have its key. Bounds in the wrong order hold nothing.
+    #[track_caller]
+    pub fn range<'k, S: Source>(
+        self,
+        source: &S,
+        bounds: impl RangeBounds<KeyOf<'k, S>>,
+    ) -> Rows<'s, 'w, S::Row> {
+        let after = |key| End::after_all_beginning_with(&encode::<S::Key>(key));
+        let end = match bounds.end_bound() {
+            Bound::Included(key) => after(key),
+            Bound::Excluded(key) => End::Before(encode::<S::Key>(key)),
+            Bound::Unbounded => End::Open,
+        };
+        let range = match bounds.start_bound() {
+            Bound::Included(key) => Range::new(encode::<S::Key>(key), end),
+            Bound::Excluded(key) => match after(key) {
+                End::Before(start) => Range::new(start, end),
+                End::Open => Range::empty(),
+            },
+            Bound::Unbounded => Range::new(KeyBytes::new(&[]), end),
+        };
+        self.rows(source, range.into())
+    }
+
+    /// All the rows, in key order.
+    #[track_caller]
+    pub fn all<S: Source>(self, source: &S) -> Rows<'s, 'w, S::Row> {
+        self.range(source, ..)
+    }
+
+    /// The rows with the longest key that `text` starts with. In a tuple, the parts before the
+    /// last must be equal.
+    ///
+    /// It watches the match, and every longer prefix of `text`.
+    ///
+    /// ```
+    /// use watchpost_store::{Store, Table};
+    ///
+    /// static ROUTES: Table<String, String> = Table::new("routes", |path| path);
+    ///
+    /// let store = Store::builder().table(&ROUTES).build()?;
+    /// let mut txn = store.write();
+    /// for path in ["/", "/api/", "/api/v2/"] {
+    ///     txn.put(&ROUTES, path.to_owned())?;
+    /// }
+    /// let route = txn.view().longest_prefix(&ROUTES, "/api/v1/users").first();
+    /// assert_eq!(route.unwrap(), "/api/");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[track_caller]
+    pub fn longest_prefix<S>(self, source: &S, text: KeyOf<'_, S>) -> Rows<'s, 'w, S::Row>
+    where
+        S: Source<Key: TextKey>,
+    {
+        let (index, map) = self.open(source);
+        let mut whole = Encoder::new();
+        let shortest = S::Key::encode_open(&text, &mut whole);
+        let whole = &whole.bytes[..];
+        let matched = longest_match(map, whole, shortest);
+
+        let absent = matched.map_or(shortest, |length| length + 1);
+        for length in absent..=whole.len() {
+            if length > SHORT_PREFIX {
+                let end = End::after_all_beginning_with(&closed(whole));
+                let longer =
+                    Range { start: KeyBytes::new(&whole[..length]), end, only_prefixes: true };
+                self.record(index, Some(0), || longer.into());
+                break;
+            }
+            self.record(index, Some(0), || Span::Key(closed(&whole[..length])));
+        }
+        match matched {
+            Some(length) => self.rows(source, Span::Key(closed(&whole[..length]))),
+            None => self.rows(source, Range::empty().into()),
+        }
+    }
+
+    #[inline]
+    #[track_caller]
+    fn open<S: Source>(self, source: &S) -> (usize, &'s Map<S::Row>) {
+        let place = self.state.expect_place(source.identity());
+        (place.index, self.state.table(place.table).map(place.index))
+    }
+
+    #[inline]
+    fn record(self, index: usize, entries: Option<usize>, span: impl FnOnce() -> Span) {
+        if let Some((state, watch)) = self.watch {
+            hook::record(watch, state, index, span(), entries);
+        }
+    }
+
+    #[inline]
+    #[track_caller]
+    fn rows<S: Source>(self, source: &S, span: Span) -> Rows<'s, 'w, S::Row> {
+        let (index, map) = self.open(source);
+        let range = span.to_range();
+        let rows = Rows::new(map.between(&range));
+        match self.watch {
+            Some((state, watch)) if !range.is_empty() => {
+                rows.recorded_in(watch, hook::record(watch, state, index, span, None))
+            }
+            _ => rows,
+        }
+    }
+}
+
+/// The key whose text is `open`.
+fn closed(open: &[u8]) -> KeyBytes {
+    KeyBytes::new(&[open, &[TERMINATOR]].concat())
+}
+
+/// The greatest length, from `shortest` up, at which `whole` can be cut to give a key in `map`.
+fn longest_match<R>(map: &Map<R>, mut whole: &[u8], shortest: usize) -> Option<usize> {
+    loop {
+        let end = End::after_all_beginning_with(&closed(whole));
+        let candidates = Range::new(KeyBytes::new(&whole[..shortest]), end);
+        // No key longer than what the nearest entry shares with `whole` can match.
+        let (nearest, _) = map.between(&candidates).next_back()?;
+        let shared = nearest.iter().zip(whole).take_while(|(left, right)| left == right).count();
+        if nearest[shared] == TERMINATOR {
+            return Some(shared);
+        }
+        whole = &whole[..shared];
+    }
+}
+
+impl fmt::Debug for View<'_, '_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("View").field("watching", &self.watch.is_some()).finish_non_exhaustive()
+    }
+}
