@@ -1,8 +1,8 @@
 //! Live queries: one evaluation for each change, shared by any number of readers.
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, mem};
 
 use watchpost_watch::hook::{Mutex, ThreadId, thread_id};
 use watchpost_watch::{Signal, WatchSet};
@@ -195,7 +195,7 @@ impl<'q, T: PartialEq> Claim<'q, T> {
             other => (Arc::new(value), other.map_or(0, |(_, version)| version + 1)),
         };
         let outcome = Arc::new(Outcome { run: self.run, result, reads: Arc::new(reads) });
-        let _replaced = mem::replace(&mut progress.lock().latest, Some(Arc::clone(&outcome)));
+        let _replaced = progress.lock().latest.replace(Arc::clone(&outcome));
         Ok(outcome)
     }
 }
