@@ -1,1 +1,12 @@
 //! An embeddable service catalog.
+
+#[allow(dead_code)]
+mod model;
+
+pub use model::{
+    AccessLogs, BestAddress, Check, CheckDefinition, CheckStatus, ConfigNumber, ConfigValue,
+    Connect, Deregistration, EnvoyExtension, Expose, ExposePath, InvalidRecord, Locality, LogSink,
+    MeshGateway, MeshGatewayMode, Node, NodeId, PeerMeta, Proxy, ProxyMode, Registration, Scope,
+    Service, ServiceAddress, ServiceHealth, ServiceKind, ServiceNode, TransparentProxy, TxnOp,
+    TxnResult, Upstream, UpstreamType, Verb, Weights,
+};

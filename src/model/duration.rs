@@ -1,0 +1,105 @@
+//! Durations as Go spells them: `"1m30s"`, or a count of nanoseconds.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::de::{Error, Visitor};
+use serde::{Deserializer, Serializer};
+
+use super::error::clip;
+use super::json::{FromJson, ToJson};
+
+const MICRO: u128 = 1_000;
+const MILLI: u128 = 1_000 * MICRO;
+const SECOND: u128 = 1_000 * MILLI;
+const MINUTE: u128 = 60 * SECOND;
+const HOUR: u128 = 60 * MINUTE;
+
+fn parse(text: &str) -> Option<Duration> {
+    let mut rest = text.strip_prefix('+').unwrap_or(text);
+    if text.is_empty() || rest == "0" {
+        return Some(Duration::ZERO);
+    }
+    let numeric = |c: char| c.is_ascii_digit() || c == '.';
+    let mut nanos = 0_u128;
+    loop {
+        let (number, tail) = rest.split_at(rest.find(|c| !numeric(c))?);
+        let (unit, tail) = tail.split_at(tail.find(numeric).unwrap_or(tail.len()));
+        nanos = nanos.checked_add(term(number, unit)?)?;
+        if tail.is_empty() {
+            let seconds = u64::try_from(nanos / SECOND).ok()?;
+            return Some(Duration::new(seconds, (nanos % SECOND) as u32));
+        }
+        rest = tail;
+    }
+}
+
+/// The nanoseconds in one term, such as 1.5 of `h`.
+fn term(number: &str, unit: &str) -> Option<u128> {
+    let unit = match unit {
+        "ns" => 1,
+        "us" | "\u{b5}s" | "\u{3bc}s" => MICRO,
+        "ms" => MILLI,
+        "s" => SECOND,
+        "m" => MINUTE,
+        "h" => HOUR,
+        _ => return None,
+    };
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    if fraction.contains('.') {
+        return None;
+    }
+    // Later digits are worth less than a nanosecond, and would overflow.
+    let fraction = &fraction[..fraction.len().min(15)];
+    let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
+    Some(digits.checked_mul(unit)? / 10_u128.pow(fraction.len() as u32))
+}
+
+fn format(duration: Duration) -> String {
+    let nanos = duration.as_nanos();
+    let seconds = || decimal(nanos % MINUTE, SECOND, "s");
+    match nanos {
+        1..MICRO => format!("{nanos}ns"),
+        MICRO..MILLI => decimal(nanos, MICRO, "\u{b5}s"),
+        MILLI..SECOND => decimal(nanos, MILLI, "ms"),
+        0 | SECOND..MINUTE => seconds(),
+        MINUTE..HOUR => format!("{}m{}", nanos / MINUTE, seconds()),
+        HOUR.. => format!("{}h{}m{}", nanos / HOUR, nanos % HOUR / MINUTE, seconds()),
+    }
+}
+
+fn decimal(nanos: u128, unit: u128, symbol: &str) -> String {
+    let width = unit.ilog10() as usize;
+    let number = format!("{}.{:0width$}", nanos / unit, nanos % unit);
+    number.trim_end_matches('0').trim_end_matches('.').to_owned() + symbol
+}
+
+impl FromJson for Duration {
+    fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        from.deserialize_any(GoDuration)
+    }
+}
+
+impl ToJson for Duration {
+    fn write<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(&format(*self))
+    }
+}
+
+struct GoDuration;
+
+impl Visitor<'_> for GoDuration {
+    type Value = Duration;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a duration of zero or more, such as \"10s\", \"1m30s\" or whole nanoseconds")
+    }
+
+    fn visit_u64<E>(self, nanos: u64) -> Result<Duration, E> {
+        Ok(Duration::from_nanos(nanos))
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<Duration, E> {
+        parse(text).ok_or_else(|| E::invalid_value(serde::de::Unexpected::Str(&clip(text)), &self))
+    }
+}

@@ -1,0 +1,44 @@
+//! The catalog's records and requests, their rules, and their JSON as Consul has it.
+
+mod check;
+mod config;
+mod duration;
+mod error;
+mod join;
+mod json;
+mod keyword;
+mod node;
+mod normalize;
+mod proxy;
+mod proxy_options;
+mod request;
+mod scope;
+mod service;
+mod setters;
+mod txn;
+mod validate;
+
+pub use check::{Check, CheckDefinition, CheckStatus};
+pub use config::{ConfigNumber, ConfigValue};
+pub use error::InvalidRecord;
+pub use join::{BestAddress, ServiceHealth, ServiceNode};
+pub use node::{Locality, Node, NodeId};
+pub use proxy::{Connect, PeerMeta, Proxy, ProxyMode, Upstream, UpstreamType};
+pub use proxy_options::{
+    AccessLogs, EnvoyExtension, Expose, ExposePath, LogSink, MeshGateway, MeshGatewayMode,
+    TransparentProxy,
+};
+pub use request::{Deregistration, Registration};
+pub use scope::Scope;
+pub use service::{Service, ServiceAddress, ServiceKind, Weights};
+pub use txn::{TxnOp, TxnResult, Verb};
+
+/// Whether two names are equal when case is ignored.
+pub(crate) fn same_name(a: &str, b: &str) -> bool {
+    a == b || fold(a).eq(fold(b))
+}
+
+/// Folds as the store's keys do. `str::to_lowercase` differs: it treats a final sigma apart.
+fn fold(name: &str) -> impl Iterator<Item = char> {
+    name.chars().flat_map(char::to_lowercase)
+}
