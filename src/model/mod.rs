@@ -4,6 +4,7 @@ mod check;
 mod config;
 mod duration;
 mod error;
+mod file;
 mod join;
 mod json;
 mod keyword;
@@ -18,9 +19,13 @@ mod setters;
 mod txn;
 mod validate;
 
+#[cfg(test)]
+mod tests;
+
 pub use check::{Check, CheckDefinition, CheckStatus};
 pub use config::{ConfigNumber, ConfigValue};
 pub use error::InvalidRecord;
+pub use file::{FileError, FileErrorKind, FileRecord, Registrations, read_registrations};
 pub use join::{BestAddress, ServiceHealth, ServiceNode};
 pub use node::{Locality, Node, NodeId};
 pub use proxy::{Connect, PeerMeta, Proxy, ProxyMode, Upstream, UpstreamType};
