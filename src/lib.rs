@@ -1,8 +1,45 @@
-//! An embeddable service catalog.
+//! An embeddable service catalog whose readers wake when, and only when, what they read changes.
+//!
+//! A [`Catalog`] holds [`Node`]s, [`Service`] instances and [`Check`]s, with Consul's rules and
+//! JSON. You write by applying [`Command`]s, and read through a [`CatalogView`]. A view made by
+//! [`CatalogSnapshot::watching`] records its reads in a [`WatchSet`], which you can then wait on.
+//!
+//! ```
+//! use watchpost::{Catalog, Node, Registration, Service, WatchSet};
+//!
+//! let catalog = Catalog::new();
+//! let watch = WatchSet::new();
+//! assert!(catalog.read().watching(&watch).health("web").value.is_empty());
+//!
+//! let host = Registration::new(Node::new("host-1", "10.0.0.1"));
+//! catalog.apply(host.clone().with_service(Service::new("db")))?;
+//! assert!(watch.fired().is_none());
+//!
+//! catalog.apply(host.with_service(Service::new("web").with_port(80)))?;
+//! watch.wait();
+//! let web = catalog.read().view().health("web").value;
+//! assert_eq!(web[0].best_address(false).to_string(), "10.0.0.1:80");
+//! # Ok::<(), watchpost::ApplyError>(())
+//! ```
+//!
+//! For rows of your own types, use the [`store`] underneath.
 
-#[allow(dead_code)]
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
+
+mod catalog;
 mod model;
+mod runtime;
 
+/// The store that the catalog is built on, for tables of your own.
+pub use watchpost_store as store;
+pub use watchpost_store::{Fired, Live, Signal, WatchSet};
+
+pub use catalog::{
+    Applied, Apply, ApplyError, Catalog, CatalogSnapshot, CatalogView, Command, Indexed, NodeInfo,
+    NodeServices, QueryResult, Selection, SystemMetadata, Wait,
+};
 pub use model::{
     AccessLogs, BestAddress, Check, CheckDefinition, CheckStatus, ConfigNumber, ConfigValue,
     Connect, Deregistration, EnvoyExtension, Expose, ExposePath, FileError, FileErrorKind,
@@ -11,3 +48,4 @@ pub use model::{
     ServiceHealth, ServiceKind, ServiceNode, TransparentProxy, TxnOp, TxnResult, Upstream,
     UpstreamType, Verb, Weights, read_registrations,
 };
+pub use runtime::{Clock, ManualClock, Timer};

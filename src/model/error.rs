@@ -123,7 +123,7 @@ pub enum InvalidRecord {
 }
 
 /// Cuts a user's text to a length that suits a message.
-pub(super) fn clip(text: &str) -> String {
+pub(crate) fn clip(text: &str) -> String {
     match text.char_indices().nth(64) {
         Some((end, _)) => format!("{}...", &text[..end]),
         None => text.to_owned(),

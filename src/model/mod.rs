@@ -38,12 +38,15 @@ pub use scope::Scope;
 pub use service::{Service, ServiceAddress, ServiceKind, Weights};
 pub use txn::{TxnOp, TxnResult, Verb};
 
+pub(crate) use error::clip;
+pub(crate) use scope::WILDCARD;
+
 /// Whether two names are equal when case is ignored.
 pub(crate) fn same_name(a: &str, b: &str) -> bool {
     a == b || fold(a).eq(fold(b))
 }
 
 /// Folds as the store's keys do. `str::to_lowercase` differs: it treats a final sigma apart.
-fn fold(name: &str) -> impl Iterator<Item = char> {
+pub(crate) fn fold(name: &str) -> impl Iterator<Item = char> {
     name.chars().flat_map(char::to_lowercase)
 }

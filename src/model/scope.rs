@@ -1,6 +1,6 @@
 //! Which of the catalog's separate parts a record lives in, or a query reads.
 
-pub(super) const WILDCARD: &str = "*";
+pub(crate) const WILDCARD: &str = "*";
 
 /// A peer, a partition and a namespace. The default is the local catalog's default namespace.
 ///

@@ -117,6 +117,13 @@ impl Service {
         self.validate_depth()
     }
 
+    /// For an instance that is only named, to be read or deleted.
+    pub(crate) fn validate_reference(&self) -> Verdict {
+        required(&self.id, InvalidRecord::MissingServiceId)?;
+        local(&self.peer)?;
+        one_scope(&self.peer, &self.partition, &self.namespace)
+    }
+
     fn validate_kind(&self, proxy: &Proxy) -> Verdict {
         let kind = self.kind;
         let destination = &proxy.destination_service_name;

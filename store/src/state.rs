@@ -106,6 +106,11 @@ impl Snapshot {
     pub fn watching<'s, 'w>(&'s self, watch: &'w WatchSet) -> View<'s, 'w> {
         View::watched(&self.0, watch)
     }
+
+    /// A number that rises with each [replace](crate::Store::replace), and stays the same between them.
+    pub fn generation(&self) -> u64 {
+        self.0.replaced_at
+    }
 }
 
 impl fmt::Debug for Snapshot {

@@ -1,0 +1,198 @@
+//! Blocking queries: run a query until its index passes the caller's, or time is up.
+
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+use watchpost_store::{Fired, Signal, WatchSet};
+
+use super::{Catalog, CatalogView, Indexed};
+use crate::runtime::Timer;
+
+const DEFAULT_WAIT: Duration = Duration::from_secs(300);
+const LONGEST_WAIT: Duration = Duration::from_secs(600);
+/// Up to this fraction is added at random, so that clients that started together drift apart.
+const JITTER_DIVISOR: u32 = 16;
+
+/// What a [blocking query](Catalog::blocking_query) waits for, and for how long.
+#[derive(Clone, Debug)]
+pub struct Wait {
+    min_index: u64,
+    limit: Duration,
+    stop: Vec<Signal>,
+}
+
+impl Wait {
+    /// Waits for a result whose index is above `index`, for five minutes. With 0 it does not wait.
+    pub fn after(index: u64) -> Self {
+        Self { min_index: index, limit: DEFAULT_WAIT, stop: Vec::new() }
+    }
+
+    /// Gives up after `limit`, plus up to a sixteenth of it at random. Zero stands for five
+    /// minutes, and more than ten for ten.
+    #[must_use]
+    pub fn at_most(mut self, limit: Duration) -> Self {
+        self.limit = if limit.is_zero() { DEFAULT_WAIT } else { limit.min(LONGEST_WAIT) };
+        self
+    }
+
+    /// Also gives up when `signal` fires, as on shutdown.
+    #[must_use]
+    pub fn until(mut self, signal: &Signal) -> Self {
+        self.stop.push(signal.clone());
+        self
+    }
+}
+
+/// What a blocking query may return: an [`Indexed`] value, or a `Result` of one. An error ends
+/// the wait at once.
+pub trait QueryResult: sealed::QueryResult {}
+
+impl<R: sealed::QueryResult> QueryResult for R {}
+
+mod sealed {
+    use super::Indexed;
+
+    pub trait QueryResult {
+        type Value: PartialEq;
+
+        fn indexed(&self) -> Option<&Indexed<Self::Value>>;
+    }
+
+    impl<T: PartialEq> QueryResult for Indexed<T> {
+        type Value = T;
+
+        fn indexed(&self) -> Option<&Self> {
+            Some(self)
+        }
+    }
+
+    impl<T: PartialEq, E> QueryResult for Result<Indexed<T>, E> {
+        type Value = T;
+
+        fn indexed(&self) -> Option<&Indexed<T>> {
+            self.as_ref().ok()
+        }
+    }
+}
+
+impl Catalog {
+    /// Runs `query`, and again whenever what it read changes, until it has something newer than
+    /// the index in `wait`.
+    ///
+    /// A run that gives the same value as the one before keeps waiting, even under a higher index.
+    /// A timeout, a signal and a restore are not errors: each returns the last result.
+    ///
+    /// ```
+    /// use watchpost::{Catalog, Node, Registration, Service, Wait};
+    ///
+    /// let catalog = Catalog::new();
+    /// let seen = catalog.read().view().health("web").index;
+    ///
+    /// std::thread::scope(|scope| {
+    ///     let node = Node::new("host-1", "10.0.0.1");
+    ///     scope.spawn(|| catalog.apply(Registration::new(node).with_service(Service::new("web"))));
+    ///
+    ///     let web = catalog.blocking_query(&Wait::after(seen), |view| view.health("web"));
+    ///     assert_eq!(web.value.len(), 1);
+    /// });
+    /// ```
+    pub fn blocking_query<R: QueryResult>(
+        &self,
+        wait: &Wait,
+        query: impl FnMut(CatalogView<'_, '_>) -> R,
+    ) -> R {
+        let (mut rounds, mut last) = (Rounds::new(self, wait, query), None);
+        loop {
+            match rounds.run(last) {
+                ControlFlow::Break(result) => return result,
+                ControlFlow::Continue((result, watch)) => match watch.wait() {
+                    Fired::Changed(_) => last = Some(result),
+                    _ => return result,
+                },
+            }
+        }
+    }
+
+    /// As [`blocking_query`](Self::blocking_query), on any executor. Dropping the future frees
+    /// its watch and its timer.
+    pub async fn blocking_query_async<R: QueryResult>(
+        &self,
+        wait: &Wait,
+        query: impl FnMut(CatalogView<'_, '_>) -> R,
+    ) -> R {
+        let (mut rounds, mut last) = (Rounds::new(self, wait, query), None);
+        loop {
+            match rounds.run(last) {
+                ControlFlow::Break(result) => return result,
+                ControlFlow::Continue((result, watch)) => match watch.changed().await {
+                    Fired::Changed(_) => last = Some(result),
+                    _ => return result,
+                },
+            }
+        }
+    }
+}
+
+struct Rounds<'a, Q> {
+    catalog: &'a Catalog,
+    wait: &'a Wait,
+    query: Q,
+    min_index: u64,
+    deadline: Option<Timer>,
+    /// The store's generation in the first round.
+    generation: Option<u64>,
+    /// The last round read a catalog that had reached `min_index`, so its result is the caller's.
+    caller_has_last: bool,
+}
+
+impl<'a, Q> Rounds<'a, Q> {
+    fn new(catalog: &'a Catalog, wait: &'a Wait, query: Q) -> Self {
+        let min_index = wait.min_index;
+        Self {
+            catalog,
+            wait,
+            query,
+            min_index,
+            deadline: None,
+            generation: None,
+            caller_has_last: false,
+        }
+    }
+
+    /// Gives the answer, or the result so far and the set to wait on.
+    fn run<R: QueryResult>(&mut self, mut last: Option<R>) -> ControlFlow<R, (R, WatchSet)>
+    where
+        Q: FnMut(CatalogView<'_, '_>) -> R,
+    {
+        let snapshot = self.catalog.read();
+        if self.min_index == 0 {
+            return ControlFlow::Break((self.query)(snapshot.view()));
+        }
+        // A restore between two rounds fires no set of ours.
+        let restored =
+            *self.generation.get_or_insert(snapshot.0.generation()) != snapshot.0.generation();
+        if let Some(last) = last.take_if(|_| restored) {
+            return ControlFlow::Break(last);
+        }
+        let watch = WatchSet::new();
+        let result = (self.query)(snapshot.watching(&watch));
+        let Some(now) = result.indexed() else {
+            return ControlFlow::Break(result);
+        };
+        let before = last.as_ref().and_then(R::indexed);
+        if self.caller_has_last && before.is_some_and(|before| before.value == now.value) {
+            self.min_index = self.min_index.max(now.index);
+        }
+        if now.index > self.min_index {
+            return ControlFlow::Break(result);
+        }
+        self.caller_has_last = snapshot.last_index() >= self.min_index;
+
+        let Wait { limit, stop, .. } = self.wait;
+        let jitter = || (*limit / JITTER_DIVISOR).mul_f64(fastrand::f64());
+        let deadline =
+            self.deadline.get_or_insert_with(|| self.catalog.clock.timer(*limit + jitter()));
+        stop.iter().chain([deadline.signal()]).for_each(|signal| watch.add_signal(signal));
+        ControlFlow::Continue((result, watch))
+    }
+}

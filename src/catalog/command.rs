@@ -1,0 +1,87 @@
+//! Writes as plain data, and the trait that carries them to a catalog.
+
+use serde::{Deserialize, Serialize};
+
+use super::{ApplyError, Catalog};
+use crate::model::{Deregistration, Registration, TxnOp, TxnResult};
+
+/// One write to the catalog, applied in one transaction.
+///
+/// Applying reads no clock and no random source, so commands can be logged, sent and replayed.
+/// A [`Registration`], a [`Deregistration`] and a `Vec<TxnOp>` each convert into one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all_fields = "PascalCase")]
+#[non_exhaustive]
+pub enum Command {
+    /// Writes a local node, then its instance, then its checks. Each replaces the stored record
+    /// whole, and records that are not mentioned stay.
+    Register(Box<Registration>),
+    /// As `Register`, for records that come from a peer. The node must name the peer, and the
+    /// rules on addresses, kinds and upstreams are left to it.
+    Import(Box<Registration>),
+    /// Removes an instance, a check or a node, with all that belongs to it. Removing what is
+    /// absent succeeds.
+    Deregister(Deregistration),
+    /// Runs operations in order. If one fails, none has happened.
+    Txn(Vec<TxnOp>),
+    /// Writes one entry of the system metadata.
+    SetSystemMetadata {
+        /// The entry's name, which may not be empty.
+        key: String,
+        /// Its value.
+        value: String,
+    },
+    /// Removes one entry of the system metadata.
+    DeleteSystemMetadata {
+        /// The entry's name.
+        key: String,
+    },
+}
+
+/// What a command did.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+#[non_exhaustive]
+pub struct Applied {
+    /// The catalog's last index afterwards: the command's own if it changed anything.
+    pub index: u64,
+    /// Whether it changed anything. If not, no index moved and nobody woke.
+    pub changed: bool,
+    /// For a transaction, the record of each operation but the deletes.
+    pub results: Vec<TxnResult>,
+}
+
+/// Where commands are sent. A [`Catalog`] applies them at once; a replicated one would first
+/// put them in its log, and then call [`Catalog::apply_at`] on each member.
+pub trait Apply: Send + Sync {
+    /// Applies `command`, and returns once reads of the local catalog see it.
+    ///
+    /// # Errors
+    ///
+    /// If the command was refused, or could not be delivered.
+    fn apply(&self, command: Command) -> Result<Applied, ApplyError>;
+}
+
+impl Apply for Catalog {
+    fn apply(&self, command: Command) -> Result<Applied, ApplyError> {
+        Catalog::apply(self, command)
+    }
+}
+
+impl From<Registration> for Command {
+    fn from(registration: Registration) -> Self {
+        Self::Register(Box::new(registration))
+    }
+}
+
+impl From<Deregistration> for Command {
+    fn from(deregistration: Deregistration) -> Self {
+        Self::Deregister(deregistration)
+    }
+}
+
+impl From<Vec<TxnOp>> for Command {
+    fn from(operations: Vec<TxnOp>) -> Self {
+        Self::Txn(operations)
+    }
+}

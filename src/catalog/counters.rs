@@ -1,0 +1,97 @@
+//! The counters that queries take their indexes from.
+//!
+//! A write raises each counter whose queries it may change. A counter for one name is dropped
+//! with the name's last record, and an *extinction* counter is raised to stand in for it, so
+//! that deleted names take no room and no index falls.
+
+use watchpost_store::{Folded, Table, Txn, View, WriteError};
+
+use super::place::{Place, PlaceKey, Placed};
+use super::tables::KnownPlace;
+use crate::model::ServiceKind;
+
+/// The index of an empty catalog. Clients take 0 to mean "do not block".
+pub(super) const FIRST_INDEX: u64 = 1;
+
+const KIND_CLASS: u8 = 9;
+
+/// What a counter covers, within one place.
+#[derive(Clone, Copy)]
+pub(super) enum Counted<'a> {
+    Everything,
+    Nodes,
+    /// Which ID belongs to which node.
+    NodeIds,
+    /// A node and its instances.
+    Node(&'a str),
+    NodeExtinction,
+    Services,
+    /// The instances with a name, their nodes and their checks. So for the next two.
+    Service(&'a str),
+    ConnectName(&'a str),
+    Kind(ServiceKind),
+    ServiceExtinction,
+    Checks,
+    SystemMetadata,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Counter {
+    place: KnownPlace,
+    class: u8,
+    name: String,
+    index: u64,
+}
+
+pub(super) static COUNTERS: Table<Counter, (PlaceKey, u8, Folded)> =
+    Table::new("indexes", |counter| (counter.place.place(), counter.class, &counter.name));
+
+impl<'a> Counted<'a> {
+    /// Counters of nodes are kept in the partition's place, whichever namespace is asked.
+    fn key(self, place: Place<'a>) -> (Place<'a>, u8, &'a str) {
+        match self {
+            Self::Everything => (Place::default(), 0, ""),
+            Self::SystemMetadata => (Place::default(), 1, ""),
+            Self::Nodes => (place.of_nodes(), 2, ""),
+            Self::NodeIds => (place.of_nodes(), 3, ""),
+            Self::Node(name) => (place.of_nodes(), 4, name),
+            Self::NodeExtinction => (place.of_nodes(), 5, ""),
+            Self::Services => (place, 6, ""),
+            Self::Service(name) => (place, 7, name),
+            Self::ConnectName(name) => (place, 8, name),
+            Self::Kind(kind) => (place, KIND_CLASS, kind.as_str()),
+            Self::ServiceExtinction => (place, 10, ""),
+            Self::Checks => (place, 11, ""),
+        }
+    }
+
+    pub(super) fn read(self, view: View<'_, '_>, place: Place<'a>) -> Option<u64> {
+        view.get(&COUNTERS, self.key(place)).map(|counter| counter.index)
+    }
+
+    /// Reads the counters of all kinds, which between them cover every instance.
+    pub(super) fn watch_kinds(view: View<'_, '_>, place: Place<'a>) -> u64 {
+        view.under(&COUNTERS, (place, KIND_CLASS)).map(|counter| counter.index).max().unwrap_or(0)
+    }
+
+    pub(super) fn raise(
+        self,
+        txn: &mut Txn<'_>,
+        place: Place<'a>,
+        index: u64,
+    ) -> Result<(), WriteError> {
+        if self.read(txn.view(), place) != Some(index) {
+            let (place, class, name) = self.key(place);
+            txn.put(&COUNTERS, Counter { place: place.into(), class, name: name.into(), index })?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn remove(self, txn: &mut Txn<'_>, place: Place<'a>) -> Result<(), WriteError> {
+        txn.delete(&COUNTERS, self.key(place)).map(drop)
+    }
+}
+
+pub(super) fn last_index(view: View<'_, '_>) -> u64 {
+    Counted::Everything.read(view.untracked(), Place::default()).unwrap_or(FIRST_INDEX)
+}

@@ -1,0 +1,148 @@
+//! The service catalog: its tables, the commands that write them and the queries that read them.
+
+mod blocking;
+mod command;
+mod counters;
+mod error;
+mod place;
+mod query;
+mod tables;
+mod write;
+
+use watchpost_store::{Key, Live, Snapshot, Stats, Store, Table, Txn, View, WatchSet};
+
+pub use self::blocking::{QueryResult, Wait};
+pub use self::command::{Applied, Apply, Command};
+pub use self::error::ApplyError;
+pub use self::query::{CatalogView, Indexed, NodeInfo, NodeServices, Selection};
+pub use self::tables::SystemMetadata;
+use self::tables::{CatalogRow, TableVisitor};
+use crate::runtime::Clock;
+
+/// Nodes, service instances and health checks, in memory. Clones are the same catalog.
+///
+/// Write by [applying](Self::apply) commands. Read from a [snapshot](Self::read), and wait for
+/// changes with a [`WatchSet`], a [live query](Self::live) or a
+/// [blocking query](Self::blocking_query).
+///
+/// ```
+/// use watchpost::{Catalog, Deregistration, Node, Registration, Service};
+///
+/// let catalog = Catalog::new();
+/// let node = Node::new("host-1", "10.0.0.1");
+/// let applied = catalog.apply(Registration::new(node).with_service(Service::new("web")))?;
+///
+/// let web = catalog.read().view().health("web");
+/// assert_eq!((web.index, web.value.len()), (applied.index, 1));
+///
+/// catalog.apply(Deregistration::node("host-1"))?;
+/// assert!(catalog.read().view().health("web").value.is_empty());
+/// # Ok::<(), watchpost::ApplyError>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Catalog {
+    store: Store,
+    clock: Clock,
+}
+
+/// The catalog as it stood after one command. It never changes, and costs nothing to take.
+#[derive(Clone, Debug)]
+pub struct CatalogSnapshot(Snapshot);
+
+impl Catalog {
+    /// An empty catalog.
+    pub fn new() -> Self {
+        Self::with_clock(Clock::system())
+    }
+
+    /// An empty catalog whose blocking queries time out by `clock`.
+    pub fn with_clock(clock: Clock) -> Self {
+        Self { store: tables::new_store(), clock }
+    }
+
+    /// The catalog as it is now. This never waits for a writer.
+    pub fn read(&self) -> CatalogSnapshot {
+        CatalogSnapshot(self.store.read())
+    }
+
+    /// Applies a command at the next index, wholly or not at all.
+    ///
+    /// # Errors
+    ///
+    /// If the command breaks a rule, or does not fit what the catalog holds.
+    pub fn apply(&self, command: impl Into<Command>) -> Result<Applied, ApplyError> {
+        write::apply(&self.store, None, command.into())
+    }
+
+    /// Applies a command at an index of your choosing, such as its place in a replicated log.
+    /// Catalogs that are given the same commands at the same indexes agree on everything.
+    ///
+    /// # Errors
+    ///
+    /// As [`apply`](Self::apply), or if `index` is not above the
+    /// [last index](CatalogSnapshot::last_index), which is 1 in an empty catalog.
+    pub fn apply_at(&self, index: u64, command: impl Into<Command>) -> Result<Applied, ApplyError> {
+        write::apply(&self.store, Some(index), command.into())
+    }
+
+    /// A query that keeps its result up to date, and runs once for each change however many
+    /// readers share it.
+    ///
+    /// An index inside the result is as of the last run. A direct query may give a higher one for
+    /// the same rows.
+    pub fn live<T, F>(&self, query: F) -> Live<T>
+    where
+        T: PartialEq + Send + Sync + 'static,
+        F: Fn(CatalogView<'_, '_>) -> T + Send + Sync + 'static,
+    {
+        self.store.live(move |view| query(CatalogView::new(view)))
+    }
+
+    /// Replaces everything with the contents of a snapshot, of this catalog or another.
+    ///
+    /// Every set that read the old contents fires, and blocked queries return. Indexes may be
+    /// lower afterwards, so a client that sees one fall starts again from 0.
+    pub fn restore(&self, snapshot: &CatalogSnapshot) {
+        struct CopyRows<'a, 't>(View<'a, 'static>, &'a mut Txn<'t>);
+
+        impl TableVisitor for CopyRows<'_, '_> {
+            fn visit<R: CatalogRow, K: Key>(&mut self, table: &'static Table<R, K>) {
+                for row in self.0.all(table) {
+                    self.1.put(table, row.clone()).expect("rows of one catalog fit another");
+                }
+            }
+        }
+
+        let mut txn = self.store.replace();
+        tables::for_each_table(&mut CopyRows(snapshot.0.view(), &mut txn));
+        txn.commit();
+    }
+
+    /// The size of each table, and the watches and commits so far.
+    pub fn stats(&self) -> Stats {
+        self.store.stats()
+    }
+}
+
+impl Default for Catalog {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl CatalogSnapshot {
+    /// Queries whose reads are not recorded.
+    pub fn view(&self) -> CatalogView<'_, 'static> {
+        CatalogView::new(self.0.view())
+    }
+
+    /// Queries that record their reads in `watch`.
+    pub fn watching<'s, 'w>(&'s self, watch: &'w WatchSet) -> CatalogView<'s, 'w> {
+        CatalogView::new(self.0.watching(watch))
+    }
+
+    /// The index of the last command that changed anything. No query's index is higher.
+    pub fn last_index(&self) -> u64 {
+        counters::last_index(self.0.view())
+    }
+}

@@ -1,0 +1,60 @@
+//! One concrete scope, borrowed, as the first part of every key.
+
+use watchpost_store::{Encoder, Folded, Key};
+
+use crate::model::{Check, Deregistration, Node, Service};
+
+/// A peer, a partition and a namespace, none of them a wildcard. Empty parts are the defaults.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Place<'a> {
+    pub(super) peer: &'a str,
+    pub(super) partition: &'a str,
+    pub(super) namespace: &'a str,
+}
+
+/// The key type whose borrowed form is [`Place`].
+pub(super) type PlaceKey = Place<'static>;
+
+impl Key for PlaceKey {
+    type Ref<'a> = Place<'a>;
+
+    fn encode(place: &Place<'_>, out: &mut Encoder) {
+        out.push::<(Folded, Folded, Folded)>((place.peer, place.partition, place.namespace));
+    }
+}
+
+impl Place<'_> {
+    /// Where this place's nodes are: they belong to the partition, not to a namespace.
+    pub(super) fn of_nodes(self) -> Self {
+        Self { namespace: "", ..self }
+    }
+}
+
+/// Something that says where it lives.
+pub(super) trait Placed {
+    fn place(&self) -> Place<'_>;
+}
+
+impl Placed for Node {
+    fn place(&self) -> Place<'_> {
+        Place { peer: &self.peer, partition: &self.partition, namespace: "" }
+    }
+}
+
+macro_rules! placed_by_fields {
+    ($($record:ty),*) => {$(
+        impl Placed for $record {
+            fn place(&self) -> Place<'_> {
+                Place { peer: &self.peer, partition: &self.partition, namespace: &self.namespace }
+            }
+        }
+    )*};
+}
+
+placed_by_fields!(Service, Check, Deregistration, super::tables::KnownPlace);
+
+impl From<Place<'_>> for super::tables::KnownPlace {
+    fn from(Place { peer, partition, namespace }: Place<'_>) -> Self {
+        Self { peer: peer.into(), partition: partition.into(), namespace: namespace.into() }
+    }
+}

@@ -1,0 +1,170 @@
+//! The view that queries are made on: its scope, its selection, and how an index is put together.
+
+mod checks;
+mod nodes;
+mod selection;
+mod services;
+
+use std::sync::Arc;
+
+use watchpost_store::View;
+
+pub use self::nodes::{NodeInfo, NodeServices};
+pub use self::selection::Selection;
+use super::counters::{Counted, FIRST_INDEX};
+use super::place::Place;
+use super::tables::{NODES, PLACES, SYSTEM_METADATA, SystemMetadata};
+use crate::model::{Scope, WILDCARD};
+
+/// A query's result and its index.
+///
+/// The index is at least 1. It rises whenever the result changes, may rise when it does not, and
+/// falls only in a restore. Give it to [`Wait::after`](crate::Wait::after) to wait for a change.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Indexed<T> {
+    /// The index.
+    pub index: u64,
+    /// The result.
+    pub value: T,
+}
+
+impl<T> Indexed<T> {
+    /// Changes the result and keeps the index.
+    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Indexed<U> {
+        Indexed { index: self.index, value: change(self.value) }
+    }
+
+    /// Joins two results, under the higher of their indexes.
+    pub fn zip<U>(self, other: Indexed<U>) -> Indexed<(T, U)> {
+        Indexed { index: self.index.max(other.index), value: (self.value, other.value) }
+    }
+}
+
+impl<T> Indexed<Vec<T>> {
+    fn first(self) -> Indexed<Option<T>> {
+        self.map(|all| all.into_iter().next())
+    }
+}
+
+/// Queries on one [`CatalogSnapshot`](crate::CatalogSnapshot).
+///
+/// Names match in any case. Lists follow the lower-cased node name, then the instance's or check's
+/// ID. Results share their records with the catalog, and outlive the snapshot.
+///
+/// ```
+/// use watchpost::{Catalog, Node, Registration, Scope, Selection, Service};
+///
+/// let catalog = Catalog::new();
+/// let web = Service::new("web").with_tags(["v2"]).with_namespace("shop");
+/// catalog.apply(Registration::new(Node::new("host-1", "10.0.0.1")).with_service(web))?;
+///
+/// let snapshot = catalog.read();
+/// assert!(snapshot.view().health("web").value.is_empty());
+///
+/// let (everywhere, v2) = (Scope::local().with_namespace("*"), Selection::new().with_tag("v2"));
+/// assert_eq!(snapshot.view().in_scope(&everywhere).only(&v2).health("WEB").value.len(), 1);
+/// # Ok::<(), watchpost::ApplyError>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct CatalogView<'s, 'w> {
+    view: View<'s, 'w>,
+    scope: &'s Scope,
+    selection: &'s Selection,
+}
+
+impl<'s, 'w> CatalogView<'s, 'w> {
+    pub(super) fn new(view: View<'s, 'w>) -> Self {
+        static LOCAL: Scope = Scope::local();
+        static EVERYTHING: Selection = Selection::new();
+        Self { view, scope: &LOCAL, selection: &EVERYTHING }
+    }
+
+    /// Reads another peer, partition or namespace in place of the local defaults.
+    ///
+    /// Under a wildcard, lists go through the partitions and namespaces in order, and a query for
+    /// one record gives the first.
+    #[must_use]
+    pub fn in_scope(self, scope: &'s Scope) -> Self {
+        Self { scope, ..self }
+    }
+
+    /// Leaves out of every result what `selection` does not match.
+    #[must_use]
+    pub fn only(self, selection: &'s Selection) -> Self {
+        Self { selection, ..self }
+    }
+
+    /// The same data, without recording reads.
+    pub fn untracked(self) -> CatalogView<'s, 'static> {
+        CatalogView { view: self.view.untracked(), scope: self.scope, selection: self.selection }
+    }
+
+    /// One entry of the system metadata, which has no scope.
+    pub fn system_metadata(self, key: &str) -> Indexed<Option<Arc<SystemMetadata>>> {
+        let index = self.highest(Place::default(), [Counted::SystemMetadata]);
+        Indexed { index, value: self.view.get(&SYSTEM_METADATA, key).cloned() }
+    }
+
+    /// All the system metadata, by key.
+    pub fn all_system_metadata(self) -> Indexed<Vec<Arc<SystemMetadata>>> {
+        let index = self.highest(Place::default(), [Counted::SystemMetadata]);
+        Indexed { index, value: self.view.all(&SYSTEM_METADATA).cloned().collect() }
+    }
+
+    /// Untracked: these counters move for far more than any one query reads.
+    fn highest<'p>(self, place: Place<'p>, counters: impl IntoIterator<Item = Counted<'p>>) -> u64 {
+        let indexes = counters.into_iter().filter_map(|it| it.read(self.view.untracked(), place));
+        indexes.max().unwrap_or(FIRST_INDEX)
+    }
+
+    /// The index of a query on one table, which a selection by node makes depend on nodes too.
+    fn table_index(self, place: Place<'_>, table: Counted<'static>) -> u64 {
+        let nodes = self.selection.looks_at_nodes().then_some(Counted::Nodes);
+        self.highest(place, [table].into_iter().chain(nodes))
+    }
+
+    /// Reads the node only if the selection asks about it, so as not to watch it otherwise.
+    fn selects_node_named(self, place: Place<'_>, name: &str) -> bool {
+        let node = || self.view.get(&NODES, (place.of_nodes(), name));
+        !self.selection.looks_at_nodes() || node().is_some_and(|node| self.selection.has_node(node))
+    }
+
+    /// Runs `query` in each partition of the scope. It adds its rows and returns its index.
+    fn across_partitions<T>(
+        self,
+        mut query: impl FnMut(Place<'s>, &mut Vec<T>) -> u64,
+    ) -> Indexed<Vec<T>> {
+        let (peer, partition) = (self.scope.peer_name(), self.scope.partition());
+        let mut all = Indexed { index: FIRST_INDEX, value: Vec::new() };
+        let mut run = |partition| {
+            all.index =
+                all.index.max(query(Place { peer, partition, namespace: "" }, &mut all.value));
+        };
+        if partition == WILDCARD {
+            // A partition's nodes are in its default namespace, so that is always known.
+            let known = self.view.under(&PLACES, (peer,));
+            known.filter(|it| it.namespace.is_empty()).for_each(|it| run(&it.partition));
+        } else {
+            run(partition);
+        }
+        all
+    }
+
+    /// Runs `query` in each of the scope's namespaces in one partition, and returns the highest index.
+    fn across_namespaces(self, nodes: Place<'s>, mut query: impl FnMut(Place<'s>) -> u64) -> u64 {
+        let mut run = |namespace| query(Place { namespace, ..nodes });
+        if self.scope.namespace() != WILDCARD {
+            return run(self.scope.namespace());
+        }
+        let known = self.view.under(&PLACES, (nodes.peer, nodes.partition));
+        known.map(|it| run(&it.namespace)).max().unwrap_or(FIRST_INDEX)
+    }
+
+    /// Runs `query` in each namespace of each partition of the scope.
+    fn across<T>(self, mut query: impl FnMut(Place<'s>, &mut Vec<T>) -> u64) -> Indexed<Vec<T>> {
+        self.across_partitions(|nodes, rows| {
+            self.across_namespaces(nodes, |place| query(place, rows))
+        })
+    }
+}

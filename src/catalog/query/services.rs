@@ -1,0 +1,181 @@
+//! Queries for instances: alone, with their nodes, and with their health.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use watchpost_store::{Folded, Index};
+
+use super::{CatalogView, Indexed};
+use crate::catalog::counters::Counted;
+use crate::catalog::place::{Place, PlaceKey};
+use crate::catalog::tables::{
+    CHECKS_BY_OWNER, INSTANCES, INSTANCES_BY_CONNECT_NAME, INSTANCES_BY_KIND, INSTANCES_BY_NAME,
+    Instance, NODES,
+};
+use crate::model::{Service, ServiceHealth, ServiceKind, ServiceNode, fold};
+
+type ByName = Index<Instance, (PlaceKey, Folded)>;
+
+impl<'s> CatalogView<'s, '_> {
+    /// The instances of a service, each with its node and checks.
+    ///
+    /// Its cost depends on the service's size alone, and it records one read, whatever that size.
+    pub fn health(self, service: &str) -> Indexed<Vec<ServiceHealth>> {
+        self.health_by(&INSTANCES_BY_NAME, service, Counted::Service(service))
+    }
+
+    /// As [`health`](Self::health), for the proxies and Connect-native instances through which
+    /// the mesh reaches a service.
+    pub fn connect_health(self, service: &str) -> Indexed<Vec<ServiceHealth>> {
+        self.health_by(&INSTANCES_BY_CONNECT_NAME, service, Counted::ConnectName(service))
+    }
+
+    /// As [`health`](Self::health), for all instances of a kind.
+    pub fn health_of_kind(self, kind: ServiceKind) -> Indexed<Vec<ServiceHealth>> {
+        self.across(|place, rows| {
+            let instances = self.view.untracked().list(&INSTANCES_BY_KIND, (place, kind.as_str()));
+            self.untracked().join_health(place, instances, rows);
+            Counted::Kind(kind).read(self.view, place).unwrap_or(0)
+        })
+    }
+
+    /// Every instance, with its node and checks.
+    pub fn service_dump(self) -> Indexed<Vec<ServiceHealth>> {
+        self.across(|place, rows| {
+            self.untracked().join_health(
+                place,
+                self.view.untracked().under(&INSTANCES, (place,)),
+                rows,
+            );
+            let kinds = Counted::watch_kinds(self.view, place);
+            kinds.max(self.highest(place, [Counted::Nodes, Counted::Services, Counted::Checks]))
+        })
+    }
+
+    /// The instances of a service, each with its node. Checks do not wake its watchers.
+    pub fn service_nodes(self, service: &str) -> Indexed<Vec<ServiceNode>> {
+        self.nodes_by(&INSTANCES_BY_NAME, service, Counted::Service(service))
+    }
+
+    /// As [`service_nodes`](Self::service_nodes), for the proxies and Connect-native instances
+    /// through which the mesh reaches a service.
+    pub fn connect_service_nodes(self, service: &str) -> Indexed<Vec<ServiceNode>> {
+        self.nodes_by(&INSTANCES_BY_CONNECT_NAME, service, Counted::ConnectName(service))
+    }
+
+    /// The instance with this ID on a node.
+    pub fn service(self, node: &str, id: &str) -> Indexed<Option<Arc<Service>>> {
+        let found = self.services_from(|place| self.view.get(&INSTANCES, (place, node, id)));
+        found.first().map(|service| service.cloned())
+    }
+
+    /// Each service's name, with the tags of all its instances. Of names that differ only in case,
+    /// the first instance's spelling stands for all.
+    pub fn services(self) -> Indexed<BTreeMap<String, BTreeSet<String>>> {
+        self.services_from(|place| self.view.under(&INSTANCES, (place,))).map(|instances| {
+            let mut by_spelling = BTreeMap::<&str, BTreeSet<&str>>::new();
+            let mut spellings = BTreeMap::<String, &str>::new();
+            for service in instances {
+                let name = match by_spelling.get_key_value(&*service.name) {
+                    Some((name, _)) => name,
+                    None => {
+                        *spellings.entry(fold(&service.name).collect()).or_insert(&service.name)
+                    }
+                };
+                by_spelling
+                    .entry(name)
+                    .or_default()
+                    .extend(service.tags.iter().map(String::as_str));
+            }
+            let owned = |tags: BTreeSet<&str>| tags.into_iter().map(str::to_owned).collect();
+            by_spelling.into_iter().map(|(name, tags)| (name.to_owned(), owned(tags))).collect()
+        })
+    }
+
+    /// The names of [`services`](Self::services), in lower-cased order.
+    pub fn service_names(self) -> Indexed<Vec<String>> {
+        self.services().map(|services| {
+            let mut names = Vec::from_iter(services.into_keys());
+            names.sort_by(|left, right| fold(left).cmp(fold(right)));
+            names
+        })
+    }
+
+    fn services_from<I>(self, find: impl Fn(Place<'s>) -> I) -> Indexed<Vec<&'s Arc<Service>>>
+    where
+        I: IntoIterator<Item = &'s Instance>,
+    {
+        self.across(|place, rows| {
+            let selected = |it: &&Instance| {
+                self.selection.has_service(&it.service) && self.selects_node_named(place, &it.node)
+            };
+            rows.extend(find(place).into_iter().filter(selected).map(|it| &it.service));
+            self.table_index(place, Counted::Services)
+        })
+    }
+
+    /// `counter` moves exactly when one of the joined rows does, so it is all that is watched.
+    fn health_by(
+        self,
+        index: &ByName,
+        name: &str,
+        counter: Counted<'_>,
+    ) -> Indexed<Vec<ServiceHealth>> {
+        self.across(|place, rows| {
+            self.untracked().join_health(
+                place,
+                self.view.untracked().list(index, (place, name)),
+                rows,
+            );
+            let absent = || self.index_of_absent(place, Some(Counted::Checks));
+            counter.read(self.view, place).unwrap_or_else(absent)
+        })
+    }
+
+    fn nodes_by(
+        self,
+        index: &ByName,
+        name: &str,
+        counter: Counted<'_>,
+    ) -> Indexed<Vec<ServiceNode>> {
+        self.across(|place, rows| {
+            rows.extend(
+                self.view.list(index, (place, name)).filter_map(|it| self.join_node(place, it)),
+            );
+            let absent = || self.index_of_absent(place, None);
+            counter.read(self.view.untracked(), place).unwrap_or_else(absent)
+        })
+    }
+
+    fn index_of_absent(self, place: Place<'_>, also: Option<Counted<'static>>) -> u64 {
+        let tables =
+            || self.highest(place, [Counted::Nodes, Counted::Services].into_iter().chain(also));
+        Counted::ServiceExtinction.read(self.view.untracked(), place).unwrap_or_else(tables)
+    }
+
+    fn join_node(self, place: Place<'_>, instance: &Instance) -> Option<ServiceNode> {
+        let service =
+            Some(&instance.service).filter(|service| self.selection.has_service(service))?;
+        let node = self.view.get(&NODES, (place.of_nodes(), &instance.node))?;
+        self.selection
+            .has_node(node)
+            .then(|| ServiceNode::new(Arc::clone(node), Arc::clone(service)))
+    }
+
+    fn join_health(
+        self,
+        place: Place<'_>,
+        instances: impl Iterator<Item = &'s Instance>,
+        rows: &mut Vec<ServiceHealth>,
+    ) {
+        for ServiceNode { node, service } in instances.filter_map(|it| self.join_node(place, it)) {
+            let of_node = self.view.list(&CHECKS_BY_OWNER, (place.of_nodes(), &node.name, ""));
+            let of_service = self.view.list(&CHECKS_BY_OWNER, (place, &node.name, &service.id));
+            let row =
+                ServiceHealth::new(node, service, of_node.chain(of_service).cloned().collect());
+            if self.selection.has_health(&row) {
+                rows.push(row);
+            }
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Every table and index of the catalog.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use watchpost_store::{Folded, Index, Key, Store, StoreBuilder, Table, UniqueIndex};
+
+use super::counters::COUNTERS;
+use super::place::{PlaceKey, Placed};
+use crate::model::{Check, Node, NodeId, Service};
+
+/// A service on a node. The record itself does not name its node.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Instance {
+    pub(super) node: String,
+    pub(super) service: Arc<Service>,
+}
+
+/// A place that has held a record, for wildcards to range over. It stays when they are gone, as
+/// its counters do.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct KnownPlace {
+    pub(super) peer: String,
+    pub(super) partition: String,
+    pub(super) namespace: String,
+}
+
+/// A setting of the whole catalog, such as a flag that a migration has finished.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+#[non_exhaustive]
+pub struct SystemMetadata {
+    /// The name, which is unique when case is ignored.
+    pub key: String,
+    /// The value.
+    pub value: String,
+    /// The index of the write that created the record.
+    pub create_index: u64,
+    /// The index of the last write that changed the record.
+    pub modify_index: u64,
+}
+
+pub(super) static PLACES: Table<KnownPlace, (Folded, Folded, Folded)> =
+    Table::new("scopes", |known| (&known.peer, &known.partition, &known.namespace));
+
+pub(super) static NODES: Table<Arc<Node>, (PlaceKey, Folded)> =
+    Table::new("nodes", |node| (node.place(), &node.name));
+
+/// By peer and ID.
+pub(super) static NODE_BY_ID: UniqueIndex<Arc<Node>, (Folded, u128)> =
+    Index::optional(&NODES, "id", |node| Some((&*node.peer, node.id.map(NodeId::as_u128)?)))
+        .unique();
+
+/// By place, node and service ID.
+pub(super) static INSTANCES: Table<Instance, (PlaceKey, Folded, Folded)> =
+    Table::new("services", |it| (it.service.place(), &it.node, &it.service.id));
+
+/// In all namespaces.
+pub(super) static INSTANCES_BY_NODE: Index<Instance, (PlaceKey, Folded)> =
+    Index::new(&INSTANCES, "node", |it| (it.service.place().of_nodes(), &it.node));
+
+pub(super) static INSTANCES_BY_NAME: Index<Instance, (PlaceKey, Folded)> =
+    Index::new(&INSTANCES, "name", |it| (it.service.place(), &it.service.name));
+
+pub(super) static INSTANCES_BY_CONNECT_NAME: Index<Instance, (PlaceKey, Folded)> =
+    Index::optional(&INSTANCES, "connect", |it| {
+        Some((it.service.place(), it.service.connect_name()?))
+    });
+
+pub(super) static INSTANCES_BY_KIND: Index<Instance, (PlaceKey, Folded)> =
+    Index::new(&INSTANCES, "kind", |it| (it.service.place(), it.service.kind.as_str()));
+
+/// By place, node and check ID.
+pub(super) static CHECKS: Table<Arc<Check>, (PlaceKey, Folded, Folded)> =
+    Table::new("checks", |check| (check.place(), &check.node, &check.id));
+
+/// By place, node and service ID. A node's own checks bear on every namespace, so they are all
+/// filed in the node's place, under the empty ID.
+pub(super) static CHECKS_BY_OWNER: Index<Arc<Check>, (PlaceKey, Folded, Folded)> =
+    Index::new(&CHECKS, "owner", |check| match &*check.service_id {
+        "" => (check.place().of_nodes(), &check.node, ""),
+        id => (check.place(), &check.node, id),
+    });
+
+pub(super) static CHECKS_BY_SERVICE: Index<Arc<Check>, (PlaceKey, Folded)> =
+    Index::optional(&CHECKS, "service", |check| {
+        (!check.service_id.is_empty()).then(|| (check.place(), &*check.service_name))
+    });
+
+pub(super) static CHECKS_BY_STATUS: Index<Arc<Check>, (PlaceKey, u8)> =
+    Index::new(&CHECKS, "status", |check| (check.place(), check.status as u8));
+
+pub(super) static SYSTEM_METADATA: Table<Arc<SystemMetadata>, Folded> =
+    Table::new("system-metadata", |entry| &entry.key);
+
+/// What every table's rows can do.
+pub(super) trait CatalogRow: Clone + PartialEq + Send + Sync + 'static {}
+
+impl<R: Clone + PartialEq + Send + Sync + 'static> CatalogRow for R {}
+
+/// Work that must cover every table.
+pub(super) trait TableVisitor {
+    fn visit<R: CatalogRow, K: Key>(&mut self, table: &'static Table<R, K>);
+}
+
+/// The one list of tables, so that a new one cannot be left out of a restore.
+pub(super) fn for_each_table(visitor: &mut impl TableVisitor) {
+    visitor.visit(&NODES);
+    visitor.visit(&INSTANCES);
+    visitor.visit(&CHECKS);
+    visitor.visit(&SYSTEM_METADATA);
+    visitor.visit(&PLACES);
+    visitor.visit(&COUNTERS);
+}
+
+impl TableVisitor for StoreBuilder {
+    fn visit<R: CatalogRow, K: Key>(&mut self, table: &'static Table<R, K>) {
+        *self = std::mem::take(self).table(table);
+    }
+}
+
+pub(super) fn new_store() -> Store {
+    let mut builder = Store::builder()
+        .index(&NODE_BY_ID)
+        .index(&INSTANCES_BY_NODE)
+        .index(&INSTANCES_BY_NAME)
+        .index(&INSTANCES_BY_CONNECT_NAME)
+        .index(&INSTANCES_BY_KIND)
+        .index(&CHECKS_BY_OWNER)
+        .index(&CHECKS_BY_SERVICE)
+        .index(&CHECKS_BY_STATUS);
+    for_each_table(&mut builder);
+    builder.build().expect("the catalog's tables and indexes have distinct names")
+}

@@ -1,0 +1,25 @@
+//! Writing system metadata.
+
+use std::sync::Arc;
+
+use super::{Writer, written};
+use crate::catalog::counters::Counted;
+use crate::catalog::place::Place;
+use crate::catalog::tables::{SYSTEM_METADATA, SystemMetadata};
+
+impl Writer<'_> {
+    pub(super) fn put_metadata(&mut self, key: String, value: String) {
+        let mut entry = SystemMetadata { key, value, create_index: 0, modify_index: 0 };
+        let old = self.view().get(&SYSTEM_METADATA, &entry.key).map(Arc::as_ref);
+        if self.stamp(&mut entry, old) {
+            written(self.txn.put(&SYSTEM_METADATA, Arc::new(entry)));
+            self.raise(Place::default(), [Counted::SystemMetadata]);
+        }
+    }
+
+    pub(super) fn delete_metadata(&mut self, key: &str) {
+        if written(self.txn.delete(&SYSTEM_METADATA, key)).is_some() {
+            self.raise(Place::default(), [Counted::SystemMetadata]);
+        }
+    }
+}

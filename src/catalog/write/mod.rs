@@ -1,0 +1,158 @@
+//! Applies a command: checks it, then writes records and raises their counters.
+
+mod check;
+mod instance;
+mod metadata;
+mod node;
+mod txn;
+
+use watchpost_store::{Store, Txn, View, WriteError};
+
+use super::counters::{Counted, last_index};
+use super::place::{Place, Placed};
+use super::tables::PLACES;
+use super::{Applied, ApplyError, Command};
+use crate::model::{Deregistration, Registration};
+
+/// One command's transaction.
+struct Writer<'a> {
+    txn: Txn<'a>,
+    index: u64,
+    changed: bool,
+}
+
+pub(super) fn apply(
+    store: &Store,
+    at: Option<u64>,
+    mut command: Command,
+) -> Result<Applied, ApplyError> {
+    prepare(&mut command)?;
+    let txn = store.write();
+    let last = last_index(txn.view());
+    let index = at.unwrap_or(last.saturating_add(1));
+    if index <= last {
+        return Err(ApplyError::IndexNotAhead { index, last });
+    }
+    let mut writer = Writer { txn, index, changed: false };
+    let mut results = Vec::new();
+    match command {
+        Command::Register(request) | Command::Import(request) => writer.register(*request)?,
+        Command::Deregister(request) => writer.deregister(&request),
+        Command::Txn(operations) => results = writer.transact(operations)?,
+        Command::SetSystemMetadata { key, value } => writer.put_metadata(key, value),
+        Command::DeleteSystemMetadata { key } => writer.delete_metadata(&key),
+    }
+    if !writer.changed {
+        return Ok(Applied { index: last, changed: false, results });
+    }
+    writer.raise(Place::default(), [Counted::Everything]);
+    writer.txn.commit();
+    Ok(Applied { index, changed: true, results })
+}
+
+/// Fills in defaults and checks the rules that need no data, before the writer's lock is taken.
+fn prepare(command: &mut Command) -> Result<(), ApplyError> {
+    match command {
+        Command::Register(request) => {
+            request.normalize();
+            request.validate_request()?;
+            request.validate_stored()?;
+        }
+        Command::Import(request) if request.node.peer.is_empty() => {
+            return Err(ApplyError::MissingPeer);
+        }
+        Command::Import(request) => {
+            request.normalize();
+            request.validate_stored()?;
+        }
+        Command::Deregister(request) => {
+            request.normalize();
+            request.validate()?;
+        }
+        Command::Txn(operations) => txn::prepare(operations)?,
+        Command::SetSystemMetadata { key, .. } | Command::DeleteSystemMetadata { key } => {
+            if key.is_empty() {
+                return Err(ApplyError::MissingMetadataKey);
+            }
+        }
+    }
+    Ok(())
+}
+
+impl Writer<'_> {
+    fn register(&mut self, request: Registration) -> Result<(), ApplyError> {
+        let Registration { node, skip_node_update, service, checks, .. } = request;
+        let name = node.name.clone();
+        if !skip_node_update || self.node(node.place(), &name).is_none() {
+            self.put_node(node)?;
+        }
+        if let Some(service) = service {
+            self.put_instance(name, service)?;
+        }
+        checks.into_iter().try_for_each(|check| self.put_check(check).map(drop))
+    }
+
+    fn deregister(&mut self, request: &Deregistration) {
+        match (&*request.service_id, &*request.check_id) {
+            ("", "") => self.delete_node(request.place(), &request.node),
+            ("", check) => self.delete_check(request.place(), &request.node, check),
+            (service, _) => self.delete_instance(request.place(), &request.node, service),
+        }
+    }
+
+    fn view(&self) -> View<'_, 'static> {
+        self.txn.view()
+    }
+
+    /// Every change to a record raises some counter, so this also notes that there was one.
+    fn raise<'p>(&mut self, place: Place<'p>, counters: impl IntoIterator<Item = Counted<'p>>) {
+        self.changed = true;
+        for counter in counters {
+            written(counter.raise(&mut self.txn, place, self.index));
+        }
+    }
+
+    fn remember(&mut self, place: Place<'_>) {
+        if self.view().get(&PLACES, (place.peer, place.partition, place.namespace)).is_none() {
+            written(self.txn.put(&PLACES, place.into()));
+        }
+    }
+
+    /// Gives `new` the indexes that it should be stored with, and returns whether it differs from `old`.
+    fn stamp<R: Stamped>(&self, new: &mut R, old: Option<&R>) -> bool {
+        new.set_indexes(old.map_or((self.index, self.index), R::indexes));
+        let differs = old != Some(new);
+        if differs {
+            new.set_indexes((new.indexes().0, self.index));
+        }
+        differs
+    }
+}
+
+/// The store refuses only unknown tables and clashes of unique keys, which writers rule out first.
+#[track_caller]
+fn written<T>(outcome: Result<T, WriteError>) -> T {
+    outcome.expect("the catalog's own writes are valid")
+}
+
+/// A record with a create index and a modify index.
+trait Stamped: PartialEq {
+    fn indexes(&self) -> (u64, u64);
+    fn set_indexes(&mut self, indexes: (u64, u64));
+}
+
+macro_rules! stamped {
+    ($($record:ty),*) => {$(
+        impl Stamped for $record {
+            fn indexes(&self) -> (u64, u64) {
+                (self.create_index, self.modify_index)
+            }
+
+            fn set_indexes(&mut self, indexes: (u64, u64)) {
+                (self.create_index, self.modify_index) = indexes;
+            }
+        }
+    )*};
+}
+
+stamped!(crate::model::Node, crate::model::Service, crate::model::Check, super::SystemMetadata);

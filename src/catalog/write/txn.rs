@@ -1,0 +1,133 @@
+//! Transactions of several operations, with compare-and-swap.
+
+use std::sync::Arc;
+
+use super::Writer;
+use crate::catalog::ApplyError;
+use crate::catalog::place::Placed;
+use crate::catalog::tables::NODE_BY_ID;
+use crate::model::{Check, InvalidRecord, Node, Service, TxnOp, TxnResult, Verb, clip, same_name};
+
+pub(super) fn prepare(operations: &mut [TxnOp]) -> Result<(), ApplyError> {
+    operations.iter_mut().enumerate().try_for_each(|(position, operation)| {
+        prepare_one(operation).map_err(|cause| failed(position, cause.into()))
+    })
+}
+
+/// A record that is only named, to be read or deleted, need not be complete.
+fn prepare_one(operation: &mut TxnOp) -> Result<(), InvalidRecord> {
+    match operation {
+        TxnOp::Node { verb, node } => {
+            node.normalize();
+            let found_by_id = *verb == Verb::Get && node.id.is_some();
+            match node.validate_request() {
+                Ok(()) | Err(InvalidRecord::MissingNodeAddress) => node.validate_stored(),
+                Err(InvalidRecord::MissingNodeName) if found_by_id => Ok(()),
+                refused => refused,
+            }
+        }
+        TxnOp::Service { node, .. } if node.is_empty() => Err(InvalidRecord::MissingNodeName),
+        TxnOp::Service { verb: Verb::Set | Verb::Cas, service, .. } => {
+            service.normalize();
+            service.validate_request()?;
+            service.validate_stored()
+        }
+        TxnOp::Service { service, .. } => {
+            service.normalize();
+            service.validate_reference()
+        }
+        TxnOp::Check { check, .. } => {
+            check.normalize();
+            check.validate_request()?;
+            check.validate_stored()
+        }
+    }
+}
+
+fn failed(position: usize, cause: ApplyError) -> ApplyError {
+    ApplyError::Operation { position, cause: Box::new(cause) }
+}
+
+/// Checks the index that a `cas` or `delete-cas` expects against the stored record's.
+fn compare(verb: Verb, expected: u64, found: Option<u64>) -> Result<(), ApplyError> {
+    let holds = match verb {
+        Verb::Cas => found.unwrap_or(0) == expected,
+        Verb::DeleteCas => found == Some(expected),
+        Verb::Get | Verb::Set | Verb::Delete => true,
+    };
+    if holds { Ok(()) } else { Err(ApplyError::Stale { expected, found: found.unwrap_or(0) }) }
+}
+
+type Outcome<R> = Result<Option<Arc<R>>, ApplyError>;
+
+impl Writer<'_> {
+    pub(super) fn transact(
+        &mut self,
+        operations: Vec<TxnOp>,
+    ) -> Result<Vec<TxnResult>, ApplyError> {
+        let mut results = Vec::new();
+        for (position, operation) in operations.into_iter().enumerate() {
+            results.extend(self.operate(operation).map_err(|cause| failed(position, cause))?);
+        }
+        Ok(results)
+    }
+
+    fn operate(&mut self, operation: TxnOp) -> Result<Option<TxnResult>, ApplyError> {
+        Ok(match operation {
+            TxnOp::Node { verb, node } => self.on_node(verb, node)?.map(TxnResult::Node),
+            TxnOp::Service { verb, node, service } => {
+                self.on_service(verb, node, service)?.map(TxnResult::Service)
+            }
+            TxnOp::Check { verb, check } => self.on_check(verb, check)?.map(TxnResult::Check),
+        })
+    }
+
+    fn on_node(&mut self, verb: Verb, node: Node) -> Outcome<Node> {
+        let stored = self.node(node.place(), &node.name);
+        compare(verb, node.modify_index, stored.map(|stored| stored.modify_index))?;
+        match (verb, node.id) {
+            (Verb::Get, Some(id)) => {
+                let found = self.view().get(&NODE_BY_ID, (&node.peer, id.as_u128()));
+                let found = found.filter(|found| same_name(&found.partition, &node.partition));
+                found.cloned().map(Some).ok_or_else(|| ApplyError::MissingNode(id.to_string()))
+            }
+            (Verb::Get, None) => self.require_node(node.place(), &node.name).cloned().map(Some),
+            (Verb::Set | Verb::Cas, _) => self.put_node(node).map(Some),
+            (Verb::Delete | Verb::DeleteCas, _) => {
+                self.delete_node(node.place(), &node.name);
+                Ok(None)
+            }
+        }
+    }
+
+    fn on_service(&mut self, verb: Verb, node: String, service: Service) -> Outcome<Service> {
+        let stored = self.instance(service.place(), &node, &service.id);
+        compare(verb, service.modify_index, stored.map(|stored| stored.modify_index))?;
+        match verb {
+            Verb::Get => {
+                self.require_instance(service.place(), &node, &service.id).cloned().map(Some)
+            }
+            Verb::Set | Verb::Cas => self.put_instance(node, service).map(Some),
+            Verb::Delete | Verb::DeleteCas => {
+                self.delete_instance(service.place(), &node, &service.id);
+                Ok(None)
+            }
+        }
+    }
+
+    fn on_check(&mut self, verb: Verb, check: Check) -> Outcome<Check> {
+        let stored = self.check(check.place(), &check.node, &check.id);
+        compare(verb, check.modify_index, stored.map(|stored| stored.modify_index))?;
+        match verb {
+            Verb::Get => stored.cloned().map(Some).ok_or_else(|| ApplyError::MissingCheck {
+                node: clip(&check.node),
+                id: clip(&check.id),
+            }),
+            Verb::Set | Verb::Cas => self.put_check(check).map(Some),
+            Verb::Delete | Verb::DeleteCas => {
+                self.delete_check(check.place(), &check.node, &check.id);
+                Ok(None)
+            }
+        }
+    }
+}
