@@ -1,8 +1,8 @@
 //! The part of a set that stores and signals point at: whether it fired, and whom to wake.
 
-use std::mem;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::Waker;
+use std::{mem, panic, thread};
 
 use slab::Slab;
 use smallvec::SmallVec;
@@ -93,16 +93,18 @@ impl Trigger {
 pub struct Wakeups(SmallVec<[Waker; 2]>);
 
 impl Drop for Wakeups {
+    /// Calls every waker even if some panic. The first panic then goes on, unless that would abort.
     fn drop(&mut self) {
-        /// Wakes the rest even if one waker panics.
-        struct Rest<I: Iterator<Item = Waker>>(I);
-
-        impl<I: Iterator<Item = Waker>> Drop for Rest<I> {
-            fn drop(&mut self) {
-                self.0.by_ref().for_each(Waker::wake);
+        let mut first_panic = None;
+        for waker in self.0.drain(..) {
+            if let Err(panic) = panic::catch_unwind(|| waker.wake()) {
+                first_panic.get_or_insert(panic);
             }
         }
-
-        Rest(self.0.drain(..)).0.by_ref().for_each(Waker::wake);
+        if let Some(panic) = first_panic
+            && !thread::panicking()
+        {
+            panic::resume_unwind(panic);
+        }
     }
 }
