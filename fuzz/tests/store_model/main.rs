@@ -1,0 +1,30 @@
+//! Holds the store against a naive model: the same answers, and a wake-up when and only when the
+//! model says that something read has changed.
+
+mod followers;
+mod machine;
+mod model;
+mod query;
+mod reached;
+mod schema;
+mod steps;
+#[allow(dead_code, reason = "the helper is shared with other tests")]
+#[path = "../../../watch/tests/support/task.rs"]
+mod task;
+mod watcher;
+mod writes;
+
+use proptest::test_runner::TestRunner;
+
+#[test]
+fn the_store_agrees_with_a_naive_model() {
+    let reached = reached::Reached::default();
+    let outcome = TestRunner::new(watchpost_fuzz::seeded(150)).run(&steps::run(), |steps| {
+        machine::play(&steps, &reached);
+        Ok(())
+    });
+    if let Err(failure) = outcome {
+        panic!("{failure}");
+    }
+    reached.assert_each_at_least(3);
+}
