@@ -29,14 +29,23 @@ impl<R> Change<R> {
     pub fn after(&self) -> Option<&Stored<R>> {
         self.after.as_ref()
     }
+
+    fn either(&self) -> Option<&Stored<R>> {
+        self.after().or(self.before())
+    }
 }
+
+/// Past this many index entries a transaction stops listing them, since a bulk load often has no
+/// watchers to look them up for.
+const LISTED_ENTRIES: usize = 4096;
 
 pub(crate) struct Journal {
     /// The version that the transaction started from.
     pub(crate) base: Arc<State>,
     changes: Changes,
-    touched: Vec<Touched>,
-    /// A row may have been written twice, so `changes` and `touched` may overstate the effect.
+    /// The index entries of `changes`, or `None` if they have to be worked out from those.
+    touched: Option<Vec<Touched>>,
+    /// A row may have been written twice, so `changes` may overstate the effect.
     overlaps: bool,
     has_deletes: bool,
 }
@@ -48,13 +57,15 @@ pub(crate) struct Changes(SmallVec<[(usize, Box<dyn TableChanges>); 2]>);
 trait TableChanges: Any + Send + Sync {
     fn len(&self) -> usize;
 
-    /// Leaves one change for each row that differs, and lists the entries of those.
-    fn reduce(&mut self, base: &State, table: usize, touched: &mut Vec<Touched>);
+    /// Leaves one change for each row that differs.
+    fn reduce(&mut self, base: &State, table: usize);
+
+    fn list_entries(&self, base: &State, table: usize, touched: &mut Vec<Touched>);
 }
 
 impl Journal {
     pub(crate) fn new(base: Arc<State>) -> Self {
-        let (changes, touched) = Default::default();
+        let (changes, touched) = (Changes::default(), Some(Vec::new()));
         Self { base, changes, touched, overlaps: false, has_deletes: false }
     }
 
@@ -65,7 +76,9 @@ impl Journal {
         key: &KeyBytes,
         current: Option<&Stored<R>>,
     ) -> Option<&Stored<R>> {
-        self.may_have_written(current).then(|| self.base.table(table).get(key)).flatten()
+        let found =
+            self.may_have_written(current).then(|| self.base.table(table).find_primary(key));
+        Some(found??.1)
     }
 
     pub(crate) fn record<R: Send + Sync + 'static>(
@@ -77,8 +90,9 @@ impl Journal {
     ) {
         self.overlaps |= self.may_have_written(before.as_ref());
         self.has_deletes |= after.is_none();
-        if !self.overlaps {
-            self.touched.extend(refiling.touched().cloned());
+        self.touched.take_if(|touched| self.overlaps || touched.len() > LISTED_ENTRIES);
+        if let Some(touched) = &mut self.touched {
+            touched.extend(refiling.touched().cloned());
         }
         self.changes.of_mut(table).push(Change { before, after });
     }
@@ -86,16 +100,27 @@ impl Journal {
     /// Reduces the journal to the net effect, and returns whether there is any.
     pub(crate) fn finish(&mut self) -> bool {
         if self.overlaps {
-            self.touched.clear();
             for (table, changes) in &mut self.changes.0 {
-                changes.reduce(&self.base, *table, &mut self.touched);
+                changes.reduce(&self.base, *table);
             }
         }
-        !self.touched.is_empty()
+        self.changes.len() > 0
     }
 
-    pub(crate) fn touched(&self) -> &[Touched] {
-        &self.touched
+    /// Whether listing the index entries would take long.
+    pub(crate) fn is_bulk(&self) -> bool {
+        self.touched.is_none() && self.changes.len() > LISTED_ENTRIES / 4
+    }
+
+    /// May run the key functions.
+    pub(crate) fn touched(&mut self) -> &[Touched] {
+        self.touched.get_or_insert_with(|| {
+            let mut touched = Vec::new();
+            for (table, changes) in &self.changes.0 {
+                changes.list_entries(&self.base, *table, &mut touched);
+            }
+            touched
+        })
     }
 
     pub(crate) fn take_changes(&mut self) -> Changes {
@@ -137,26 +162,30 @@ impl<R: Send + Sync + 'static> TableChanges for Vec<Change<R>> {
         Vec::len(self)
     }
 
-    fn reduce(&mut self, base: &State, table: usize, touched: &mut Vec<Touched>) {
+    fn reduce(&mut self, base: &State, table: usize) {
         let layout = &base.table::<R>(table).layout;
         let mut first_writes = HashMap::<_, usize, foldhash::fast::RandomState>::default();
-        let mut net: Vec<(KeyBytes, Change<R>)> = Vec::with_capacity(Vec::len(self));
-        for change in self.drain(..) {
-            let Some(row) = change.after().or(change.before()) else { continue };
+        for change in std::mem::take(self) {
+            let Some(row) = change.either() else { continue };
             match first_writes.entry(layout.primary.key_of(row)) {
-                Entry::Occupied(first) => net[*first.get()].1.after = change.after,
+                Entry::Occupied(first) => self[*first.get()].after = change.after,
                 Entry::Vacant(first) => {
-                    net.push((first.key().clone(), change));
-                    first.insert(net.len() - 1);
+                    first.insert(Vec::len(self));
+                    self.push(change);
                 }
             }
         }
-        for (key, change) in net {
-            if change.before().map(Stored::revision) != change.after().map(Stored::revision) {
-                let (old, new) = (change.before.as_deref(), change.after.as_deref());
-                touched.extend(Refiling::new(layout, key, old, new).touched().cloned());
-                self.push(change);
-            }
+        self.retain(|it| it.before().map(Stored::revision) != it.after().map(Stored::revision));
+    }
+
+    fn list_entries(&self, base: &State, table: usize, touched: &mut Vec<Touched>) {
+        let layout = &base.table::<R>(table).layout;
+        for change in self {
+            let Some(row) = change.either() else { continue };
+            let (old, new) = (change.before.as_deref(), change.after.as_deref());
+            touched.extend(
+                Refiling::new(layout, layout.primary.key_of(row), old, new).touched().cloned(),
+            );
         }
     }
 }

@@ -6,30 +6,26 @@ use imbl::ordmap::{OrdMap, RangedIter};
 use imbl::shared_ptr::DefaultSharedPtr;
 use watchpost_watch::hook::{End, KeyBytes, Range};
 
-use crate::stored::Stored;
+use crate::slots::Slot;
 
-/// Entries to rows. A clone is O(1), and a write copies only the nodes that a clone shares.
-pub(crate) struct Map<R>(OrdMap<KeyBytes, Stored<R>>);
+/// Entries to slots. A clone is O(1), and a write copies only the nodes that a clone shares.
+#[derive(Clone, Default)]
+pub(crate) struct Map(OrdMap<KeyBytes, Slot>);
 
 /// The entries of a range, from either end.
-pub(crate) struct Entries<'m, R>(RangedIter<'m, KeyBytes, Stored<R>, DefaultSharedPtr>);
+pub(crate) type Entries<'m> = RangedIter<'m, KeyBytes, Slot, DefaultSharedPtr>;
 
-impl<R> Map<R> {
-    pub(crate) fn new() -> Self {
-        Self(OrdMap::new())
-    }
-
+impl Map {
     pub(crate) fn len(&self) -> usize {
         self.0.len()
     }
 
-    #[inline]
-    pub(crate) fn get(&self, entry: &KeyBytes) -> Option<&Stored<R>> {
-        self.0.get(entry)
+    pub(crate) fn get(&self, entry: &KeyBytes) -> Option<Slot> {
+        self.0.get(entry).copied()
     }
 
-    pub(crate) fn insert(&mut self, entry: KeyBytes, row: Stored<R>) {
-        self.0.insert(entry, row);
+    pub(crate) fn insert(&mut self, entry: KeyBytes, slot: Slot) {
+        self.0.insert(entry, slot);
     }
 
     pub(crate) fn remove(&mut self, entry: &KeyBytes) {
@@ -37,34 +33,11 @@ impl<R> Map<R> {
     }
 
     /// Everything between the range's bounds, which may be in the wrong order.
-    #[inline]
-    pub(crate) fn between(&self, range: &Range) -> Entries<'_, R> {
+    pub(crate) fn between(&self, range: &Range) -> Entries<'_> {
         let end = match &range.end {
             End::Before(end) => Bound::Excluded(end),
             End::Open => Bound::Unbounded,
         };
-        Entries(self.0.range::<_, KeyBytes>((Bound::Included(&range.start), end)))
-    }
-}
-
-impl<R> Clone for Map<R> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
-    }
-}
-
-impl<'m, R> Iterator for Entries<'m, R> {
-    type Item = (&'m KeyBytes, &'m Stored<R>);
-
-    #[inline]
-    fn next(&mut self) -> Option<Self::Item> {
-        self.0.next()
-    }
-}
-
-impl<R> DoubleEndedIterator for Entries<'_, R> {
-    #[inline]
-    fn next_back(&mut self) -> Option<Self::Item> {
-        self.0.next_back()
+        self.0.range::<_, KeyBytes>((Bound::Included(&range.start), end))
     }
 }

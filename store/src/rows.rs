@@ -6,7 +6,7 @@ use std::iter::FusedIterator;
 use watchpost_watch::WatchSet;
 use watchpost_watch::hook::{self, KeyBytes, Used};
 
-use crate::map::Entries;
+use crate::scan::Scan;
 use crate::stored::Stored;
 
 /// The rows of a query, in key order, from either end.
@@ -20,7 +20,7 @@ pub struct Rows<'s, 'w, R>(StoredRows<'s, 'w, R>);
 /// [`Rows`] with their revisions, and cheap to keep. Made by [`Rows::stored`].
 #[must_use = "a query reads and watches only as far as it is iterated"]
 pub struct StoredRows<'s, 'w, R> {
-    entries: Entries<'s, R>,
+    entries: Scan<'s, R>,
     progress: Progress<'s, 'w>,
 }
 
@@ -33,7 +33,7 @@ struct Progress<'s, 'w> {
 
 impl<'s, 'w, R> Rows<'s, 'w, R> {
     #[inline]
-    pub(crate) fn new(entries: Entries<'s, R>) -> Self {
+    pub(crate) fn new(entries: Scan<'s, R>) -> Self {
         Self(StoredRows { entries, progress: Progress::default() })
     }
 

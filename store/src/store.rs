@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use watchpost_watch::Signal;
 use watchpost_watch::hook::{
-    IndexName, Mutex, MutexGuard, Registry, Source, ThreadId, Version, thread_id,
+    IndexName, Mutex, MutexGuard, Registry, Source, ThreadId, Version, Wakeups, thread_id,
 };
 
 use crate::builder::StoreBuilder;
@@ -197,12 +197,17 @@ impl Writer<'_> {
         }
         let snapshot = Snapshot(Arc::new(draft));
         let mut previous = None;
-        let swap = || previous = current.swap(Some(Arc::clone(&snapshot.0)));
+        let mut swap = || previous = current.swap(Some(Arc::clone(&snapshot.0)));
         let waking = match journal {
-            Some(journal) => (
-                registry.commit(revision, journal.touched(), swap),
-                feeds.deliver(&snapshot, journal),
-            ),
+            Some(journal) => {
+                let wakeups =
+                    if journal.is_bulk() && registry.commit_if_unwatched(revision, &mut swap) {
+                        Wakeups::default()
+                    } else {
+                        registry.commit(revision, journal.touched(), swap)
+                    };
+                (wakeups, feeds.deliver(&snapshot, journal))
+            }
             None => (registry.abandon(revision, swap), feeds.end(revision, FeedError::Replaced)),
         };
         // Wakers and rows' destructors are users' code, so they run outside the writer's lock,

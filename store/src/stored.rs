@@ -32,11 +32,19 @@ impl fmt::Display for Revision {
 ///
 /// It dereferences to the row and compares as the row does. A clone shares the row, and outlives
 /// the snapshot without keeping it alive.
-pub struct Stored<R>(triomphe::Arc<(Revision, R)>);
+pub struct Stored<R>(triomphe::Arc<Stamped<R>>);
+
+/// In this order, so that reading the revision also fetches the start of the row.
+#[repr(C)]
+struct Stamped<R>(Revision, R);
 
 impl<R> Stored<R> {
     pub(crate) fn new(revision: u64, row: R) -> Self {
-        Self(triomphe::Arc::new((Revision(revision), row)))
+        Self(triomphe::Arc::new(Stamped(Revision(revision), row)))
+    }
+
+    pub(crate) fn holders(&self) -> usize {
+        triomphe::Arc::strong_count(&self.0)
     }
 
     /// The revision at which the row was last changed.

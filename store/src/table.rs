@@ -1,15 +1,17 @@
-//! One version of one table: a map for each index, kept in step.
+//! One version of one table: its rows and a map for each index, kept in step.
 
 use std::any::Any;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use watchpost_watch::hook::{KeyBytes, Span, Tally, Touched};
+use watchpost_watch::hook::{KeyBytes, Range, Span, Tally, Touched};
 
 use crate::error::WriteError;
 use crate::handle::Primary;
 use crate::handle::sealed::Secondary;
 use crate::map::Map;
+use crate::scan::Scan;
+use crate::slots::{Slot, Slots};
 use crate::stored::Stored;
 
 /// How a table's rows are filed. All its versions share this.
@@ -26,7 +28,8 @@ pub(crate) type RowEntries = SmallVec<[Touched; 6]>;
 pub(crate) struct TableData<R: 'static> {
     pub(crate) layout: Arc<Layout<R>>,
     /// The primary index, then the secondaries.
-    maps: SmallVec<[Map<R>; 4]>,
+    maps: SmallVec<[Map; 4]>,
+    rows: Slots<R>,
 }
 
 /// A table with its row type erased.
@@ -58,11 +61,9 @@ impl<R> Layout<R> {
 
 /// The index entries involved in going from one version of a row to another.
 pub(crate) struct Refiling {
-    pub(crate) primary: Touched,
-    /// The old row's entries that the new one lacks.
-    pub(crate) removed: RowEntries,
-    /// All the new row's entries.
-    pub(crate) written: RowEntries,
+    primary: Touched,
+    old: RowEntries,
+    new: RowEntries,
 }
 
 impl Refiling {
@@ -76,49 +77,61 @@ impl Refiling {
     ) -> Self {
         let mut refiling = Self {
             primary: Touched { index: layout.first_index, key_len: key.len(), entry: key },
-            removed: RowEntries::new(),
-            written: RowEntries::new(),
+            old: RowEntries::new(),
+            new: RowEntries::new(),
         };
-        let Self { primary, removed, written } = &mut refiling;
-        layout.entries(&primary.entry, old, removed);
-        layout.entries(&primary.entry, new, written);
-        removed.retain(|entry| written.binary_search(entry).is_err());
+        layout.entries(&refiling.primary.entry, old, &mut refiling.old);
+        layout.entries(&refiling.primary.entry, new, &mut refiling.new);
         refiling
     }
 
+    /// Every entry that led to the old row or leads to the new one.
     pub(crate) fn touched(&self) -> impl Iterator<Item = &Touched> {
-        [&self.primary].into_iter().chain(&self.removed).chain(&self.written)
+        [&self.primary].into_iter().chain(self.removed()).chain(&self.new)
+    }
+
+    fn removed(&self) -> impl Iterator<Item = &Touched> {
+        self.old.iter().filter(|entry| self.new.binary_search(entry).is_err())
+    }
+
+    fn added(&self) -> impl Iterator<Item = &Touched> {
+        self.new.iter().filter(|entry| self.old.binary_search(entry).is_err())
     }
 }
 
 impl<R> TableData<R> {
     pub(crate) fn new(layout: Arc<Layout<R>>) -> Self {
-        Self { maps: (0..=layout.secondaries.len()).map(|_| Map::new()).collect(), layout }
+        let maps = (0..=layout.secondaries.len()).map(|_| Map::default()).collect();
+        Self { layout, maps, rows: Slots::new() }
     }
 
     /// The map of the index with this store-wide number.
     #[inline]
-    pub(crate) fn map(&self, index: usize) -> &Map<R> {
+    pub(crate) fn map(&self, index: usize) -> &Map {
         &self.maps[index - self.layout.first_index]
     }
 
     #[inline]
-    pub(crate) fn get(&self, key: &KeyBytes) -> Option<&Stored<R>> {
-        self.maps[0].get(key)
+    pub(crate) fn find(&self, index: usize, entry: &KeyBytes) -> Option<(Slot, &Stored<R>)> {
+        let slot = self.map(index).get(entry)?;
+        Some((slot, self.rows.get(slot)?))
     }
 
-    /// Refuses a new row that takes a unique key from any row but `old`.
-    pub(crate) fn check_unique(
-        &self,
-        refiling: &Refiling,
-        old: Option<&Stored<R>>,
-    ) -> Result<(), WriteError> {
-        for Touched { index, entry, .. } in &refiling.written {
+    #[inline]
+    pub(crate) fn find_primary(&self, key: &KeyBytes) -> Option<(Slot, &Stored<R>)> {
+        self.find(self.layout.first_index, key)
+    }
+
+    #[inline]
+    pub(crate) fn scan(&self, index: usize, range: &Range) -> Scan<'_, R> {
+        Scan::new(self.map(index).between(range), &self.rows)
+    }
+
+    /// Refuses a row that takes another's key in a unique index.
+    pub(crate) fn check_unique(&self, refiling: &Refiling) -> Result<(), WriteError> {
+        for Touched { index, entry, .. } in refiling.added() {
             let secondary = self.layout.secondaries[index - self.layout.first_index - 1];
-            if secondary.is_unique()
-                && let Some(holder) = self.map(*index).get(entry)
-                && Some(holder.revision()) != old.map(Stored::revision)
-            {
+            if secondary.is_unique() && self.map(*index).get(entry).is_some() {
                 let name = secondary.identity().name;
                 let (table, index) = (name.table, name.index.unwrap_or_default());
                 return Err(WriteError::NotUnique { table, index });
@@ -127,18 +140,23 @@ impl<R> TableData<R> {
         Ok(())
     }
 
-    pub(crate) fn apply(&mut self, refiling: &Refiling, new: Option<&Stored<R>>) {
+    /// `occupied` is the old row's slot, if there is an old row.
+    pub(crate) fn apply(
+        &mut self,
+        refiling: &Refiling,
+        occupied: Option<Slot>,
+        new: Option<Stored<R>>,
+    ) {
         let first = self.layout.first_index;
-        for Touched { index, entry, .. } in &refiling.removed {
-            self.maps[index - first].remove(entry);
+        let slot = occupied.unwrap_or_else(|| self.rows.vacant());
+        let primary = [&refiling.primary].into_iter();
+        for gone in primary.clone().filter(|_| new.is_none()).chain(refiling.removed()) {
+            self.maps[gone.index - first].remove(&gone.entry);
         }
-        let Some(new) = new else {
-            return self.maps[0].remove(&refiling.primary.entry);
-        };
-        for Touched { index, entry, .. } in [&refiling.primary].into_iter().chain(&refiling.written)
-        {
-            self.maps[index - first].insert(entry.clone(), new.clone());
+        for added in primary.filter(|_| occupied.is_none()).chain(refiling.added()) {
+            self.maps[added.index - first].insert(added.entry.clone(), slot);
         }
+        self.rows.set(slot, new);
     }
 }
 
@@ -152,7 +170,8 @@ impl<R: Send + Sync> AnyTable for TableData<R> {
     }
 
     fn fork(&self) -> Arc<dyn AnyTable> {
-        Arc::new(Self { layout: Arc::clone(&self.layout), maps: self.maps.clone() })
+        let Self { layout, maps, rows } = self;
+        Arc::new(Self { layout: Arc::clone(layout), maps: maps.clone(), rows: rows.clone() })
     }
 
     fn emptied(&self) -> Arc<dyn AnyTable> {
@@ -160,7 +179,7 @@ impl<R: Send + Sync> AnyTable for TableData<R> {
     }
 
     fn tally(&self, index: usize, span: &Span) -> Tally {
-        let entries = self.map(index).between(&span.to_range());
+        let entries = self.scan(index, &span.to_range());
         entries.filter(|(entry, _)| span.contains(entry)).fold(Tally::default(), |sum, (_, row)| {
             Tally { entries: sum.entries + 1, newest: sum.newest.max(row.revision().0) }
         })

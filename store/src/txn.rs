@@ -11,6 +11,7 @@ use crate::handle::{Primary, Table};
 use crate::journal::Journal;
 use crate::key::{Key, encode};
 use crate::rows::Rows;
+use crate::slots::Slot;
 use crate::state::{Snapshot, State};
 use crate::store::Writer;
 use crate::stored::{Revision, Stored};
@@ -65,6 +66,7 @@ struct Target<R> {
     table: usize,
     name: &'static str,
     key: KeyBytes,
+    slot: Option<Slot>,
     current: Option<Stored<R>>,
 }
 
@@ -265,14 +267,15 @@ impl<'a> Txn<'a> {
         key: KeyBytes,
     ) -> Result<Target<R>, WriteError> {
         let (name, table) = (table.name(), self.number_of(table)?);
-        Ok(Target { table, name, current: self.draft.table(table).get(&key).cloned(), key })
+        let (slot, current) = self.draft.table(table).find_primary(&key).unzip();
+        Ok(Target { table, name, key, slot, current: current.cloned() })
     }
 
     fn write<R>(&mut self, target: Target<R>, row: R) -> Result<Option<Stored<R>>, WriteError>
     where
         R: PartialEq + Send + Sync + 'static,
     {
-        let Target { table, key, current, .. } = target;
+        let Target { table, key, slot, current, .. } = target;
         if current.as_deref() == Some(&row) {
             return Ok(current);
         }
@@ -285,17 +288,17 @@ impl<'a> Txn<'a> {
         };
         let data = self.draft.table::<R>(table);
         let refiling = Refiling::new(&data.layout, key, current.as_deref(), Some(&new));
-        data.check_unique(&refiling, current.as_ref())?;
-        self.apply(table, &refiling, current.as_ref(), Some(new));
+        data.check_unique(&refiling)?;
+        self.apply(table, &refiling, slot, current.as_ref(), Some(new));
         Ok(current)
     }
 
     fn remove<R: Send + Sync + 'static>(&mut self, target: Target<R>) -> Option<Stored<R>> {
-        let Target { table, key, current, .. } = target;
+        let Target { table, key, slot, current, .. } = target;
         let current = current?;
         let refiling =
             Refiling::new(&self.draft.table::<R>(table).layout, key, Some(&current), None);
-        self.apply(table, &refiling, Some(&current), None);
+        self.apply(table, &refiling, slot, Some(&current), None);
         Some(current)
     }
 
@@ -303,10 +306,11 @@ impl<'a> Txn<'a> {
         &mut self,
         table: usize,
         refiling: &Refiling,
+        slot: Option<Slot>,
         old: Option<&Stored<R>>,
         new: Option<Stored<R>>,
     ) {
-        self.draft.table_mut(table).apply(refiling, new.as_ref());
+        self.draft.table_mut(table).apply(refiling, slot, new.clone());
         if let Some(journal) = &mut self.journal {
             journal.record(table, refiling, old.cloned(), new);
         }

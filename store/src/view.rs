@@ -14,6 +14,7 @@ use crate::map::Map;
 use crate::rows::Rows;
 use crate::state::State;
 use crate::stored::Stored;
+use crate::table::TableData;
 
 /// The borrowed form of a source's key.
 type KeyOf<'k, S> = <<S as Source>::Key as Key>::Ref<'k>;
@@ -86,9 +87,9 @@ impl<'s, 'w> View<'s, 'w> {
     #[inline]
     #[track_caller]
     pub fn stored<S: Unique>(self, source: &S, key: KeyOf<'_, S>) -> Option<&'s Stored<S::Row>> {
-        let (index, map) = self.open(source);
+        let (index, table) = self.open(source);
         let key = encode::<S::Key>(&key);
-        let row = map.get(&key);
+        let row = table.find(index, &key).map(|(_, row)| row);
         self.record(index, Some(row.iter().count()), || Span::Key(key));
         row
     }
@@ -175,11 +176,11 @@ impl<'s, 'w> View<'s, 'w> {
     where
         S: Source<Key: TextKey>,
     {
-        let (index, map) = self.open(source);
+        let (index, table) = self.open(source);
         let mut whole = Encoder::new();
         let shortest = S::Key::encode_open(&text, &mut whole);
         let whole = &whole.bytes[..];
-        let matched = longest_match(map, whole, shortest);
+        let matched = longest_match(table.map(index), whole, shortest);
 
         let absent = matched.map_or(shortest, |length| length + 1);
         for length in absent..=whole.len() {
@@ -200,9 +201,9 @@ impl<'s, 'w> View<'s, 'w> {
 
     #[inline]
     #[track_caller]
-    fn open<S: Source>(self, source: &S) -> (usize, &'s Map<S::Row>) {
+    fn open<S: Source>(self, source: &S) -> (usize, &'s TableData<S::Row>) {
         let place = self.state.expect_place(source.identity());
-        (place.index, self.state.table(place.table).map(place.index))
+        (place.index, self.state.table(place.table))
     }
 
     #[inline]
@@ -215,9 +216,9 @@ impl<'s, 'w> View<'s, 'w> {
     #[inline]
     #[track_caller]
     fn rows<S: Source>(self, source: &S, span: Span) -> Rows<'s, 'w, S::Row> {
-        let (index, map) = self.open(source);
+        let (index, table) = self.open(source);
         let range = span.to_range();
-        let rows = Rows::new(map.between(&range));
+        let rows = Rows::new(table.scan(index, &range));
         match self.watch {
             Some((state, watch)) if !range.is_empty() => {
                 rows.recorded_in(watch, hook::record(watch, state, index, span, None))
@@ -233,7 +234,7 @@ fn closed(open: &[u8]) -> KeyBytes {
 }
 
 /// The greatest length, from `shortest` up, at which `whole` can be cut to give a key in `map`.
-fn longest_match<R>(map: &Map<R>, mut whole: &[u8], shortest: usize) -> Option<usize> {
+fn longest_match(map: &Map, mut whole: &[u8], shortest: usize) -> Option<usize> {
     loop {
         let end = End::after_all_beginning_with(&closed(whole));
         let candidates = Range::new(KeyBytes::new(&whole[..shortest]), end);

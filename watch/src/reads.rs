@@ -1,5 +1,6 @@
 //! What a set has read, and keeping that in step with the stores' registries.
 
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 
 use smallvec::SmallVec;
@@ -155,11 +156,12 @@ impl Reads {
 
     /// Registers the reads from slot `from` on, stopping at one that no longer holds.
     pub(crate) fn register(&mut self, from: usize, trigger: &Arc<Trigger>) -> Result<(), Cause> {
+        let outcome = self.check(from, Some(trigger));
         for source in &self.sources[self.counted..] {
-            source.registry().lock().stats.armed_sets += 1;
+            source.registry().armed_sets.fetch_add(1, Ordering::Relaxed);
         }
         self.counted = self.sources.len();
-        self.check(from, Some(trigger))
+        outcome
     }
 
     pub(crate) fn unregister(&mut self, trigger: &Trigger) {
@@ -170,9 +172,7 @@ impl Reads {
             });
         }
         for source in &self.sources[..std::mem::take(&mut self.counted)] {
-            let mut registry = source.registry().lock();
-            registry.stats.armed_sets -= 1;
-            registry.shrink();
+            source.registry().armed_sets.fetch_sub(1, Ordering::Relaxed);
         }
     }
 

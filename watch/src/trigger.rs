@@ -25,8 +25,39 @@ pub(crate) struct Trigger {
 }
 
 enum State {
-    Waiting(Slab<Waker>),
+    Waiting(Wakers),
     Fired(Cause),
+}
+
+/// Most sets have one waiter, whose waker is kept in place.
+#[derive(Default)]
+struct Wakers {
+    first: Option<Waker>,
+    others: Option<Box<Slab<Waker>>>,
+}
+
+/// Where a waiter's waker is.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum WakerKey {
+    First,
+    Other(usize),
+}
+
+impl Wakers {
+    fn insert(&mut self, waker: Waker) -> WakerKey {
+        if self.first.is_some() {
+            return WakerKey::Other(self.others.get_or_insert_default().insert(waker));
+        }
+        self.first = Some(waker);
+        WakerKey::First
+    }
+
+    fn remove(&mut self, key: WakerKey) -> Option<Waker> {
+        match key {
+            WakerKey::First => self.first.take(),
+            WakerKey::Other(key) => self.others.as_mut()?.try_remove(key),
+        }
+    }
 }
 
 impl Trigger {
@@ -34,7 +65,7 @@ impl Trigger {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
-            state: Mutex::new(State::Waiting(Slab::new())),
+            state: Mutex::new(State::Waiting(Wakers::default())),
         }
     }
 
@@ -51,39 +82,39 @@ impl Trigger {
         let State::Waiting(wakers) = &mut *state else {
             return false;
         };
-        wakeups.0.extend(wakers.drain());
+        wakeups.0.extend(wakers.first.take());
+        if let Some(others) = &mut wakers.others {
+            wakeups.0.extend(others.drain());
+        }
         *state = State::Fired(cause);
         true
     }
 
     /// Keeps `waker` under `key`, unless the trigger has fired.
-    pub(crate) fn listen(&self, key: &mut Option<usize>, waker: &Waker) -> Option<Cause> {
-        let mut waker = waker.clone();
+    pub(crate) fn listen(&self, key: &mut Option<WakerKey>, waker: &Waker) -> Option<Cause> {
+        // Wakers are users' code, so they are cloned and dropped outside the lock.
+        let waker = waker.clone();
+        let _replaced;
         let mut state = self.state.lock();
-        match (&mut *state, *key) {
-            (State::Fired(cause), _) => return Some(*cause),
-            (State::Waiting(wakers), Some(key)) => mem::swap(&mut wakers[key], &mut waker),
-            (State::Waiting(wakers), None) => {
-                if wakers.capacity() == 0 {
-                    // Most sets have one waiter, and the slab would make room for four.
-                    wakers.reserve_exact(1);
-                }
-                *key = Some(wakers.insert(waker));
-            }
-        }
+        let wakers = match &mut *state {
+            State::Fired(cause) => return Some(*cause),
+            State::Waiting(wakers) => wakers,
+        };
+        _replaced = key.and_then(|key| wakers.remove(key));
+        *key = Some(wakers.insert(waker));
         None
     }
 
     /// Takes back the waker under `key`, for the caller to drop outside the lock.
-    pub(crate) fn unlisten(&self, key: usize) -> Option<Waker> {
+    pub(crate) fn unlisten(&self, key: WakerKey) -> Option<Waker> {
         match &mut *self.state.lock() {
-            State::Waiting(wakers) => wakers.try_remove(key),
+            State::Waiting(wakers) => wakers.remove(key),
             State::Fired(_) => None,
         }
     }
 
     pub(crate) fn reset(&self) {
-        let _old = mem::replace(&mut *self.state.lock(), State::Waiting(Slab::new()));
+        let _old = mem::replace(&mut *self.state.lock(), State::Waiting(Wakers::default()));
     }
 }
 

@@ -11,12 +11,13 @@ use crossbeam_channel::{Receiver, Sender};
 use crate::fired::Fired;
 use crate::set::WatchSet;
 use crate::sync::{Latch, Mutex};
+use crate::trigger::WakerKey;
 
 /// Keeps a set armed from its first poll until it is dropped.
 #[derive(Debug)]
 pub(crate) struct Waiter<'w> {
     set: &'w WatchSet,
-    waker_key: Option<usize>,
+    waker_key: Option<WakerKey>,
     armed: bool,
     woken: bool,
 }

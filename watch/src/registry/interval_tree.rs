@@ -34,6 +34,10 @@ impl<V: Default> IntervalTree<V> {
         upsert(&mut self.root, range, edit);
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.root.is_none()
+    }
+
     pub(super) fn get_mut(&mut self, range: &Range) -> Option<&mut V> {
         let mut node = self.root.as_mut()?;
         loop {

@@ -6,14 +6,16 @@
 //! that already included it.
 
 mod interval_tree;
+mod ranges;
 mod ring;
 mod watchers;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{fmt, mem};
 
-use self::interval_tree::IntervalTree;
+use self::ranges::Ranges;
 use self::ring::Ring;
 use self::watchers::Watchers;
 use crate::key_bytes::KeyBytes;
@@ -58,12 +60,14 @@ pub struct RegistryStats {
 pub struct Registry {
     names: Box<[IndexName]>,
     state: Mutex<Registered>,
+    /// Outside the lock, which a woken waiter would otherwise take twice.
+    pub(crate) armed_sets: AtomicUsize,
 }
 
 pub(crate) struct Registered {
     /// The revision of the published version.
     pub(crate) revision: u64,
-    pub(crate) stats: RegistryStats,
+    stats: RegistryStats,
     /// Reads from before this revision are of a state that has been abandoned.
     floor: u64,
     indexes: Box<[Watched]>,
@@ -73,7 +77,7 @@ pub(crate) struct Registered {
 struct Watched {
     ring: Ring,
     points: HashMap<KeyBytes, Watchers, foldhash::fast::RandomState>,
-    ranges: IntervalTree<Watchers>,
+    ranges: Ranges,
 }
 
 /// What the registry knows of a read made at some earlier revision.
@@ -93,33 +97,46 @@ impl Registry {
             floor: 0,
             indexes: names.iter().map(|_| Watched::default()).collect(),
         };
-        Self { names: names.into(), state: Mutex::new(state) }
+        Self { names: names.into(), state: Mutex::new(state), armed_sets: AtomicUsize::new(0) }
     }
 
     /// Runs `publish`, which makes `revision` visible, and fires the watchers of `touched`.
     pub fn commit(&self, revision: u64, touched: &[Touched], publish: impl FnOnce()) -> Wakeups {
         let mut wakeups = Wakeups::default();
-        let state = &mut *self.advance(revision, publish);
+        let state = &mut *self.lock();
+        state.advance(revision, publish);
         for Touched { index, entry, key_len } in touched {
             let watched = &mut state.indexes[*index];
             watched.ring.push(revision, entry);
             if let Some(watchers) = watched.take_point(&entry[..*key_len]) {
                 state.stats.fire(watchers, Cause::Read, &mut wakeups);
             }
-            while let Some(watchers) = watched.ranges.pop_containing(entry) {
-                state.stats.fire(watchers, Cause::Read, &mut wakeups);
-            }
+            watched
+                .ranges
+                .take_containing(entry, |all| state.stats.fire(all, Cause::Read, &mut wakeups));
         }
         wakeups
+    }
+
+    /// As [`commit`](Self::commit) without the entries, if nobody is registered. Returns whether it did.
+    pub fn commit_if_unwatched(&self, revision: u64, publish: impl FnOnce()) -> bool {
+        let state = &mut *self.lock();
+        if state.stats.armed_spans > 0 {
+            return false;
+        }
+        state.advance(revision, publish);
+        state.indexes.iter_mut().for_each(|watched| watched.ring.forget_through(revision));
+        true
     }
 
     /// Runs `publish`, which swaps in a whole new state, and fires every watcher of the old one.
     pub fn abandon(&self, revision: u64, publish: impl FnOnce()) -> Wakeups {
         let mut wakeups = Wakeups::default();
-        let state = &mut *self.advance(revision, publish);
+        let state = &mut *self.lock();
+        state.advance(revision, publish);
         state.floor = revision;
         for Watched { points, ranges, .. } in state.indexes.iter_mut().map(mem::take) {
-            for watchers in points.into_values().chain(ranges.into_values()) {
+            for watchers in points.into_values().chain(ranges.into_watchers()) {
                 state.stats.fire(watchers, |_| Cause::Abandoned, &mut wakeups);
             }
         }
@@ -128,7 +145,7 @@ impl Registry {
 
     /// The counters as they stand.
     pub fn stats(&self) -> RegistryStats {
-        self.lock().stats
+        RegistryStats { armed_sets: self.armed_sets.load(Ordering::Relaxed), ..self.lock().stats }
     }
 
     pub(crate) fn name(&self, index: usize) -> IndexName {
@@ -137,14 +154,6 @@ impl Registry {
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, Registered> {
         self.state.lock()
-    }
-
-    fn advance(&self, revision: u64, publish: impl FnOnce()) -> MutexGuard<'_, Registered> {
-        let mut state = self.lock();
-        publish();
-        state.revision = revision;
-        state.stats.commits += 1;
-        state
     }
 }
 
@@ -155,6 +164,12 @@ impl fmt::Debug for Registry {
 }
 
 impl Registered {
+    fn advance(&mut self, revision: u64, publish: impl FnOnce()) {
+        publish();
+        self.revision = revision;
+        self.stats.commits += 1;
+    }
+
     #[inline]
     pub(crate) fn since(&self, revision: u64, index: usize, span: &Span) -> Since {
         if revision < self.floor {
@@ -193,27 +208,28 @@ impl Registered {
         self.stats.armed_spans -= usize::from(watchers.remove(trigger, slot));
         if watchers.is_empty() {
             match span {
-                Span::Key(key) => watched.take_point(key),
+                Span::Key(key) => drop(watched.take_point(key)),
                 Span::Range(range) => watched.ranges.remove(range),
-            };
-        }
-    }
-
-    /// Gives back the room that departed watchers took.
-    pub(crate) fn shrink(&mut self) {
-        const KEPT: usize = 1024;
-        for Watched { points, .. } in &mut self.indexes {
-            if points.capacity() > 8 * points.len().max(KEPT) {
-                points.shrink_to(2 * points.len());
             }
         }
+    }
+}
+
+/// Gives back the room that departed watchers took.
+fn shrink<V>(map: &mut HashMap<KeyBytes, V, foldhash::fast::RandomState>) {
+    const KEPT: usize = 1024;
+    if map.capacity() > 8 * map.len().max(KEPT) {
+        map.shrink_to(2 * map.len());
     }
 }
 
 impl Watched {
     #[inline]
     fn take_point(&mut self, key: &[u8]) -> Option<Watchers> {
-        if self.points.is_empty() { None } else { self.points.remove(key) }
+        if self.points.is_empty() {
+            return None;
+        }
+        self.points.remove(key).inspect(|_| shrink(&mut self.points))
     }
 }
 

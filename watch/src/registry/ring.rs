@@ -11,7 +11,7 @@ const CAPACITY: usize = 128;
 #[derive(Default)]
 pub(super) struct Ring {
     recent: VecDeque<(u64, KeyBytes)>,
-    /// The revision of the newest entry that was pushed out.
+    /// The newest revision with an entry that is not here.
     forgotten: u64,
 }
 
@@ -24,6 +24,11 @@ impl Ring {
             self.forgotten = oldest;
         }
         self.recent.push_back((revision, entry.clone()));
+    }
+
+    pub(super) fn forget_through(&mut self, revision: u64) {
+        self.recent.clear();
+        self.forgotten = revision;
     }
 
     /// Whether a commit after `revision` touched `span`, or `None` if that is too long ago to say.

@@ -1,0 +1,88 @@
+//! The watched ranges of one index.
+//!
+//! A search of one big tree would miss the cache at most of its levels. So each range is filed
+//! under the bytes that its bounds share, which every entry in it begins with. A search hashes the
+//! entry's prefixes, and goes on only in the few, small trees that it finds.
+
+use std::collections::HashMap;
+
+use super::interval_tree::IntervalTree;
+use super::watchers::Watchers;
+use crate::key_bytes::KeyBytes;
+use crate::span::{End, Range};
+
+/// Bounds the number of hash lookups for one entry.
+const LONGEST_PREFIX: usize = 38;
+
+pub(super) struct Ranges {
+    trees: HashMap<KeyBytes, IntervalTree<Watchers>, foldhash::fast::RandomState>,
+    /// How many of the prefixes in `trees` have each length.
+    prefixes_of_length: [usize; LONGEST_PREFIX + 1],
+    /// A bit for each length that has any.
+    lengths: u64,
+}
+
+impl Ranges {
+    pub(super) fn upsert(&mut self, range: &Range, edit: impl FnOnce(&mut Watchers)) {
+        let prefix = shared_prefix(range);
+        let tree = self.trees.entry(KeyBytes::new(prefix)).or_insert_with(|| {
+            self.prefixes_of_length[prefix.len()] += 1;
+            self.lengths |= 1 << prefix.len();
+            IntervalTree::default()
+        });
+        tree.upsert(range, edit);
+    }
+
+    pub(super) fn get_mut(&mut self, range: &Range) -> Option<&mut Watchers> {
+        self.trees.get_mut(shared_prefix(range))?.get_mut(range)
+    }
+
+    pub(super) fn remove(&mut self, range: &Range) {
+        self.edit(shared_prefix(range), |tree| drop(tree.remove(range)));
+    }
+
+    /// Removes every range that holds `entry`.
+    #[inline]
+    pub(super) fn take_containing(&mut self, entry: &KeyBytes, mut take: impl FnMut(Watchers)) {
+        let mut lengths = self.lengths;
+        while lengths != 0
+            && let Some(prefix) = entry.get(..lengths.trailing_zeros() as usize)
+        {
+            self.edit(prefix, |tree| {
+                std::iter::from_fn(|| tree.pop_containing(entry)).for_each(&mut take)
+            });
+            lengths &= lengths - 1;
+        }
+    }
+
+    pub(super) fn into_watchers(self) -> impl Iterator<Item = Watchers> {
+        self.trees.into_values().flat_map(IntervalTree::into_values)
+    }
+
+    /// Edits the tree under `prefix` if there is one, and drops it if that empties it.
+    #[inline]
+    fn edit(&mut self, prefix: &[u8], edit: impl FnOnce(&mut IntervalTree<Watchers>)) {
+        let Some(tree) = self.trees.get_mut(prefix) else { return };
+        edit(tree);
+        if tree.is_empty() {
+            self.trees.remove(prefix);
+            super::shrink(&mut self.trees);
+            self.prefixes_of_length[prefix.len()] -= 1;
+            if self.prefixes_of_length[prefix.len()] == 0 {
+                self.lengths &= !(1 << prefix.len());
+            }
+        }
+    }
+}
+
+impl Default for Ranges {
+    fn default() -> Self {
+        Self { trees: HashMap::default(), prefixes_of_length: [0; LONGEST_PREFIX + 1], lengths: 0 }
+    }
+}
+
+fn shared_prefix(range: &Range) -> &[u8] {
+    let End::Before(end) = &range.end else { return &[] };
+    let pairs = range.start.iter().zip(end.iter()).take(LONGEST_PREFIX);
+    &range.start[..pairs.take_while(|(start, end)| start == end).count()]
+}
