@@ -111,6 +111,9 @@ impl<R, K: Key> Index<R, K> {
     }
 
     /// Makes the store refuse a row that shares a key with another.
+    ///
+    /// Before this call the key's type is not inferred from the `static`, so write the parts of a
+    /// tuple exactly: `(row.team.as_str(), row.number)`.
     pub const fn unique(self) -> UniqueIndex<R, K> {
         UniqueIndex(self)
     }

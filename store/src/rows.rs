@@ -13,7 +13,8 @@ use crate::stored::Stored;
 ///
 /// In a watching view the query's whole span is watched from the start. If the iterator is dropped
 /// before it has returned `None`, that narrows to what each end consumed: after `take(10)`, a
-/// change beyond the tenth row wakes nobody.
+/// change beyond the tenth row wakes nobody. Only a set that another thread is already waiting on
+/// can fire in between.
 #[must_use = "a query reads and watches only as far as it is iterated"]
 pub struct Rows<'s, 'w, R>(StoredRows<'s, 'w, R>);
 
@@ -65,6 +66,11 @@ impl<'s, 'w, R> Rows<'s, 'w, R> {
 }
 
 impl<'s, R> StoredRows<'s, '_, R> {
+    /// As [`Rows::first`].
+    pub fn first(mut self) -> Option<&'s Stored<R>> {
+        self.next()
+    }
+
     #[inline]
     fn note(
         &mut self,
