@@ -1,5 +1,6 @@
 //! The store's promises, one small scenario each.
 
+mod bulk;
 mod feeds;
 mod indexes;
 mod lifetimes;

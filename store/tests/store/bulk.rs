@@ -1,0 +1,52 @@
+//! Large commits and long scans, which take paths of their own.
+
+use crate::support::{BY_VALUE, ITEMS, NUMBERS, put, store_of, watching};
+
+const MANY: u32 = 10_000;
+
+#[test]
+fn a_bulk_commit_fires_exactly_the_sets_that_it_affects_whether_or_not_any_is_armed() {
+    for armed in [false, true] {
+        let store = store_of([("moved", 1), ("kept", 2)]);
+        let sets = [
+            (watching(&store, |view| view.get(&NUMBERS, 0).is_some()), true),
+            (watching(&store, |view| view.range(&NUMBERS, MANY - 1..).count()), true),
+            (watching(&store, |view| view.list(&BY_VALUE, 1).count()), true),
+            (watching(&store, |view| view.list(&BY_VALUE, 2).count()), false),
+            (watching(&store, |view| view.range(&NUMBERS, MANY..).count()), false),
+        ];
+        let _armed = armed.then(|| Vec::from_iter(sets.iter().map(|(set, _)| set.selectable())));
+
+        let mut txn = store.write();
+        (0..MANY).for_each(|number| txn.insert(&NUMBERS, number).unwrap());
+        txn.put(&ITEMS, ("moved", 3)).unwrap();
+        txn.commit();
+
+        assert_eq!(store.stats().wakeups, if armed { 3 } else { 0 });
+        for (number, (set, must_fire)) in sets.iter().enumerate() {
+            assert_eq!(set.fired().is_some(), *must_fire, "set {number}, armed: {armed}");
+        }
+    }
+}
+
+#[test]
+fn a_long_scan_from_both_ends_meets_each_row_once_wherever_it_turns() {
+    let snapshot = put(&store_of([]), &NUMBERS, 0..150);
+    for from_front in 0..=150 {
+        let mut rows = snapshot.view().all(&NUMBERS).copied();
+        assert!(rows.by_ref().take(from_front as usize).eq(0..from_front));
+        assert!(rows.by_ref().rev().eq((from_front..150).rev()));
+        assert_eq!(rows.next(), None);
+    }
+}
+
+#[test]
+fn rows_that_a_scan_fetched_ahead_are_not_watched() {
+    let store = store_of([]);
+    put(&store, &NUMBERS, (0..200).map(|number| number * 2));
+    let watch = watching(&store, |view| view.all(&NUMBERS).take(10).count());
+    put(&store, &NUMBERS, [19]);
+    assert!(watch.fired().is_none());
+    put(&store, &NUMBERS, [17]);
+    assert!(watch.fired().is_some());
+}
