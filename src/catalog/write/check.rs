@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use super::settle::Touched;
 use super::{Writer, written};
 use crate::catalog::ApplyError;
 use crate::catalog::counters::Counted;
 use crate::catalog::place::{Place, Placed};
 use crate::catalog::tables::CHECKS;
-use crate::model::{Check, same_name};
+use crate::model::Check;
 
 impl Writer<'_> {
     pub(super) fn check(&self, place: Place<'_>, node: &str, id: &str) -> Option<&Arc<Check>> {
@@ -32,10 +33,8 @@ impl Writer<'_> {
         let check = Arc::new(check);
         written(self.txn.put(&CHECKS, Arc::clone(&check)));
         self.remember(check.place());
-        self.raise_for_check(&check);
-        if let Some(moved) = old.filter(|old| !same_name(&old.service_id, &check.service_id)) {
-            self.raise_for_check(&moved);
-        }
+        self.raise(check.place(), [Counted::Checks]);
+        self.touched.extend(old.into_iter().chain([Arc::clone(&check)]).map(Touched::Check));
         Ok(check)
     }
 
@@ -43,20 +42,10 @@ impl Writer<'_> {
         let Some(old) = written(self.txn.delete(&CHECKS, (place, node, id))) else {
             return;
         };
-        self.raise_for_check(&old);
+        self.touched.push(Touched::Check(Arc::clone(&old)));
+        self.raise(place, [Counted::Checks]);
         if old.service_id.is_empty() {
             self.raise(place, [Counted::Services]);
-        }
-    }
-
-    fn raise_for_check(&mut self, check: &Check) {
-        let place = check.place();
-        self.raise(place, [Counted::Checks]);
-        if check.service_id.is_empty() {
-            self.raise_for_instances_on(place, &check.node);
-        } else if let Some(service) = self.instance(place, &check.node, &check.service_id).cloned()
-        {
-            self.raise_for_instance(&service);
         }
     }
 }

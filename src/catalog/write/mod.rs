@@ -4,10 +4,12 @@ mod check;
 mod instance;
 mod metadata;
 mod node;
+mod settle;
 mod txn;
 
 use watchpost_store::{Store, Txn, View, WriteError};
 
+use self::settle::Touched;
 use super::counters::{Counted, last_index};
 use super::place::{Place, Placed};
 use super::tables::PLACES;
@@ -19,6 +21,7 @@ struct Writer<'a> {
     txn: Txn<'a>,
     index: u64,
     changed: bool,
+    touched: Vec<Touched>,
 }
 
 pub(super) fn apply(
@@ -33,7 +36,7 @@ pub(super) fn apply(
     if index <= last {
         return Err(ApplyError::IndexNotAhead { index, last });
     }
-    let mut writer = Writer { txn, index, changed: false };
+    let mut writer = Writer { txn, index, changed: false, touched: Vec::new() };
     let mut results = Vec::new();
     match command {
         Command::Register(request) | Command::Import(request) => writer.register(*request)?,
@@ -45,6 +48,7 @@ pub(super) fn apply(
     if !writer.changed {
         return Ok(Applied { index: last, changed: false, results });
     }
+    writer.settle();
     writer.raise(Place::default(), [Counted::Everything]);
     writer.txn.commit();
     Ok(Applied { index, changed: true, results })

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::settle::Touched;
 use super::{Writer, written};
 use crate::catalog::ApplyError;
 use crate::catalog::counters::Counted;
@@ -44,7 +45,7 @@ impl Writer<'_> {
         if holder.and_then(|holder| holder.id) != node.id {
             self.raise(place, [Counted::NodeIds]);
         }
-        self.raise_for_instances_on(place, &node.name);
+        self.touched.push(Touched::Node(Arc::clone(&node)));
         Ok(node)
     }
 

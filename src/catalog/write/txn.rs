@@ -19,10 +19,12 @@ fn prepare_one(operation: &mut TxnOp) -> Result<(), InvalidRecord> {
     match operation {
         TxnOp::Node { verb, node } => {
             node.normalize();
-            let found_by_id = *verb == Verb::Get && node.id.is_some();
+            // Such a lookup needs no name, and the ID stands in so that the other rules still run.
+            if let Some(id) = node.id.filter(|_| *verb == Verb::Get && node.name.is_empty()) {
+                node.name = id.to_string();
+            }
             match node.validate_request() {
                 Ok(()) | Err(InvalidRecord::MissingNodeAddress) => node.validate_stored(),
-                Err(InvalidRecord::MissingNodeName) if found_by_id => Ok(()),
                 refused => refused,
             }
         }

@@ -1,0 +1,95 @@
+//! Raises the counters that health queries watch, once the command's net effect is known.
+//!
+//! Raising them at each write would wake watchers for a record that the same command goes on to
+//! replace or remove.
+
+use std::sync::Arc;
+
+use super::{Writer, written};
+use crate::catalog::counters::Counted;
+use crate::catalog::place::{Place, Placed};
+use crate::catalog::tables::{
+    INSTANCES_BY_CONNECT_NAME, INSTANCES_BY_NAME, INSTANCES_BY_NODE, Instance,
+};
+use crate::model::{Check, Node, Service, same_name};
+
+/// A version of a record that the command stored, or that it replaced or removed.
+pub(super) enum Touched {
+    Node(Arc<Node>),
+    Instance(Instance),
+    Check(Arc<Check>),
+}
+
+impl Writer<'_> {
+    pub(super) fn settle(&mut self) {
+        for touched in std::mem::take(&mut self.touched) {
+            match touched {
+                Touched::Node(node) => self.raise_for_instances_on(node.place(), &node.name),
+                Touched::Instance(instance) => self.settle_instance(&instance),
+                Touched::Check(check) => self.settle_check(&check),
+            }
+        }
+    }
+
+    fn settle_instance(&mut self, Instance { node, service }: &Instance) {
+        if service.modify_index < self.index {
+            self.raise_for_departed(service);
+        } else if self.instance(service.place(), node, &service.id) == Some(service) {
+            self.raise_for_instance(service);
+        }
+    }
+
+    fn settle_check(&mut self, check: &Arc<Check>) {
+        let place = check.place();
+        let stored = self.check(place, &check.node, &check.id);
+        let shows = if check.modify_index < self.index {
+            // A successor with the same owner raises the same counters.
+            stored.is_none_or(|stored| !same_name(&stored.service_id, &check.service_id))
+        } else {
+            stored == Some(check)
+        };
+        if !shows {
+            return;
+        }
+        if check.service_id.is_empty() {
+            self.raise_for_instances_on(place, &check.node);
+        } else if let Some(service) = self.instance(place, &check.node, &check.service_id).cloned()
+        {
+            self.raise_for_instance(&service);
+        }
+    }
+
+    /// For a change to an instance, its node or a check of either.
+    fn raise_for_instance(&mut self, service: &Service) {
+        let own = [Counted::Service(&service.name), Counted::Kind(service.kind)];
+        self.raise(
+            service.place(),
+            own.into_iter().chain(service.connect_name().map(Counted::ConnectName)),
+        );
+    }
+
+    fn raise_for_instances_on(&mut self, place: Place<'_>, node: &str) {
+        let instances = self.view().list(&INSTANCES_BY_NODE, (place.of_nodes(), node));
+        for service in Vec::from_iter(instances.map(|instance| Arc::clone(&instance.service))) {
+            self.raise_for_instance(&service);
+        }
+    }
+
+    /// For the lists that `old` was in, whether or not any instance is left in them.
+    fn raise_for_departed(&mut self, old: &Service) {
+        let place = old.place();
+        self.raise(place, [Counted::Kind(old.kind)]);
+        let by_name = (&INSTANCES_BY_NAME, &*old.name, Counted::Service(&old.name));
+        let by_connect_name = old
+            .connect_name()
+            .map(|name| (&INSTANCES_BY_CONNECT_NAME, name, Counted::ConnectName(name)));
+        for (index, name, counter) in [by_name].into_iter().chain(by_connect_name) {
+            if self.view().list(index, (place, name)).first().is_some() {
+                self.raise(place, [counter]);
+            } else {
+                written(counter.remove(&mut self.txn, place));
+                self.raise(place, [Counted::ServiceExtinction]);
+            }
+        }
+    }
+}
