@@ -1,0 +1,219 @@
+//! Blocking queries: when they return, and with what.
+
+use std::collections::BTreeSet;
+use std::pin::Pin;
+use std::time::Duration;
+
+use futures_lite::future::{block_on, poll_once};
+use watchpost::{Catalog, CatalogView, Deregistration, Indexed, Signal, Wait};
+
+use crate::blocked::{Rig, both_ways};
+use crate::support::*;
+
+fn count_web(view: CatalogView<'_, '_>) -> Indexed<usize> {
+    view.health("web").map(|rows| rows.len())
+}
+
+fn parts<T>(found: Indexed<T>) -> (u64, T) {
+    (found.index, found.value)
+}
+
+/// A query that has been polled once and must wait. The return type proves that it is `Send`.
+fn pending<'a>(
+    catalog: &'a Catalog,
+    wait: &'a Wait,
+) -> Pin<Box<dyn Future<Output = Indexed<usize>> + Send + 'a>> {
+    let mut future = Box::pin(catalog.blocking_query_async(wait, count_web));
+    assert_eq!(block_on(poll_once(&mut future)), None);
+    future
+}
+
+#[test]
+fn index_zero_or_an_old_one_returns_at_once() {
+    both_ways(|rig| {
+        for index in [0, 9] {
+            assert_eq!(parts(rig.start(Wait::after(index), count_web).result_after(1)), (10, 1));
+        }
+    });
+}
+
+#[test]
+fn only_a_change_to_the_result_ends_the_wait() {
+    both_ways(|rig| {
+        let query = rig.start(Wait::after(10), count_web).asleep_after(1);
+        rig.catalog.at(11, on("a", "db"));
+        let query = query.asleep_after(1);
+        rig.catalog.at(12, on("b", "web"));
+        assert_eq!(parts(query.result_after(2)), (12, 2));
+        assert_eq!((rig.time.until_next_timer(), rig.catalog.stats().armed_sets), (None, 0));
+    });
+}
+
+#[test]
+fn removing_the_newest_row_ends_the_wait_with_a_higher_index() {
+    both_ways(|rig| {
+        rig.catalog.at(12, on("b", "web"));
+        let query = rig.start(Wait::after(12), count_web).asleep_after(1);
+        rig.catalog.at(15, Deregistration::node("b"));
+        assert_eq!(parts(query.result_after(2)), (15, 1));
+    });
+}
+
+#[test]
+fn a_service_that_vanished_between_two_calls_is_reported_at_once() {
+    both_ways(|rig| {
+        rig.catalog.at(11, Deregistration::service("a", "web"));
+        assert_eq!(parts(rig.start(Wait::after(10), count_web).result_after(1)), (11, 0));
+    });
+}
+
+#[test]
+fn a_query_that_wakes_and_still_finds_nothing_keeps_waiting() {
+    both_ways(|rig| {
+        let has_ghost =
+            |view: CatalogView<'_, '_>| view.services().map(|it| it.contains_key("ghost"));
+        let query = rig.start(Wait::after(10), has_ghost).asleep_after(1);
+        rig.catalog.at(11, on("a", "db"));
+        let query = query.asleep_after(2);
+        rig.catalog.at(12, on("a", "ghost"));
+        assert_eq!(parts(query.result_after(3)), (12, true));
+    });
+}
+
+#[test]
+fn a_caller_ahead_of_the_catalog_waits_for_it_to_pass() {
+    both_ways(|rig| {
+        let query = rig.start(Wait::after(12), count_web).asleep_after(1);
+        rig.catalog.at(11, on("b", "web"));
+        let query = query.asleep_after(2);
+        // The value is as in the last round, but the caller may have seen another at 12.
+        rig.catalog.at(13, host("b").with_check(passing("disk")));
+        assert_eq!(parts(query.result_after(3)), (13, 2));
+    });
+}
+
+#[test]
+fn a_timeout_returns_the_last_result_after_the_default_chosen_or_longest_wait() {
+    let (after, seconds) = (|| Wait::after(10), Duration::from_secs);
+    both_ways(|rig| {
+        for (wait, least) in [
+            (after(), seconds(300)),
+            (after().at_most(Duration::ZERO), seconds(300)),
+            (after().at_most(seconds(16)), seconds(16)),
+            (after().at_most(seconds(3600)), seconds(600)),
+            (after().at_most(Duration::MAX), seconds(600)),
+        ] {
+            let query = rig.start(wait, count_web).asleep_after(1);
+            let waited = rig.time_out();
+            assert!((least..=least + least / 16).contains(&waited), "{waited:?} for {least:?}");
+            assert_eq!(parts(query.result_after(1)), (10, 1));
+        }
+    });
+}
+
+#[test]
+fn deadlines_are_spread_over_a_sixteenth_of_the_wait() {
+    let (rig, wait) = (Rig::new(), Wait::after(10).at_most(Duration::from_secs(160)));
+    let whole_seconds = (0..500).map(|_| {
+        let _query = pending(&rig.catalog, &wait);
+        rig.time.until_next_timer().unwrap().as_secs()
+    });
+    assert_eq!(BTreeSet::from_iter(whole_seconds), BTreeSet::from_iter(160..170));
+}
+
+#[test]
+fn waking_does_not_move_the_deadline() {
+    both_ways(|rig| {
+        let query = rig.start(Wait::after(10), count_web).asleep_after(1);
+        let (whole, spent) = (rig.time.until_next_timer().unwrap(), Duration::from_secs(200));
+        rig.time.advance(spent);
+        rig.catalog.at(11, host("a").with_check(passing("disk")));
+        let query = query.asleep_after(2);
+        assert_eq!(rig.time_out(), whole - spent);
+        assert_eq!(parts(query.result_after(2)), (11, 1));
+    });
+}
+
+#[test]
+fn constant_writes_cannot_keep_a_query_past_its_deadline() {
+    both_ways(|rig| {
+        let (catalog, time) = (rig.catalog.clone(), rig.time.clone());
+        // Each run has been overtaken by the time that it ends, and takes 200 seconds.
+        let overtaken = move |view: CatalogView<'_, '_>| {
+            let output = catalog.read().last_index().to_string();
+            catalog.apply(host("a").with_check(passing("disk").with_output(output))).unwrap();
+            time.advance(Duration::from_secs(200));
+            count_web(view)
+        };
+        assert_eq!(rig.start(Wait::after(10), overtaken).result_after(3).value, 1);
+    });
+}
+
+#[test]
+fn any_stop_signal_returns_the_last_result_even_if_it_fired_beforehand() {
+    both_ways(|rig| {
+        let shutdown = Signal::new();
+        let wait = Wait::after(10).until(&shutdown).until(&Signal::new());
+        let query = rig.start(wait.clone(), count_web).asleep_after(1);
+        shutdown.fire();
+        assert_eq!(parts(query.result_after(1)), (10, 1));
+        assert_eq!(parts(rig.start(wait, count_web).result_after(1)), (10, 1));
+    });
+}
+
+#[test]
+fn an_error_ends_the_wait_in_any_round() {
+    both_ways(|rig| {
+        let only_one = |view: CatalogView<'_, '_>| {
+            Some(count_web(view)).filter(|count| count.value == 1).ok_or("too many")
+        };
+        let query = rig.start(Wait::after(99), only_one).asleep_after(1);
+        rig.catalog.at(11, on("b", "web"));
+        assert_eq!(query.result_after(2), Err("too many"));
+        assert_eq!(rig.start(Wait::after(99), only_one).result_after(1), Err("too many"));
+    });
+}
+
+#[test]
+fn a_restore_returns_the_old_result_and_the_next_call_reads_the_new() {
+    both_ways(|rig| {
+        let query = rig.start(Wait::after(10), count_web).asleep_after(1);
+        rig.catalog.restore(&Catalog::new().read());
+        assert_eq!(parts(query.result_after(1)), (10, 1));
+        assert_eq!(parts(rig.start(Wait::after(0), count_web).result_after(1)), (1, 0));
+    });
+}
+
+#[test]
+fn a_restore_between_a_wake_up_and_the_next_round_ends_the_wait_too() {
+    let (rig, wait) = (Rig::new(), Wait::after(10));
+    let query = pending(&rig.catalog, &wait);
+    rig.catalog.at(11, on("b", "web"));
+    rig.catalog.restore(&Catalog::new().read());
+    assert_eq!(block_on(poll_once(query)).map(parts), Some((10, 1)));
+}
+
+#[test]
+fn a_dropped_future_leaves_no_watch_and_no_timer() {
+    let (rig, wait) = (Rig::new(), Wait::after(10));
+    let held = || {
+        let stats = rig.catalog.stats();
+        (stats.armed_sets, stats.armed_spans, rig.time.until_next_timer().is_some())
+    };
+    let query = pending(&rig.catalog, &wait);
+    assert_eq!(held(), (1, 1, true));
+    drop(query);
+    assert_eq!(held(), (0, 0, false));
+}
+
+#[test]
+fn the_system_clock_ends_a_short_wait_while_a_long_one_is_pending() {
+    let mut rig = Rig::new();
+    rig.catalog = catalog_with(10, on("a", "web"));
+    let long = Wait::after(10);
+    let _long = pending(&rig.catalog, &long);
+    let short = Wait::after(10).at_most(Duration::from_millis(1));
+    for _ in 0..2 {
+        assert_eq!(parts(rig.start(short.clone(), count_web).result_after(1)), (10, 1));
+    }
+}

@@ -1,0 +1,16 @@
+//! The catalog's behaviour, through its public API.
+
+mod blocked;
+mod blocking;
+mod commands;
+mod counters;
+mod deregister;
+mod lookups;
+mod node_conflicts;
+mod register;
+mod restore;
+mod scopes;
+mod selections;
+mod support;
+mod transactions;
+mod wakeups;
