@@ -68,6 +68,13 @@ impl Apply for Catalog {
     }
 }
 
+impl Command {
+    /// An [`Import`](Self::Import).
+    pub fn import(registration: Registration) -> Self {
+        Self::Import(Box::new(registration))
+    }
+}
+
 impl From<Registration> for Command {
     fn from(registration: Registration) -> Self {
         Self::Register(Box::new(registration))

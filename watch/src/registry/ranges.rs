@@ -49,7 +49,7 @@ impl Ranges {
             && let Some(prefix) = entry.get(..lengths.trailing_zeros() as usize)
         {
             self.edit(prefix, |tree| {
-                std::iter::from_fn(|| tree.pop_containing(entry)).for_each(&mut take)
+                std::iter::from_fn(|| tree.pop_containing(entry)).for_each(&mut take);
             });
             lengths &= lengths - 1;
         }
