@@ -56,7 +56,6 @@ mod journal;
 mod key;
 mod live;
 mod map;
-mod prefetch;
 mod receive;
 mod rows;
 mod scan;

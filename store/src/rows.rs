@@ -4,9 +4,10 @@ use std::fmt;
 use std::iter::FusedIterator;
 
 use watchpost_watch::WatchSet;
-use watchpost_watch::hook::{self, KeyBytes, Used};
+use watchpost_watch::hook::{self, Used, UsedEnd};
 
-use crate::scan::Scan;
+use crate::map::Entry;
+use crate::scan::{Found, Scan};
 use crate::stored::Stored;
 
 /// The rows of a query, in key order, from either end.
@@ -29,8 +30,13 @@ pub struct StoredRows<'s, 'w, R> {
 struct Progress<'s, 'w> {
     /// The set, and this read's slot in it.
     watch: Option<(&'w WatchSet, usize)>,
-    used: Used<'s>,
+    front: Reach<'s>,
+    back: Reach<'s>,
+    exhausted: bool,
 }
+
+/// The last entry yielded from one end, and how many there were.
+type Reach<'s> = (Option<Entry<'s>>, usize);
 
 impl<'s, 'w, R> Rows<'s, 'w, R> {
     #[inline]
@@ -54,7 +60,7 @@ impl<'s, 'w, R> Rows<'s, 'w, R> {
         self.next_back()
     }
 
-    /// How many rows there are, found by a scan. Watches the whole span.
+    /// How many rows there are, found by a scan of the index. Watches the whole span.
     pub fn count(self) -> usize {
         self.0.count()
     }
@@ -74,16 +80,15 @@ impl<'s, R> StoredRows<'s, '_, R> {
     #[inline]
     fn note(
         &mut self,
-        next: Option<(&'s KeyBytes, &'s Stored<R>)>,
-        end: impl for<'u> FnOnce(&'u mut Used<'s>) -> &'u mut hook::UsedEnd<'s>,
+        next: Option<Found<'s, R>>,
+        end: impl for<'p> FnOnce(&'p mut Progress<'s, '_>) -> &'p mut Reach<'s>,
     ) -> Option<&'s Stored<R>> {
         let Some((entry, row)) = next else {
-            self.progress.used.exhausted = true;
+            self.progress.exhausted = true;
             return None;
         };
-        let end = end(&mut self.progress.used);
-        end.furthest = Some(entry);
-        end.entries += 1;
+        let end = end(&mut self.progress);
+        *end = (Some(entry), end.1 + 1);
         Some(row)
     }
 }
@@ -94,11 +99,27 @@ impl<'s, R> Iterator for StoredRows<'s, '_, R> {
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
         let next = self.entries.next();
-        self.note(next, |used| &mut used.front)
+        self.note(next, |progress| &mut progress.front)
     }
 
     fn last(mut self) -> Option<Self::Item> {
         self.next_back()
+    }
+
+    fn count(mut self) -> usize {
+        let left = self.entries.skip_all();
+        self.progress.front.1 += left;
+        self.progress.exhausted = true;
+        left
+    }
+
+    #[inline]
+    fn fold<T, F: FnMut(T, Self::Item) -> T>(mut self, mut sum: T, mut add: F) -> T {
+        self.entries.expect_all();
+        for row in self {
+            sum = add(sum, row);
+        }
+        sum
     }
 }
 
@@ -106,7 +127,7 @@ impl<R> DoubleEndedIterator for StoredRows<'_, '_, R> {
     #[inline]
     fn next_back(&mut self) -> Option<Self::Item> {
         let next = self.entries.next_back();
-        self.note(next, |used| &mut used.back)
+        self.note(next, |progress| &mut progress.back)
     }
 }
 
@@ -120,6 +141,15 @@ impl<'s, R> Iterator for Rows<'s, '_, R> {
 
     fn last(self) -> Option<&'s R> {
         Rows::last(self)
+    }
+
+    fn count(self) -> usize {
+        Rows::count(self)
+    }
+
+    #[inline]
+    fn fold<T, F: FnMut(T, &'s R) -> T>(self, start: T, mut add: F) -> T {
+        self.0.fold(start, |sum, row| add(sum, row))
     }
 }
 
@@ -137,7 +167,15 @@ impl Drop for Progress<'_, '_> {
     #[inline]
     fn drop(&mut self) {
         if let Some((watch, slot)) = self.watch {
-            hook::narrow(watch, slot, self.used);
+            let end = |(last, entries): Reach<'_>| {
+                last.map(|last| UsedEnd { furthest: last.key(), entries })
+            };
+            let used = if self.exhausted {
+                Used::All { entries: self.front.1 + self.back.1 }
+            } else {
+                Used::Ends { front: end(self.front), back: end(self.back) }
+            };
+            hook::narrow(watch, slot, used);
         }
     }
 }

@@ -1,57 +1,69 @@
 //! Walks a range of an index and fetches each entry's row.
 
-use watchpost_watch::hook::KeyBytes;
+use smallvec::SmallVec;
+use watchpost_watch::hook::prefetch;
 
-use crate::map::Entries;
-use crate::prefetch::prefetch;
+use crate::map::{Entries, Entry};
 use crate::slots::Slots;
 use crate::stored::Stored;
 
-/// Rows are scattered in memory, so a forward scan fetches this many together, to overlap their
-/// cache misses.
-const BATCH: usize = 64;
-/// Until this many rows have been asked for, the caller may want only a few.
-const UNBATCHED: usize = 4;
+/// Rows are scattered in memory, so a forward scan fetches many together, to overlap their cache
+/// misses. The batches grow, because the caller may want only a few rows.
+const BATCHES: [usize; 3] = [1, 16, 128];
+/// How far the prefetching of rows runs ahead of the caller.
+const ROWS_AHEAD: usize = 24;
+/// A batch this small takes no allocation.
+const SMALL_BATCH: usize = 4;
 
-type Found<'s, R> = (&'s KeyBytes, &'s Stored<R>);
+pub(crate) type Found<'s, R> = (Entry<'s>, &'s Stored<R>);
 
 pub(crate) struct Scan<'s, R> {
     entries: Entries<'s>,
     rows: &'s Slots<R>,
-    unbatched: usize,
+    batches_fetched: usize,
     /// What has been taken from the front of `entries`. Those before `next` have been yielded.
-    batch: Vec<Found<'s, R>>,
+    batch: SmallVec<[(Entry<'s>, &'s Option<Stored<R>>); SMALL_BATCH]>,
     next: usize,
 }
 
 impl<'s, R> Scan<'s, R> {
     #[inline]
     pub(crate) fn new(entries: Entries<'s>, rows: &'s Slots<R>) -> Self {
-        Self { entries, rows, unbatched: UNBATCHED, batch: Vec::new(), next: 0 }
+        Self { entries, rows, batches_fetched: 0, batch: SmallVec::new(), next: 0 }
     }
 
-    fn fetch(&mut self) -> Option<Found<'s, R>> {
-        let (entry, slot) = self.entries.next()?;
-        let first = (entry, self.rows.get(*slot)?);
-        if self.unbatched > 0 {
-            self.unbatched -= 1;
-            return Some(first);
-        }
-        let mut slots = [slot; BATCH];
+    /// Says that the caller will take every row, so that no batch need be small.
+    #[inline]
+    pub(crate) fn expect_all(&mut self) {
+        self.batches_fetched = BATCHES.len();
+    }
+
+    /// Uses up the scan without fetching its rows, and returns how many were left.
+    pub(crate) fn skip_all(&mut self) -> usize {
+        self.batch.drain(self.next..).len() + self.entries.by_ref().count()
+    }
+
+    fn fetch(&mut self) {
+        let size = BATCHES[self.batches_fetched.min(BATCHES.len() - 1)];
+        (self.batches_fetched, self.next) = (self.batches_fetched + 1, 0);
         self.batch.clear();
-        self.batch.reserve(BATCH);
-        for (kept, (entry, slot)) in slots.iter_mut().zip(&mut self.entries) {
-            prefetch(slot);
-            *kept = slot;
-            self.batch.push((entry, first.1));
+        self.entries.prefetch(size);
+        for entry in self.entries.by_ref().take(size) {
+            let cell = self.rows.cell(*entry.slot()).expect("an entry's slot is in use");
+            prefetch(cell);
+            if self.batch.len() == SMALL_BATCH {
+                self.batch.reserve(size - SMALL_BATCH);
+            }
+            self.batch.push((entry, cell));
         }
-        let rows = self.rows.get_each::<BATCH>(&slots[..self.batch.len()]);
-        for ((_, row), found) in self.batch.iter_mut().zip(rows) {
-            *row = found?;
+        (0..ROWS_AHEAD).for_each(|at| self.prefetch_row(at));
+    }
+
+    #[inline]
+    fn prefetch_row(&self, at: usize) {
+        if let Some((_, Some(row))) = self.batch.get(at) {
             prefetch::<R>(row);
         }
-        self.next = 0;
-        Some(first)
     }
 }
 
@@ -60,20 +72,22 @@ impl<'s, R> Iterator for Scan<'s, R> {
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        let Some(&found) = self.batch.get(self.next) else {
-            return self.fetch();
-        };
+        if self.next == self.batch.len() {
+            self.fetch();
+        }
+        let &(entry, cell) = self.batch.get(self.next)?;
+        self.prefetch_row(self.next + ROWS_AHEAD);
         self.next += 1;
-        Some(found)
+        Some((entry, cell.as_ref()?))
     }
 }
 
 impl<R> DoubleEndedIterator for Scan<'_, R> {
     fn next_back(&mut self) -> Option<Self::Item> {
-        match self.entries.next_back() {
-            Some((entry, slot)) => Some((entry, self.rows.get(*slot)?)),
-            None if self.next < self.batch.len() => self.batch.pop(),
-            None => None,
-        }
+        let entry = match self.entries.next_back() {
+            None if self.next < self.batch.len() => self.batch.pop()?.0,
+            entry => entry?,
+        };
+        Some((entry, self.rows.get(*entry.slot())?))
     }
 }

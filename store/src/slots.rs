@@ -10,161 +10,191 @@ use triomphe::Arc;
 
 use crate::stored::Stored;
 
-const BITS: u32 = 4;
+const BITS: u32 = 5;
 const WIDTH: usize = 1 << BITS;
 
 /// Where a row is. It keeps its slot until it is deleted.
-#[derive(Clone, Copy)]
-pub(crate) struct Slot(usize);
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Slot(u32);
+
+impl Slot {
+    pub(crate) fn numbered(number: usize) -> Self {
+        Self(number.try_into().expect("a table has at most 2^32 rows"))
+    }
+
+    /// Which child leads to the slot, in a node at this shift.
+    #[inline]
+    fn child(self, shift: u32) -> usize {
+        (self.0 >> shift) as usize % WIDTH
+    }
+}
 
 /// A radix tree. A clone is O(1), and a write copies only the nodes that a clone shares.
 pub(crate) struct Slots<R> {
-    root: Option<Arc<Node<R>>>,
+    root: Link<R>,
     /// How far right to shift a slot to choose among the root's children.
     shift: u32,
 }
 
-enum Node<R> {
-    /// `full` has a bit for each child with no free slot.
-    Branch {
-        full: u16,
-        children: [Option<Arc<Self>>; WIDTH],
-    },
-    Leaf([Option<Stored<R>>; WIDTH]),
+/// A node's kind is kept beside the pointer to it, so a lookup reads one cache line of each node.
+enum Link<R> {
+    Empty,
+    Branch(Arc<Branch<R>>),
+    Leaf(Arc<Leaf<R>>),
+}
+
+struct Branch<R> {
+    /// A bit for each child with no free slot.
+    full: u32,
+    children: [Link<R>; WIDTH],
+}
+
+struct Leaf<R> {
+    /// A bit for each row.
+    used: u32,
+    rows: [Option<Stored<R>>; WIDTH],
 }
 
 impl<R> Slots<R> {
     pub(crate) fn new() -> Self {
-        Self { root: None, shift: 0 }
+        Self { root: Link::Empty, shift: 0 }
     }
 
     #[inline]
-    pub(crate) fn get(&self, Slot(slot): Slot) -> Option<&Stored<R>> {
-        let (mut node, mut shift) = (self.root.as_deref()?, self.shift);
+    pub(crate) fn get(&self, slot: Slot) -> Option<&Stored<R>> {
+        self.cell(slot)?.as_ref()
+    }
+
+    /// Finds where the row's pointer is without reading it, so that the caller can prefetch that.
+    #[inline]
+    pub(crate) fn cell(&self, slot: Slot) -> Option<&Option<Stored<R>>> {
+        let (mut link, mut shift) = (&self.root, self.shift);
         loop {
-            match node {
-                Node::Branch { children, .. } => {
-                    node = children[(slot >> shift) % WIDTH].as_deref()?
-                }
-                Node::Leaf(rows) => return rows[slot % WIDTH].as_ref(),
+            match link {
+                Link::Branch(branch) => link = &branch.children[slot.child(shift)],
+                Link::Leaf(leaf) => return Some(&leaf.rows[slot.child(0)]),
+                Link::Empty => return None,
             }
             shift -= BITS;
         }
     }
 
-    /// Looks up to `N` slots up a level at a time, so that their cache misses overlap.
-    #[inline]
-    pub(crate) fn get_each<'s, const N: usize>(
-        &'s self,
-        slots: &[&Slot],
-    ) -> impl Iterator<Item = Option<&'s Stored<R>>> {
-        let mut nodes = [self.root.as_deref(); N];
-        for level in (1..=self.shift / BITS).rev() {
-            for (node, Slot(slot)) in nodes.iter_mut().zip(slots) {
-                if let Some(Node::Branch { children, .. }) = node {
-                    *node = children[(slot >> (level * BITS)) % WIDTH].as_deref();
-                }
-            }
-        }
-        nodes.into_iter().zip(slots).map(|(node, Slot(slot))| match node {
-            Some(Node::Leaf(rows)) => rows[slot % WIDTH].as_ref(),
-            _ => None,
-        })
-    }
-
     /// The lowest free slot, which keeps the rows dense.
     pub(crate) fn vacant(&self) -> Slot {
-        let (mut next, mut shift, mut slot) = (self.root.as_deref(), self.shift, 0);
-        while let Some(node) = next {
-            let child = node.first_with_room();
+        let (mut link, mut shift, mut slot) = (&self.root, self.shift, 0);
+        loop {
+            let child = link.first_with_room();
             slot += child << shift;
-            let Node::Branch { children, .. } = node else { break };
-            (next, shift) = (children.get(child).and_then(Option::as_deref), shift - BITS);
+            match link {
+                Link::Branch(branch) if child < WIDTH => link = &branch.children[child],
+                _ => return Slot::numbered(slot),
+            }
+            shift -= BITS;
         }
-        Slot(slot)
     }
 
     /// Fills, replaces or frees a slot that is in use or came from `vacant`.
-    pub(crate) fn set(&mut self, Slot(slot): Slot, row: Option<Stored<R>>) {
-        if slot >> self.shift >= WIDTH {
-            let mut children = [const { None }; WIDTH];
-            children[0] = self.root.take();
-            self.root = Some(Arc::new(Node::Branch { full: 1, children }));
+    pub(crate) fn set(&mut self, slot: Slot, row: Option<Stored<R>>) {
+        if (slot.0 >> self.shift) as usize >= WIDTH {
+            let mut children = [const { Link::Empty }; WIDTH];
+            children[0] = std::mem::replace(&mut self.root, Link::Empty);
+            self.root = Link::Branch(Arc::new(Branch { full: 1, children }));
             self.shift += BITS;
         }
-        set(&mut self.root, self.shift, slot, row);
+        self.root.set(self.shift, slot, row);
     }
 }
 
-/// Returns whether the node is now full. One that is left empty is freed.
-fn set<R>(
-    link: &mut Option<Arc<Node<R>>>,
-    shift: u32,
-    slot: usize,
-    row: Option<Stored<R>>,
-) -> bool {
-    let frees = row.is_none();
-    let node = Arc::make_mut(link.get_or_insert_with(|| Arc::new(Node::empty(shift))));
-    let child = (slot >> shift) % WIDTH;
-    let is_empty = match node {
-        Node::Branch { full, children } => {
-            let is_full = set(&mut children[child], shift - BITS, slot, row);
-            *full = *full & !(1 << child) | u16::from(is_full) << child;
-            frees && children.iter().all(Option::is_none)
+impl<R> Link<R> {
+    /// Returns whether the node is now full. One that is left empty is freed.
+    fn set(&mut self, shift: u32, slot: Slot, row: Option<Stored<R>>) -> bool {
+        let (child, frees) = (slot.child(shift), row.is_none());
+        let is_empty = match self {
+            Self::Empty => {
+                *self = Self::new_node(shift);
+                return self.set(shift, slot, row);
+            }
+            Self::Branch(branch) => {
+                let Branch { full, children } = Arc::make_mut(branch);
+                let is_full = children[child].set(shift - BITS, slot, row);
+                *full = *full & !(1 << child) | u32::from(is_full) << child;
+                frees && children.iter().all(|child| matches!(child, Self::Empty))
+            }
+            Self::Leaf(leaf) => {
+                let Leaf { used, rows } = Arc::make_mut(leaf);
+                rows[child] = row;
+                *used = *used & !(1 << child) | u32::from(!frees) << child;
+                *used == 0
+            }
+        };
+        if is_empty {
+            *self = Self::Empty;
         }
-        Node::Leaf(rows) => {
-            rows[child] = row;
-            frees && rows.iter().all(Option::is_none)
-        }
-    };
-    let is_full = node.first_with_room() == WIDTH;
-    if is_empty {
-        *link = None;
+        self.first_with_room() == WIDTH
     }
-    is_full
-}
 
-impl<R> Node<R> {
-    fn empty(shift: u32) -> Self {
+    #[cold]
+    fn new_node(shift: u32) -> Self {
         match shift {
-            0 => Self::Leaf([const { None }; WIDTH]),
-            _ => Self::Branch { full: 0, children: [const { None }; WIDTH] },
+            0 => Self::Leaf(Arc::new(Leaf { used: 0, rows: [const { None }; WIDTH] })),
+            _ => {
+                Self::Branch(Arc::new(Branch { full: 0, children: [const { Self::Empty }; WIDTH] }))
+            }
         }
     }
 
     /// `WIDTH` if there is none.
     fn first_with_room(&self) -> usize {
         match self {
-            Self::Branch { full, .. } => full.trailing_ones() as usize,
-            Self::Leaf(rows) => rows.iter().position(Option::is_none).unwrap_or(WIDTH),
+            Self::Empty => 0,
+            Self::Branch(branch) => branch.full.trailing_ones() as usize,
+            Self::Leaf(leaf) => leaf.used.trailing_ones() as usize,
         }
     }
 
-    /// Reads the children's reference counts before they are changed. Plain loads miss the cache
-    /// all at once, where atomic updates would miss one after another.
-    fn warm(&self) {
-        black_box(match self {
-            Self::Branch { children, .. } => children.iter().flatten().map(Arc::strong_count).sum(),
-            Self::Leaf(rows) => rows.iter().flatten().map(Stored::holders).sum::<usize>(),
-        });
-    }
-}
-
-impl<R> Clone for Node<R> {
-    fn clone(&self) -> Self {
-        self.warm();
+    fn holders(&self) -> usize {
         match self {
-            Self::Branch { full, children } => {
-                Self::Branch { full: *full, children: children.clone() }
-            }
-            Self::Leaf(rows) => Self::Leaf(rows.clone()),
+            Self::Empty => 0,
+            Self::Branch(branch) => Arc::strong_count(branch),
+            Self::Leaf(leaf) => Arc::strong_count(leaf),
         }
     }
 }
 
-impl<R> Drop for Node<R> {
+/// Reads reference counts that are about to be changed. Plain loads miss the cache all at once,
+/// where atomic updates would miss one after another.
+fn warm(holders: impl Iterator<Item = usize>) {
+    black_box(holders.sum::<usize>());
+}
+
+impl<R> Clone for Branch<R> {
+    fn clone(&self) -> Self {
+        warm(self.children.iter().map(Link::holders));
+        Self { full: self.full, children: self.children.clone() }
+    }
+}
+
+impl<R> Clone for Leaf<R> {
+    fn clone(&self) -> Self {
+        warm(self.rows.iter().flatten().map(Stored::holders));
+        Self { used: self.used, rows: self.rows.clone() }
+    }
+}
+
+impl<R> Drop for Leaf<R> {
     fn drop(&mut self) {
-        self.warm();
+        warm(self.rows.iter().flatten().map(Stored::holders));
+    }
+}
+
+impl<R> Clone for Link<R> {
+    #[inline]
+    fn clone(&self) -> Self {
+        match self {
+            Self::Empty => Self::Empty,
+            Self::Branch(branch) => Self::Branch(branch.clone()),
+            Self::Leaf(leaf) => Self::Leaf(leaf.clone()),
+        }
     }
 }
 
@@ -178,7 +208,7 @@ impl<R> Clone for Slots<R> {
 mod tests {
     use super::*;
 
-    fn fill(slots: &mut Slots<usize>, count: usize) -> Vec<usize> {
+    fn fill(slots: &mut Slots<u32>, count: usize) -> Vec<u32> {
         let fill_one = |_| {
             let slot = slots.vacant();
             slots.set(slot, Some(Stored::new(0, slot.0)));
@@ -190,23 +220,23 @@ mod tests {
     #[test]
     fn freed_slots_are_reused_lowest_first_and_clones_keep_their_rows() {
         let mut slots = Slots::new();
-        assert!(fill(&mut slots, 4096).into_iter().eq(0..4096));
+        assert!(fill(&mut slots, 1024).into_iter().eq(0..1024));
         let before = slots.clone();
 
-        let freed: Vec<_> = [3, 15].into_iter().chain(256..600).chain([4095]).collect();
+        let freed: Vec<_> = [3, 15].into_iter().chain(256..600).chain([1023]).collect();
         freed.iter().rev().for_each(|&slot| slots.set(Slot(slot), None));
-        for slot in 0..4096 {
+        for slot in 0..1024 {
             assert_eq!(slots.get(Slot(slot)).is_none(), freed.contains(&slot));
             assert_eq!(**before.get(Slot(slot)).unwrap(), slot);
         }
-        assert_eq!(fill(&mut slots, freed.len() + 2), [&freed[..], &[4096, 4097]].concat());
+        assert_eq!(fill(&mut slots, freed.len() + 2), [&freed[..], &[1024, 1025]].concat());
     }
 
     #[test]
     fn deleting_every_row_frees_every_node() {
         let mut slots = Slots::new();
         fill(&mut slots, 300).into_iter().for_each(|slot| slots.set(Slot(slot), None));
-        assert!(slots.root.is_none());
+        assert!(matches!(slots.root, Link::Empty));
         assert!(fill(&mut slots, 5000).into_iter().eq(0..5000));
     }
 }

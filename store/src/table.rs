@@ -23,7 +23,7 @@ pub(crate) struct Layout<R: 'static> {
 }
 
 /// A row's entries in the secondary indexes, sorted and without repeats.
-pub(crate) type RowEntries = SmallVec<[Touched; 6]>;
+pub(crate) type RowEntries = SmallVec<[Touched; 4]>;
 
 pub(crate) struct TableData<R: 'static> {
     pub(crate) layout: Arc<Layout<R>>,
@@ -47,9 +47,9 @@ impl<R> Layout<R> {
         for (index, secondary) in (self.first_index + 1..).zip(&self.secondaries) {
             let suffix = if secondary.is_unique() { &[] } else { &key[..] };
             secondary.for_each_key(row, &mut |entry| {
-                let key_len = entry.bytes.len();
+                let key_len = entry.len();
                 entry.raw(suffix);
-                out.push(Touched { index, entry: KeyBytes::new(&entry.bytes), key_len });
+                out.push(Touched { index, entry: entry.finish(), key_len });
             });
         }
         if !out.is_sorted_by(|left, right| left < right) {
@@ -149,13 +149,14 @@ impl<R> TableData<R> {
     ) {
         let first = self.layout.first_index;
         let slot = occupied.unwrap_or_else(|| self.rows.vacant());
-        let primary = [&refiling.primary].into_iter();
-        for gone in primary.clone().filter(|_| new.is_none()).chain(refiling.removed()) {
-            self.maps[gone.index - first].remove(&gone.entry);
+        let key = &refiling.primary.entry;
+        match (occupied, &new) {
+            (None, _) => self.maps[0].insert(key, slot),
+            (_, None) => self.maps[0].remove(key),
+            _ => {}
         }
-        for added in primary.filter(|_| occupied.is_none()).chain(refiling.added()) {
-            self.maps[added.index - first].insert(added.entry.clone(), slot);
-        }
+        refiling.removed().for_each(|gone| self.maps[gone.index - first].remove(&gone.entry));
+        refiling.added().for_each(|new| self.maps[new.index - first].insert(&new.entry, slot));
         self.rows.set(slot, new);
     }
 }
@@ -180,8 +181,12 @@ impl<R: Send + Sync> AnyTable for TableData<R> {
 
     fn tally(&self, index: usize, span: &Span) -> Tally {
         let entries = self.scan(index, &span.to_range());
-        entries.filter(|(entry, _)| span.contains(entry)).fold(Tally::default(), |sum, (_, row)| {
-            Tally { entries: sum.entries + 1, newest: sum.newest.max(row.revision().0) }
-        })
+        entries.filter(|(entry, _)| span.contains(&entry.key())).fold(
+            Tally::default(),
+            |sum, (_, row)| Tally {
+                entries: sum.entries + 1,
+                newest: sum.newest.max(row.revision().0),
+            },
+        )
     }
 }

@@ -106,7 +106,7 @@ impl<'s, 'w> View<'s, 'w> {
     pub fn under<S: Source>(self, source: &S, parts: impl Leading<S::Key>) -> Rows<'s, 'w, S::Row> {
         let mut start = Encoder::new();
         parts.encode_leading(&mut start);
-        self.rows(source, Range::beginning_with(&start.bytes).into())
+        self.rows(source, Range::beginning_with(start.bytes()).into())
     }
 
     /// The rows whose key starts with this text. See [`Prefix`] for tuple keys.
@@ -118,7 +118,7 @@ impl<'s, 'w> View<'s, 'w> {
     ) -> Rows<'s, 'w, S::Row> {
         let mut start = Encoder::new();
         prefix.encode_prefix(&mut start);
-        self.rows(source, Range::beginning_with(&start.bytes).into())
+        self.rows(source, Range::beginning_with(start.bytes()).into())
     }
 
     /// The rows whose key is within `bounds`. A bound takes in or leaves out all the rows that
@@ -179,7 +179,7 @@ impl<'s, 'w> View<'s, 'w> {
         let (index, table) = self.open(source);
         let mut whole = Encoder::new();
         let shortest = S::Key::encode_open(&text, &mut whole);
-        let whole = &whole.bytes[..];
+        let whole = whole.bytes();
         let matched = longest_match(table.map(index), whole, shortest);
 
         let absent = matched.map_or(shortest, |length| length + 1);
@@ -239,7 +239,7 @@ fn longest_match(map: &Map, mut whole: &[u8], shortest: usize) -> Option<usize> 
         let end = End::after_all_beginning_with(&closed(whole));
         let candidates = Range::new(KeyBytes::new(&whole[..shortest]), end);
         // No key longer than what the nearest entry shares with `whole` can match.
-        let (nearest, _) = map.between(&candidates).next_back()?;
+        let nearest = map.between(&candidates).next_back()?.key();
         let shared = nearest.iter().zip(whole).take_while(|(left, right)| left == right).count();
         if nearest[shared] == TERMINATOR {
             return Some(shared);

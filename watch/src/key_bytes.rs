@@ -37,6 +37,14 @@ impl KeyBytes {
         Self(Repr::Inline(inline))
     }
 
+    /// The first `len` bytes of a buffer that has only zeros after them, if they fit in place.
+    #[inline]
+    pub fn from_padded(buffer: &[u8], len: usize) -> Option<Self> {
+        let mut inline: [u8; INLINE + 1] = *buffer.first_chunk().filter(|_| len <= INLINE)?;
+        inline[INLINE] = len as u8;
+        Some(Self(Repr::Inline(inline)))
+    }
+
     fn spill(bytes: &[u8]) -> Self {
         let mut head = [0; HEAD];
         head.copy_from_slice(&bytes[..HEAD]);

@@ -21,6 +21,7 @@
 
 mod fired;
 mod key_bytes;
+mod prefetch;
 mod reads;
 mod registry;
 mod set;
@@ -40,6 +41,7 @@ pub use waiter::{Changed, Selectable};
 #[doc(hidden)]
 pub mod hook {
     pub use crate::key_bytes::KeyBytes;
+    pub use crate::prefetch::{prefetch, prefetch_all};
     pub use crate::registry::{IndexName, Registry, RegistryStats, Touched};
     pub use crate::set::{narrow, record};
     pub use crate::signal::fire_all;

@@ -96,16 +96,11 @@ impl Reads {
 
     /// Cuts a read down to what its iterator used. `registered` is the set's trigger if its reads
     /// are registered.
-    pub(crate) fn narrow(
-        &mut self,
-        slot: usize,
-        used: Used<'_>,
-        registered: Option<&Arc<Trigger>>,
-    ) {
-        if used.exhausted {
-            self.reads[slot].entries = Some(used.front.entries + used.back.entries);
-            return;
-        }
+    pub(crate) fn narrow(&mut self, slot: usize, used: Used, registered: Option<&Arc<Trigger>>) {
+        let (front, back) = match used {
+            Used::All { entries } => return self.reads[slot].entries = Some(entries),
+            Used::Ends { front, back } => (front, back),
+        };
         let Read { origin, position, index, .. } = self.reads[slot];
         // The whole has not fired, so the parts hold too, as long as no commit gets in between.
         let mut armed = registered
@@ -117,7 +112,7 @@ impl Reads {
         if let Some((registry, trigger)) = &mut armed {
             registry.remove(index as usize, &whole, trigger, slot);
         }
-        for ((span, entries), slot) in whole.used_parts(used).zip([slot, self.reads.len()]) {
+        for ((span, entries), slot) in whole.used_parts(front, back).zip([slot, self.reads.len()]) {
             if let Some((registry, trigger)) = &mut armed {
                 registry.insert(index as usize, &span, trigger, slot);
             }
@@ -165,7 +160,9 @@ impl Reads {
     }
 
     pub(crate) fn unregister(&mut self, trigger: &Trigger) {
-        let mut next = 0;
+        // A read that fired is no longer registered. Skipping it spares a crowd of woken waiters,
+        // each with that one read, from queueing for the lock.
+        let mut next = usize::from(matches!(trigger.cause(), Some(Cause::Read(0))));
         while next < self.reads.len() {
             next = self.with_chunk(next, |registry, slot, read, span| {
                 registry.remove(read.index as usize, span, trigger, slot);
@@ -177,7 +174,7 @@ impl Reads {
     }
 
     /// The late check: finds a read, from slot `from` on, that no longer holds. Given a trigger,
-    /// it registers each read in the same hold of the lock.
+    /// it registers each read in the same hold of the lock, but leaves out the one that it finds.
     pub(crate) fn check(&self, from: usize, trigger: Option<&Arc<Trigger>>) -> Result<(), Cause> {
         let mut next = from;
         while next < self.reads.len() {
@@ -196,7 +193,15 @@ impl Reads {
                 }
             });
             outcome?;
-            unsure.into_iter().try_for_each(|(slot, span)| self.compare_with_store(slot, span))?;
+            for (slot, span) in unsure {
+                let outcome = self.compare_with_store(slot, span);
+                if let (Err(_), Some(trigger)) = (outcome, trigger) {
+                    let read = &self.reads[slot];
+                    let registry = self.source_of(read).registry();
+                    registry.lock().remove(read.index as usize, span, trigger, slot);
+                }
+                outcome?;
+            }
         }
         Ok(())
     }

@@ -255,7 +255,7 @@ pub fn record<V: Version + 'static>(
 }
 
 /// Cuts the read in `slot` down to what its iterator used.
-pub fn narrow(set: &WatchSet, slot: usize, used: Used<'_>) {
+pub fn narrow(set: &WatchSet, slot: usize, used: Used) {
     let contents = &mut *set.contents.lock();
     if set.trigger.cause().is_none() {
         contents.reads.narrow(slot, used, contents.registered.then_some(&set.trigger));

@@ -40,37 +40,43 @@ pub enum End {
 }
 
 /// How much of a span an iterator went through.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Used<'e> {
-    /// From the start, upwards.
-    pub front: UsedEnd<'e>,
-    /// From the end, downwards.
-    pub back: UsedEnd<'e>,
-    /// It learned that nothing lies between the two.
-    pub exhausted: bool,
+#[derive(Clone, Debug)]
+pub enum Used {
+    /// It learned that there is nothing more.
+    All {
+        /// How many entries it yielded.
+        entries: usize,
+    },
+    /// It stopped early.
+    Ends {
+        /// From the start, upwards.
+        front: Option<UsedEnd>,
+        /// From the end, downwards.
+        back: Option<UsedEnd>,
+    },
 }
 
 /// What an iterator yielded from one end.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct UsedEnd<'e> {
+#[derive(Clone, Debug)]
+pub struct UsedEnd {
     /// The last entry.
-    pub furthest: Option<&'e KeyBytes>,
+    pub furthest: KeyBytes,
     /// How many entries.
     pub entries: usize,
 }
 
 impl Span {
-    /// The parts of the span that an unexhausted iterator covered, each with its number of entries.
-    pub(crate) fn used_parts(&self, used: Used<'_>) -> impl Iterator<Item = (Self, usize)> + use<> {
+    /// The parts of the span that an iterator covered, each with its number of entries.
+    pub(crate) fn used_parts(
+        &self,
+        front: Option<UsedEnd>,
+        back: Option<UsedEnd>,
+    ) -> impl Iterator<Item = (Self, usize)> + use<> {
         let Range { start, end, .. } = self.to_range();
-        let front = used.front.furthest.map(|last| {
-            (Range::new(start, End::after_all_beginning_with(last)).into(), used.front.entries)
-        });
-        let back = used
-            .back
-            .furthest
-            .map(|first| (Range::new(first.clone(), end).into(), used.back.entries));
-        front.into_iter().chain(back)
+        let front = front
+            .map(|it| (Range::new(start, End::after_all_beginning_with(&it.furthest)), it.entries));
+        let back = back.map(|it| (Range::new(it.furthest, end), it.entries));
+        front.into_iter().chain(back).map(|(range, entries)| (range.into(), entries))
     }
 
     /// Whether `entry` is in the span.

@@ -7,6 +7,7 @@ use std::{mem, panic, thread};
 use slab::Slab;
 use smallvec::SmallVec;
 
+use crate::prefetch::{LOOK_AHEAD, prefetch_line};
 use crate::sync::Mutex;
 
 /// What fired a trigger. The numbers are slots in its set.
@@ -127,7 +128,11 @@ impl Drop for Wakeups {
     /// Calls every waker even if some panic. The first panic then goes on, unless that would abort.
     fn drop(&mut self) {
         let mut first_panic = None;
-        for waker in self.0.drain(..) {
+        let mut wakers = std::mem::take(&mut self.0).into_iter();
+        while let Some(waker) = wakers.next() {
+            if let Some(ahead) = wakers.as_slice().get(LOOK_AHEAD) {
+                prefetch_line(ahead.data());
+            }
             if let Err(panic) = panic::catch_unwind(|| waker.wake()) {
                 first_panic.get_or_insert(panic);
             }

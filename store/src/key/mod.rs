@@ -1,12 +1,14 @@
 //! Keys, and their one encoding: byte order is value order, and no key begins another.
 
+mod encoder;
 mod scalar;
 mod text;
 mod tuple;
 
-use smallvec::SmallVec;
 use watchpost_watch::hook::KeyBytes;
 
+pub use self::encoder::Encoder;
+pub(crate) use self::encoder::copy_short;
 pub(crate) use self::text::TERMINATOR;
 pub use self::text::{Folded, Prefix, TextKey};
 pub use self::tuple::Leading;
@@ -56,35 +58,11 @@ pub trait Key: 'static {
     fn encode(key: &Self::Ref<'_>, out: &mut Encoder);
 }
 
-/// Collects the parts of a key. See [`Key`].
-#[derive(Debug)]
-pub struct Encoder {
-    pub(crate) bytes: SmallVec<[u8; 128]>,
-}
-
-impl Encoder {
-    /// Appends one part.
-    #[inline]
-    pub fn push<K: Key>(&mut self, part: K::Ref<'_>) {
-        K::encode(&part, self);
-    }
-
-    #[inline]
-    pub(crate) fn new() -> Self {
-        Self { bytes: SmallVec::new() }
-    }
-
-    #[inline]
-    pub(crate) fn raw(&mut self, bytes: &[u8]) {
-        self.bytes.extend_from_slice(bytes);
-    }
-}
-
 #[inline]
 pub(crate) fn encode<K: Key>(key: &K::Ref<'_>) -> KeyBytes {
     let mut out = Encoder::new();
     K::encode(key, &mut out);
-    KeyBytes::new(&out.bytes)
+    out.finish()
 }
 
 impl<K: Key> Key for Option<K> {

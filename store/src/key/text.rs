@@ -39,25 +39,37 @@ impl<K, P: sealed::Prefix<K>> Prefix<K> for P {}
 
 #[inline]
 fn escape(bytes: &[u8], out: &mut Encoder) {
-    // A fold has no early exit, so it is vectorised.
-    if bytes.iter().fold(true, |plain, &byte| plain & (byte > ESCAPE)) {
-        return out.raw(bytes);
-    }
+    if is_plain(bytes) { out.raw(bytes) } else { escape_each(bytes, out) }
+}
+
+#[cold]
+fn escape_each(bytes: &[u8], out: &mut Encoder) {
     for &byte in bytes {
-        if byte > ESCAPE {
-            out.bytes.push(byte);
-        } else {
-            out.raw(&[ESCAPE, byte + 1]);
-        }
+        if byte > ESCAPE { out.raw(&[byte]) } else { out.raw(&[ESCAPE, byte + 1]) }
+    }
+}
+
+/// Whether no byte needs escaping, tested a word at a time.
+#[inline]
+fn is_plain(bytes: &[u8]) -> bool {
+    const ONES: u64 = u64::from_ne_bytes([1; 8]);
+    // Taking 2 from a byte sets its high bit only if it was set already, or the byte was below 2.
+    let plain = |word: &[u8; 8]| {
+        let word = u64::from_ne_bytes(*word);
+        word.wrapping_sub(2 * ONES) & !word & (0x80 * ONES) == 0
+    };
+    match bytes.last_chunk() {
+        Some(last) => plain(last) && bytes.as_chunks().0.iter().all(plain),
+        None => bytes.iter().all(|&byte| byte > ESCAPE),
     }
 }
 
 #[inline]
 fn escape_folded(text: &str, out: &mut Encoder) {
     if text.is_ascii() {
-        let start = out.bytes.len();
+        let start = out.len();
         escape(text.as_bytes(), out);
-        return out.bytes[start..].make_ascii_lowercase();
+        return out.bytes_mut()[start..].make_ascii_lowercase();
     }
     for folded in text.chars().flat_map(char::to_lowercase) {
         escape(folded.encode_utf8(&mut [0; 4]).as_bytes(), out);
@@ -72,14 +84,14 @@ macro_rules! text_keys {
             #[inline]
             fn encode(key: &&$borrowed, out: &mut Encoder) {
                 <Self as sealed::TextKey>::encode_open(key, out);
-                out.bytes.push(TERMINATOR);
+                out.raw(&[TERMINATOR]);
             }
         }
 
         impl sealed::TextKey for $key {
             #[inline]
             fn encode_open($text: &&$borrowed, $out: &mut Encoder) -> usize {
-                let start = $out.bytes.len();
+                let start = $out.len();
                 $escape;
                 start
             }

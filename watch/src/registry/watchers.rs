@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
 
+use crate::prefetch::{LOOK_AHEAD, prefetch};
 use crate::trigger::Trigger;
 
 /// Each read is its set's trigger and its slot in that set. Never empty while in a registry.
@@ -51,7 +52,13 @@ impl Watchers {
     pub(super) fn for_each(self, mut visit: impl FnMut(&Trigger, usize)) {
         match self {
             Self::One(trigger, slot) => visit(&trigger, slot),
-            Self::Many(all) => all.into_iter().for_each(|((_, slot), at)| visit(&at, slot)),
+            Self::Many(all) => {
+                let mut ahead = all.values().skip(LOOK_AHEAD);
+                for ((_, slot), trigger) in &all {
+                    ahead.next().into_iter().for_each(|next| prefetch::<Trigger>(next));
+                    visit(trigger, *slot);
+                }
+            }
         }
     }
 }

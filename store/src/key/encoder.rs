@@ -1,0 +1,81 @@
+//! The buffer that a key is encoded into. Every lookup and write fills one, so short keys take no
+//! allocation and few calls.
+
+use watchpost_watch::hook::KeyBytes;
+
+use super::Key;
+
+const INLINE: usize = 96;
+
+/// Collects the parts of a key. See [`Key`].
+#[derive(Debug)]
+pub struct Encoder {
+    len: usize,
+    /// The bytes, then zeros, while they fit.
+    inline: [u8; INLINE],
+    spilled: Vec<u8>,
+}
+
+impl Encoder {
+    /// Appends one part.
+    #[inline]
+    pub fn push<K: Key>(&mut self, part: K::Ref<'_>) {
+        K::encode(&part, self);
+    }
+
+    #[inline]
+    pub(crate) fn new() -> Self {
+        Self { len: 0, inline: [0; INLINE], spilled: Vec::new() }
+    }
+
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    pub(crate) fn bytes(&self) -> &[u8] {
+        self.inline.get(..self.len).unwrap_or(&self.spilled)
+    }
+
+    #[inline]
+    pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
+        self.inline.get_mut(..self.len).unwrap_or(&mut self.spilled)
+    }
+
+    #[inline]
+    pub(crate) fn finish(&self) -> KeyBytes {
+        KeyBytes::from_padded(&self.inline, self.len).unwrap_or_else(|| KeyBytes::new(self.bytes()))
+    }
+
+    #[inline(always)]
+    pub(crate) fn raw(&mut self, bytes: &[u8]) {
+        match self.inline.get_mut(self.len..self.len + bytes.len()) {
+            Some(room) => copy_short(room, bytes),
+            None => self.spill(bytes),
+        }
+        self.len += bytes.len();
+    }
+
+    #[cold]
+    fn spill(&mut self, bytes: &[u8]) {
+        self.spilled.extend_from_slice(self.inline.get(..self.len).unwrap_or_default());
+        self.spilled.extend_from_slice(bytes);
+    }
+}
+
+/// Copies the commonest lengths as two overlapping blocks, which is cheaper than calling `memcpy`.
+#[inline(always)]
+pub(crate) fn copy_short(to: &mut [u8], from: &[u8]) {
+    let mut both_ends = |width: usize| {
+        let tail = from.len() - width;
+        to[..width].copy_from_slice(&from[..width]);
+        to[tail..tail + width].copy_from_slice(&from[tail..]);
+    };
+    match from.len() {
+        0 => {}
+        8..16 => both_ends(8),
+        16..32 => both_ends(16),
+        _ => to.copy_from_slice(from),
+    }
+}
