@@ -16,13 +16,15 @@ const ROWS_AHEAD: usize = 24;
 const SMALL_BATCH: usize = 4;
 
 pub(crate) type Found<'s, R> = (Entry<'s>, &'s Stored<R>);
+/// An entry, and where its row's pointer is.
+type Located<'s, R> = (Entry<'s>, &'s Option<Stored<R>>);
 
 pub(crate) struct Scan<'s, R> {
     entries: Entries<'s>,
     rows: &'s Slots<R>,
     batches_fetched: usize,
     /// What has been taken from the front of `entries`. Those before `next` have been yielded.
-    batch: SmallVec<[(Entry<'s>, &'s Option<Stored<R>>); SMALL_BATCH]>,
+    batch: SmallVec<[Located<'s, R>; SMALL_BATCH]>,
     next: usize,
 }
 

@@ -58,6 +58,7 @@ pub enum Taken {
 }
 
 /// A query under way. It still holds its iterator after a `take` that only borrows it.
+#[expect(clippy::large_enum_variant, reason = "few are alive at once")]
 pub enum Cursor<'s, 'w> {
     Got(Option<&'s Row>),
     Rows(Option<Rows<'s, 'w, Row>>),
