@@ -28,7 +28,7 @@ fn main() -> ExitCode {
     if problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-/// Returns what went wrong. A bad record is skipped, and the rest are still applied.
+/// Returns what went wrong. A bad record is skipped, but broken JSON ends the file.
 fn run(file: impl Read, service: &str, out: impl Write + Send) -> Vec<String> {
     let (catalog, loaded) = (Catalog::new(), Signal::new());
     thread::scope(|scope| {

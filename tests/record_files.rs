@@ -96,7 +96,13 @@ fn reading_ends_at_broken_json() {
         (format!("[{A},\n]"), "trailing comma"),
         (format!("[{A},\n"), "the file ends before the array's closing `]`"),
     ] {
-        assert_eq!(outline(file), ["1 a".into(), format!("line 2: invalid JSON: {error}")]);
+        assert_eq!(
+            outline(file),
+            [
+                "1 a".into(),
+                format!("line 2: invalid JSON: {error}; the rest of the file was not read")
+            ]
+        );
     }
 }
 

@@ -53,7 +53,11 @@ pub fn watchget(meter: Meter, fixture: &mut Fixture) {
     meter.measure("watchget", "ns/set", || {
         for i in 0..SETS {
             refill(&mut watch, &fixture.store, &keys, i * READS..(i + 1) * READS);
-            assert!(watch.wait_timeout(Duration::ZERO).is_none(), "a watch fired without a write");
+            // A timeout of zero would only check the set. This arms and disarms it, as Go's wait does.
+            assert!(
+                watch.wait_timeout(Duration::from_nanos(1)).is_none(),
+                "a watch fired without a write"
+            );
         }
         SETS
     });

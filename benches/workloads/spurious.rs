@@ -4,7 +4,7 @@
 //! row's id plus "a"; an inserted one is a row's id plus "b".
 
 use watchpost_benches::{Fixture, Random, Row, SERVICES, put};
-use watchpost_store::{Store, View, WatchSet};
+use watchpost_store::{Selectable, Store, View, WatchSet};
 
 use crate::measure::Meter;
 
@@ -27,7 +27,8 @@ struct Watcher {
     /// The number of the row that the key comes from.
     row: usize,
     key: (String, String),
-    watch: WatchSet,
+    /// Ready once the watcher's set has fired, and keeps it armed until then.
+    armed: Option<Selectable<'static>>,
     result: Option<u64>,
     wakes: usize,
 }
@@ -36,8 +37,9 @@ impl Watcher {
     fn new(fixture: &Fixture, kind: Kind, row: usize) -> Self {
         let Row { node, id, .. } = fixture.rows[row].clone();
         let key = (node, if kind == Kind::Absent { id + "a" } else { id });
-        let mut watcher = Self { kind, row, key, watch: WatchSet::new(), result: None, wakes: 0 };
-        watcher.result = watcher.query(fixture.store.read().watching(&watcher.watch));
+        let mut watcher = Self { kind, row, key, armed: None, result: None, wakes: 0 };
+        watcher.result = watcher.query(fixture.store.read().view());
+        watcher.arm(&fixture.store);
         watcher
     }
 
@@ -49,11 +51,21 @@ impl Watcher {
         }
     }
 
+    fn arm(&mut self, store: &Store) {
+        // Leaked, since the watcher could not both own the set and borrow it.
+        let watch = Box::leak(Box::new(WatchSet::new()));
+        self.check(store.read().watching(watch));
+        self.armed = Some(watch.selectable());
+    }
+
+    fn has_fired(&self) -> bool {
+        self.armed.as_ref().is_some_and(|armed| !armed.is_empty())
+    }
+
     fn poll(&mut self, store: &Store) {
-        if self.watch.fired().is_some() {
+        if self.has_fired() {
             self.wakes += 1;
-            self.watch.clear();
-            self.check(store.read().watching(&self.watch));
+            self.arm(store);
         }
     }
 
@@ -111,5 +123,5 @@ fn check_silence_was_right(fixture: &mut Fixture, watchers: &[Watcher]) {
     };
     let rows: Vec<_> = watchers.iter().map(change).collect();
     put(&fixture.store, rows);
-    assert!(watchers.iter().all(|w| w.watch.fired().is_some()), "a watcher missed a change");
+    assert!(watchers.iter().all(Watcher::has_fired), "a watcher missed a change");
 }

@@ -75,7 +75,8 @@ impl Catalog {
     }
 
     /// Applies a command at an index of your choosing, such as its place in a replicated log.
-    /// Catalogs that are given the same commands at the same indexes agree on everything.
+    /// Catalogs that are given the same commands at the same indexes agree on everything. The
+    /// lowest index is 2, so add an offset to a log that starts lower.
     ///
     /// # Errors
     ///

@@ -268,7 +268,9 @@ fn agree(field: &'static str, expected: &str, found: &str) -> Verdict {
     if same_name(expected, found) {
         return Ok(());
     }
-    Err(InvalidRecord::MixedScope { field, expected: clip(expected), found: clip(found) })
+    let spelled =
+        |name: &str| clip(if name.is_empty() && field != "PeerName" { "default" } else { name });
+    Err(InvalidRecord::MixedScope { field, expected: spelled(expected), found: spelled(found) })
 }
 
 /// The config's own map is its first level.

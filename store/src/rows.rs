@@ -14,8 +14,7 @@ use crate::stored::Stored;
 ///
 /// In a watching view the query's whole span is watched from the start. If the iterator is dropped
 /// before it has returned `None`, that narrows to what each end consumed: after `take(10)`, a
-/// change beyond the tenth row wakes nobody. Only a set that another thread is already waiting on
-/// can fire in between.
+/// change beyond the tenth row wakes nobody. Only a set that is already armed can fire in between.
 #[must_use = "a query reads and watches only as far as it is iterated"]
 pub struct Rows<'s, 'w, R>(StoredRows<'s, 'w, R>);
 

@@ -3,6 +3,7 @@
 //! Raising them at each write would wake watchers for a record that the same command goes on to
 //! replace or remove.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::{Writer, written};
@@ -11,7 +12,7 @@ use crate::catalog::place::{Place, Placed};
 use crate::catalog::tables::{
     INSTANCES_BY_CONNECT_NAME, INSTANCES_BY_NAME, INSTANCES_BY_NODE, Instance,
 };
-use crate::model::{Check, Node, Service, same_name};
+use crate::model::{Check, Node, Service, fold, same_name};
 
 /// A version of a record that the command stored, or that it replaced or removed.
 pub(super) enum Touched {
@@ -22,11 +23,25 @@ pub(super) enum Touched {
 
 impl Writer<'_> {
     pub(super) fn settle(&mut self) {
-        for touched in std::mem::take(&mut self.touched) {
-            match touched {
-                Touched::Node(node) => self.raise_for_instances_on(node.place(), &node.name),
-                Touched::Instance(instance) => self.settle_instance(&instance),
-                Touched::Check(check) => self.settle_check(&check),
+        // However many of a node's checks changed, its instances are gone through once.
+        let mut whole_nodes = HashSet::new();
+        for touched in &std::mem::take(&mut self.touched) {
+            let node = match touched {
+                Touched::Node(node) => Some((node.place(), &node.name)),
+                Touched::Instance(instance) => {
+                    self.settle_instance(instance);
+                    None
+                }
+                Touched::Check(check) => {
+                    self.settle_check(check).then(|| (check.place(), &check.node))
+                }
+            };
+            if let Some((place, name)) = node
+                && whole_nodes.insert(
+                    [place.peer, place.partition, name].map(|it| fold(it).collect::<String>()),
+                )
+            {
+                self.raise_for_instances_on(place, name);
             }
         }
     }
@@ -39,7 +54,8 @@ impl Writer<'_> {
         }
     }
 
-    fn settle_check(&mut self, check: &Arc<Check>) {
+    /// Returns whether the change bears on every instance of the node, which is left to the caller.
+    fn settle_check(&mut self, check: &Arc<Check>) -> bool {
         let place = check.place();
         let stored = self.check(place, &check.node, &check.id);
         let shows = if check.modify_index < self.index {
@@ -48,15 +64,11 @@ impl Writer<'_> {
         } else {
             stored == Some(check)
         };
-        if !shows {
-            return;
-        }
-        if check.service_id.is_empty() {
-            self.raise_for_instances_on(place, &check.node);
-        } else if let Some(service) = self.instance(place, &check.node, &check.service_id).cloned()
-        {
+        let service = self.instance(place, &check.node, &check.service_id).filter(|_| shows);
+        if let Some(service) = service.cloned() {
             self.raise_for_instance(&service);
         }
+        shows && check.service_id.is_empty()
     }
 
     /// For a change to an instance, its node or a check of either.

@@ -35,10 +35,12 @@ pub enum FileErrorKind {
     #[error("the file looks like UTF-16: save it as UTF-8")]
     Utf16,
     /// The text is not JSON, for the given reason. Reading ends.
-    #[error("invalid JSON: {0}")]
+    #[error("invalid JSON: {0}; the rest of the file was not read")]
     Syntax(String),
     /// A record takes more than 1 MiB. Reading ends.
-    #[error("the record is larger than the limit of {MAX_RECORD_MIB} MiB")]
+    #[error(
+        "the record is larger than the limit of {MAX_RECORD_MIB} MiB; the rest of the file was not read"
+    )]
     TooLarge,
     /// A record has bytes that are not UTF-8. Reading goes on.
     #[error("the record is not valid UTF-8: save the file as UTF-8")]

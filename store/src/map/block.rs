@@ -88,6 +88,8 @@ impl Block {
         // An ascending run leaves full blocks behind it, not half-full ones.
         let is_ascending = at == self.after_insert.into();
         if at == self.len() && (is_ascending || self.len == 1) {
+            // The run has moved on. Whatever lands here next must not start a block of its own too.
+            self.after_insert = 0;
             // The keys to come will share about as much as these did.
             let shared = shared_len(&self.key(0), key);
             let mut next = self.with_prefix(0..0, &key[..shared]);

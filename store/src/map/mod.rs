@@ -154,6 +154,27 @@ mod tests {
         entries.map(|entry| (entry.key(), *entry.slot())).collect()
     }
 
+    #[test]
+    fn blocks_stay_well_filled_whatever_the_order_of_inserts() {
+        let zigzag = (0..2000).flat_map(|n| [n, 60_000 - n]).collect();
+        let descending_after = |run| (0..run).chain((10_000..14_000).rev()).collect();
+        let orders: [Vec<u16>; 6] = [
+            (0..4000).collect(),
+            zigzag,
+            descending_after(0),
+            descending_after(31),
+            descending_after(32),
+            descending_after(1024),
+        ];
+        for (number, order) in orders.iter().enumerate() {
+            let mut map = Map::default();
+            order
+                .iter()
+                .for_each(|n| map.insert(&KeyBytes::new(&n.to_be_bytes()), Slot::default()));
+            assert!(map.len() / map.blocks.len() >= 12, "order {number}: {}", map.blocks.len());
+        }
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
