@@ -150,7 +150,7 @@ fn a_record_may_take_one_mebibyte_and_no_more() {
     assert_eq!(outline(of_size(1 << 20)), ["1 a"]);
     assert_eq!(
         outline(of_size((1 << 20) + 1)),
-        ["line 1: the record is larger than the limit of 1 MiB"]
+        ["line 1: the record is larger than the limit of 1 MiB; the rest of the file was not read"]
     );
     let mut endless = read_registrations(io::repeat(b'['));
     assert!(matches!(endless.next().unwrap().unwrap_err().kind(), FileErrorKind::TooLarge));
