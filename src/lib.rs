@@ -28,6 +28,7 @@
 #[doc = include_str!("../README.md")]
 struct Readme;
 
+mod acl;
 mod catalog;
 mod model;
 mod runtime;
@@ -36,11 +37,12 @@ mod runtime;
 pub use watchpost_store as store;
 pub use watchpost_store::{Fired, Live, Signal, WatchSet};
 
-pub use catalog::{
+pub use acl::{AclError, Authorizer, Permissions, Readable, TokenFileError, read_tokens};
+pub use catalog::{SharedQuery, 
     Applied, Apply, ApplyError, Catalog, CatalogSnapshot, CatalogView, Command, Indexed, NodeInfo,
     NodeServices, QueryResult, Selection, SystemMetadata, Wait,
 };
-pub use model::{
+pub use model::{Access, Resource, Rules, SecretHash, Token, 
     AccessLogs, BestAddress, Check, CheckDefinition, CheckStatus, ConfigNumber, ConfigValue,
     Connect, Deregistration, EnvoyExtension, Expose, ExposePath, FileError, FileErrorKind,
     FileRecord, InvalidRecord, Locality, LogSink, MeshGateway, MeshGatewayMode, Node, NodeId,

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use watchpost_store::{Fired, Signal, WatchSet};
 
-use super::{Catalog, CatalogView, Indexed};
-use crate::runtime::Timer;
+use super::{Catalog, CatalogView, Indexed, counters};
+use crate::runtime::{Clock, Timer};
 
 const DEFAULT_WAIT: Duration = Duration::from_secs(300);
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
@@ -40,6 +40,19 @@ impl Wait {
     pub fn until(mut self, signal: &Signal) -> Self {
         self.stop.push(signal.clone());
         self
+    }
+
+    pub(super) fn returns_at_once(&self) -> bool {
+        self.min_index == 0
+    }
+
+    pub(super) fn deadline(&self, clock: &Clock) -> Timer {
+        clock.timer(self.limit + (self.limit / JITTER_DIVISOR).mul_f64(fastrand::f64()))
+    }
+
+    /// Makes `watch` fire when the caller should give up.
+    pub(super) fn add_ends(&self, deadline: &Timer, watch: &WatchSet) {
+        self.stop.iter().chain([deadline.signal()]).for_each(|signal| watch.add_signal(signal));
     }
 }
 
@@ -133,30 +146,43 @@ impl Catalog {
     }
 }
 
+/// Decides, run by run, when a caller has its answer.
+pub(super) struct Progress {
+    min_index: u64,
+    /// The last run read a catalog that had reached `min_index`, so its result is the caller's.
+    caller_has_last: bool,
+}
+
+impl Progress {
+    pub(super) fn new(wait: &Wait) -> Self {
+        Self { min_index: wait.min_index, caller_has_last: false }
+    }
+
+    /// `catalog_index` is a last index of the catalog at which `result` held.
+    pub(super) fn is_answer<R: QueryResult>(&mut self, last: Option<&R>, result: &R, catalog_index: u64) -> bool {
+        let Some(now) = result.indexed() else { return true };
+        let before = last.and_then(R::indexed);
+        if self.caller_has_last && before.is_some_and(|before| before.value == now.value) {
+            self.min_index = self.min_index.max(now.index);
+        }
+        self.caller_has_last = catalog_index >= self.min_index;
+        now.index > self.min_index
+    }
+}
+
 struct Rounds<'a, Q> {
     catalog: &'a Catalog,
     wait: &'a Wait,
     query: Q,
-    min_index: u64,
+    progress: Progress,
     deadline: Option<Timer>,
     /// The store's generation in the first round.
     generation: Option<u64>,
-    /// The last round read a catalog that had reached `min_index`, so its result is the caller's.
-    caller_has_last: bool,
 }
 
 impl<'a, Q> Rounds<'a, Q> {
     fn new(catalog: &'a Catalog, wait: &'a Wait, query: Q) -> Self {
-        let min_index = wait.min_index;
-        Self {
-            catalog,
-            wait,
-            query,
-            min_index,
-            deadline: None,
-            generation: None,
-            caller_has_last: false,
-        }
+        Self { catalog, wait, query, progress: Progress::new(wait), deadline: None, generation: None }
     }
 
     /// Gives the answer, or the result so far and the set to wait on.
@@ -165,7 +191,7 @@ impl<'a, Q> Rounds<'a, Q> {
         Q: FnMut(CatalogView<'_, '_>) -> R,
     {
         let snapshot = self.catalog.read();
-        if self.min_index == 0 {
+        if self.wait.returns_at_once() {
             return ControlFlow::Break((self.query)(snapshot.view()));
         }
         // A restore between two rounds fires no set of ours.
@@ -175,24 +201,13 @@ impl<'a, Q> Rounds<'a, Q> {
             return ControlFlow::Break(last);
         }
         let watch = WatchSet::new();
+        counters::watch_for_restore(snapshot.0.watching(&watch));
         let result = (self.query)(snapshot.watching(&watch));
-        let Some(now) = result.indexed() else {
-            return ControlFlow::Break(result);
-        };
-        let before = last.as_ref().and_then(R::indexed);
-        if self.caller_has_last && before.is_some_and(|before| before.value == now.value) {
-            self.min_index = self.min_index.max(now.index);
-        }
-        if now.index > self.min_index {
+        if self.progress.is_answer(last.as_ref(), &result, snapshot.last_index()) {
             return ControlFlow::Break(result);
         }
-        self.caller_has_last = snapshot.last_index() >= self.min_index;
-
-        let Wait { limit, stop, .. } = self.wait;
-        let jitter = || (*limit / JITTER_DIVISOR).mul_f64(fastrand::f64());
-        let deadline =
-            self.deadline.get_or_insert_with(|| self.catalog.clock.timer(*limit + jitter()));
-        stop.iter().chain([deadline.signal()]).for_each(|signal| watch.add_signal(signal));
+        let deadline = self.deadline.get_or_insert_with(|| self.wait.deadline(&self.catalog.clock));
+        self.wait.add_ends(deadline, &watch);
         ControlFlow::Continue((result, watch))
     }
 }

@@ -3,12 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::{ApplyError, Catalog};
-use crate::model::{Deregistration, Registration, TxnOp, TxnResult};
+use crate::model::{Deregistration, Node, Registration, Token, TxnOp, TxnResult};
 
 /// One write to the catalog, applied in one transaction.
 ///
 /// Applying reads no clock and no random source, so commands can be logged, sent and replayed.
-/// A [`Registration`], a [`Deregistration`] and a `Vec<TxnOp>` each convert into one.
+/// A [`Registration`], a [`Deregistration`], a [`Token`] and a `Vec<TxnOp>` each convert into one.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all_fields = "PascalCase")]
 #[non_exhaustive]
@@ -36,6 +36,15 @@ pub enum Command {
         /// The entry's name.
         key: String,
     },
+    /// Writes a token. From the first one on, callers have only what their tokens allow.
+    SetToken(Box<Token>),
+    /// Removes a token. Once the last is gone, everything is allowed again.
+    DeleteToken {
+        /// The token's name.
+        name: String,
+    },
+    /// Makes these the only tokens.
+    ReplaceTokens(Vec<Token>),
 }
 
 /// What a command did.
@@ -73,6 +82,28 @@ impl Command {
     pub fn import(registration: Registration) -> Self {
         Self::Import(Box::new(registration))
     }
+
+    /// Puts the local nodes that the command writes in `datacenter`, unless they name one.
+    #[must_use]
+    pub fn with_default_datacenter(mut self, datacenter: &str) -> Self {
+        let fill = |node: &mut Node| {
+            if node.datacenter.is_empty() {
+                datacenter.clone_into(&mut node.datacenter);
+            }
+        };
+        match &mut self {
+            Self::Register(request) => fill(&mut request.node),
+            Self::Txn(operations) => {
+                for operation in operations {
+                    if let TxnOp::Node { node, .. } = operation {
+                        fill(node);
+                    }
+                }
+            }
+            _ => {}
+        }
+        self
+    }
 }
 
 impl From<Registration> for Command {
@@ -84,6 +115,12 @@ impl From<Registration> for Command {
 impl From<Deregistration> for Command {
     fn from(deregistration: Deregistration) -> Self {
         Self::Deregister(deregistration)
+    }
+}
+
+impl From<Token> for Command {
+    fn from(token: Token) -> Self {
+        Self::SetToken(Box::new(token))
     }
 }
 

@@ -4,6 +4,7 @@
 //! with the name's last record, and an *extinction* counter is raised to stand in for it, so
 //! that deleted names take no room and no index falls.
 
+use serde::{Deserialize, Serialize};
 use watchpost_store::{Folded, Table, Txn, View, WriteError};
 
 use super::place::{Place, PlaceKey, Placed};
@@ -33,9 +34,13 @@ pub(super) enum Counted<'a> {
     ServiceExtinction,
     Checks,
     SystemMetadata,
+    Tokens,
+    /// Never raised.
+    Nothing,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
 pub(super) struct Counter {
     place: KnownPlace,
     class: u8,
@@ -47,7 +52,7 @@ pub(super) static COUNTERS: Table<Counter, (PlaceKey, u8, Folded)> =
     Table::new("indexes", |counter| (counter.place.place(), counter.class, &counter.name));
 
 impl<'a> Counted<'a> {
-    /// Counters of nodes are kept in the partition's place, whichever namespace is asked.
+    /// The numbers are saved in snapshots. Counters of nodes are kept in the partition's place, whichever namespace is asked.
     fn key(self, place: Place<'a>) -> (Place<'a>, u8, &'a str) {
         match self {
             Self::Everything => (Place::default(), 0, ""),
@@ -62,6 +67,8 @@ impl<'a> Counted<'a> {
             Self::Kind(kind) => (place, KIND_CLASS, kind.as_str()),
             Self::ServiceExtinction => (place, 10, ""),
             Self::Checks => (place, 11, ""),
+            Self::Tokens => (Place::default(), 12, ""),
+            Self::Nothing => (Place::default(), u8::MAX, ""),
         }
     }
 
@@ -94,4 +101,9 @@ impl<'a> Counted<'a> {
 
 pub(super) fn last_index(view: View<'_, '_>) -> u64 {
     Counted::Everything.read(view.untracked(), Place::default()).unwrap_or(FIRST_INDEX)
+}
+
+/// Records a read that no commit changes, so that the set fires on a restore whatever else it holds.
+pub(super) fn watch_for_restore(view: View<'_, '_>) {
+    Counted::Nothing.read(view, Place::default());
 }

@@ -15,6 +15,15 @@ pub enum ApplyError {
     /// An entry of the system metadata has no name.
     #[error("Key is empty: system metadata needs a key")]
     MissingMetadataKey,
+    /// A token has no name.
+    #[error("Name is empty: a token needs a name")]
+    MissingTokenName,
+    /// Two of the new tokens have the given name.
+    #[error("two tokens are named {0:?}")]
+    DuplicateToken(String),
+    /// The named token has the secret of another, or both have none.
+    #[error("token {0:?} has the same secret as another")]
+    SecretTaken(String),
     /// The named node does not exist.
     #[error("Missing node registration: there is no node {0:?}")]
     MissingNode(String),

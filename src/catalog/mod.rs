@@ -6,6 +6,7 @@ mod counters;
 mod error;
 mod place;
 mod query;
+mod shared;
 mod tables;
 mod write;
 
@@ -15,6 +16,7 @@ pub use self::blocking::{QueryResult, Wait};
 pub use self::command::{Applied, Apply, Command};
 pub use self::error::ApplyError;
 pub use self::query::{CatalogView, Indexed, NodeInfo, NodeServices, Selection};
+pub use self::shared::SharedQuery;
 pub use self::tables::SystemMetadata;
 use self::tables::{CatalogRow, TableVisitor};
 use crate::runtime::Clock;

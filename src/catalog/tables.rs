@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use watchpost_store::{Folded, Index, Key, Store, StoreBuilder, Table, UniqueIndex};
 
 use super::counters::COUNTERS;
 use super::place::{PlaceKey, Placed};
-use crate::model::{Check, Node, NodeId, Service};
+use crate::model::{Check, Node, NodeId, Service, Token};
 
 /// A service on a node. The record itself does not name its node.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
 pub(super) struct Instance {
     pub(super) node: String,
     pub(super) service: Arc<Service>,
@@ -18,7 +20,8 @@ pub(super) struct Instance {
 
 /// A place that has held a record, for wildcards to range over. It stays when they are gone, as
 /// its counters do.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
 pub(super) struct KnownPlace {
     pub(super) peer: String,
     pub(super) partition: String,
@@ -93,22 +96,28 @@ pub(super) static CHECKS_BY_STATUS: Index<Arc<Check>, (PlaceKey, u8)> =
 pub(super) static SYSTEM_METADATA: Table<Arc<SystemMetadata>, Folded> =
     Table::new("system-metadata", |entry| &entry.key);
 
-/// What every table's rows can do.
-pub(super) trait CatalogRow: Clone + PartialEq + Send + Sync + 'static {}
+pub(super) static TOKENS: Table<Arc<Token>, Folded> = Table::new("tokens", |token| &token.name);
 
-impl<R: Clone + PartialEq + Send + Sync + 'static> CatalogRow for R {}
+pub(super) static TOKEN_BY_SECRET: UniqueIndex<Arc<Token>, Option<[u8; 32]>> =
+    Index::new(&TOKENS, "secret", |token| token.secret_hash.map(|hash| hash.0)).unique();
+
+/// What every table's rows can do.
+pub(super) trait CatalogRow: Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static {}
+
+impl<R: Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static> CatalogRow for R {}
 
 /// Work that must cover every table.
 pub(super) trait TableVisitor {
     fn visit<R: CatalogRow, K: Key>(&mut self, table: &'static Table<R, K>);
 }
 
-/// The one list of tables, so that a new one cannot be left out of a restore.
+/// The one list of tables, so that a new one cannot be left out of a restore or a saved snapshot.
 pub(super) fn for_each_table(visitor: &mut impl TableVisitor) {
     visitor.visit(&NODES);
     visitor.visit(&INSTANCES);
     visitor.visit(&CHECKS);
     visitor.visit(&SYSTEM_METADATA);
+    visitor.visit(&TOKENS);
     visitor.visit(&PLACES);
     visitor.visit(&COUNTERS);
 }
@@ -128,7 +137,8 @@ pub(super) fn new_store() -> Store {
         .index(&INSTANCES_BY_KIND)
         .index(&CHECKS_BY_OWNER)
         .index(&CHECKS_BY_SERVICE)
-        .index(&CHECKS_BY_STATUS);
+        .index(&CHECKS_BY_STATUS)
+        .index(&TOKEN_BY_SECRET);
     for_each_table(&mut builder);
     builder.build().expect("the catalog's tables and indexes have distinct names")
 }

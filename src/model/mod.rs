@@ -16,6 +16,7 @@ mod request;
 mod scope;
 mod service;
 mod setters;
+mod token;
 mod txn;
 mod validate;
 
@@ -36,6 +37,7 @@ pub use proxy_options::{
 pub use request::{Deregistration, Registration};
 pub use scope::Scope;
 pub use service::{Service, ServiceAddress, ServiceKind, Weights};
+pub use token::{Access, Resource, Rules, SecretHash, Token};
 pub use txn::{TxnOp, TxnResult, Verb};
 
 pub(crate) use error::clip;

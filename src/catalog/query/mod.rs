@@ -4,6 +4,7 @@ mod checks;
 mod nodes;
 mod selection;
 mod services;
+mod tokens;
 
 use std::sync::Arc;
 
@@ -73,10 +74,11 @@ pub struct CatalogView<'s, 'w> {
     selection: &'s Selection,
 }
 
+static EVERYTHING: Selection = Selection::new();
+
 impl<'s, 'w> CatalogView<'s, 'w> {
     pub(super) fn new(view: View<'s, 'w>) -> Self {
         static LOCAL: Scope = Scope::local();
-        static EVERYTHING: Selection = Selection::new();
         Self { view, scope: &LOCAL, selection: &EVERYTHING }
     }
 
@@ -93,6 +95,10 @@ impl<'s, 'w> CatalogView<'s, 'w> {
     #[must_use]
     pub fn only(self, selection: &'s Selection) -> Self {
         Self { selection, ..self }
+    }
+
+    pub(crate) fn unselected(self) -> Self {
+        self.only(&EVERYTHING)
     }
 
     /// The same data, without recording reads.

@@ -72,24 +72,17 @@ impl<'s> CatalogView<'s, '_> {
     /// Each service's name, with the tags of all its instances. Of names that differ only in case,
     /// the first instance's spelling stands for all.
     pub fn services(self) -> Indexed<BTreeMap<String, BTreeSet<String>>> {
-        self.services_from(|place| self.view.under(&INSTANCES, (place,))).map(|instances| {
-            let mut by_spelling = BTreeMap::<&str, BTreeSet<&str>>::new();
-            let mut spellings = BTreeMap::<String, &str>::new();
-            for service in instances {
-                let name = match by_spelling.get_key_value(&*service.name) {
-                    Some((name, _)) => name,
-                    None => {
-                        *spellings.entry(fold(&service.name).collect()).or_insert(&service.name)
-                    }
-                };
-                by_spelling
-                    .entry(name)
-                    .or_default()
-                    .extend(service.tags.iter().map(String::as_str));
-            }
-            let owned = |tags: BTreeSet<&str>| tags.into_iter().map(str::to_owned).collect();
-            by_spelling.into_iter().map(|(name, tags)| (name.to_owned(), owned(tags))).collect()
-        })
+        self.services_from(|place| self.view.under(&INSTANCES, (place,))).map(tags_by_name)
+    }
+
+    /// As [`services`](Self::services), from only the instances that `keep` accepts.
+    pub fn services_where(self, keep: impl Fn(&ServiceNode) -> bool) -> Indexed<BTreeMap<String, BTreeSet<String>>> {
+        let kept = self.across(|place, rows| {
+            let is_kept = |it: &&Instance| self.join_node(place, it).is_some_and(|row| keep(&row));
+            rows.extend(self.view.under(&INSTANCES, (place,)).filter(is_kept).map(|it| &it.service));
+            self.highest(place, [Counted::Nodes, Counted::Services])
+        });
+        kept.map(tags_by_name)
     }
 
     /// The names of [`services`](Self::services), in lower-cased order.
@@ -178,4 +171,18 @@ impl<'s> CatalogView<'s, '_> {
             }
         }
     }
+}
+
+fn tags_by_name(instances: Vec<&Arc<Service>>) -> BTreeMap<String, BTreeSet<String>> {
+    let mut by_spelling = BTreeMap::<&str, BTreeSet<&str>>::new();
+    let mut spellings = BTreeMap::<String, &str>::new();
+    for service in instances {
+        let name = match by_spelling.get_key_value(&*service.name) {
+            Some((name, _)) => name,
+            None => *spellings.entry(fold(&service.name).collect()).or_insert(&service.name),
+        };
+        by_spelling.entry(name).or_default().extend(service.tags.iter().map(String::as_str));
+    }
+    let owned = |tags: BTreeSet<&str>| tags.into_iter().map(str::to_owned).collect();
+    by_spelling.into_iter().map(|(name, tags)| (name.to_owned(), owned(tags))).collect()
 }

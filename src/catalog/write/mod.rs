@@ -5,6 +5,7 @@ mod instance;
 mod metadata;
 mod node;
 mod settle;
+mod token;
 mod txn;
 
 use watchpost_store::{Store, Txn, View, WriteError};
@@ -44,6 +45,9 @@ pub(super) fn apply(
         Command::Txn(operations) => results = writer.transact(operations)?,
         Command::SetSystemMetadata { key, value } => writer.put_metadata(key, value),
         Command::DeleteSystemMetadata { key } => writer.delete_metadata(&key),
+        Command::SetToken(token) => writer.put_token(*token)?,
+        Command::DeleteToken { name } => writer.delete_token(&name),
+        Command::ReplaceTokens(tokens) => writer.replace_tokens(tokens)?,
     }
     if !writer.changed {
         return Ok(Applied { index: last, changed: false, results });
@@ -79,6 +83,7 @@ fn prepare(command: &mut Command) -> Result<(), ApplyError> {
                 return Err(ApplyError::MissingMetadataKey);
             }
         }
+        Command::SetToken(_) | Command::DeleteToken { .. } | Command::ReplaceTokens(_) => {}
     }
     Ok(())
 }
@@ -159,4 +164,4 @@ macro_rules! stamped {
     )*};
 }
 
-stamped!(crate::model::Node, crate::model::Service, crate::model::Check, super::SystemMetadata);
+stamped!(crate::model::Node, crate::model::Service, crate::model::Check, crate::model::Token, super::SystemMetadata);

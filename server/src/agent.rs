@@ -1,0 +1,89 @@
+//! The running server: its catalog, and who it is in there.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+
+use uuid::Uuid;
+use watchpost::{
+    Applied, ApplyError, Authorizer, Catalog, Check, CheckStatus, Command, Node, NodeId,
+    Permissions, Registration, SecretHash, Service, Signal, Token,
+};
+
+use crate::http::ApiError;
+use crate::routes::SharedQueries;
+
+pub struct Agent {
+    pub catalog: Catalog,
+    pub node: Node,
+    /// What the server listens on.
+    pub bound: SocketAddr,
+    /// Ends every blocked query.
+    pub shutdown: Signal,
+    pub queries: SharedQueries,
+    /// The tokens of `--tokens`.
+    tokens: Option<Vec<Token>>,
+}
+
+impl Agent {
+    pub fn new(catalog: Catalog, datacenter: String, name: String, bound: SocketAddr, tokens: Option<Vec<Token>>) -> Self {
+        // Derived, so that a restarted server is the same node as the one in its snapshots.
+        let id = Uuid::new_v5(&Uuid::NAMESPACE_DNS, format!("{name}.node.{datacenter}").as_bytes());
+        let node = Node::new(name, advertised(bound).ip().to_string())
+            .with_id(NodeId::from_u128(id.as_u128()))
+            .with_datacenter(datacenter);
+        Self { catalog, node, bound, shutdown: Signal::new(), queries: SharedQueries::default(), tokens }
+    }
+
+    /// Where clients reach the server.
+    pub fn address(&self) -> SocketAddr {
+        advertised(self.bound)
+    }
+
+    /// Writes what any catalog must hold before this server serves it: its node and its tokens.
+    pub fn add_own_records(&self, catalog: &Catalog) -> Result<(), ApplyError> {
+        if let Some(tokens) = &self.tokens {
+            catalog.apply(Command::ReplaceTokens(tokens.clone()))?;
+        }
+        let alive = Check::new("serfHealth", CheckStatus::Passing).with_name("Serf Health Status");
+        let mut own = Registration::new(self.node.clone())
+            .with_service(Service::new("consul").with_port(self.bound.port()))
+            .with_check(alive);
+        // Loaded data may hold the name under another ID, and defend it.
+        if let Some(holder) = catalog.read().view().node(&self.node.name).value {
+            own.node.id = holder.id.or(own.node.id);
+        }
+        catalog.apply(own).map(drop)
+    }
+
+    pub fn require_own_datacenter(&self, name: &str) -> Result<(), ApiError> {
+        let own = &self.node.datacenter;
+        if name.is_empty() || name.eq_ignore_ascii_case(own) {
+            return Ok(());
+        }
+        Err(ApiError::bad_request(format_args!("No path to datacenter {name:?}: this is {own:?}")))
+    }
+
+    pub fn permissions(&self, secret: Option<SecretHash>) -> Result<Permissions, ApiError> {
+        Ok(Permissions::resolve(self.catalog.read().view(), secret)?.value)
+    }
+
+    /// Applies a command for the caller who presented `secret`, if they may.
+    pub async fn apply(
+        self: Arc<Self>,
+        secret: Option<SecretHash>,
+        command: Command,
+    ) -> Result<Result<Applied, ApplyError>, ApiError> {
+        let command = command.with_default_datacenter(&self.node.datacenter);
+        let snapshot = self.catalog.read();
+        Permissions::resolve(snapshot.view(), secret)?.value.authorize(snapshot.view(), &command)?;
+        drop(snapshot);
+        // A restore holds the writer's lock for a while, and must not stall the threads that serve reads.
+        Ok(tokio::task::spawn_blocking(move || self.catalog.apply(command)).await?)
+    }
+}
+
+/// An address of every interface cannot be dialled, so loopback stands in for it.
+fn advertised(bound: SocketAddr) -> SocketAddr {
+    let ip = Some(bound.ip()).filter(|ip| !ip.is_unspecified());
+    SocketAddr::new(ip.unwrap_or(IpAddr::V4(Ipv4Addr::LOCALHOST)), bound.port())
+}

@@ -1,0 +1,64 @@
+//! A refused request: a status, and the cause as plain text.
+
+use std::fmt::Display;
+
+use axum::http::StatusCode;
+use axum::http::header::X_CONTENT_TYPE_OPTIONS;
+use axum::response::{IntoResponse, Response};
+use watchpost::{AclError, ApplyError, FilterError};
+
+#[derive(Clone, Debug)]
+pub struct ApiError(StatusCode, String);
+
+impl ApiError {
+    pub fn new(status: StatusCode, cause: impl Display) -> Self {
+        Self(status, cause.to_string())
+    }
+
+    pub fn bad_request(cause: impl Display) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, cause)
+    }
+
+    pub fn not_implemented(feature: &str) -> Self {
+        Self::new(StatusCode::NOT_IMPLEMENTED, format_args!("Watchpost does not implement {feature}"))
+    }
+
+    pub fn internal(cause: impl Display) -> Self {
+        tracing::error!("a request failed: {:?}", cause.to_string());
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, cause)
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        // The cause may quote the request, so no browser may take it for anything but text.
+        (self.0, [(X_CONTENT_TYPE_OPTIONS, "nosniff")], self.1).into_response()
+    }
+}
+
+impl From<AclError> for ApiError {
+    fn from(error: AclError) -> Self {
+        Self::new(StatusCode::FORBIDDEN, error)
+    }
+}
+
+impl From<ApplyError> for ApiError {
+    fn from(error: ApplyError) -> Self {
+        match error {
+            ApplyError::Unavailable(_) => Self::new(StatusCode::SERVICE_UNAVAILABLE, error),
+            _ => Self::bad_request(error),
+        }
+    }
+}
+
+impl From<FilterError> for ApiError {
+    fn from(error: FilterError) -> Self {
+        Self::bad_request(error)
+    }
+}
+
+impl From<tokio::task::JoinError> for ApiError {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Self::internal(error)
+    }
+}

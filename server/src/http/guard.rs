@@ -1,0 +1,49 @@
+//! Keeps web pages away from a server that has no tokens.
+//!
+//! A page in the operator's browser can reach loopback: directly, which sends its `Origin`, or
+//! through a DNS name of its own that it points there, which shows in `Host`.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::header::{HOST, ORIGIN};
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, StatusCode};
+use axum::middleware::Next;
+use axum::response::Response;
+
+use super::ApiError;
+use crate::agent::Agent;
+
+pub async fn refuse_foreign_pages(
+    State(agent): State<Arc<Agent>>,
+    request: Request,
+    next: Next,
+) -> Result<Response, ApiError> {
+    if let Some(header) = foreign_header(&agent, request.headers())
+        && !agent.catalog.read().view().has_tokens().value
+    {
+        let cause = format!("the {header} header is not this server's, which is refused while it has no tokens");
+        return Err(ApiError::new(StatusCode::FORBIDDEN, cause));
+    }
+    Ok(next.run(request).await)
+}
+
+fn foreign_header(agent: &Agent, headers: &HeaderMap) -> Option<&'static str> {
+    let is_own = |host: &[u8]| Authority::try_from(host).is_ok_and(|it| is_own_host(agent, it.host()));
+    if !headers.get_all(HOST).iter().all(|host| is_own(host.as_bytes())) {
+        return Some("Host");
+    }
+    let host = headers.get(HOST).and_then(|host| host.to_str().ok());
+    let is_same = |origin: &str| origin.split_once("://").zip(host).is_some_and(|((_, it), host)| it.eq_ignore_ascii_case(host));
+    (!headers.get_all(ORIGIN).iter().all(|origin| origin.to_str().is_ok_and(is_same))).then_some("Origin")
+}
+
+fn is_own_host(agent: &Agent, host: &str) -> bool {
+    let is_public = !agent.bound.ip().to_canonical().is_loopback();
+    match host.trim_matches(['[', ']']).parse::<IpAddr>() {
+        Ok(ip) => is_public || ip.to_canonical().is_loopback(),
+        Err(_) => host.eq_ignore_ascii_case("localhost") || is_public && host.eq_ignore_ascii_case(&agent.node.name),
+    }
+}

@@ -1,0 +1,37 @@
+//! The `watchpost` binary: a server that speaks Consul's HTTP API, and a client for its snapshots.
+
+mod agent;
+mod http;
+mod routes;
+mod serve;
+mod snapshot;
+mod startup;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// A service catalog that speaks Consul's HTTP API.
+#[derive(Parser)]
+#[command(name = "watchpost", version)]
+enum Cli {
+    /// Run the server
+    Serve(serve::Options),
+    /// Save a running server's catalog to a file, or restore it from one
+    #[command(subcommand)]
+    Snapshot(snapshot::Action),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Cli::parse() {
+        Cli::Serve(options) => serve::run(options),
+        Cli::Snapshot(action) => snapshot::run(&action),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

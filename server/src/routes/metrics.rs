@@ -1,0 +1,43 @@
+//! `/metrics`, for Prometheus.
+
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use prometheus_client::encoding::text::encode;
+use prometheus_client::metrics::counter::ConstCounter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::registry::Registry;
+use watchpost::{Access, Authorizer, Resource};
+
+use super::query::Answer;
+use crate::http::{ApiError, Params};
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub async fn scrape(params: Params) -> Answer {
+    let agent = &params.agent;
+    agent.permissions(params.reading.secret)?.require(Resource::Operator, Access::Read)?;
+    let (stats, (blocked, distinct)) = (agent.catalog.stats(), agent.queries.count());
+    let mut registry = Registry::with_prefix("watchpost");
+
+    let rows = Family::<[(&str, &str); 1], Gauge>::default();
+    for table in &stats.tables {
+        rows.get_or_create(&[("table", table.name)]).set(table.rows as i64);
+    }
+    registry.register("rows", "Rows in each table", rows);
+    for (name, help, value) in [
+        ("last_index", "The index of the last change", agent.catalog.read().last_index()),
+        ("armed_sets", "Watch sets that are being waited on", stats.armed_sets as u64),
+        ("armed_spans", "Key spans that those sets have registered", stats.armed_spans as u64),
+        ("blocked_queries", "Requests that are waiting for a change", blocked as u64),
+        ("distinct_blocked_queries", "Different queries among those requests", distinct as u64),
+    ] {
+        registry.register(name, help, ConstGauge::new(value));
+    }
+    registry.register("commits", "Commits that changed something", ConstCounter::new(stats.commits));
+    registry.register("wakeups", "Armed sets that commits have fired", ConstCounter::new(stats.wakeups));
+
+    let mut text = String::new();
+    encode(&mut text, &registry).map_err(ApiError::internal)?;
+    Ok(([(CONTENT_TYPE, OPEN_METRICS)], text).into_response())
+}

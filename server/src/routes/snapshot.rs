@@ -1,0 +1,44 @@
+//! `/v1/snapshot`: the whole catalog, streamed out or in.
+
+use axum::body::Body;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use tokio_util::io::{ReaderStream, SyncIoBridge};
+use watchpost::{Access, Authorizer, Catalog, Resource};
+
+use super::query::{Answer, index_headers};
+use crate::http::{ApiError, Params, blocking_reader};
+
+const MOST_BYTES: u64 = 8 << 30;
+const PIECE_BYTES: usize = 64 << 10;
+
+/// A snapshot holds every record and token, so even saving one takes write access.
+fn require_operator(params: &Params) -> Result<(), ApiError> {
+    Ok(params.agent.permissions(params.reading.secret)?.require(Resource::Operator, Access::Write)?)
+}
+
+pub async fn save(params: Params) -> Answer {
+    require_operator(&params)?;
+    let snapshot = params.agent.catalog.read();
+    let headers = (index_headers(snapshot.last_index()), [(CONTENT_TYPE, "application/octet-stream")]);
+    let (writer, reader) = tokio::io::duplex(PIECE_BYTES);
+    let writer = SyncIoBridge::new(writer);
+    // Writing fails only when the client has gone, and a cut stream fails its checksum.
+    tokio::task::spawn_blocking(move || snapshot.write_to(writer));
+    Ok((headers.0, headers.1, Body::from_stream(ReaderStream::with_capacity(reader, PIECE_BYTES))).into_response())
+}
+
+pub async fn restore(params: Params, body: Body) -> Answer {
+    require_operator(&params)?;
+    let (agent, upload) = (params.agent, blocking_reader(body, MOST_BYTES)?);
+    let restoring = tokio::task::spawn_blocking(move || {
+        let staged = Catalog::read_from(upload).map_err(ApiError::bad_request)?;
+        // Added before the swap, so that there is no moment without this server's tokens.
+        agent.add_own_records(&staged)?;
+        let snapshot = staged.read();
+        agent.catalog.restore(&snapshot);
+        tracing::info!("restored a snapshot at index {}", snapshot.last_index());
+        Ok(().into_response())
+    });
+    restoring.await?
+}

@@ -1,0 +1,91 @@
+//! Register, deregister and transactions.
+
+use axum::body::Body;
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use serde_json::json;
+use watchpost::{Applied, ApplyError, Command, Deregistration, Registration, TxnOp};
+
+use super::query::Answer;
+use crate::http::{ApiError, Params, parse_json, read_body};
+
+const MOST_OPERATIONS: usize = 128;
+
+impl Params {
+    /// The outer error is for a caller who may not, and the inner one for a command that cannot be.
+    pub async fn apply(&self, command: impl Into<Command>) -> Result<Result<Applied, ApplyError>, ApiError> {
+        if !self.reading.scope.peer_name().is_empty() {
+            return Err(ApiError::bad_request("?peer is for reads: a peer's records can only be imported"));
+        }
+        self.agent.clone().apply(self.reading.secret, command.into()).await
+    }
+
+    /// `?partition` and `?ns` stand in for what a record leaves out.
+    pub fn fill_scope(&self, partition: &mut String, namespace: Option<&mut String>) {
+        let scope = &self.reading.scope;
+        for (field, given) in [(Some(partition), scope.partition()), (namespace, scope.namespace())] {
+            if let Some(field) = field.filter(|field| field.is_empty()) {
+                given.clone_into(field);
+            }
+        }
+    }
+}
+
+pub async fn register(params: Params, body: Body) -> Answer {
+    let mut request: Registration = parse_json(&read_body(body).await?)?;
+    params.agent.require_own_datacenter(&request.node.datacenter)?;
+    params.fill_scope(&mut request.node.partition, request.service.as_mut().map(|it| &mut it.namespace));
+    for check in request.checks.iter_mut().filter(|_| request.service.is_none()) {
+        params.fill_scope(&mut request.node.partition, Some(&mut check.namespace));
+    }
+    params.apply(request).await??;
+    params.json(&true)
+}
+
+pub async fn deregister(params: Params, body: Body) -> Answer {
+    let body = read_body(body).await?;
+    let mut request: Deregistration = parse_json(&body)?;
+    if let Some(datacenter) = field(&parse_json(&body)?, "Datacenter").and_then(|it| it.as_str()) {
+        params.agent.require_own_datacenter(datacenter)?;
+    }
+    params.fill_scope(&mut request.partition, Some(&mut request.namespace));
+    params.apply(request).await??;
+    params.json(&true)
+}
+
+pub async fn txn(params: Params, body: Body) -> Answer {
+    let mut operations: Vec<TxnOp> = parse_json(&read_body(body).await?)?;
+    if operations.len() > MOST_OPERATIONS {
+        let cause = format!("Transaction contains too many operations ({} > {MOST_OPERATIONS})", operations.len());
+        return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, cause));
+    }
+    for operation in &mut operations {
+        match operation {
+            TxnOp::Node { node, .. } => {
+                params.agent.require_own_datacenter(&node.datacenter)?;
+                params.fill_scope(&mut node.partition, None);
+            }
+            TxnOp::Service { service: it, .. } => params.fill_scope(&mut it.partition, Some(&mut it.namespace)),
+            TxnOp::Check { check: it, .. } => params.fill_scope(&mut it.partition, Some(&mut it.namespace)),
+            _ => {}
+        }
+    }
+    match params.apply(operations).await? {
+        Ok(applied) => {
+            let body = params.json(&json!({"Results": applied.results, "Errors": null}))?;
+            Ok((super::query::index_headers(applied.index), body).into_response())
+        }
+        Err(ApplyError::Operation { position, cause, .. }) => {
+            let errors = json!([{"OpIndex": position, "What": cause.to_string()}]);
+            let body = params.json(&json!({"Results": null, "Errors": errors}))?;
+            Ok((StatusCode::CONFLICT, body).into_response())
+        }
+        Err(other) => Err(other.into()),
+    }
+}
+
+/// A field that the library's record has no place for, under a key in any case.
+pub fn field<'v>(object: &'v serde_json::Value, name: &str) -> Option<&'v serde_json::Value> {
+    let mut fields = object.as_object()?.iter();
+    fields.find_map(|(key, value)| (key.eq_ignore_ascii_case(name) && !value.is_null()).then_some(value))
+}

@@ -1,0 +1,108 @@
+//! `watchpost serve`: its flags, and its life from binding to shutdown.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use clap::builder::NonEmptyStringValueParser;
+use watchpost::Catalog;
+
+use crate::agent::Agent;
+use crate::http::{self, Listener};
+use crate::{routes, startup};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Where to listen. Port 0 takes a free one
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8500", value_parser = address)]
+    http: SocketAddr,
+    /// The datacenter's name
+    #[arg(long, value_name = "NAME", default_value = "dc1", value_parser = NonEmptyStringValueParser::new())]
+    datacenter: String,
+    /// This server's node name [default: the host name]
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    node: Option<String>,
+    /// Register bodies or a saved health answer, to apply before serving. May be repeated
+    #[arg(long, value_name = "FILE")]
+    load: Vec<PathBuf>,
+    /// The tokens that callers must present. Without any, everything is allowed
+    #[arg(long, value_name = "FILE")]
+    tokens: Option<PathBuf>,
+    /// Serve HTTPS with this PEM certificate chain
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's PEM private key
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Listen on an address other than loopback even without --tokens
+    #[arg(long)]
+    allow_unauthenticated: bool,
+    /// Refuse connections beyond this many
+    #[arg(long, value_name = "N", default_value_t = 20_000, value_parser = clap::value_parser!(u32).range(1..))]
+    max_connections: u32,
+}
+
+fn address(text: &str) -> Result<SocketAddr> {
+    let mut found = text.to_socket_addrs().context("expected HOST:PORT")?;
+    found.next().context("the host has no address")
+}
+
+pub fn run(options: Options) -> Result<()> {
+    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
+    ensure!(
+        options.http.ip().to_canonical().is_loopback() || options.tokens.is_some() || options.allow_unauthenticated,
+        "{} is not a loopback address, and without --tokens anyone who reaches it could change \
+         everything; give --tokens FILE, or --allow-unauthenticated",
+        options.http
+    );
+    let tokens = options.tokens.as_deref().map(startup::read_token_file).transpose()?;
+    let tls = options.tls_cert.as_deref().zip(options.tls_key.as_deref());
+    let tls = tls.map(|(certificate, key)| http::tls_acceptor(certificate, key)).transpose()?;
+
+    let catalog = Catalog::new();
+    for path in &options.load {
+        startup::load(&catalog, path, &options.datacenter)?;
+    }
+
+    let runtime = tokio::runtime::Runtime::new().context("could not start the runtime")?;
+    let outcome = runtime.block_on(async {
+        let listener = Listener::bind(options.http, tls, options.max_connections)?;
+        let node = options.node.unwrap_or_else(|| gethostname::gethostname().to_string_lossy().into_owned());
+        let agent = Arc::new(Agent::new(catalog, options.datacenter, node, listener.address(), tokens));
+        agent.add_own_records(&agent.catalog).context("could not set up the catalog")?;
+
+        let stop = stop_requested().context("could not listen for signals")?;
+        tracing::info!("listening on {}", listener.url());
+        let stopping = async {
+            stop.await;
+            tracing::info!("shutting down");
+            agent.shutdown.fire();
+        };
+        listener.serve(routes::router(Arc::clone(&agent)), stopping).await;
+        Ok(())
+    });
+    // A transfer that outlasted the grace period must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
+}
+
+/// Installs the handlers now, so that no signal is missed before the first poll.
+#[cfg(unix)]
+fn stop_requested() -> std::io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+#[cfg(not(unix))]
+fn stop_requested() -> std::io::Result<impl Future<Output = ()>> {
+    let mut interrupt = tokio::signal::windows::ctrl_c()?;
+    Ok(async move { _ = interrupt.recv().await })
+}

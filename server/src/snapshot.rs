@@ -1,0 +1,103 @@
+//! `watchpost snapshot`: a client for `/v1/snapshot`.
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use ureq::http::{HeaderValue, Response};
+use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
+use ureq::{Body, RequestBuilder};
+use watchpost::Catalog;
+
+#[derive(clap::Subcommand)]
+pub enum Action {
+    /// Save the catalog to FILE, which is replaced only by a whole and verified snapshot
+    Save(Options),
+    /// Replace the catalog with the snapshot in FILE
+    Restore(Options),
+}
+
+#[derive(clap::Args)]
+pub struct Options {
+    file: PathBuf,
+    /// The server, as HOST:PORT or a URL
+    #[arg(long, value_name = "ADDR", env = "CONSUL_HTTP_ADDR", default_value = "127.0.0.1:8500")]
+    http: String,
+    /// The secret of a token with operator write access. Prefer the variable, which `ps` does not show
+    #[arg(long, value_name = "SECRET", env = "CONSUL_HTTP_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+    /// Use HTTPS, and trust the certificates in this PEM file
+    #[arg(long, value_name = "FILE", env = "CONSUL_CACERT")]
+    ca_cert: Option<PathBuf>,
+}
+
+pub fn run(action: &Action) -> Result<()> {
+    match action {
+        Action::Save(options) => save(options).with_context(|| format!("could not save {}", options.file.display())),
+        Action::Restore(options) => {
+            restore(options).with_context(|| format!("could not restore {}", options.file.display()))
+        }
+    }
+}
+
+fn save(options: &Options) -> Result<()> {
+    let request = options.authenticated(options.client()?.get(options.url()))?;
+    let body = options.accepted(request.call())?;
+    let snapshot = Catalog::read_from(body.into_reader())?.read();
+    snapshot.save(&options.file)?;
+    println!("saved {} at index {}", options.file.display(), snapshot.last_index());
+    Ok(())
+}
+
+fn restore(options: &Options) -> Result<()> {
+    // A server that refuses an upload midway closes the connection, which would hide its reason.
+    let index = Catalog::open(&options.file)?.read().last_index();
+    let request = options.authenticated(options.client()?.put(options.url()))?;
+    options.accepted(request.header("Expect", "100-continue").send(File::open(&options.file)?))?;
+    println!("restored {} from index {index}", options.file.display());
+    Ok(())
+}
+
+impl Options {
+    fn url(&self) -> String {
+        let scheme = match self.ca_cert {
+            _ if self.http.contains("://") => "",
+            Some(_) => "https://",
+            None => "http://",
+        };
+        format!("{scheme}{}/v1/snapshot", self.http.trim_end_matches('/'))
+    }
+
+    fn client(&self) -> Result<ureq::Agent> {
+        let mut tls = TlsConfig::builder();
+        if let Some(path) = &self.ca_cert {
+            let pem = std::fs::read(path).with_context(|| path.display().to_string())?;
+            let certificate = |item| match item {
+                Ok(PemItem::Certificate(certificate)) => Some(certificate),
+                _ => None,
+            };
+            let roots: Vec<_> = parse_pem(&pem).filter_map(certificate).collect();
+            ensure!(!roots.is_empty(), "{} holds no PEM certificate", path.display());
+            tls = tls.root_certs(RootCerts::new_with_certs(&roots));
+        }
+        // The token goes to the named server and to no other: no proxy, and no redirect.
+        let config = ureq::Agent::config_builder().proxy(None).max_redirects(0);
+        let config = config.http_status_as_error(false).timeout_connect(Some(Duration::from_secs(10)));
+        Ok(config.tls_config(tls.build()).build().into())
+    }
+
+    fn authenticated<B>(&self, request: RequestBuilder<B>) -> Result<RequestBuilder<B>> {
+        let Some(secret) = &self.token else { return Ok(request) };
+        let secret = HeaderValue::from_str(secret.trim()).context("the token is not printable ASCII")?;
+        Ok(request.header("X-Consul-Token", secret))
+    }
+
+    fn accepted(&self, response: Result<Response<Body>, ureq::Error>) -> Result<Body> {
+        let (head, mut body) = response.with_context(|| format!("no answer from {}", self.http))?.into_parts();
+        if !head.status.is_success() {
+            bail!("the server answered {}: {}", head.status, body.read_to_string().unwrap_or_default().trim());
+        }
+        Ok(body)
+    }
+}

@@ -1,0 +1,41 @@
+//! Reads the files that the server is started with.
+
+use std::fs::File;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use watchpost::{Catalog, Command, Token, read_registrations, read_tokens};
+
+const PROGRESS_EVERY: Duration = Duration::from_secs(1);
+
+pub fn read_token_file(path: &Path) -> Result<Vec<Token>> {
+    let read = || -> Result<_> {
+        let tokens = read_tokens(File::open(path)?)?;
+        // Tried out here, so that a clash is reported with the file's name and before a long load.
+        Catalog::new().apply(Command::ReplaceTokens(tokens.clone()))?;
+        Ok(tokens)
+    };
+    read().with_context(|| format!("tokens file {}", path.display()))
+}
+
+/// Stops at the first bad record, since a server with part of its data would mislead its clients.
+pub fn load(catalog: &Catalog, path: &Path, datacenter: &str) -> Result<()> {
+    let apply_all = || -> Result<u64> {
+        let (mut applied, mut reported) = (0, Instant::now());
+        for record in read_registrations(File::open(path)?) {
+            let record = record.map_err(|error| anyhow::anyhow!("{error}"))?;
+            let command = Command::from(record.registration).with_default_datacenter(datacenter);
+            catalog.apply(command).with_context(|| format!("line {}", record.line))?;
+            applied += 1;
+            if reported.elapsed() >= PROGRESS_EVERY {
+                tracing::info!("loading {path:?}: {applied} records so far, at line {}", record.line);
+                reported = Instant::now();
+            }
+        }
+        Ok(applied)
+    };
+    let applied = apply_all().with_context(|| format!("could not load {}", path.display()))?;
+    tracing::info!("loaded {applied} records from {path:?}");
+    Ok(())
+}

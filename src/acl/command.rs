@@ -1,0 +1,172 @@
+//! What it takes to apply each command.
+
+use super::{AclError, Authorizer};
+use crate::catalog::{CatalogView, Command};
+use crate::model::{
+    Access, Check, Deregistration, Node, Registration, Resource, Scope, Service, ServiceKind,
+    TxnOp, Verb, same_name,
+};
+
+type Verdict = Result<(), AclError>;
+
+pub(super) fn authorize<A: Authorizer + ?Sized>(caller: &A, view: CatalogView<'_, '_>, command: &Command) -> Verdict {
+    let mut judge = Judge { caller, view: view.unselected(), written: Vec::new() };
+    // Defaults decide which records are meant, so they are filled in first.
+    match command.clone() {
+        Command::Register(mut request) => {
+            request.normalize();
+            judge.register(*request)
+        }
+        Command::Deregister(mut request) if request.peer.is_empty() => {
+            request.normalize();
+            judge.deregister(&request)
+        }
+        Command::Txn(operations) => operations.into_iter().try_for_each(|it| judge.operate(it)),
+        Command::Deregister(_)
+        | Command::Import(_)
+        | Command::SetSystemMetadata { .. }
+        | Command::DeleteSystemMetadata { .. }
+        | Command::SetToken(_)
+        | Command::DeleteToken { .. }
+        | Command::ReplaceTokens(_) => caller.require(Resource::Operator, Access::Write),
+    }
+}
+
+struct Judge<'a, 's, 'w, A: ?Sized> {
+    caller: &'a A,
+    view: CatalogView<'s, 'w>,
+    /// The instances that the command has been allowed to write so far: scope, node and ID.
+    written: Vec<(Scope, String, String)>,
+}
+
+fn scope(partition: &str, namespace: &str) -> Scope {
+    Scope::local().with_partition(partition).with_namespace(namespace)
+}
+
+impl<A: Authorizer + ?Sized> Judge<'_, '_, '_, A> {
+    fn register(&mut self, request: Registration) -> Verdict {
+        let Registration { mut node, skip_node_update, service, checks, .. } = request;
+        // Whoever runs a service repeats its node's record, and needs no right to change that.
+        let stored = self.view.in_scope(&scope(&node.partition, "")).node(&node.name).value;
+        let is_kept = stored.is_some_and(|stored| {
+            (node.create_index, node.modify_index) = (stored.create_index, stored.modify_index);
+            skip_node_update || node == *stored
+        });
+        if is_kept && service.is_none() && checks.is_empty() {
+            // Otherwise anyone could test guesses about a node.
+            self.caller.require(Resource::Node(&node.name), Access::Read)?;
+        } else if !is_kept {
+            self.write_node(&node)?;
+        }
+        service.map_or(Ok(()), |service| self.write_service(node.name, service))?;
+        checks.iter().try_for_each(|check| self.write_check(check))
+    }
+
+    fn deregister(&self, request: &Deregistration) -> Verdict {
+        let Deregistration { node, service_id, check_id, .. } = request;
+        let scope = scope(&request.partition, &request.namespace);
+        match (self.caller.require(Resource::Node(node), Access::Write), &**service_id, &**check_id) {
+            (Ok(()), ..) => Ok(()),
+            (denied, "", "") => denied,
+            (_, "", check) => self.stored_check(&scope, node, check, Access::Write),
+            (_, service, _) => self.stored_service(&scope, node, service, Access::Write),
+        }
+    }
+
+    fn operate(&mut self, operation: TxnOp) -> Verdict {
+        let access = |verb| if verb == Verb::Get { Access::Read } else { Access::Write };
+        match operation {
+            TxnOp::Node { verb: Verb::Set | Verb::Cas, node } => self.write_node(&node),
+            TxnOp::Node { verb: Verb::Get, node } if node.id.is_some() => {
+                self.node_with_id_of(&node, Access::Read)
+            }
+            TxnOp::Node { verb, node } => self.caller.require(Resource::Node(&node.name), access(verb)),
+            TxnOp::Service { verb, node, mut service } => {
+                service.normalize();
+                if matches!(verb, Verb::Set | Verb::Cas) {
+                    return self.write_service(node, service);
+                }
+                let scope = scope(&service.partition, &service.namespace);
+                self.stored_service(&scope, &node, &service.id, access(verb))
+            }
+            TxnOp::Check { verb, mut check } => {
+                check.normalize();
+                if matches!(verb, Verb::Set | Verb::Cas) {
+                    return self.write_check(&check);
+                }
+                let scope = scope(&check.partition, &check.namespace);
+                self.stored_check(&scope, &check.node, &check.id, access(verb))
+            }
+        }
+    }
+
+    fn write_node(&self, node: &Node) -> Verdict {
+        self.caller.require(Resource::Node(&node.name), Access::Write)?;
+        // A known ID under a new name removes the node that had it.
+        self.node_with_id_of(node, Access::Write)
+    }
+
+    fn write_service(&mut self, node: String, service: Service) -> Verdict {
+        self.caller.require(Resource::Service(&service.name), Access::Write)?;
+        // A proxy receives its destination's traffic.
+        if let Some(destination) = service.connect_name() {
+            self.caller.require(Resource::Service(destination), Access::Write)?;
+        }
+        if service.kind == ServiceKind::MeshGateway {
+            self.caller.require(Resource::Mesh, Access::Write)?;
+        }
+        let scope = scope(&service.partition, &service.namespace);
+        if self.view.in_scope(&scope).service(&node, &service.id).value.is_some() {
+            self.stored_service(&scope, &node, &service.id, Access::Write)?;
+        }
+        self.written.push((scope, node, service.id));
+        Ok(())
+    }
+
+    fn write_check(&self, check: &Check) -> Verdict {
+        let scope = scope(&check.partition, &check.namespace);
+        self.owner(&scope, &check.node, &check.service_id, Access::Write)?;
+        let replaced = self.view.in_scope(&scope).check(&check.node, &check.id).value;
+        replaced.map_or(Ok(()), |old| self.owner(&scope, &old.node, &old.service_id, Access::Write))
+    }
+
+    fn node_with_id_of(&self, node: &Node, needed: Access) -> Verdict {
+        let scope = scope(&node.partition, "");
+        let holder = node.id.and_then(|id| self.view.in_scope(&scope).node_by_id(id).value);
+        holder.map_or(Ok(()), |holder| {
+            self.unnamed(Resource::Node(&holder.name), needed, || "the node with that ID".to_owned())
+        })
+    }
+
+    /// An instance that is absent falls to whoever has that access to the node.
+    fn stored_service(&self, scope: &Scope, node: &str, id: &str, needed: Access) -> Verdict {
+        let describe = || format!("the service with ID {:?}", crate::model::clip(id));
+        let is_own = |it: &(Scope, String, String)| it.0 == *scope && same_name(&it.1, node) && same_name(&it.2, id);
+        match self.view.in_scope(scope).service(node, id).value {
+            Some(service) => self.unnamed(Resource::Service(&service.name), needed, describe),
+            None if self.written.iter().any(is_own) => Ok(()),
+            None => self.unnamed(Resource::Node(node), needed, describe),
+        }
+    }
+
+    fn stored_check(&self, scope: &Scope, node: &str, id: &str, needed: Access) -> Verdict {
+        let check = self.view.in_scope(scope).check(node, id).value;
+        let verdict = self.owner(scope, node, check.as_ref().map_or("", |check| &check.service_id), needed);
+        let resource = format!("the check with ID {:?}", crate::model::clip(id));
+        verdict.map_err(|_| AclError::Denied { needed, resource })
+    }
+
+    /// A check belongs to its instance, or else to its node.
+    fn owner(&self, scope: &Scope, node: &str, service_id: &str, needed: Access) -> Verdict {
+        match service_id {
+            "" => self.caller.require(Resource::Node(node), needed),
+            id => self.stored_service(scope, node, id, needed),
+        }
+    }
+
+    /// For a name that comes from the catalog, which a refusal must not give away.
+    fn unnamed(&self, resource: Resource<'_>, needed: Access, describe: impl FnOnce() -> String) -> Verdict {
+        let verdict = self.caller.require(resource, needed);
+        verdict.map_err(|_| AclError::Denied { needed, resource: describe() })
+    }
+}

@@ -1,0 +1,146 @@
+//! Who may read and write what.
+
+mod command;
+mod file;
+mod readable;
+
+use std::sync::Arc;
+
+pub use self::file::{TokenFileError, read_tokens};
+pub use self::readable::Readable;
+use crate::catalog::{CatalogView, Command, Indexed};
+use crate::model::{Access, Resource, Rules, SecretHash, Token};
+
+/// Decides what one caller may do. Implement [`access`](Self::access) to bring your own policy, or
+/// use the catalog's tokens through [`Permissions`].
+///
+/// The catalog itself checks nothing. Code that serves others asks before each command, and
+/// filters each result.
+///
+/// ```
+/// use watchpost::{Access, Authorizer, Catalog, Node, Registration, Rules};
+///
+/// let catalog = Catalog::new();
+/// for name in ["db-1", "web-1"] {
+///     catalog.apply(Registration::new(Node::new(name, "10.0.0.1")))?;
+/// }
+/// let (snapshot, rules) = (catalog.read(), Rules::new().with_node_prefix("web-", Access::Read));
+///
+/// assert_eq!(rules.readable(snapshot.view().nodes().value).len(), 1);
+/// let move_it = Registration::new(Node::new("web-1", "10.0.0.2")).into();
+/// assert!(rules.authorize(snapshot.view(), &move_it).is_err());
+/// # Ok::<(), watchpost::ApplyError>(())
+/// ```
+pub trait Authorizer: Send + Sync {
+    /// The caller's access to `resource`. Names come as they are spelled, and should match in any case.
+    fn access(&self, resource: Resource<'_>) -> Access;
+
+    /// Checks that the caller has at least `needed`.
+    ///
+    /// # Errors
+    ///
+    /// [`AclError::Denied`].
+    fn require(&self, resource: Resource<'_>, needed: Access) -> Result<(), AclError> {
+        if self.access(resource) >= needed {
+            return Ok(());
+        }
+        Err(AclError::Denied { needed, resource: resource.to_string() })
+    }
+
+    /// Checks that the caller may apply `command` to the catalog in `view`: that takes access to
+    /// what it writes, and to what it would replace or remove.
+    ///
+    /// # Errors
+    ///
+    /// [`AclError::Denied`].
+    fn authorize(&self, view: CatalogView<'_, '_>, command: &Command) -> Result<(), AclError> {
+        command::authorize(self, view, command)
+    }
+
+    /// The rows that the caller may read, less any parts of them that it may not.
+    fn readable<T: Readable>(&self, rows: impl IntoIterator<Item = T>) -> Vec<T>
+    where
+        Self: Sized,
+    {
+        rows.into_iter().filter_map(|row| readable::sealed::Readable::readable_by(row, self)).collect()
+    }
+}
+
+impl Authorizer for Rules {
+    fn access(&self, resource: Resource<'_>) -> Access {
+        self.decide(resource)
+    }
+}
+
+impl<A: Authorizer + ?Sized> Authorizer for &A {
+    fn access(&self, resource: Resource<'_>) -> Access {
+        A::access(self, resource)
+    }
+}
+
+/// Why a caller is refused.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum AclError {
+    /// No token has the secret that was presented.
+    #[error("ACL not found: no token has this secret")]
+    UnknownToken,
+    /// The caller lacks some access.
+    #[error("Permission denied: this needs {needed} access to {resource}")]
+    #[non_exhaustive]
+    Denied {
+        /// The access.
+        needed: Access,
+        /// What it is needed for, in words. It gives no name that the caller did not.
+        resource: String,
+    },
+}
+
+/// What the catalog's tokens allow one caller.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Permissions(Grant);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Grant {
+    Everything,
+    Nothing,
+    Token(Arc<Token>),
+}
+
+impl Permissions {
+    /// Looks up the caller who presented `secret`. A watching view fires when the answer may change.
+    ///
+    /// In a catalog without tokens everything is allowed. Otherwise a caller without a secret has
+    /// the anonymous token's rules, or no access if there is no such token.
+    ///
+    /// # Errors
+    ///
+    /// [`AclError::UnknownToken`].
+    pub fn resolve(view: CatalogView<'_, '_>, secret: Option<SecretHash>) -> Result<Indexed<Self>, AclError> {
+        let found = view.token(secret);
+        let grant = match &found.value {
+            Some(token) => Grant::Token(Arc::clone(token)),
+            None if !view.has_tokens().value => Grant::Everything,
+            None if secret.is_none() => Grant::Nothing,
+            None => return Err(AclError::UnknownToken),
+        };
+        Ok(found.map(|_| Self(grant)))
+    }
+}
+
+impl Authorizer for Permissions {
+    fn access(&self, resource: Resource<'_>) -> Access {
+        match &self.0 {
+            Grant::Everything => Access::Write,
+            Grant::Nothing => Access::Deny,
+            Grant::Token(token) => token.rules.decide(resource),
+        }
+    }
+
+    fn authorize(&self, view: CatalogView<'_, '_>, command: &Command) -> Result<(), AclError> {
+        match self.0 {
+            Grant::Everything => Ok(()),
+            _ => command::authorize(self, view, command),
+        }
+    }
+}

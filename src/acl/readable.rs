@@ -1,0 +1,63 @@
+//! What it takes to read each kind of row.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::Authorizer;
+use crate::catalog::{NodeInfo, NodeServices};
+use crate::model::{Access, Check, Node, Resource, Service, ServiceHealth, ServiceNode};
+
+/// A row of a query's result, for [`Authorizer::readable`].
+///
+/// A row needs read access to its node and to its service, where it names them.
+pub trait Readable: sealed::Readable {}
+
+impl<T: sealed::Readable> Readable for T {}
+
+pub(super) mod sealed {
+    pub trait Readable: Sized {
+        fn readable_by(self, caller: &impl super::Authorizer) -> Option<Self>;
+    }
+}
+
+fn may_read(caller: &impl Authorizer, node: Option<&str>, service: Option<&str>) -> bool {
+    let mut resources = node.map(Resource::Node).into_iter().chain(service.map(Resource::Service));
+    resources.all(|resource| caller.access(resource) >= Access::Read)
+}
+
+macro_rules! whole_rows {
+    ($($row:ty => |$it:ident| $node:expr, $service:expr;)*) => {$(
+        impl sealed::Readable for $row {
+            fn readable_by(self, caller: &impl Authorizer) -> Option<Self> {
+                Some(self).filter(|$it| may_read(caller, $node, $service))
+            }
+        }
+    )*};
+}
+
+whole_rows! {
+    Arc<Node> => |node| Some(&node.name), None;
+    Arc<Service> => |service| None, Some(&service.name);
+    Arc<Check> => |check| Some(&check.node), Some(&*check.service_name).filter(|it| !it.is_empty());
+    ServiceNode => |row| Some(&row.node.name), Some(&row.service.name);
+    ServiceHealth => |row| Some(&row.node.name), Some(&row.service.name);
+    // The rows of `service_names` and `services`.
+    String => |name| None, Some(name);
+    (String, BTreeSet<String>) => |row| None, Some(&row.0);
+}
+
+impl sealed::Readable for NodeServices {
+    fn readable_by(self, caller: &impl Authorizer) -> Option<Self> {
+        Some(Self { node: self.node.readable_by(caller)?, services: caller.readable(self.services) })
+    }
+}
+
+impl sealed::Readable for NodeInfo {
+    fn readable_by(self, caller: &impl Authorizer) -> Option<Self> {
+        Some(Self {
+            node: self.node.readable_by(caller)?,
+            services: caller.readable(self.services),
+            checks: caller.readable(self.checks),
+        })
+    }
+}

@@ -1,0 +1,47 @@
+//! Writing tokens.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::{Writer, written};
+use crate::catalog::ApplyError;
+use crate::catalog::counters::Counted;
+use crate::catalog::place::Place;
+use crate::catalog::tables::TOKENS;
+use crate::model::{Token, clip, fold, same_name};
+
+impl Writer<'_> {
+    pub(super) fn put_token(&mut self, mut token: Token) -> Result<(), ApplyError> {
+        if token.name.is_empty() {
+            return Err(ApplyError::MissingTokenName);
+        }
+        let old = self.view().get(&TOKENS, &token.name).map(Arc::as_ref);
+        if self.stamp(&mut token, old) {
+            let clash = ApplyError::SecretTaken(clip(&token.name));
+            self.txn.put(&TOKENS, Arc::new(token)).map_err(|_| clash)?;
+            self.raise(Place::default(), [Counted::Tokens]);
+        }
+        Ok(())
+    }
+
+    pub(super) fn delete_token(&mut self, name: &str) {
+        if written(self.txn.delete(&TOKENS, name)).is_some() {
+            self.raise(Place::default(), [Counted::Tokens]);
+        }
+    }
+
+    pub(super) fn replace_tokens(&mut self, tokens: Vec<Token>) -> Result<(), ApplyError> {
+        let mut names = HashSet::new();
+        if let Some(twice) = tokens.iter().find(|it| !names.insert(fold(&it.name).collect::<String>())) {
+            return Err(ApplyError::DuplicateToken(clip(&twice.name)));
+        }
+        // First, so that a secret can pass from one name to another.
+        for old in Vec::from_iter(self.view().all(&TOKENS).cloned()) {
+            let is_kept = |new: &Token| new.secret_hash == old.secret_hash && same_name(&new.name, &old.name);
+            if !tokens.iter().any(is_kept) {
+                self.delete_token(&old.name);
+            }
+        }
+        tokens.into_iter().try_for_each(|token| self.put_token(token))
+    }
+}
