@@ -78,16 +78,13 @@ impl<'a> Visible<'a> {
                     self.instances.iter().find(|(on, it)| is(&on.name, node) && is(&it.id, id));
                 Vec::from_iter(found.map(|(_, it)| Row::Service(Arc::clone(it))))
             }
-            Query::Services => {
-                let by_spelling = BTreeMap::from_iter(self.names().into_values());
-                by_spelling
-                    .into_iter()
-                    .map(|(name, tags)| Row::Name(name, Vec::from_iter(tags)))
-                    .collect()
-            }
-            Query::ServiceNames => {
-                self.names().into_values().map(|(name, _)| Row::Name(name, vec![])).collect()
-            }
+            Query::Services => self.tags_by_name(|_| true),
+            Query::ServicesWhere(zone) => self.tags_by_name(|node| node.meta["zone"] == zone),
+            Query::ServiceNames => self
+                .names(|_| true)
+                .into_values()
+                .map(|(name, _)| Row::Name(name, vec![]))
+                .collect(),
             Query::Checks => self.checks(|_| true),
             Query::Check(node, id) => first(self.checks(|it| is(&it.node, node) && is(&it.id, id))),
             Query::NodeChecks(node) => self.checks(|it| is(&it.node, node)),
@@ -149,10 +146,18 @@ impl<'a> Visible<'a> {
         rows
     }
 
+    fn tags_by_name(&self, wanted: impl Fn(&Node) -> bool) -> Vec<Row> {
+        let by_spelling = BTreeMap::from_iter(self.names(wanted).into_values());
+        by_spelling.into_iter().map(|(name, tags)| Row::Name(name, Vec::from_iter(tags))).collect()
+    }
+
     /// The first spelling and all tags, by lower-cased name.
-    fn names(&self) -> BTreeMap<String, (String, BTreeSet<String>)> {
+    fn names(
+        &self,
+        wanted: impl Fn(&Node) -> bool,
+    ) -> BTreeMap<String, (String, BTreeSet<String>)> {
         let mut names = BTreeMap::new();
-        for (_, service) in &self.instances {
+        for (_, service) in self.instances.iter().filter(|(node, _)| wanted(node)) {
             let unseen = (service.name.clone(), BTreeSet::new());
             let (_, tags) = names.entry(service.name.to_lowercase()).or_insert(unseen);
             tags.extend(service.tags.iter().cloned());

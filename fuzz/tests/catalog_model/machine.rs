@@ -18,7 +18,7 @@ struct Machine<'a> {
     last_index: u64,
     last_command: Command,
     catalog: Catalog,
-    /// Gets each command through JSON.
+    /// Gets each command through JSON, and halfway is restored from its own saved bytes.
     replica: Catalog,
 }
 
@@ -53,10 +53,19 @@ pub fn play(run: &Run, reached: &Reached) {
         drop(waiters);
         before = after;
     }
-    machine.catalog.restore(&machine.replica.read());
-    for Reading { lens, query, watch, .. } in before {
+    machine.catalog.restore(&through_bytes(&machine.replica).read());
+    for (Reading { lens, query, watch, found }, after) in
+        before.into_iter().zip(machine.read_everything())
+    {
+        assert_eq!(after.found, found, "the restored {query:?} in {lens:?}");
         assert_eq!(watch.fired(), Some(Fired::Abandoned), "{query:?} in {lens:?}");
     }
+}
+
+fn through_bytes(catalog: &Catalog) -> Catalog {
+    let mut bytes = Vec::new();
+    catalog.read().write_to(&mut bytes).expect("a vector takes any bytes");
+    Catalog::read_from(&bytes[..]).expect("what was saved can be read")
 }
 
 impl<'a> Machine<'a> {
@@ -66,7 +75,7 @@ impl<'a> Machine<'a> {
         let old =
             Registration::new(Node::new("birch", "10.9.9.9")).with_service(Service::new("db"));
         restored.apply_at(100_000, old).expect("the registration is valid");
-        restored.restore(&self.replica.read());
+        restored.restore(&through_bytes(&self.replica).read());
         self.replica = restored;
     }
 

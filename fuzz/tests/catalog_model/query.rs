@@ -27,6 +27,8 @@ pub enum Query {
     ConnectServiceNodes(Name),
     Service(Name, Name),
     Services,
+    /// Of the instances whose node is in this zone.
+    ServicesWhere(Name),
     ServiceNames,
     Checks,
     Check(Name, Name),
@@ -60,7 +62,7 @@ pub enum Row {
 pub fn all() -> Vec<Query> {
     use Query::*;
     let mut all = vec![Nodes, NodeDump, ServiceDump, Services, ServiceNames, Checks];
-    all.extend([Metadata("K"), AllMetadata]);
+    all.extend([Metadata("K"), AllMetadata, ServicesWhere("a")]);
     for node in ["Ab", "BIRCH", "cedar"] {
         all.extend([Node(node), NodeServices(node), NodeInfo(node), NodeChecks(node)]);
     }
@@ -110,7 +112,9 @@ impl Query {
     /// search by ID passes over other partitions' nodes and may find two.
     pub fn shows_all_it_reads(self) -> bool {
         match self {
-            Self::Services | Self::ServiceNames | Self::NodeById(_) => false,
+            Self::Services | Self::ServicesWhere(_) | Self::ServiceNames | Self::NodeById(_) => {
+                false
+            }
             Self::NodeServices(name) => matches!(name, "BIRCH" | "cedar" | "c"),
             _ => true,
         }
@@ -141,6 +145,10 @@ impl Query {
             Self::Service(node, id) => rows(view.service(node, id), Row::Service),
             Self::Services => {
                 rows(view.services(), |(name, tags)| Row::Name(name, Vec::from_iter(tags)))
+            }
+            Self::ServicesWhere(zone) => {
+                let found = view.services_where(|it| it.node.meta["zone"] == zone);
+                rows(found, |(name, tags)| Row::Name(name, Vec::from_iter(tags)))
             }
             Self::ServiceNames => rows(view.service_names(), |name| Row::Name(name, vec![])),
             Self::Checks => rows(view.checks(), Row::Check),

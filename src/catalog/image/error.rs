@@ -1,0 +1,102 @@
+//! Why a snapshot could not be written or read.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use thiserror::Error;
+
+/// Why a snapshot could not be written or read. The message gives the whole cause.
+///
+/// ```
+/// use watchpost::{Catalog, SnapshotError};
+///
+/// let error = Catalog::read_from(&b"{\"Node\": \"host-1\"}"[..]).unwrap_err();
+/// assert!(matches!(error, SnapshotError::NotASnapshot));
+/// ```
+#[derive(Debug, Error)]
+#[non_exhaustive]
+pub enum SnapshotError {
+    /// There was not one byte.
+    #[error("the snapshot is empty")]
+    Empty,
+    /// The input ended before the snapshot did.
+    #[error("the snapshot is truncated: it ends after {length} bytes")]
+    #[non_exhaustive]
+    Truncated {
+        /// How many bytes there were.
+        length: u64,
+    },
+    /// The bytes are not the ones that were written.
+    #[error("the snapshot is damaged: the checksum at byte {offset} does not match")]
+    #[non_exhaustive]
+    Damaged {
+        /// Where the first checksum that fails is.
+        offset: u64,
+    },
+    /// A later release wrote the snapshot, in a format that this one does not know.
+    #[error(
+        "the snapshot has format version {found}, newer than version {supported} that this \
+         Watchpost reads; upgrade to restore it"
+    )]
+    #[non_exhaustive]
+    NewerVersion {
+        /// The snapshot's version.
+        found: u32,
+        /// The highest that can be read.
+        supported: u32,
+    },
+    /// The input does not start as a snapshot does.
+    #[error("this is not a Watchpost snapshot")]
+    NotASnapshot,
+    /// The input is compressed with gzip, as Consul's snapshots are.
+    #[error(
+        "this is a gzip file, not a Watchpost snapshot; Consul's own snapshots cannot be \
+         restored, and a compressed Watchpost snapshot must be unpacked first"
+    )]
+    Gzip,
+    /// The input goes on after the snapshot's end.
+    #[error("there is trailing data after the snapshot's end at byte {offset}")]
+    #[non_exhaustive]
+    TrailingData {
+        /// The length of the snapshot itself.
+        offset: u64,
+    },
+    /// The snapshot holds rows that this release has no table for.
+    #[error("the snapshot has an unknown table {0:?}; a newer Watchpost may have saved it")]
+    UnknownTable(String),
+    /// A row has the same key as an earlier one, or the same node ID or token secret.
+    #[error("row {row} of the snapshot's table `{table}` clashes with an earlier one: {reason}")]
+    #[non_exhaustive]
+    ClashingRow {
+        /// The table.
+        table: &'static str,
+        /// The row's position, from 1.
+        row: u64,
+        /// Which key is taken.
+        reason: String,
+    },
+    /// The checksums match, but what they cover breaks the format.
+    #[error("the snapshot is malformed: {0}")]
+    Malformed(String),
+    /// The reader or writer failed.
+    #[error("the snapshot could not be transferred: {0}")]
+    Io(io::Error),
+    /// The file could not be opened, read or written.
+    #[error("snapshot file {}: {cause}", path.display())]
+    #[non_exhaustive]
+    File {
+        /// The file.
+        path: PathBuf,
+        /// What the system said.
+        cause: io::Error,
+    },
+}
+
+impl SnapshotError {
+    pub(super) fn in_file(self, path: &Path) -> Self {
+        match self {
+            Self::Io(cause) => Self::File { path: path.to_owned(), cause },
+            other => other,
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! Saved snapshots, through the public API.
+
+mod files;
+mod fixture;
+mod refusals;
+mod round_trip;
+mod support;
