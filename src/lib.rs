@@ -30,6 +30,7 @@ struct Readme;
 
 mod acl;
 mod catalog;
+mod filter;
 mod model;
 mod runtime;
 
@@ -38,16 +39,17 @@ pub use watchpost_store as store;
 pub use watchpost_store::{Fired, Live, Signal, WatchSet};
 
 pub use acl::{AclError, Authorizer, Permissions, Readable, TokenFileError, read_tokens};
-pub use catalog::{SharedQuery, 
+pub use catalog::{
     Applied, Apply, ApplyError, Catalog, CatalogSnapshot, CatalogView, Command, Indexed, NodeInfo,
-    NodeServices, QueryResult, Selection, SystemMetadata, Wait,
+    NodeServices, QueryResult, Selection, SharedQuery, SnapshotError, SystemMetadata, Wait,
 };
-pub use model::{Access, Resource, Rules, SecretHash, Token, 
-    AccessLogs, BestAddress, Check, CheckDefinition, CheckStatus, ConfigNumber, ConfigValue,
-    Connect, Deregistration, EnvoyExtension, Expose, ExposePath, FileError, FileErrorKind,
-    FileRecord, InvalidRecord, Locality, LogSink, MeshGateway, MeshGatewayMode, Node, NodeId,
-    PeerMeta, Proxy, ProxyMode, Registration, Registrations, Scope, Service, ServiceAddress,
-    ServiceHealth, ServiceKind, ServiceNode, TransparentProxy, TxnOp, TxnResult, Upstream,
-    UpstreamType, Verb, Weights, read_registrations,
+pub use filter::{Filter, FilterError, FilterErrorKind, Filterable, check_filter_syntax};
+pub use model::{
+    Access, AccessLogs, BestAddress, Check, CheckDefinition, CheckStatus, ConfigNumber,
+    ConfigValue, Connect, Deregistration, EnvoyExtension, Expose, ExposePath, FileError,
+    FileErrorKind, FileRecord, InvalidRecord, Locality, LogSink, MeshGateway, MeshGatewayMode,
+    Node, NodeId, PeerMeta, Proxy, ProxyMode, Registration, Registrations, Resource, Rules, Scope,
+    SecretHash, Service, ServiceAddress, ServiceHealth, ServiceKind, ServiceNode, Token,
+    TransparentProxy, TxnOp, TxnResult, Upstream, UpstreamType, Verb, Weights, read_registrations,
 };
 pub use runtime::{Clock, ManualClock, Timer};

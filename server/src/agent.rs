@@ -25,13 +25,26 @@ pub struct Agent {
 }
 
 impl Agent {
-    pub fn new(catalog: Catalog, datacenter: String, name: String, bound: SocketAddr, tokens: Option<Vec<Token>>) -> Self {
+    pub fn new(
+        catalog: Catalog,
+        datacenter: String,
+        name: String,
+        bound: SocketAddr,
+        tokens: Option<Vec<Token>>,
+    ) -> Self {
         // Derived, so that a restarted server is the same node as the one in its snapshots.
         let id = Uuid::new_v5(&Uuid::NAMESPACE_DNS, format!("{name}.node.{datacenter}").as_bytes());
         let node = Node::new(name, advertised(bound).ip().to_string())
             .with_id(NodeId::from_u128(id.as_u128()))
             .with_datacenter(datacenter);
-        Self { catalog, node, bound, shutdown: Signal::new(), queries: SharedQueries::default(), tokens }
+        Self {
+            catalog,
+            node,
+            bound,
+            shutdown: Signal::new(),
+            queries: SharedQueries::default(),
+            tokens,
+        }
     }
 
     /// Where clients reach the server.
@@ -75,7 +88,9 @@ impl Agent {
     ) -> Result<Result<Applied, ApplyError>, ApiError> {
         let command = command.with_default_datacenter(&self.node.datacenter);
         let snapshot = self.catalog.read();
-        Permissions::resolve(snapshot.view(), secret)?.value.authorize(snapshot.view(), &command)?;
+        Permissions::resolve(snapshot.view(), secret)?
+            .value
+            .authorize(snapshot.view(), &command)?;
         drop(snapshot);
         // A restore holds the writer's lock for a while, and must not stall the threads that serve reads.
         Ok(tokio::task::spawn_blocking(move || self.catalog.apply(command)).await?)

@@ -51,7 +51,9 @@ fn address(text: &str) -> Result<SocketAddr> {
 pub fn run(options: Options) -> Result<()> {
     tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
     ensure!(
-        options.http.ip().to_canonical().is_loopback() || options.tokens.is_some() || options.allow_unauthenticated,
+        options.http.ip().to_canonical().is_loopback()
+            || options.tokens.is_some()
+            || options.allow_unauthenticated,
         "{} is not a loopback address, and without --tokens anyone who reaches it could change \
          everything; give --tokens FILE, or --allow-unauthenticated",
         options.http
@@ -68,8 +70,11 @@ pub fn run(options: Options) -> Result<()> {
     let runtime = tokio::runtime::Runtime::new().context("could not start the runtime")?;
     let outcome = runtime.block_on(async {
         let listener = Listener::bind(options.http, tls, options.max_connections)?;
-        let node = options.node.unwrap_or_else(|| gethostname::gethostname().to_string_lossy().into_owned());
-        let agent = Arc::new(Agent::new(catalog, options.datacenter, node, listener.address(), tokens));
+        let node = options
+            .node
+            .unwrap_or_else(|| gethostname::gethostname().to_string_lossy().into_owned());
+        let agent =
+            Arc::new(Agent::new(catalog, options.datacenter, node, listener.address(), tokens));
         agent.add_own_records(&agent.catalog).context("could not set up the catalog")?;
 
         let stop = stop_requested().context("could not listen for signals")?;
@@ -92,7 +97,8 @@ pub fn run(options: Options) -> Result<()> {
 fn stop_requested() -> std::io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
 
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}

@@ -34,10 +34,11 @@ pub struct Options {
 
 pub fn run(action: &Action) -> Result<()> {
     match action {
-        Action::Save(options) => save(options).with_context(|| format!("could not save {}", options.file.display())),
-        Action::Restore(options) => {
-            restore(options).with_context(|| format!("could not restore {}", options.file.display()))
+        Action::Save(options) => {
+            save(options).with_context(|| format!("could not save {}", options.file.display()))
         }
+        Action::Restore(options) => restore(options)
+            .with_context(|| format!("could not restore {}", options.file.display())),
     }
 }
 
@@ -83,20 +84,27 @@ impl Options {
         }
         // The token goes to the named server and to no other: no proxy, and no redirect.
         let config = ureq::Agent::config_builder().proxy(None).max_redirects(0);
-        let config = config.http_status_as_error(false).timeout_connect(Some(Duration::from_secs(10)));
+        let config =
+            config.http_status_as_error(false).timeout_connect(Some(Duration::from_secs(10)));
         Ok(config.tls_config(tls.build()).build().into())
     }
 
     fn authenticated<B>(&self, request: RequestBuilder<B>) -> Result<RequestBuilder<B>> {
         let Some(secret) = &self.token else { return Ok(request) };
-        let secret = HeaderValue::from_str(secret.trim()).context("the token is not printable ASCII")?;
+        let secret =
+            HeaderValue::from_str(secret.trim()).context("the token is not printable ASCII")?;
         Ok(request.header("X-Consul-Token", secret))
     }
 
     fn accepted(&self, response: Result<Response<Body>, ureq::Error>) -> Result<Body> {
-        let (head, mut body) = response.with_context(|| format!("no answer from {}", self.http))?.into_parts();
+        let (head, mut body) =
+            response.with_context(|| format!("no answer from {}", self.http))?.into_parts();
         if !head.status.is_success() {
-            bail!("the server answered {}: {}", head.status, body.read_to_string().unwrap_or_default().trim());
+            bail!(
+                "the server answered {}: {}",
+                head.status,
+                body.read_to_string().unwrap_or_default().trim()
+            );
         }
         Ok(body)
     }

@@ -29,7 +29,10 @@ pub fn load(catalog: &Catalog, path: &Path, datacenter: &str) -> Result<()> {
             catalog.apply(command).with_context(|| format!("line {}", record.line))?;
             applied += 1;
             if reported.elapsed() >= PROGRESS_EVERY {
-                tracing::info!("loading {path:?}: {applied} records so far, at line {}", record.line);
+                tracing::info!(
+                    "loading {path:?}: {applied} records so far, at line {}",
+                    record.line
+                );
                 reported = Instant::now();
             }
         }

@@ -9,7 +9,11 @@ use crate::model::{
 
 type Verdict = Result<(), AclError>;
 
-pub(super) fn authorize<A: Authorizer + ?Sized>(caller: &A, view: CatalogView<'_, '_>, command: &Command) -> Verdict {
+pub(super) fn authorize<A: Authorizer + ?Sized>(
+    caller: &A,
+    view: CatalogView<'_, '_>,
+    command: &Command,
+) -> Verdict {
     let mut judge = Judge { caller, view: view.unselected(), written: Vec::new() };
     // Defaults decide which records are meant, so they are filled in first.
     match command.clone() {
@@ -65,7 +69,8 @@ impl<A: Authorizer + ?Sized> Judge<'_, '_, '_, A> {
     fn deregister(&self, request: &Deregistration) -> Verdict {
         let Deregistration { node, service_id, check_id, .. } = request;
         let scope = scope(&request.partition, &request.namespace);
-        match (self.caller.require(Resource::Node(node), Access::Write), &**service_id, &**check_id) {
+        match (self.caller.require(Resource::Node(node), Access::Write), &**service_id, &**check_id)
+        {
             (Ok(()), ..) => Ok(()),
             (denied, "", "") => denied,
             (_, "", check) => self.stored_check(&scope, node, check, Access::Write),
@@ -80,7 +85,9 @@ impl<A: Authorizer + ?Sized> Judge<'_, '_, '_, A> {
             TxnOp::Node { verb: Verb::Get, node } if node.id.is_some() => {
                 self.node_with_id_of(&node, Access::Read)
             }
-            TxnOp::Node { verb, node } => self.caller.require(Resource::Node(&node.name), access(verb)),
+            TxnOp::Node { verb, node } => {
+                self.caller.require(Resource::Node(&node.name), access(verb))
+            }
             TxnOp::Service { verb, node, mut service } => {
                 service.normalize();
                 if matches!(verb, Verb::Set | Verb::Cas) {
@@ -134,14 +141,18 @@ impl<A: Authorizer + ?Sized> Judge<'_, '_, '_, A> {
         let scope = scope(&node.partition, "");
         let holder = node.id.and_then(|id| self.view.in_scope(&scope).node_by_id(id).value);
         holder.map_or(Ok(()), |holder| {
-            self.unnamed(Resource::Node(&holder.name), needed, || "the node with that ID".to_owned())
+            self.unnamed(Resource::Node(&holder.name), needed, || {
+                "the node with that ID".to_owned()
+            })
         })
     }
 
     /// An instance that is absent falls to whoever has that access to the node.
     fn stored_service(&self, scope: &Scope, node: &str, id: &str, needed: Access) -> Verdict {
         let describe = || format!("the service with ID {:?}", crate::model::clip(id));
-        let is_own = |it: &(Scope, String, String)| it.0 == *scope && same_name(&it.1, node) && same_name(&it.2, id);
+        let is_own = |it: &(Scope, String, String)| {
+            it.0 == *scope && same_name(&it.1, node) && same_name(&it.2, id)
+        };
         match self.view.in_scope(scope).service(node, id).value {
             Some(service) => self.unnamed(Resource::Service(&service.name), needed, describe),
             None if self.written.iter().any(is_own) => Ok(()),
@@ -151,7 +162,8 @@ impl<A: Authorizer + ?Sized> Judge<'_, '_, '_, A> {
 
     fn stored_check(&self, scope: &Scope, node: &str, id: &str, needed: Access) -> Verdict {
         let check = self.view.in_scope(scope).check(node, id).value;
-        let verdict = self.owner(scope, node, check.as_ref().map_or("", |check| &check.service_id), needed);
+        let verdict =
+            self.owner(scope, node, check.as_ref().map_or("", |check| &check.service_id), needed);
         let resource = format!("the check with ID {:?}", crate::model::clip(id));
         verdict.map_err(|_| AclError::Denied { needed, resource })
     }
@@ -165,7 +177,12 @@ impl<A: Authorizer + ?Sized> Judge<'_, '_, '_, A> {
     }
 
     /// For a name that comes from the catalog, which a refusal must not give away.
-    fn unnamed(&self, resource: Resource<'_>, needed: Access, describe: impl FnOnce() -> String) -> Verdict {
+    fn unnamed(
+        &self,
+        resource: Resource<'_>,
+        needed: Access,
+        describe: impl FnOnce() -> String,
+    ) -> Verdict {
         let verdict = self.caller.require(resource, needed);
         verdict.map_err(|_| AclError::Denied { needed, resource: describe() })
     }

@@ -70,7 +70,8 @@ pub fn read_tokens(file: impl Read) -> Result<Vec<Token>, TokenFileError> {
     if values.is_empty() {
         return Err(TokenFileError::Empty);
     }
-    let read = |(value, number)| token(value).map_err(|cause| TokenFileError::Token { number, cause });
+    let read =
+        |(value, number)| token(value).map_err(|cause| TokenFileError::Token { number, cause });
     values.iter().zip(1..).map(read).collect()
 }
 
@@ -80,7 +81,8 @@ fn token(value: &Value) -> Result<Token, String> {
     let name = name.ok_or("Name must be a string that is not empty")?;
     let rules = rules(given.ok_or("Rules is missing")?)?;
     // Such a secret survives a header, a shell and a URL's decoding unchanged.
-    let is_usable = |secret: &&str| !secret.is_empty() && secret.bytes().all(|b| b.is_ascii_graphic());
+    let is_usable =
+        |secret: &&str| !secret.is_empty() && secret.bytes().all(|b| b.is_ascii_graphic());
     match (same_name(name, Token::ANONYMOUS), secret) {
         (true, None) => Ok(Token::anonymous(rules)),
         (true, Some(_)) => Err("the token named anonymous takes no Secret".to_owned()),
@@ -94,12 +96,19 @@ fn token(value: &Value) -> Result<Token, String> {
 fn rules(value: &Value) -> Result<Rules, String> {
     const KEYS: [&str; 6] = ["Node", "NodePrefix", "Service", "ServicePrefix", "Mesh", "Operator"];
     let [by_name @ .., mesh, operator] = fields(value, "Rules", KEYS)?;
-    let adders = [Rules::with_node, Rules::with_node_prefix, Rules::with_service, Rules::with_service_prefix];
+    let adders = [
+        Rules::with_node,
+        Rules::with_node_prefix,
+        Rules::with_service,
+        Rules::with_service_prefix,
+    ];
     let mut rules = Rules::new()
         .with_mesh(mesh.map_or(Ok(Access::Deny), |value| access(value, "Mesh"))?)
         .with_operator(operator.map_or(Ok(Access::Deny), |value| access(value, "Operator"))?);
     for ((names, add), key) in by_name.into_iter().zip(adders).zip(KEYS) {
-        for (name, value) in names.map(|names| object(names, key)).transpose()?.into_iter().flatten() {
+        for (name, value) in
+            names.map(|names| object(names, key)).transpose()?.into_iter().flatten()
+        {
             rules = add(rules, name, access(value, key)?);
         }
     }
@@ -116,7 +125,11 @@ fn object<'v>(value: &'v Value, what: &str) -> Result<&'v Map<String, Value>, St
 }
 
 /// The values of `keys`, with null as absent.
-fn fields<'v, const N: usize>(value: &'v Value, what: &str, keys: [&str; N]) -> Result<[Option<&'v Value>; N], String> {
+fn fields<'v, const N: usize>(
+    value: &'v Value,
+    what: &str,
+    keys: [&str; N],
+) -> Result<[Option<&'v Value>; N], String> {
     let mut found = [None; N];
     for (key, value) in object(value, what)? {
         let at = keys.iter().position(|known| key.replace('_', "").eq_ignore_ascii_case(known));

@@ -62,7 +62,9 @@ pub trait Authorizer: Send + Sync {
     where
         Self: Sized,
     {
-        rows.into_iter().filter_map(|row| readable::sealed::Readable::readable_by(row, self)).collect()
+        rows.into_iter()
+            .filter_map(|row| readable::sealed::Readable::readable_by(row, self))
+            .collect()
     }
 }
 
@@ -116,7 +118,10 @@ impl Permissions {
     /// # Errors
     ///
     /// [`AclError::UnknownToken`].
-    pub fn resolve(view: CatalogView<'_, '_>, secret: Option<SecretHash>) -> Result<Indexed<Self>, AclError> {
+    pub fn resolve(
+        view: CatalogView<'_, '_>,
+        secret: Option<SecretHash>,
+    ) -> Result<Indexed<Self>, AclError> {
         let found = view.token(secret);
         let grant = match &found.value {
             Some(token) => Grant::Token(Arc::clone(token)),

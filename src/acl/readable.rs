@@ -48,7 +48,10 @@ whole_rows! {
 
 impl sealed::Readable for NodeServices {
     fn readable_by(self, caller: &impl Authorizer) -> Option<Self> {
-        Some(Self { node: self.node.readable_by(caller)?, services: caller.readable(self.services) })
+        Some(Self {
+            node: self.node.readable_by(caller)?,
+            services: caller.readable(self.services),
+        })
     }
 }
 

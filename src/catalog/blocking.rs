@@ -159,7 +159,12 @@ impl Progress {
     }
 
     /// `catalog_index` is a last index of the catalog at which `result` held.
-    pub(super) fn is_answer<R: QueryResult>(&mut self, last: Option<&R>, result: &R, catalog_index: u64) -> bool {
+    pub(super) fn is_answer<R: QueryResult>(
+        &mut self,
+        last: Option<&R>,
+        result: &R,
+        catalog_index: u64,
+    ) -> bool {
         let Some(now) = result.indexed() else { return true };
         let before = last.and_then(R::indexed);
         if self.caller_has_last && before.is_some_and(|before| before.value == now.value) {
@@ -182,7 +187,14 @@ struct Rounds<'a, Q> {
 
 impl<'a, Q> Rounds<'a, Q> {
     fn new(catalog: &'a Catalog, wait: &'a Wait, query: Q) -> Self {
-        Self { catalog, wait, query, progress: Progress::new(wait), deadline: None, generation: None }
+        Self {
+            catalog,
+            wait,
+            query,
+            progress: Progress::new(wait),
+            deadline: None,
+            generation: None,
+        }
     }
 
     /// Gives the answer, or the result so far and the set to wait on.

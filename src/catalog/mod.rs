@@ -4,6 +4,7 @@ mod blocking;
 mod command;
 mod counters;
 mod error;
+mod image;
 mod place;
 mod query;
 mod shared;
@@ -15,6 +16,7 @@ use watchpost_store::{Key, Live, Snapshot, Stats, Store, Table, Txn, View, Watch
 pub use self::blocking::{QueryResult, Wait};
 pub use self::command::{Applied, Apply, Command};
 pub use self::error::ApplyError;
+pub use self::image::SnapshotError;
 pub use self::query::{CatalogView, Indexed, NodeInfo, NodeServices, Selection};
 pub use self::shared::SharedQuery;
 pub use self::tables::SystemMetadata;

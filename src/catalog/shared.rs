@@ -1,10 +1,10 @@
 //! A blocking query that many callers wait on, and that runs once for all of them.
 
+use std::fmt;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
-use std::fmt;
 
 use watchpost_store::{Fired, Live, WatchSet};
 
@@ -57,7 +57,10 @@ impl Catalog {
         let run = Arc::clone(&query);
         let runs = self.store.live(move |view| {
             counters::watch_for_restore(view);
-            Run { result: Arc::new(run(CatalogView::new(view))), last_index: counters::last_index(view) }
+            Run {
+                result: Arc::new(run(CatalogView::new(view))),
+                last_index: counters::last_index(view),
+            }
         });
         SharedQuery { catalog: self.clone(), query, runs }
     }
@@ -108,7 +111,11 @@ impl<R: QueryResult + Send + Sync + 'static> SharedQuery<R> {
 
 impl<R> Clone for SharedQuery<R> {
     fn clone(&self) -> Self {
-        Self { catalog: self.catalog.clone(), query: Arc::clone(&self.query), runs: self.runs.clone() }
+        Self {
+            catalog: self.catalog.clone(),
+            query: Arc::clone(&self.query),
+            runs: self.runs.clone(),
+        }
     }
 }
 

@@ -102,7 +102,10 @@ pub(super) static TOKEN_BY_SECRET: UniqueIndex<Arc<Token>, Option<[u8; 32]>> =
     Index::new(&TOKENS, "secret", |token| token.secret_hash.map(|hash| hash.0)).unique();
 
 /// What every table's rows can do.
-pub(super) trait CatalogRow: Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static {}
+pub(super) trait CatalogRow:
+    Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static
+{
+}
 
 impl<R: Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static> CatalogRow for R {}
 

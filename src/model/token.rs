@@ -138,7 +138,12 @@ impl Rules {
         let name: String = fold(name).collect();
         // Of the prefixes of one name, the longest sorts last.
         let longest = || prefixes.0.iter().rev().find(|(prefix, _)| name.starts_with(*prefix));
-        exact.0.get(&name).or_else(|| longest().map(|(_, access)| access)).copied().unwrap_or_default()
+        exact
+            .0
+            .get(&name)
+            .or_else(|| longest().map(|(_, access)| access))
+            .copied()
+            .unwrap_or_default()
     }
 }
 
@@ -181,7 +186,11 @@ impl Token {
 
     /// A token for those who present `secret`.
     pub fn new(name: impl Into<String>, secret: &str, rules: Rules) -> Self {
-        Self { name: name.into(), secret_hash: Some(SecretHash::of(secret)), ..Self::anonymous(rules) }
+        Self {
+            name: name.into(),
+            secret_hash: Some(SecretHash::of(secret)),
+            ..Self::anonymous(rules)
+        }
     }
 
     /// The token named `anonymous`, for those who present no secret.

@@ -33,7 +33,9 @@ pub async fn read_body(body: Body) -> Result<Bytes, ApiError> {
     match timeout(BODY_TIME, within(body, MOST_JSON_BYTES as u64)?.collect()).await {
         Ok(Ok(whole)) => Ok(whole.to_bytes()),
         Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large(MOST_JSON_BYTES as u64)),
-        Ok(Err(error)) => Err(ApiError::bad_request(format_args!("could not read the request body: {error}"))),
+        Ok(Err(error)) => {
+            Err(ApiError::bad_request(format_args!("could not read the request body: {error}")))
+        }
         Err(_) => {
             let cause = format!("the request body took longer than {BODY_TIME:?} to arrive");
             Err(ApiError::new(StatusCode::REQUEST_TIMEOUT, cause))
@@ -44,7 +46,8 @@ pub async fn read_body(body: Body) -> Result<Bytes, ApiError> {
 /// Bodies are often files that were sent as they were saved, so a BOM is skipped.
 pub fn parse_json<T: DeserializeOwned>(body: &[u8]) -> Result<T, ApiError> {
     let json = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-    serde_json::from_slice(json).map_err(|error| ApiError::bad_request(format_args!("Request decode failed: {error}")))
+    serde_json::from_slice(json)
+        .map_err(|error| ApiError::bad_request(format_args!("Request decode failed: {error}")))
 }
 
 /// The body as a stream, for use on a blocking thread.
@@ -61,7 +64,8 @@ struct BodyReader {
 impl Read for BodyReader {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         while self.piece.is_empty() {
-            let next = self.runtime.block_on(async { timeout(BODY_TIME, self.body.frame()).await })?;
+            let next =
+                self.runtime.block_on(async { timeout(BODY_TIME, self.body.frame()).await })?;
             let Some(frame) = next else { return Ok(0) };
             self.piece = frame.map_err(io::Error::other)?.into_data().unwrap_or_default();
         }

@@ -20,7 +20,10 @@ impl ApiError {
     }
 
     pub fn not_implemented(feature: &str) -> Self {
-        Self::new(StatusCode::NOT_IMPLEMENTED, format_args!("Watchpost does not implement {feature}"))
+        Self::new(
+            StatusCode::NOT_IMPLEMENTED,
+            format_args!("Watchpost does not implement {feature}"),
+        )
     }
 
     pub fn internal(cause: impl Display) -> Self {

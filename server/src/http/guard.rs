@@ -24,26 +24,38 @@ pub async fn refuse_foreign_pages(
     if let Some(header) = foreign_header(&agent, request.headers())
         && !agent.catalog.read().view().has_tokens().value
     {
-        let cause = format!("the {header} header is not this server's, which is refused while it has no tokens");
+        let cause = format!(
+            "the {header} header is not this server's, which is refused while it has no tokens"
+        );
         return Err(ApiError::new(StatusCode::FORBIDDEN, cause));
     }
     Ok(next.run(request).await)
 }
 
 fn foreign_header(agent: &Agent, headers: &HeaderMap) -> Option<&'static str> {
-    let is_own = |host: &[u8]| Authority::try_from(host).is_ok_and(|it| is_own_host(agent, it.host()));
+    let is_own =
+        |host: &[u8]| Authority::try_from(host).is_ok_and(|it| is_own_host(agent, it.host()));
     if !headers.get_all(HOST).iter().all(|host| is_own(host.as_bytes())) {
         return Some("Host");
     }
     let host = headers.get(HOST).and_then(|host| host.to_str().ok());
-    let is_same = |origin: &str| origin.split_once("://").zip(host).is_some_and(|((_, it), host)| it.eq_ignore_ascii_case(host));
-    (!headers.get_all(ORIGIN).iter().all(|origin| origin.to_str().is_ok_and(is_same))).then_some("Origin")
+    let is_same = |origin: &str| {
+        origin
+            .split_once("://")
+            .zip(host)
+            .is_some_and(|((_, it), host)| it.eq_ignore_ascii_case(host))
+    };
+    (!headers.get_all(ORIGIN).iter().all(|origin| origin.to_str().is_ok_and(is_same)))
+        .then_some("Origin")
 }
 
 fn is_own_host(agent: &Agent, host: &str) -> bool {
     let is_public = !agent.bound.ip().to_canonical().is_loopback();
     match host.trim_matches(['[', ']']).parse::<IpAddr>() {
         Ok(ip) => is_public || ip.to_canonical().is_loopback(),
-        Err(_) => host.eq_ignore_ascii_case("localhost") || is_public && host.eq_ignore_ascii_case(&agent.node.name),
+        Err(_) => {
+            host.eq_ignore_ascii_case("localhost")
+                || is_public && host.eq_ignore_ascii_case(&agent.node.name)
+        }
     }
 }

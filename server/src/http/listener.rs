@@ -36,7 +36,11 @@ pub struct Listener {
 }
 
 impl Listener {
-    pub fn bind(address: SocketAddr, tls: Option<TlsAcceptor>, most_connections: u32) -> Result<Self> {
+    pub fn bind(
+        address: SocketAddr,
+        tls: Option<TlsAcceptor>,
+        most_connections: u32,
+    ) -> Result<Self> {
         let listen = || {
             let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
             // On Windows this would let two servers share the port.
@@ -105,8 +109,11 @@ impl Listener {
     fn turn_away(&self, stream: TcpStream) {
         if let (None, Ok(mut stream)) = (&self.tls, stream.into_std()) {
             let cause = format!("too many connections: the limit is {}", self.most_connections);
-            let head = "HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nContent-Type: text/plain";
-            _ = stream.write_all(format!("{head}\r\nContent-Length: {}\r\n\r\n{cause}", cause.len()).as_bytes());
+            let head =
+                "HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nContent-Type: text/plain";
+            _ = stream.write_all(
+                format!("{head}\r\nContent-Length: {}\r\n\r\n{cause}", cause.len()).as_bytes(),
+            );
             // Closing with the request unread would reset the connection, and lose the answer.
             _ = stream.shutdown(std::net::Shutdown::Write);
             _ = std::io::Read::read(&mut stream, &mut [0; 4096]);
@@ -121,7 +128,11 @@ async fn converse_securely(stream: TcpStream, tls: TlsAcceptor, router: Router, 
 }
 
 /// When the client hangs up, hyper drops the request's future, and with it any watch.
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, router: Router, watcher: Watcher) {
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    router: Router,
+    watcher: Watcher,
+) {
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(HEADER_TIME)

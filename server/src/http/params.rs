@@ -44,7 +44,9 @@ impl Params {
         let (mut peer, mut partition, mut namespace) = Default::default();
         let (mut stale, mut consistent, mut selection) = (false, false, Selection::new());
         for (key, value) in form_urlencoded::parse(query.as_bytes()) {
-            let invalid = |expected| ApiError::bad_request(format_args!("Invalid {key} {value:?}: expected {expected}"));
+            let invalid = |expected| {
+                ApiError::bad_request(format_args!("Invalid {key} {value:?}: expected {expected}"))
+            };
             match &*key {
                 "stale" => stale = true,
                 "consistent" => consistent = true,
@@ -56,7 +58,9 @@ impl Params {
                 },
                 _ if value.is_empty() => {}
                 "index" => self.index = value.parse().map_err(|_| invalid("a whole number"))?,
-                "wait" => self.wait = duration(&value).ok_or_else(|| invalid("a duration such as 30s"))?,
+                "wait" => {
+                    self.wait = duration(&value).ok_or_else(|| invalid("a duration such as 30s"))?
+                }
                 "dc" => self.agent.require_own_datacenter(&value)?,
                 "token" => self.reading.secret = Some(SecretHash::of(&*value)),
                 "filter" => self.reading.filter = value.into_owned(),
@@ -98,10 +102,12 @@ impl FromRequestParts<Arc<Agent>> for Params {
 
 fn secret(headers: &HeaderMap) -> Option<SecretHash> {
     let bearer = || {
-        let (scheme, secret) = headers.get(AUTHORIZATION)?.as_bytes().split_at_checked("Bearer ".len())?;
+        let (scheme, secret) =
+            headers.get(AUTHORIZATION)?.as_bytes().split_at_checked("Bearer ".len())?;
         scheme.eq_ignore_ascii_case(b"Bearer ").then_some(secret.trim_ascii())
     };
-    let own = headers.get("x-consul-token").map(|secret| secret.as_bytes()).filter(|it| !it.is_empty());
+    let own =
+        headers.get("x-consul-token").map(|secret| secret.as_bytes()).filter(|it| !it.is_empty());
     own.or_else(bearer).map(SecretHash::of)
 }
 

@@ -6,24 +6,33 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, ensure};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
+use tokio_rustls::rustls::crypto::ring;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 pub fn tls_acceptor(certificate: &Path, key: &Path) -> Result<TlsAcceptor> {
     let (chain_pem, key_pem) = (read_pem(certificate)?, read_pem(key)?);
     // The parser's errors can quote the file, and either file may hold the key.
-    let chain: Vec<_> = CertificateDer::pem_slice_iter(&chain_pem).collect::<Result<_, _>>().unwrap_or_default();
+    let chain: Vec<_> =
+        CertificateDer::pem_slice_iter(&chain_pem).collect::<Result<_, _>>().unwrap_or_default();
     ensure!(!chain.is_empty(), "{} holds no valid PEM certificate", certificate.display());
     let secret = PrivateKeyDer::from_pem_slice(&key_pem)
         .map_err(|_| anyhow!("{} holds no valid, unencrypted PEM private key", key.display()))?;
 
-    let config = ServerConfig::builder().with_no_client_auth().with_single_cert(chain, secret);
-    let mut config = config.with_context(|| format!("cannot use {} with {}", certificate.display(), key.display()))?;
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds anywhere in seconds")]
+    let builder = ServerConfig::builder_with_provider(ring::default_provider().into());
+    let config = builder
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(chain, secret);
+    let mut config = config
+        .with_context(|| format!("cannot use {} with {}", certificate.display(), key.display()))?;
     config.alpn_protocols = vec![b"http/1.1".to_vec()];
     Ok(Arc::new(config).into())
 }
 
 fn read_pem(path: &Path) -> Result<Vec<u8>> {
-    let bytes = std::fs::read(path).with_context(|| format!("could not read {}", path.display()))?;
+    let bytes =
+        std::fs::read(path).with_context(|| format!("could not read {}", path.display()))?;
     Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
 }

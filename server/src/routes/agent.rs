@@ -44,11 +44,13 @@ pub async fn describe(params: Params) -> Answer {
 }
 
 pub async fn services(params: Params) -> Answer {
-    let (node, filter) = (params.agent.node.name.clone(), Filter::<Service>::parse(&params.reading.filter)?);
+    let (node, filter) =
+        (params.agent.node.name.clone(), Filter::<Service>::parse(&params.reading.filter)?);
     params
         .answer(move |view, caller| {
             view.node_services(&node).map(|found| {
-                let mut services = caller.readable(found.into_iter().flat_map(|found| found.services));
+                let mut services =
+                    caller.readable(found.into_iter().flat_map(|found| found.services));
                 // A Consul agent does not list the server's own service.
                 services.retain(|service| service.id != "consul" && filter.matches(service));
                 by_id(services)
@@ -61,25 +63,35 @@ pub async fn register(params: Params, body: Body) -> Answer {
     let body = read_body(body).await?;
     let (mut service, definition): (Service, Value) = (parse_json(&body)?, parse_json(&body)?);
     let name = field(&definition, "Name").and_then(Value::as_str).filter(|name| !name.is_empty());
-    service.name = name.ok_or_else(|| ApiError::bad_request("Missing service name: Name is empty"))?.to_owned();
+    service.name = name
+        .ok_or_else(|| ApiError::bad_request("Missing service name: Name is empty"))?
+        .to_owned();
     if ["Check", "Checks"].iter().any(|key| field(&definition, key).is_some_and(says_something)) {
         return Err(ApiError::not_implemented(
             "running checks; leave out Check and Checks, and report results through /v1/catalog/register",
         ));
     }
     if service.connect.sidecar_service.is_some() {
-        return Err(ApiError::not_implemented("Connect.SidecarService; register the proxy as a service of its own"));
+        return Err(ApiError::not_implemented(
+            "Connect.SidecarService; register the proxy as a service of its own",
+        ));
     }
     params.fill_scope(&mut service.partition, Some(&mut service.namespace));
     let node = params.agent.node.clone();
-    params.apply(Registration::new(node).with_skip_node_update(true).with_service(service)).await??;
+    params
+        .apply(Registration::new(node).with_skip_node_update(true).with_service(service))
+        .await??;
     Ok(().into_response())
 }
 
 pub async fn deregister(Path(id): Path<String>, params: Params) -> Answer {
-    let request = Deregistration::service(&params.agent.node.name, &id).in_scope(&params.reading.scope);
+    let request =
+        Deregistration::service(&params.agent.node.name, &id).in_scope(&params.reading.scope);
     if !params.apply(request).await??.changed {
-        return Err(ApiError::new(StatusCode::NOT_FOUND, format_args!("Unknown service ID {id:?}")));
+        return Err(ApiError::new(
+            StatusCode::NOT_FOUND,
+            format_args!("Unknown service ID {id:?}"),
+        ));
     }
     Ok(().into_response())
 }

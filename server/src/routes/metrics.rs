@@ -34,8 +34,16 @@ pub async fn scrape(params: Params) -> Answer {
     ] {
         registry.register(name, help, ConstGauge::new(value));
     }
-    registry.register("commits", "Commits that changed something", ConstCounter::new(stats.commits));
-    registry.register("wakeups", "Armed sets that commits have fired", ConstCounter::new(stats.wakeups));
+    registry.register(
+        "commits",
+        "Commits that changed something",
+        ConstCounter::new(stats.commits),
+    );
+    registry.register(
+        "wakeups",
+        "Armed sets that commits have fired",
+        ConstCounter::new(stats.wakeups),
+    );
 
     let mut text = String::new();
     encode(&mut text, &registry).map_err(ApiError::internal)?;

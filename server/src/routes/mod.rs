@@ -51,9 +51,13 @@ pub fn router(agent: Arc<Agent>) -> Router {
         ("agent/service/deregister", put(agent::deregister)),
     ];
     let router = by_name.into_iter().fold(Router::new(), |router, (path, route)| {
-        let nameless = move || async move { ApiError::bad_request(format_args!("Missing name: expected /v1/{path}/<name>")) };
+        let nameless = move || async move {
+            ApiError::bad_request(format_args!("Missing name: expected /v1/{path}/<name>"))
+        };
         // A name may hold slashes, so it is all the rest of the path.
-        router.route(&format!("/v1/{path}/{{*name}}"), route).route(&format!("/v1/{path}/"), axum::routing::any(nameless))
+        router
+            .route(&format!("/v1/{path}/{{*name}}"), route)
+            .route(&format!("/v1/{path}/"), axum::routing::any(nameless))
     });
     router
         .route("/v1/catalog/datacenters", get(agent::datacenters))
@@ -69,7 +73,12 @@ pub fn router(agent: Arc<Agent>) -> Router {
         .route("/v1/agent/service/register", put(agent::register))
         .route("/v1/snapshot", get(snapshot::save).put(snapshot::restore))
         .route("/metrics", get(metrics::scrape))
-        .method_not_allowed_fallback(|| async { ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method; see the Allow header") })
+        .method_not_allowed_fallback(|| async {
+            ApiError::new(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "this route takes another method; see the Allow header",
+            )
+        })
         .fallback(unknown)
         .layer(middleware::from_fn_with_state(Arc::clone(&agent), refuse_foreign_pages))
         .with_state(agent)

@@ -90,12 +90,15 @@ impl Params {
         let encode = move |view: CatalogView<'_, '_>| -> Encoded {
             // Read through the same view, so that a change to the token is a change to the result.
             let caller = Permissions::resolve(view, reading.secret)?;
-            let found = query(view.in_scope(&reading.scope).only(&reading.selection), &caller.value);
+            let found =
+                query(view.in_scope(&reading.scope).only(&reading.selection), &caller.value);
             let body = to_json(&found.value, reading.pretty)?;
             Ok(found.zip(caller).map(|_| body))
         };
         let encoded = if self.blocks() {
-            let share = agent.queries.join((self.path, self.reading), || agent.catalog.shared_query(encode));
+            let share = agent
+                .queries
+                .join((self.path, self.reading), || agent.catalog.shared_query(encode));
             Encoded::clone(&*share.query.wait(&wait).await)
         } else {
             encode(agent.catalog.read().view())

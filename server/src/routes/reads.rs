@@ -40,7 +40,9 @@ pub async fn checks_in_state(Path(state): Path<String>, params: Params) -> Answe
         return params.rows(|view| view.checks()).await;
     }
     let status: CheckStatus = state.parse().map_err(|_| {
-        ApiError::bad_request(format_args!("Invalid state {state:?}: expected any, passing, warning or critical"))
+        ApiError::bad_request(format_args!(
+            "Invalid state {state:?}: expected any, passing, warning or critical"
+        ))
     })?;
     params.rows(move |view| view.checks_in_state(status)).await
 }
@@ -82,7 +84,10 @@ pub async fn node_services(Path(name): Path<String>, params: Params) -> Answer {
 fn on_node(
     name: String,
     params: &Params,
-) -> Result<impl Fn(CatalogView<'_, '_>, &Permissions) -> Indexed<Option<NodeServices>> + use<>, ApiError> {
+) -> Result<
+    impl Fn(CatalogView<'_, '_>, &Permissions) -> Indexed<Option<NodeServices>> + use<>,
+    ApiError,
+> {
     let filter = Filter::<Service>::parse(&params.reading.filter)?;
     Ok(move |view: CatalogView<'_, '_>, caller: &Permissions| {
         view.node_services(&name).map(|found| {

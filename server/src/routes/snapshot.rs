@@ -14,18 +14,23 @@ const PIECE_BYTES: usize = 64 << 10;
 
 /// A snapshot holds every record and token, so even saving one takes write access.
 fn require_operator(params: &Params) -> Result<(), ApiError> {
-    Ok(params.agent.permissions(params.reading.secret)?.require(Resource::Operator, Access::Write)?)
+    Ok(params
+        .agent
+        .permissions(params.reading.secret)?
+        .require(Resource::Operator, Access::Write)?)
 }
 
 pub async fn save(params: Params) -> Answer {
     require_operator(&params)?;
     let snapshot = params.agent.catalog.read();
-    let headers = (index_headers(snapshot.last_index()), [(CONTENT_TYPE, "application/octet-stream")]);
+    let headers =
+        (index_headers(snapshot.last_index()), [(CONTENT_TYPE, "application/octet-stream")]);
     let (writer, reader) = tokio::io::duplex(PIECE_BYTES);
     let writer = SyncIoBridge::new(writer);
     // Writing fails only when the client has gone, and a cut stream fails its checksum.
     tokio::task::spawn_blocking(move || snapshot.write_to(writer));
-    Ok((headers.0, headers.1, Body::from_stream(ReaderStream::with_capacity(reader, PIECE_BYTES))).into_response())
+    Ok((headers.0, headers.1, Body::from_stream(ReaderStream::with_capacity(reader, PIECE_BYTES)))
+        .into_response())
 }
 
 pub async fn restore(params: Params, body: Body) -> Answer {

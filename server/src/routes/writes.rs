@@ -13,9 +13,14 @@ const MOST_OPERATIONS: usize = 128;
 
 impl Params {
     /// The outer error is for a caller who may not, and the inner one for a command that cannot be.
-    pub async fn apply(&self, command: impl Into<Command>) -> Result<Result<Applied, ApplyError>, ApiError> {
+    pub async fn apply(
+        &self,
+        command: impl Into<Command>,
+    ) -> Result<Result<Applied, ApplyError>, ApiError> {
         if !self.reading.scope.peer_name().is_empty() {
-            return Err(ApiError::bad_request("?peer is for reads: a peer's records can only be imported"));
+            return Err(ApiError::bad_request(
+                "?peer is for reads: a peer's records can only be imported",
+            ));
         }
         self.agent.clone().apply(self.reading.secret, command.into()).await
     }
@@ -23,7 +28,8 @@ impl Params {
     /// `?partition` and `?ns` stand in for what a record leaves out.
     pub fn fill_scope(&self, partition: &mut String, namespace: Option<&mut String>) {
         let scope = &self.reading.scope;
-        for (field, given) in [(Some(partition), scope.partition()), (namespace, scope.namespace())] {
+        for (field, given) in [(Some(partition), scope.partition()), (namespace, scope.namespace())]
+        {
             if let Some(field) = field.filter(|field| field.is_empty()) {
                 given.clone_into(field);
             }
@@ -34,8 +40,14 @@ impl Params {
 pub async fn register(params: Params, body: Body) -> Answer {
     let mut request: Registration = parse_json(&read_body(body).await?)?;
     params.agent.require_own_datacenter(&request.node.datacenter)?;
-    params.fill_scope(&mut request.node.partition, request.service.as_mut().map(|it| &mut it.namespace));
-    for check in request.checks.iter_mut().filter(|_| request.service.is_none()) {
+    params.fill_scope(
+        &mut request.node.partition,
+        request.service.as_mut().map(|it| &mut it.namespace),
+    );
+    // Checks follow an instance that names a namespace of its own.
+    let follow =
+        request.service.as_ref().is_some_and(|it| it.namespace != params.reading.scope.namespace());
+    for check in request.checks.iter_mut().filter(|_| !follow) {
         params.fill_scope(&mut request.node.partition, Some(&mut check.namespace));
     }
     params.apply(request).await??;
@@ -56,7 +68,10 @@ pub async fn deregister(params: Params, body: Body) -> Answer {
 pub async fn txn(params: Params, body: Body) -> Answer {
     let mut operations: Vec<TxnOp> = parse_json(&read_body(body).await?)?;
     if operations.len() > MOST_OPERATIONS {
-        let cause = format!("Transaction contains too many operations ({} > {MOST_OPERATIONS})", operations.len());
+        let cause = format!(
+            "Transaction contains too many operations ({} > {MOST_OPERATIONS})",
+            operations.len()
+        );
         return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, cause));
     }
     for operation in &mut operations {
@@ -65,8 +80,12 @@ pub async fn txn(params: Params, body: Body) -> Answer {
                 params.agent.require_own_datacenter(&node.datacenter)?;
                 params.fill_scope(&mut node.partition, None);
             }
-            TxnOp::Service { service: it, .. } => params.fill_scope(&mut it.partition, Some(&mut it.namespace)),
-            TxnOp::Check { check: it, .. } => params.fill_scope(&mut it.partition, Some(&mut it.namespace)),
+            TxnOp::Service { service: it, .. } => {
+                params.fill_scope(&mut it.partition, Some(&mut it.namespace))
+            }
+            TxnOp::Check { check: it, .. } => {
+                params.fill_scope(&mut it.partition, Some(&mut it.namespace))
+            }
             _ => {}
         }
     }
@@ -87,5 +106,7 @@ pub async fn txn(params: Params, body: Body) -> Answer {
 /// A field that the library's record has no place for, under a key in any case.
 pub fn field<'v>(object: &'v serde_json::Value, name: &str) -> Option<&'v serde_json::Value> {
     let mut fields = object.as_object()?.iter();
-    fields.find_map(|(key, value)| (key.eq_ignore_ascii_case(name) && !value.is_null()).then_some(value))
+    fields.find_map(|(key, value)| {
+        (key.eq_ignore_ascii_case(name) && !value.is_null()).then_some(value)
+    })
 }

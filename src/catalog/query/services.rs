@@ -76,10 +76,15 @@ impl<'s> CatalogView<'s, '_> {
     }
 
     /// As [`services`](Self::services), from only the instances that `keep` accepts.
-    pub fn services_where(self, keep: impl Fn(&ServiceNode) -> bool) -> Indexed<BTreeMap<String, BTreeSet<String>>> {
+    pub fn services_where(
+        self,
+        keep: impl Fn(&ServiceNode) -> bool,
+    ) -> Indexed<BTreeMap<String, BTreeSet<String>>> {
         let kept = self.across(|place, rows| {
             let is_kept = |it: &&Instance| self.join_node(place, it).is_some_and(|row| keep(&row));
-            rows.extend(self.view.under(&INSTANCES, (place,)).filter(is_kept).map(|it| &it.service));
+            rows.extend(
+                self.view.under(&INSTANCES, (place,)).filter(is_kept).map(|it| &it.service),
+            );
             self.highest(place, [Counted::Nodes, Counted::Services])
         });
         kept.map(tags_by_name)

@@ -164,4 +164,10 @@ macro_rules! stamped {
     )*};
 }
 
-stamped!(crate::model::Node, crate::model::Service, crate::model::Check, crate::model::Token, super::SystemMetadata);
+stamped!(
+    crate::model::Node,
+    crate::model::Service,
+    crate::model::Check,
+    crate::model::Token,
+    super::SystemMetadata
+);

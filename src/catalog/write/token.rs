@@ -32,12 +32,15 @@ impl Writer<'_> {
 
     pub(super) fn replace_tokens(&mut self, tokens: Vec<Token>) -> Result<(), ApplyError> {
         let mut names = HashSet::new();
-        if let Some(twice) = tokens.iter().find(|it| !names.insert(fold(&it.name).collect::<String>())) {
+        if let Some(twice) =
+            tokens.iter().find(|it| !names.insert(fold(&it.name).collect::<String>()))
+        {
             return Err(ApplyError::DuplicateToken(clip(&twice.name)));
         }
         // First, so that a secret can pass from one name to another.
         for old in Vec::from_iter(self.view().all(&TOKENS).cloned()) {
-            let is_kept = |new: &Token| new.secret_hash == old.secret_hash && same_name(&new.name, &old.name);
+            let is_kept =
+                |new: &Token| new.secret_hash == old.secret_hash && same_name(&new.name, &old.name);
             if !tokens.iter().any(is_kept) {
                 self.delete_token(&old.name);
             }

@@ -1,0 +1,73 @@
+//! Blocked queries: sharing, hanging up, restoring and shutting down.
+
+use std::net::TcpStream;
+
+use crate::support::{Answer, Server, failure, file, path, watchpost};
+
+fn block_on_web(server: &Server, count: usize) -> Vec<TcpStream> {
+    let request = format!(
+        "GET /v1/health/service/web?index={}",
+        server.get("/v1/health/service/web").index()
+    );
+    let callers =
+        (0..count).map(|n| server.send(&format!("{request}&wait={}s", 100 + n), "", "")).collect();
+    server.until_metric("", &format!("blocked_queries {count}"));
+    // One set for each caller's deadline, and one for the query.
+    server.until_metric("", &format!("armed_sets {}", count + 1));
+    callers
+}
+
+#[test]
+fn identical_queries_share_one_watch_and_all_get_the_change() {
+    let server = Server::start(&[]);
+    let callers = block_on_web(&server, 20);
+    server.until_metric("", "distinct_blocked_queries 1");
+    server.register("", "web", 80).is(200, "true");
+    for caller in callers {
+        assert_eq!(Answer::from(caller).json()[0]["Service"]["Port"], 80);
+    }
+    server.until_metric("", "wakeups_total 1");
+}
+
+#[test]
+fn hanging_up_frees_the_watch() {
+    let server = Server::start(&[]);
+    drop(block_on_web(&server, 5));
+    for metric in
+        ["blocked_queries 0", "distinct_blocked_queries 0", "armed_sets 0", "armed_spans 0"]
+    {
+        server.until_metric("", metric);
+    }
+}
+
+#[test]
+fn a_restore_answers_blocked_queries_and_a_bad_file_changes_nothing() {
+    let (server, saved) = (Server::start(&[]), file("an older file"));
+    let snapshot = |action| ["snapshot", action, path(&saved), "--http", &server.address];
+    server.register("", "web", 80).is(200, "true");
+    assert!(watchpost(&snapshot("save")).output().unwrap().status.success());
+    server.register("", "web", 81).is(200, "true");
+
+    let caller = block_on_web(&server, 1).remove(0);
+    assert!(watchpost(&snapshot("restore")).output().unwrap().status.success());
+    assert_eq!(Answer::from(caller).json()[0]["Service"]["Port"], 80);
+
+    let whole = std::fs::read(saved.path()).unwrap();
+    std::fs::write(saved.path(), &whole[..whole.len() - 1]).unwrap();
+    server.register("", "web", 82).is(200, "true");
+    let error = failure(&snapshot("restore"));
+    assert!(error.contains(path(&saved)) && error.contains("truncated"), "{error}");
+    assert_eq!(server.get("/v1/catalog/service/web").json()[0]["ServicePort"], 82);
+}
+
+#[cfg(unix)]
+#[test]
+fn sigterm_answers_blocked_queries_and_exits_cleanly() {
+    use rustix::process::{Pid, Signal, kill_process};
+
+    let mut server = Server::start(&[]);
+    let (callers, _idle) = (block_on_web(&server, 3), server.raw(""));
+    kill_process(Pid::from_child(&server.process), Signal::TERM).unwrap();
+    callers.into_iter().for_each(|caller| Answer::from(caller).is(200, "[]"));
+    assert!(server.process.wait().unwrap().success());
+}

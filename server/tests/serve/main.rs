@@ -1,0 +1,7 @@
+//! The `watchpost` binary, run for real on loopback.
+
+mod access;
+mod blocking;
+mod requests;
+mod startup;
+mod support;

@@ -1,0 +1,143 @@
+//! Starts servers, and talks plain HTTP to them.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::process::{Child, ChildStderr, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
+
+/// Turns a hang into a failure.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub fn watchpost(arguments: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_watchpost"));
+    for variable in ["CONSUL_HTTP_ADDR", "CONSUL_HTTP_TOKEN", "CONSUL_CACERT"] {
+        command.env_remove(variable);
+    }
+    command.args(arguments);
+    command
+}
+
+/// What a command that must fail prints.
+pub fn failure(arguments: &[&str]) -> String {
+    let output = watchpost(arguments).output().expect("it runs");
+    assert!(!output.status.success(), "{arguments:?} succeeded");
+    String::from_utf8_lossy(&output.stderr).into_owned()
+}
+
+pub fn file(text: &str) -> NamedTempFile {
+    let mut file = NamedTempFile::new().expect("there is a temporary folder");
+    file.write_all(text.as_bytes()).expect("it can be written");
+    file
+}
+
+pub fn path(file: &NamedTempFile) -> &str {
+    file.path().to_str().expect("the path is UTF-8")
+}
+
+pub struct Server {
+    pub process: Child,
+    pub address: String,
+    pub log: BufReader<ChildStderr>,
+}
+
+pub struct Answer {
+    pub status: u16,
+    pub head: String,
+    pub body: String,
+}
+
+impl Server {
+    pub fn start(flags: &[&str]) -> Self {
+        let mut command = watchpost(&["serve", "--http", "127.0.0.1:0", "--node", "server-1"]);
+        let mut process = command.args(flags).stderr(Stdio::piped()).spawn().expect("it starts");
+        let log = BufReader::new(process.stderr.take().expect("it is piped"));
+        let mut server = Self { process, address: String::new(), log };
+        let mut lines = server.log.by_ref().lines().map_while(Result::ok);
+        let ready = lines.find(|line| line.contains("listening on")).expect("it listens");
+        server.address = ready.split_once("://").expect("that is a URL").1.to_owned();
+        server
+    }
+
+    pub fn raw(&self, request: &str) -> TcpStream {
+        let mut stream = TcpStream::connect(&self.address).expect("it accepts");
+        stream.set_read_timeout(Some(PATIENCE)).expect("the timeout is valid");
+        stream.write_all(request.as_bytes()).expect("it reads");
+        stream
+    }
+
+    /// `request` is a method and a path.
+    pub fn send(&self, request: &str, secret: &str, body: &str) -> TcpStream {
+        let head =
+            format!("Host: {}\r\nX-Consul-Token: {secret}\r\nConnection: close", self.address);
+        self.raw(&format!(
+            "{request} HTTP/1.1\r\n{head}\r\nContent-Length: {}\r\n\r\n{body}",
+            body.len()
+        ))
+    }
+
+    pub fn ask(&self, request: &str, secret: &str, body: &str) -> Answer {
+        Answer::from(self.send(request, secret, body))
+    }
+
+    pub fn get(&self, path: &str) -> Answer {
+        self.ask(&format!("GET {path}"), "", "")
+    }
+
+    pub fn register(&self, secret: &str, service: &str, port: u16) -> Answer {
+        let body = json!({"Node": "a", "Address": "127.0.0.1", "Service": {"Service": service, "Port": port}});
+        self.ask("PUT /v1/catalog/register", secret, &body.to_string())
+    }
+
+    /// Returns once the server's metrics hold `line`.
+    pub fn until_metric(&self, secret: &str, line: &str) {
+        let (start, line) = (Instant::now(), format!("\nwatchpost_{line}\n"));
+        while !self.ask("GET /metrics", secret, "").body.contains(&line) {
+            assert!(start.elapsed() < PATIENCE, "the metrics never had {line:?}");
+        }
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        _ = self.process.kill();
+        _ = self.process.wait();
+    }
+}
+
+impl From<TcpStream> for Answer {
+    fn from(mut stream: TcpStream) -> Self {
+        let mut bytes = Vec::new();
+        // A server that refuses a request may reset the connection after its answer.
+        _ = stream.read_to_end(&mut bytes);
+        let text = String::from_utf8_lossy(&bytes);
+        let (head, body) = text.split_once("\r\n\r\n").expect("there is an answer");
+        let status = head[9..12].parse().expect("it has a status");
+        Self { status, head: head.to_ascii_lowercase(), body: body.to_owned() }
+    }
+}
+
+impl Answer {
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        assert_eq!(self.status, 200, "{}", self.body);
+        serde_json::from_str(&self.body).expect("it is JSON")
+    }
+
+    pub fn index(&self) -> u64 {
+        let value = self.head.lines().find_map(|line| line.strip_prefix("x-consul-index: "));
+        value.and_then(|value| value.parse().ok()).expect("it has an index")
+    }
+
+    #[track_caller]
+    pub fn is(&self, status: u16, cause: &str) {
+        assert!(
+            self.status == status && self.body.contains(cause),
+            "{}: {}",
+            self.status,
+            self.body
+        );
+    }
+}

@@ -1,0 +1,216 @@
+//! Tokens, their rules, and what each command and result takes.
+
+use watchpost::Access::{Deny, Read, Write};
+use watchpost::{
+    AclError, ApplyError, Authorizer, Catalog, Check, CheckStatus, Command, Deregistration, Node,
+    NodeId, Permissions, Registration, Resource, Rules, Scope, SecretHash, Service, ServiceKind,
+    Token, TxnOp, Verb, WatchSet, read_tokens,
+};
+
+fn host(name: &str) -> Registration {
+    let id = NodeId::from_u128(name.len() as u128);
+    Registration::new(Node::new(name, "10.0.0.1").with_id(id))
+}
+
+fn check(id: &str, service: &str) -> Check {
+    Check::new(id, CheckStatus::Passing).for_service(service)
+}
+
+/// `web` and `vault` on node `a`, each with a check, and `web` on node `secret`.
+fn catalog() -> Catalog {
+    let catalog = Catalog::new();
+    for (node, name) in [("a", "web"), ("a", "vault"), ("secret", "web")] {
+        let id = format!("{}1", &name[..1]);
+        let request = host(node).with_check(check("node", "")).with_check(check(name, &id));
+        catalog.apply(request.with_service(Service::new(name).with_id(id))).expect("it is valid");
+    }
+    catalog
+}
+
+fn web_owner() -> Rules {
+    Rules::new().with_service_prefix("web", Write).with_node("a", Read)
+}
+
+fn resolve(catalog: &Catalog, secret: Option<&str>) -> Result<Permissions, AclError> {
+    Permissions::resolve(catalog.read().view(), secret.map(SecretHash::of)).map(|found| found.value)
+}
+
+#[test]
+fn an_exact_name_beats_prefixes_and_a_longer_prefix_a_shorter_one_in_any_case() {
+    let rules = Rules::new()
+        .with_node_prefix("", Read)
+        .with_node_prefix("DB", Deny)
+        .with_node_prefix("db-test", Write)
+        .with_node("db-1", Read)
+        .with_node("Twice", Write)
+        .with_node("twice", Deny);
+    let cases =
+        [("web", Read), ("db-2", Deny), ("Db-1", Read), ("DB-TEST-1", Write), ("twice", Deny)];
+    for (name, access) in cases {
+        assert_eq!(rules.access(Resource::Node(name)), access, "{name}");
+    }
+    for other in [Resource::Service("web"), Resource::Mesh, Resource::Operator] {
+        assert_eq!(rules.access(other), Deny);
+    }
+}
+
+#[test]
+fn everything_is_allowed_until_there_is_a_token_and_a_watcher_learns_of_that() {
+    let (catalog, watch) = (catalog(), WatchSet::new());
+    let open = Permissions::resolve(catalog.read().watching(&watch), None).unwrap();
+    assert_eq!(open.value.access(Resource::Operator), Write);
+    assert!(resolve(&catalog, Some("anything")).is_ok());
+
+    catalog.apply(Token::new("web", "s3cret", web_owner())).unwrap();
+    assert!(watch.fired().is_some());
+    assert_eq!(resolve(&catalog, None).unwrap().access(Resource::Service("web")), Deny);
+    assert_eq!(resolve(&catalog, Some("s3cret")).unwrap().access(Resource::Service("web")), Write);
+    assert_eq!(resolve(&catalog, Some("S3CRET")), Err(AclError::UnknownToken));
+
+    catalog.apply(Token::anonymous(Rules::everything(Read))).unwrap();
+    assert_eq!(resolve(&catalog, None).unwrap().access(Resource::Mesh), Read);
+    catalog.apply(Command::DeleteToken { name: "WEB".into() }).unwrap();
+    assert_eq!(resolve(&catalog, Some("s3cret")), Err(AclError::UnknownToken));
+}
+
+#[test]
+fn a_token_holds_no_trace_of_its_secret() {
+    let command = Command::from(Token::new("web", "s3cret", web_owner()));
+    let json = serde_json::to_string(&command).unwrap();
+    assert!(!json.contains("s3cret") && !format!("{command:?}").contains("s3cret"));
+    assert_eq!(serde_json::from_str::<Command>(&json).unwrap(), command);
+}
+
+#[test]
+fn replacing_tokens_is_all_or_nothing_and_can_swap_secrets() {
+    let catalog = Catalog::new();
+    let replace = |tokens: &[(&str, &str)]| {
+        let tokens = tokens.iter().map(|(name, secret)| Token::new(*name, secret, Rules::new()));
+        catalog.apply(Command::ReplaceTokens(tokens.collect())).map(|applied| applied.changed)
+    };
+    assert_eq!(replace(&[("a", "1"), ("b", "2"), ("c", "3")]), Ok(true));
+    assert_eq!(replace(&[("a", "2"), ("b", "1")]), Ok(true));
+    assert_eq!(replace(&[("x", "7"), ("y", "7")]), Err(ApplyError::SecretTaken("y".into())));
+    assert_eq!(replace(&[("x", "7"), ("X", "8")]), Err(ApplyError::DuplicateToken("X".into())));
+    assert_eq!(replace(&[("", "7")]), Err(ApplyError::MissingTokenName));
+    assert_eq!(replace(&[("a", "2"), ("b", "1")]), Ok(false));
+    assert_eq!(catalog.read().view().token(Some(SecretHash::of("1"))).value.unwrap().name, "b");
+}
+
+#[test]
+fn lists_keep_only_rows_whose_node_and_service_are_both_readable() {
+    let (snapshot, rules) = (catalog().read(), web_owner());
+    let view = snapshot.view();
+    assert_eq!(rules.readable(view.nodes().value).len(), 1);
+    assert_eq!(rules.readable(view.service_names().value), ["web"]);
+    assert_eq!(rules.readable(view.health("web").value).len(), 1);
+    assert!(rules.readable(view.service_nodes("vault").value).is_empty());
+    let checks = rules.readable(view.checks().value);
+    assert_eq!(
+        Vec::from_iter(checks.iter().map(|it| (&*it.node, &*it.id))),
+        [("a", "node"), ("a", "web")]
+    );
+    assert!(rules.readable(view.node_services("secret").value).is_empty());
+    assert_eq!(rules.readable(view.node_services("a").value)[0].services.len(), 1);
+    let [info] = &rules.readable(view.node_dump().value)[..] else {
+        panic!("one node is readable")
+    };
+    assert_eq!((info.services.len(), info.checks.len()), (1, 2));
+}
+
+#[test]
+fn a_command_takes_access_to_what_it_writes_and_to_what_it_replaces() {
+    let web = |id: &str| Service::new("web").with_id(id).with_port(1);
+    let on_a = |service| Command::from(host("a").with_service(service));
+    let op = |verb, service| TxnOp::Service { verb, node: "a".into(), service };
+    let check_op =
+        |verb, id, service| TxnOp::Check { verb, check: check(id, service).with_node("a") };
+    let node_op = |verb, name| Command::from(vec![TxnOp::Node { verb, node: host(name).node }]);
+    let cases: Vec<(Command, bool)> = vec![
+        (on_a(web("w2")), true),
+        (on_a(web("V1")), false),
+        (on_a(Service::new("db")), false),
+        (on_a(Service::connect_proxy("web-proxy", "web")), true),
+        (on_a(Service::connect_proxy("web-proxy", "vault")), false),
+        (on_a(Service::new("web-gateway").with_kind(ServiceKind::MeshGateway)), false),
+        (host("new").with_service(web("w2")).with_skip_node_update(true).into(), false),
+        (Registration::new(Node::new("a", "10.9.9.9")).with_service(web("w2")).into(), false),
+        (host("secret").into(), false),
+        (host("a").with_service(web("w2")).with_check(check("new", "w2")).into(), true),
+        (host("a").with_check(check("web", "w1")).into(), true),
+        (host("a").with_check(check("vault", "w1")).into(), false),
+        (host("a").with_check(check("node", "w1")).into(), false),
+        (host("a").with_check(check("new", "v1")).into(), false),
+        (host("a").with_check(check("new", "")).into(), false),
+        (Deregistration::service("a", "w1").into(), true),
+        (Deregistration::service("a", "v1").into(), false),
+        (Deregistration::check("a", "web").into(), true),
+        (Deregistration::check("a", "node").into(), false),
+        (Deregistration::node("a").into(), false),
+        (Deregistration::service("a", "w1").in_scope(&Scope::peer("east")).into(), false),
+        (vec![op(Verb::Set, web("w2")), check_op(Verb::Set, "new", "w2")].into(), true),
+        (vec![op(Verb::Get, web("w1")), op(Verb::Delete, web("w1"))].into(), true),
+        (vec![op(Verb::Get, web("v1"))].into(), false),
+        (vec![op(Verb::Delete, web("v1"))].into(), false),
+        (vec![check_op(Verb::Get, "vault", "w1")].into(), false),
+        (node_op(Verb::Get, "a"), true),
+        (node_op(Verb::Get, "secret"), false),
+        (node_op(Verb::Delete, "a"), false),
+        (Token::anonymous(Rules::everything(Write)).into(), false),
+        (Command::DeleteSystemMetadata { key: "k".into() }, false),
+    ];
+    let snapshot = catalog().read();
+    for (command, allowed) in cases {
+        let verdict = web_owner().authorize(snapshot.view(), &command);
+        assert_eq!(verdict.is_ok(), allowed, "{command:?} gave {verdict:?}");
+        assert_eq!(Rules::everything(Write).authorize(snapshot.view(), &command), Ok(()));
+    }
+}
+
+#[test]
+fn a_refusal_gives_away_no_name_from_the_catalog() {
+    let (snapshot, rules) = (catalog().read(), web_owner().with_node("mine", Write));
+    let refusal =
+        |command: Command| rules.authorize(snapshot.view(), &command).unwrap_err().to_string();
+    let renamed =
+        Registration::new(Node::new("mine", "10.0.0.1").with_id(host("secret").node.id.unwrap()));
+    assert_eq!(
+        refusal(renamed.into()),
+        "Permission denied: this needs write access to the node with that ID"
+    );
+    assert!(!refusal(Deregistration::service("a", "v1").into()).contains("vault"));
+}
+
+#[test]
+fn a_token_file_reads_alike_however_it_was_saved() {
+    let clean = r#"[{"Name": "web", "Secret": "s3cret", "Rules": {"ServicePrefix": {"web": "write"}, "Node": {"a": "read"}}}]"#;
+    let saved = "\u{feff}\r\n{\"name\": \"web\", \"SECRET\": \"s3cret\", \"rules\": {\"mesh\": null,\r\n\
+                 \"service_prefix\": {\"Web\": \"WRITE\"}, \"node\": {\"a\": \"read\"}}}\r\n\r\n";
+    for file in [clean, saved] {
+        assert_eq!(
+            read_tokens(file.as_bytes()).unwrap(),
+            [Token::new("web", "s3cret", web_owner())]
+        );
+    }
+}
+
+#[test]
+fn a_bad_token_file_names_the_cause_and_never_the_secret() {
+    let cases = [
+        ("[]", "holds no token"),
+        (r#"["s3cret"]"#, "token 1: a token must be an object"),
+        (r#"{"s3cret": {}}"#, "a key other than Name, Secret, Rules"),
+        (r#"{"Name": "a", "Secret": "s3cret" "Rules": {}}"#, "line 1 column 34"),
+        (r#"{"Name": "a", "Secret": "s3cret"}"#, "Rules is missing"),
+        (r#"{"Name": "a", "Secret": "s3cret ", "Rules": {}}"#, "without spaces"),
+        (r#"{"Name": "a", "Rules": {}}"#, "Secret must be"),
+        (r#"{"Name": "anonymous", "Secret": "s3cret", "Rules": {}}"#, "takes no Secret"),
+        (r#"{"Name": "a", "Secret": "x", "Rules": {"Servcie": {}}}"#, "Rules has a key other than"),
+        (r#"{"Name": "a", "Secret": "x", "Rules": {"Node": "s3cret"}}"#, "Node must be an object"),
+        (r#"{"Name": "a", "Secret": "x", "Rules": {"Mesh": "s3cret"}}"#, "access in Mesh must be"),
+    ];
+    for (file, cause) in cases {
+        let error = read_tokens(file.as_bytes()).unwrap_err().to_string();
+        assert!(error.contains(cause) && !error.contains("s3cret"), "{file}: {error}");
+    }
+}
