@@ -1,0 +1,208 @@
+"""What the server's scripts and its benchmark share: programs, ports, requests and waiting."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from http.client import HTTPConnection, HTTPException
+from pathlib import Path
+from typing import Any, TypeVar
+
+ROOT = Path(__file__).resolve().parents[2]
+HOST = "127.0.0.1"
+NODE = "watchpost-1"
+PATIENCE_S = 30.0
+INSTALL = "micromamba create -p DIR -c conda-forge consul=1.7.3 prometheus traefik"
+
+Json = Any
+T = TypeVar("T")
+
+
+class Failure(Exception):
+    """A program did not do what it should."""
+
+
+FAULTS = (Failure, OSError, HTTPException, subprocess.SubprocessError)
+
+
+def run_main(main: Callable[[], int]) -> None:
+    # As an exception, SIGTERM too stops the programs that were started.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        sys.exit(main())
+    except FAULTS as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+
+
+def option_parser(description: str | None, tools: bool = True) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("--server", type=Path, metavar="PATH", help="the watchpost program (default: build it)")
+    if tools:
+        add("--tools", type=Path, metavar="DIR", help="where to look for programs before PATH")
+    return parser
+
+
+def find_server(given: Path | None, release: bool = False) -> str:
+    if given:
+        if not (given.is_file() and os.access(given, os.X_OK)):
+            raise Failure(f"--server {given} is not a program")
+        return str(given.resolve())
+    if shutil.which("cargo") is None:
+        raise Failure("cargo is not installed; give --server PATH")
+    command = ["cargo", "build", "-p", "watchpost-server"] + ["--release"] * release
+    command.append("--message-format=json-render-diagnostics")
+    built = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=True)
+    for message in map(json.loads, built.stdout.splitlines()):
+        if message.get("executable") and message["target"]["name"] == "watchpost":
+            return str(message["executable"])
+    raise Failure("cargo built no watchpost program")
+
+
+def find_tool(name: str, tools: Path | None) -> str:
+    found = (tools and shutil.which(name, path=tools)) or shutil.which(name)
+    if not found:
+        where = f"in {tools} or on PATH" if tools else "on PATH"
+        raise Failure(f"{name} is not {where}; run `{INSTALL}` and give --tools DIR/bin")
+    return os.path.abspath(found)
+
+
+def free_ports(count: int) -> list[int]:
+    with ExitStack() as stack:
+        held = [stack.enter_context(socket.create_server((HOST, 0))) for _ in range(count)]
+        return [listener.getsockname()[1] for listener in held]
+
+
+def environment() -> dict[str, str]:
+    """Ours, without the settings that could send a program to another server or a proxy."""
+    foreign = re.compile(r"(CONSUL|TRAEFIK|WATCHPOST)_.*|.*_PROXY", re.IGNORECASE)
+    kept = {name: value for name, value in os.environ.items() if not foreign.fullmatch(name)}
+    return {**kept, "CHECKPOINT_DISABLE": "1"}
+
+
+def wait_for(what: str, look: Callable[[], T], want: T, seconds: float = PATIENCE_S) -> None:
+    """Polls until `look` gives `want`. It may fail to connect meanwhile."""
+    deadline = time.monotonic() + seconds
+    while True:
+        seen: object
+        try:
+            if (seen := look()) == want:
+                return
+        except (OSError, HTTPException) as error:
+            seen = error
+        if time.monotonic() > deadline:
+            raise Failure(f"{what}: want {want!r}, but after {seconds:g} s it is {seen!r}")
+        time.sleep(0.02)
+
+
+def fetch(port: int, path: str, body: Json = None) -> str:
+    """GETs the path, or PUTs the body to it. Any status but 200 is an error."""
+    with closing(HTTPConnection(HOST, port, timeout=PATIENCE_S)) as connection:
+        method, data = ("GET", None) if body is None else ("PUT", json.dumps(body))
+        connection.request(method, path, data)
+        response = connection.getresponse()
+        text = response.read().decode()
+    if response.status != 200:
+        raise HTTPException(f"{method} {path} gave {response.status}: {text:.200}")
+    return text
+
+
+@dataclass
+class Process:
+    handle: subprocess.Popen[bytes]
+    name: str
+    log: Path
+
+    def output(self) -> str:
+        return self.log.read_text(encoding="utf-8", errors="replace")
+
+    def failure(self, problem: str) -> Failure:
+        return Failure(f"{self.name} {problem}; its output ends:\n{self.output()[-2000:]}")
+
+    def wait_until_ready(self, ready: Callable[[], object]) -> None:
+        def look() -> bool:
+            if self.handle.poll() is not None:
+                raise Failure(f"it exited with status {self.handle.returncode}")
+            return bool(ready())
+
+        try:
+            wait_for("ready", look, True)
+        except Failure as error:
+            raise self.failure(f"did not start ({error})") from None
+
+    def stop(self) -> int:
+        """Sends SIGTERM, kills the process if that does not end it, and returns its status."""
+        self.handle.terminate()
+        try:
+            return self.handle.wait(PATIENCE_S)
+        except subprocess.TimeoutExpired:
+            self.handle.kill()
+            return self.handle.wait()
+
+
+@contextmanager
+def running(command: list[str], files: dict[str, str] | None = None) -> Iterator[Process]:
+    """Runs a command in a temporary directory that holds `files`, until the block ends."""
+    with tempfile.TemporaryDirectory(prefix="watchpost-") as directory:
+        for name, text in (files or {}).items():
+            Path(directory, name).write_text(text, encoding="utf-8")
+        log = Path(directory, "output.log")
+        with log.open("wb") as sink:
+            handle = subprocess.Popen(
+                command, cwd=directory, env=environment(),
+                stdin=subprocess.DEVNULL, stdout=sink, stderr=sink,
+            )  # fmt: skip
+        process = Process(handle, Path(command[0]).name, log)
+        try:
+            yield process
+        finally:
+            process.stop()
+
+
+@dataclass
+class Server:
+    process: Process
+    port: int
+
+    @property
+    def address(self) -> str:
+        return f"{HOST}:{self.port}"
+
+    def register(self, body: Json) -> None:
+        fetch(self.port, "/v1/catalog/register", body)
+
+    def gauges(self, *names: str) -> list[int]:
+        """Watchpost's metrics of these names, from one scrape."""
+        found = dict(re.findall(r"^watchpost_(\w+) (\d+)$", fetch(self.port, "/metrics"), re.M))
+        if missing := set(names) - set(found):
+            raise Failure(f"/metrics lacks {sorted(missing)}")
+        return [int(found[name]) for name in names]
+
+
+@contextmanager
+def watchpost(program: str) -> Iterator[Server]:
+    """An empty server on a free port. It must exit cleanly on SIGTERM when the block ends."""
+    listening = re.compile(rf"listening on http://{re.escape(HOST)}:(\d+)\s")
+    with running([program, "serve", "--http", f"{HOST}:0", "--node", NODE]) as process:
+        process.wait_until_ready(lambda: listening.search(process.output()))
+        yield Server(process, int(listening.findall(process.output())[0]))
+        if status := process.stop():
+            raise process.failure(f"exited with status {status}")
+        if "panicked at" in process.output():
+            raise process.failure("panicked")
