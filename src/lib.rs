@@ -50,6 +50,7 @@ pub use model::{
     FileErrorKind, FileRecord, InvalidRecord, Locality, LogSink, MeshGateway, MeshGatewayMode,
     Node, NodeId, PeerMeta, Proxy, ProxyMode, Registration, Registrations, Resource, Rules, Scope,
     SecretHash, Service, ServiceAddress, ServiceHealth, ServiceKind, ServiceNode, Token,
-    TransparentProxy, TxnOp, TxnResult, Upstream, UpstreamType, Verb, Weights, read_registrations,
+    TransparentProxy, TxnOp, TxnResult, Upstream, UpstreamType, Verb, Weights, parse_duration,
+    read_registrations,
 };
 pub use runtime::{Clock, ManualClock, Timer};

@@ -153,6 +153,18 @@ fn a_command_takes_access_to_what_it_writes_and_to_what_it_replaces() {
         (vec![op(Verb::Get, web("v1"))].into(), false),
         (vec![op(Verb::Delete, web("v1"))].into(), false),
         (vec![check_op(Verb::Get, "vault", "w1")].into(), false),
+        (
+            vec![TxnOp::Service { verb: Verb::Get, node: "secret".into(), service: web("w1") }]
+                .into(),
+            false,
+        ),
+        (
+            vec![TxnOp::Check { verb: Verb::Get, check: check("web", "w1").with_node("secret") }]
+                .into(),
+            false,
+        ),
+        (host("secret").with_service(web("w2")).into(), false),
+        (host("secret").with_service(web("w2")).with_skip_node_update(true).into(), true),
         (node_op(Verb::Get, "a"), true),
         (node_op(Verb::Get, "secret"), false),
         (node_op(Verb::Delete, "a"), false),
@@ -198,6 +210,7 @@ fn a_token_file_reads_alike_however_it_was_saved() {
 fn a_bad_token_file_names_the_cause_and_never_the_secret() {
     let cases = [
         ("[]", "holds no token"),
+        (r#"{"Name": "a", "Secret": "x", "Rules": {"Node": {}, "Node": {}}}"#, "given twice"),
         (r#"["s3cret"]"#, "token 1: a token must be an object"),
         (r#"{"s3cret": {}}"#, "a key other than Name, Secret, Rules"),
         (r#"{"Name": "a", "Secret": "s3cret" "Rules": {}}"#, "line 1 column 34"),
@@ -212,5 +225,38 @@ fn a_bad_token_file_names_the_cause_and_never_the_secret() {
     for (file, cause) in cases {
         let error = read_tokens(file.as_bytes()).unwrap_err().to_string();
         assert!(error.contains(cause) && !error.contains("s3cret"), "{file}: {error}");
+    }
+}
+
+#[test]
+fn a_caller_who_only_repeats_a_node_never_undoes_a_change_to_it() {
+    let catalog = catalog();
+    catalog.apply(Token::new("web", "s3cret", web_owner())).unwrap();
+    let repeat = host("a").with_service(Service::new("web").with_id("w1"));
+    let moved = Registration::new(Node::new("a", "10.0.0.2"));
+    for _ in 0..200 {
+        catalog.apply(host("a")).unwrap();
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                while catalog.apply_as(Some(SecretHash::of("s3cret")), repeat.clone()).is_ok() {}
+            });
+            catalog.apply(moved.clone()).unwrap();
+            // Ends the loop even if the repeat won, and leaves the node's record as it is.
+            catalog.apply(Token::new("web", "s3cret", Rules::new())).unwrap();
+        });
+        assert_eq!(catalog.read().view().node("a").value.unwrap().address, "10.0.0.2");
+        catalog.apply(Token::new("web", "s3cret", web_owner())).unwrap();
+    }
+}
+
+#[test]
+fn whoever_may_write_a_node_may_remove_what_is_on_it() {
+    let delete =
+        TxnOp::Service { verb: Verb::Delete, node: "a".into(), service: Service::new("v1") };
+    for command in [vec![delete].into(), Deregistration::check("a", "vault").into()] {
+        assert_eq!(
+            Rules::new().with_node("a", Write).authorize(catalog().read().view(), &command),
+            Ok(())
+        );
     }
 }

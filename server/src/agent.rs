@@ -2,11 +2,12 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use uuid::Uuid;
 use watchpost::{
-    Applied, ApplyError, Authorizer, Catalog, Check, CheckStatus, Command, Node, NodeId,
-    Permissions, Registration, SecretHash, Service, Signal, Token,
+    Applied, ApplyError, Catalog, Check, CheckStatus, Command, Node, NodeId, Permissions,
+    Registration, SecretHash, Service, Signal, Token,
 };
 
 use crate::http::ApiError;
@@ -20,6 +21,8 @@ pub struct Agent {
     /// Ends every blocked query.
     pub shutdown: Signal,
     pub queries: SharedQueries,
+    /// The highest index that the catalog had before any restore.
+    abandoned_index: AtomicU64,
     /// The tokens of `--tokens`.
     tokens: Option<Vec<Token>>,
 }
@@ -43,6 +46,7 @@ impl Agent {
             bound,
             shutdown: Signal::new(),
             queries: SharedQueries::default(),
+            abandoned_index: AtomicU64::new(0),
             tokens,
         }
     }
@@ -68,6 +72,22 @@ impl Agent {
         catalog.apply(own).map(drop)
     }
 
+    /// Replaces the catalog's contents with those of `staged`, and returns their last index.
+    pub fn restore(&self, staged: &Catalog) -> Result<u64, ApplyError> {
+        // Added before the swap, so that there is no moment without this server's tokens.
+        self.add_own_records(staged)?;
+        let snapshot = staged.read();
+        self.abandoned_index.fetch_max(self.catalog.read().last_index(), Ordering::SeqCst);
+        self.catalog.restore(&snapshot);
+        Ok(snapshot.last_index())
+    }
+
+    /// A client that was between two requests during a restore would wait for an index that is gone.
+    pub fn was_lost_in_a_restore(&self, index: u64) -> bool {
+        index <= self.abandoned_index.load(Ordering::SeqCst)
+            && index > self.catalog.read().last_index()
+    }
+
     pub fn require_own_datacenter(&self, name: &str) -> Result<(), ApiError> {
         let own = &self.node.datacenter;
         if name.is_empty() || name.eq_ignore_ascii_case(own) {
@@ -87,13 +107,8 @@ impl Agent {
         command: Command,
     ) -> Result<Result<Applied, ApplyError>, ApiError> {
         let command = command.with_default_datacenter(&self.node.datacenter);
-        let snapshot = self.catalog.read();
-        Permissions::resolve(snapshot.view(), secret)?
-            .value
-            .authorize(snapshot.view(), &command)?;
-        drop(snapshot);
         // A restore holds the writer's lock for a while, and must not stall the threads that serve reads.
-        Ok(tokio::task::spawn_blocking(move || self.catalog.apply(command)).await?)
+        Ok(tokio::task::spawn_blocking(move || self.catalog.apply_as(secret, command)).await??)
     }
 }
 

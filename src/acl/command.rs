@@ -52,14 +52,14 @@ impl<A: Authorizer + ?Sized> Judge<'_, '_, '_, A> {
         let Registration { mut node, skip_node_update, service, checks, .. } = request;
         // Whoever runs a service repeats its node's record, and needs no right to change that.
         let stored = self.view.in_scope(&scope(&node.partition, "")).node(&node.name).value;
+        // Comparing for a caller who may not read the node would let them test guesses about it.
+        let may_read = self.caller.access(Resource::Node(&node.name)) >= Access::Read;
         let is_kept = stored.is_some_and(|stored| {
             (node.create_index, node.modify_index) = (stored.create_index, stored.modify_index);
-            skip_node_update || node == *stored
+            skip_node_update && (service.is_some() || !checks.is_empty())
+                || may_read && node == *stored
         });
-        if is_kept && service.is_none() && checks.is_empty() {
-            // Otherwise anyone could test guesses about a node.
-            self.caller.require(Resource::Node(&node.name), Access::Read)?;
-        } else if !is_kept {
+        if !is_kept {
             self.write_node(&node)?;
         }
         service.map_or(Ok(()), |service| self.write_service(node.name, service))?;
@@ -69,12 +69,20 @@ impl<A: Authorizer + ?Sized> Judge<'_, '_, '_, A> {
     fn deregister(&self, request: &Deregistration) -> Verdict {
         let Deregistration { node, service_id, check_id, .. } = request;
         let scope = scope(&request.partition, &request.namespace);
-        match (self.caller.require(Resource::Node(node), Access::Write), &**service_id, &**check_id)
-        {
-            (Ok(()), ..) => Ok(()),
-            (denied, "", "") => denied,
-            (_, "", check) => self.stored_check(&scope, node, check, Access::Write),
-            (_, service, _) => self.stored_service(&scope, node, service, Access::Write),
+        self.on_node(node, Verb::Delete, || match (&**service_id, &**check_id) {
+            ("", "") => self.caller.require(Resource::Node(node), Access::Write),
+            ("", check) => self.stored_check(&scope, node, check, Access::Write),
+            (service, _) => self.stored_service(&scope, node, service, Access::Write),
+        })
+    }
+
+    /// Reading a record takes access to its node as well, and removing one takes either.
+    fn on_node(&self, node: &str, verb: Verb, own: impl FnOnce() -> Verdict) -> Verdict {
+        match verb {
+            Verb::Get => {
+                self.caller.require(Resource::Node(node), Access::Read).and_then(|()| own())
+            }
+            _ => self.caller.require(Resource::Node(node), Access::Write).or_else(|_| own()),
         }
     }
 
@@ -94,7 +102,9 @@ impl<A: Authorizer + ?Sized> Judge<'_, '_, '_, A> {
                     return self.write_service(node, service);
                 }
                 let scope = scope(&service.partition, &service.namespace);
-                self.stored_service(&scope, &node, &service.id, access(verb))
+                self.on_node(&node, verb, || {
+                    self.stored_service(&scope, &node, &service.id, access(verb))
+                })
             }
             TxnOp::Check { verb, mut check } => {
                 check.normalize();
@@ -102,7 +112,9 @@ impl<A: Authorizer + ?Sized> Judge<'_, '_, '_, A> {
                     return self.write_check(&check);
                 }
                 let scope = scope(&check.partition, &check.namespace);
-                self.stored_check(&scope, &check.node, &check.id, access(verb))
+                self.on_node(&check.node, verb, || {
+                    self.stored_check(&scope, &check.node, &check.id, access(verb))
+                })
             }
         }
     }

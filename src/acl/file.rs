@@ -5,6 +5,7 @@ use std::io::{self, Read};
 
 use serde_json::{Map, Value};
 
+use super::repeats::NoRepeatedKey;
 use crate::model::{Access, Rules, Token, same_name};
 
 const MOST_BYTES: u64 = 16 << 20;
@@ -60,9 +61,12 @@ pub fn read_tokens(file: impl Read) -> Result<Vec<Token>, TokenFileError> {
         return Err(TokenFileError::TooLarge);
     }
     let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    let syntax = |error: serde_json::Error| TokenFileError::Syntax(error.to_string());
+    let mut checked = serde_json::Deserializer::from_slice(json).into_iter::<NoRepeatedKey>();
+    checked.try_for_each(|value| value.map(drop).map_err(syntax))?;
     let mut values = Vec::new();
     for value in serde_json::Deserializer::from_slice(json).into_iter() {
-        match value.map_err(|error| TokenFileError::Syntax(error.to_string()))? {
+        match value.map_err(syntax)? {
             Value::Array(more) => values.extend(more),
             one => values.push(one),
         }

@@ -3,12 +3,13 @@
 mod command;
 mod file;
 mod readable;
+mod repeats;
 
 use std::sync::Arc;
 
 pub use self::file::{TokenFileError, read_tokens};
 pub use self::readable::Readable;
-use crate::catalog::{CatalogView, Command, Indexed};
+use crate::catalog::{Applied, ApplyError, Catalog, CatalogView, Command, Indexed};
 use crate::model::{Access, Resource, Rules, SecretHash, Token};
 
 /// Decides what one caller may do. Implement [`access`](Self::access) to bring your own policy, or
@@ -48,7 +49,8 @@ pub trait Authorizer: Send + Sync {
     }
 
     /// Checks that the caller may apply `command` to the catalog in `view`: that takes access to
-    /// what it writes, and to what it would replace or remove.
+    /// what it writes, and to what it would replace or remove. The verdict holds for that view
+    /// alone; with concurrent writers, use [`Catalog::apply_as`] or a lock of your own.
     ///
     /// # Errors
     ///
@@ -130,6 +132,24 @@ impl Permissions {
             None => return Err(AclError::UnknownToken),
         };
         Ok(found.map(|_| Self(grant)))
+    }
+}
+
+impl Catalog {
+    /// Applies a command for the caller who presented `secret`. It is judged in its own transaction,
+    /// so neither their token nor the records can change in between.
+    ///
+    /// # Errors
+    ///
+    /// The outer one if the caller may not, and the inner one as for [`apply`](Self::apply).
+    pub fn apply_as(
+        &self,
+        secret: Option<SecretHash>,
+        command: impl Into<Command>,
+    ) -> Result<Result<Applied, ApplyError>, AclError> {
+        self.apply_if(command.into(), |view, command| {
+            Permissions::resolve(view, secret)?.value.authorize(view, command)
+        })
     }
 }
 

@@ -90,6 +90,16 @@ impl Catalog {
         write::apply(&self.store, Some(index), command.into())
     }
 
+    pub(crate) fn apply_if<E>(
+        &self,
+        command: Command,
+        admit: impl FnOnce(CatalogView<'_, '_>, &Command) -> Result<(), E>,
+    ) -> Result<Result<Applied, ApplyError>, E> {
+        write::apply_if(&self.store, None, command, |view, command| {
+            admit(CatalogView::new(view), command)
+        })
+    }
+
     /// A query that keeps its result up to date, and runs once for each change however many
     /// readers share it.
     ///

@@ -15,7 +15,8 @@ const SECOND: u128 = 1_000 * MILLI;
 const MINUTE: u128 = 60 * SECOND;
 const HOUR: u128 = 60 * MINUTE;
 
-fn parse(text: &str) -> Option<Duration> {
+/// Reads a duration as Go and Consul spell it, such as `1m30s` or `250ms`. It may not be negative.
+pub fn parse_duration(text: &str) -> Option<Duration> {
     let mut rest = text.strip_prefix('+').unwrap_or(text);
     if text.is_empty() || rest == "0" {
         return Some(Duration::ZERO);
@@ -100,6 +101,7 @@ impl Visitor<'_> for GoDuration {
     }
 
     fn visit_str<E: Error>(self, text: &str) -> Result<Duration, E> {
-        parse(text).ok_or_else(|| E::invalid_value(serde::de::Unexpected::Str(&clip(text)), &self))
+        parse_duration(text)
+            .ok_or_else(|| E::invalid_value(serde::de::Unexpected::Str(&clip(text)), &self))
     }
 }

@@ -25,6 +25,7 @@ mod tests;
 
 pub use check::{Check, CheckDefinition, CheckStatus};
 pub use config::{ConfigNumber, ConfigValue};
+pub use duration::parse_duration;
 pub use error::InvalidRecord;
 pub use file::{FileError, FileErrorKind, FileRecord, Registrations, read_registrations};
 pub use join::{BestAddress, ServiceHealth, ServiceNode};

@@ -95,6 +95,10 @@ impl Listener {
             match self.socket.accept().await {
                 Ok((stream, _)) => {
                     _ = stream.set_nodelay(true);
+                    // The kernel then drops a client that stops reading its answer.
+                    #[cfg(target_os = "linux")]
+                    let _ = socket2::SockRef::from(&stream)
+                        .set_tcp_user_timeout(Some(Duration::from_secs(60)));
                     return stream;
                 }
                 Err(error) => {

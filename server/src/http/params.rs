@@ -96,6 +96,11 @@ impl FromRequestParts<Arc<Agent>> for Params {
             wait: Duration::ZERO,
         };
         params.read(parts.uri.query().unwrap_or_default())?;
+        // Before any work is done for the request, such as compiling its filter.
+        agent.permissions(params.reading.secret)?;
+        if agent.was_lost_in_a_restore(params.index) {
+            params.index = 0;
+        }
         Ok(params)
     }
 }
@@ -122,6 +127,6 @@ fn flag(value: &str) -> Option<bool> {
 
 /// A negative wait means the default, as zero does.
 fn duration(value: &str) -> Option<Duration> {
-    let length = humantime::parse_duration(value.strip_prefix('-').unwrap_or(value)).ok()?;
+    let length = watchpost::parse_duration(value.strip_prefix('-').unwrap_or(value))?;
     Some(if value.starts_with('-') { Duration::ZERO } else { length })
 }

@@ -19,7 +19,10 @@ pub fn tls_acceptor(certificate: &Path, key: &Path) -> Result<TlsAcceptor> {
     let secret = PrivateKeyDer::from_pem_slice(&key_pem)
         .map_err(|_| anyhow!("{} holds no valid, unencrypted PEM private key", key.display()))?;
 
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds anywhere in seconds")]
+    #[allow(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, but builds anywhere in seconds"
+    )]
     let builder = ServerConfig::builder_with_provider(ring::default_provider().into());
     let config = builder
         .with_safe_default_protocol_versions()?

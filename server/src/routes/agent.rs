@@ -27,7 +27,6 @@ pub async fn peers(params: Params) -> Answer {
 /// Clients ask this before anything else, so it takes no rule. A wrong secret is still refused.
 pub async fn describe(params: Params) -> Answer {
     let (node, address) = (&params.agent.node, params.agent.address());
-    params.agent.permissions(params.reading.secret)?;
     let stored = params.agent.catalog.read().view().node(&node.name).value;
     params.json(&json!({
         "Config": {

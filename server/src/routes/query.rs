@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use axum::body::Bytes;
 use axum::http::header::CONTENT_TYPE;
-use axum::http::{HeaderMap, HeaderValue};
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -23,7 +23,20 @@ type Key = (String, Reading);
 
 /// The queries that callers are blocked on, each with their number.
 #[derive(Default)]
-pub struct SharedQueries(Mutex<HashMap<Arc<Key>, (SharedQuery<Encoded>, usize)>>);
+pub struct SharedQueries(Mutex<Blocked>);
+
+#[derive(Default)]
+struct Blocked {
+    queries: HashMap<Arc<Key>, (SharedQuery<Encoded>, usize)>,
+    with_regexes: usize,
+}
+
+/// A compiled regex can take a hundred times the memory of the rest of a blocked query.
+const MOST_WITH_REGEXES: usize = 256;
+
+fn may_have_regex((_, reading): &Key) -> bool {
+    reading.filter.contains("matches")
+}
 
 /// One caller's share in a query.
 struct Share<'a> {
@@ -35,27 +48,41 @@ struct Share<'a> {
 impl SharedQueries {
     /// How many callers are blocked, and on how many different queries.
     pub fn count(&self) -> (usize, usize) {
-        let queries = self.0.lock();
+        let queries = &self.0.lock().queries;
         (queries.values().map(|(_, callers)| callers).sum(), queries.len())
     }
 
-    fn join(&self, key: Key, make: impl FnOnce() -> SharedQuery<Encoded>) -> Share<'_> {
-        let mut queries = self.0.lock();
+    fn join(
+        &self,
+        key: Key,
+        make: impl FnOnce() -> SharedQuery<Encoded>,
+    ) -> Result<Share<'_>, ApiError> {
+        let Blocked { queries, with_regexes } = &mut *self.0.lock();
+        if may_have_regex(&key) && !queries.contains_key(&key) {
+            if *with_regexes == MOST_WITH_REGEXES {
+                let cause = format!(
+                    "{MOST_WITH_REGEXES} different blocked queries already filter with `matches`, which is the limit"
+                );
+                return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, cause));
+            }
+            *with_regexes += 1;
+        }
         let entry = queries.entry(Arc::new(key));
         let key = Arc::clone(entry.key());
         let (query, callers) = entry.or_insert_with(|| (make(), 0));
         *callers += 1;
-        Share { queries: self, key, query: query.clone() }
+        Ok(Share { queries: self, key, query: query.clone() })
     }
 }
 
 impl Drop for Share<'_> {
     fn drop(&mut self) {
-        let mut queries = self.queries.0.lock();
+        let Blocked { queries, with_regexes } = &mut *self.queries.0.lock();
         if let Some((_, callers)) = queries.get_mut(&self.key) {
             *callers -= 1;
             if *callers == 0 {
                 queries.remove(&self.key);
+                *with_regexes -= usize::from(may_have_regex(&self.key));
             }
         }
     }
@@ -98,7 +125,7 @@ impl Params {
         let encoded = if self.blocks() {
             let share = agent
                 .queries
-                .join((self.path, self.reading), || agent.catalog.shared_query(encode));
+                .join((self.path, self.reading), || agent.catalog.shared_query(encode))?;
             Encoded::clone(&*share.query.wait(&wait).await)
         } else {
             encode(agent.catalog.read().view())

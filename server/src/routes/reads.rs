@@ -7,7 +7,7 @@ use axum::extract::Path;
 use serde::Serialize;
 use watchpost::{
     Authorizer, CatalogView, CheckStatus, Filter, Indexed, Node, NodeServices, Permissions,
-    Service, ServiceNode,
+    Selection, Service, ServiceNode,
 };
 
 use super::query::Answer;
@@ -48,13 +48,14 @@ pub async fn checks_in_state(Path(state): Path<String>, params: Params) -> Answe
 }
 
 pub async fn services(params: Params) -> Answer {
-    if params.reading.filter.is_empty() {
+    if params.reading.filter.is_empty() && params.reading.selection == Selection::new() {
         let query = |view: CatalogView<'_, '_>, caller: &Permissions| {
             view.services().map(|services| BTreeMap::from_iter(caller.readable(services)))
         };
         return params.answer(query).await;
     }
-    // As in Consul, the filter sees each instance as a row of `/v1/catalog/service`.
+    // As in Consul, the filter sees each instance as a row of `/v1/catalog/service`. Choosing by
+    // node says something about it, so only readable rows count.
     let filter = Filter::<ServiceNode>::parse(&params.reading.filter)?;
     let query = move |view: CatalogView<'_, '_>, caller: &Permissions| {
         view.services_where(|row| filter.matches(row) && !caller.readable([row.clone()]).is_empty())

@@ -38,11 +38,8 @@ pub async fn restore(params: Params, body: Body) -> Answer {
     let (agent, upload) = (params.agent, blocking_reader(body, MOST_BYTES)?);
     let restoring = tokio::task::spawn_blocking(move || {
         let staged = Catalog::read_from(upload).map_err(ApiError::bad_request)?;
-        // Added before the swap, so that there is no moment without this server's tokens.
-        agent.add_own_records(&staged)?;
-        let snapshot = staged.read();
-        agent.catalog.restore(&snapshot);
-        tracing::info!("restored a snapshot at index {}", snapshot.last_index());
+        let index = agent.restore(&staged)?;
+        tracing::info!("restored a snapshot at index {index}");
         Ok(().into_response())
     });
     restoring.await?

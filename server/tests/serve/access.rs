@@ -131,3 +131,14 @@ fn tls_is_served_and_verified() {
     ];
     assert!(failure(&mismatched).contains("cannot use"));
 }
+
+#[test]
+fn choosing_services_by_node_meta_says_nothing_of_an_unreadable_node() {
+    let records = file(
+        r#"{"Node": "a", "Address": "::1", "NodeMeta": {"rack": "7"}, "Service": {"Service": "web"}}"#,
+    );
+    let tokens = file(r#"{"Name": "anonymous", "Rules": {"Service": {"web": "read"}}}"#);
+    let server = Server::start(&["--load", path(&records), "--tokens", path(&tokens)]);
+    assert_eq!(server.get("/v1/catalog/services").json(), json!({"web": []}));
+    assert_eq!(server.get("/v1/catalog/services?node-meta=rack:7").json(), json!({}));
+}

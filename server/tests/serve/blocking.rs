@@ -48,9 +48,12 @@ fn a_restore_answers_blocked_queries_and_a_bad_file_changes_nothing() {
     assert!(watchpost(&snapshot("save")).output().unwrap().status.success());
     server.register("", "web", 81).is(200, "true");
 
+    let lost = server.get("/v1/health/service/web").index();
     let caller = block_on_web(&server, 1).remove(0);
     assert!(watchpost(&snapshot("restore")).output().unwrap().status.success());
     assert_eq!(Answer::from(caller).json()[0]["Service"]["Port"], 80);
+
+    assert!(server.get(&format!("/v1/health/service/web?index={lost}")).index() < lost);
 
     let whole = std::fs::read(saved.path()).unwrap();
     std::fs::write(saved.path(), &whole[..whole.len() - 1]).unwrap();
@@ -58,6 +61,19 @@ fn a_restore_answers_blocked_queries_and_a_bad_file_changes_nothing() {
     let error = failure(&snapshot("restore"));
     assert!(error.contains(path(&saved)) && error.contains("truncated"), "{error}");
     assert_eq!(server.get("/v1/catalog/service/web").json()[0]["ServicePort"], 82);
+}
+
+#[test]
+fn blocked_queries_with_regexes_are_limited_until_some_leave() {
+    let server = Server::start(&[]);
+    let path = |n| format!("/v1/catalog/nodes?index=999&filter=Node+matches+n{n}");
+    let callers =
+        Vec::from_iter((0..256).map(|n| server.send(&format!("GET {}", path(n)), "", "")));
+    server.until_metric("", "blocked_queries 256");
+    server.get(&path(256)).is(429, "`matches`");
+    drop(callers);
+    server.until_metric("", "blocked_queries 0");
+    server.get(&format!("{}&wait=1ms", path(256))).is(200, "[]");
 }
 
 #[cfg(unix)]

@@ -60,6 +60,7 @@ fn bad_and_unsupported_requests_are_told_why() {
     for (request, body, status, cause) in [
         ("GET /v1/catalog/nodes?index=-1", "", 400, "Invalid index"),
         ("GET /v1/catalog/nodes?wait=soon", "", 400, "Invalid wait"),
+        ("GET /v1/catalog/nodes?wait=18446744073709551615s1000ms", "", 400, "Invalid wait"),
         ("GET /v1/catalog/nodes?dc=west", "", 400, "No path to datacenter"),
         ("GET /v1/catalog/nodes?filter=Nope==1", "", 400, "boolean expression evaluator"),
         ("GET /v1/health/state/fine", "", 400, "Invalid state"),

@@ -25,13 +25,29 @@ struct Writer<'a> {
     touched: Vec<Touched>,
 }
 
-pub(super) fn apply(
+/// `admit` sees the catalog exactly as the command will find it, and may keep the command out.
+pub(super) fn apply_if<E>(
     store: &Store,
     at: Option<u64>,
     mut command: Command,
-) -> Result<Applied, ApplyError> {
-    prepare(&mut command)?;
+    admit: impl FnOnce(View<'_, '_>, &Command) -> Result<(), E>,
+) -> Result<Result<Applied, ApplyError>, E> {
+    let prepared = prepare(&mut command);
     let txn = store.write();
+    admit(txn.view(), &command)?;
+    Ok(prepared.and_then(|()| apply_prepared(txn, at, command)))
+}
+
+pub(super) fn apply(
+    store: &Store,
+    at: Option<u64>,
+    command: Command,
+) -> Result<Applied, ApplyError> {
+    let Ok(outcome) = apply_if(store, at, command, |_, _| Ok::<(), std::convert::Infallible>(()));
+    outcome
+}
+
+fn apply_prepared(txn: Txn<'_>, at: Option<u64>, command: Command) -> Result<Applied, ApplyError> {
     let last = last_index(txn.view());
     let index = at.unwrap_or(last.saturating_add(1));
     if index <= last {
