@@ -32,7 +32,9 @@ mod acl;
 mod catalog;
 mod filter;
 mod model;
+mod ready_servers;
 mod runtime;
+mod stream;
 
 /// The store that the catalog is built on, for tables of your own.
 pub use watchpost_store as store;
@@ -53,4 +55,12 @@ pub use model::{
     TransparentProxy, TxnOp, TxnResult, Upstream, UpstreamType, Verb, Weights, parse_duration,
     read_registrations,
 };
+pub use ready_servers::{
+    HealthRule, MemberStatus, RaftProgress, RaftRole, ReadyServer, ReadyServerList, ReadyServers,
+    ServerState,
+};
 pub use runtime::{Clock, ManualClock, Timer};
+pub use stream::{
+    Event, HealthEvent, HealthOp, Payload, Publisher, ServiceSubject, StreamError, Subscribe,
+    Subscription, Topic, TopicError, TopicOptions,
+};

@@ -1,6 +1,7 @@
 //! The service catalog: its tables, the commands that write them and the queries that read them.
 
 mod blocking;
+mod changes;
 mod command;
 mod counters;
 mod error;
@@ -14,6 +15,7 @@ mod write;
 use watchpost_store::{Key, Live, Snapshot, Stats, Store, Table, Txn, View, WatchSet};
 
 pub use self::blocking::{QueryResult, Wait};
+pub(crate) use self::changes::{InstanceChange, instance_changes};
 pub use self::command::{Applied, Apply, Command};
 pub use self::error::ApplyError;
 pub use self::image::SnapshotError;

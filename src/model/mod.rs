@@ -43,6 +43,7 @@ pub use txn::{TxnOp, TxnResult, Verb};
 
 pub(crate) use error::clip;
 pub(crate) use scope::WILDCARD;
+pub(crate) use setters::setters;
 
 /// Whether two names are equal when case is ignored.
 pub(crate) fn same_name(a: &str, b: &str) -> bool {

@@ -3,7 +3,7 @@
 /// Declares builder methods from lines of `method => how field: Type;`.
 macro_rules! setters {
     ($($method:ident => $how:ident $field:ident $(: $type:ty)?;)*) => {
-        $($crate::model::setters::setters!(@$how $method $field $($type)?);)*
+        $($crate::model::setters!(@$how $method $field $($type)?);)*
     };
     (@value $method:ident $field:ident $type:ty) => {
         #[doc = concat!("Sets `", stringify!($field), "`.")]
@@ -54,4 +54,4 @@ macro_rules! setters {
         }
     };
 }
-pub(super) use setters;
+pub(crate) use setters;

@@ -31,6 +31,8 @@ pub enum Resource<'a> {
     Node(&'a str),
     /// The instances with this name, and their checks.
     Service(&'a str),
+    /// Whichever service the caller has the most access to.
+    AnyService,
     /// What affects the whole mesh, such as mesh gateways.
     Mesh,
     /// Running the catalog: snapshots, tokens, imports, system metadata and metrics.
@@ -42,6 +44,7 @@ impl fmt::Display for Resource<'_> {
         match self {
             Self::Node(name) => write!(f, "node {:?}", super::clip(name)),
             Self::Service(name) => write!(f, "service {:?}", super::clip(name)),
+            Self::AnyService => f.write_str("some service"),
             Self::Mesh => f.write_str("the mesh"),
             Self::Operator => f.write_str("operator work"),
         }
@@ -132,6 +135,10 @@ impl Rules {
         let (exact, prefixes, name) = match resource {
             Resource::Node(name) => (&self.node, &self.node_prefix, name),
             Resource::Service(name) => (&self.service, &self.service_prefix, name),
+            Resource::AnyService => {
+                let granted = self.service.0.values().chain(self.service_prefix.0.values());
+                return granted.max().copied().unwrap_or_default();
+            }
             Resource::Mesh => return self.mesh,
             Resource::Operator => return self.operator,
         };

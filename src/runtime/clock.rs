@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, LazyLock, Once};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use watchpost_store::Signal;
@@ -54,7 +54,8 @@ struct Timers {
 
 enum Time {
     RunningSince(Instant),
-    StandingAt(Duration),
+    /// With what the wall clock shows.
+    StandingAt(Duration, SystemTime),
 }
 
 static SYSTEM: LazyLock<Clock> = LazyLock::new(|| Clock::new(Time::RunningSince(Instant::now())));
@@ -63,6 +64,11 @@ impl Clock {
     /// The clock that follows real time.
     pub fn system() -> Self {
         SYSTEM.clone()
+    }
+
+    /// What the wall clock shows, which may step back.
+    pub fn now(&self) -> SystemTime {
+        self.0.timers.lock().wall()
     }
 
     /// A timer that fires once `after` has passed.
@@ -124,7 +130,14 @@ impl Timers {
     fn now(&self) -> Duration {
         match self.time {
             Time::RunningSince(start) => start.elapsed(),
-            Time::StandingAt(now) => now,
+            Time::StandingAt(now, _) => now,
+        }
+    }
+
+    fn wall(&self) -> SystemTime {
+        match self.time {
+            Time::RunningSince(_) => SystemTime::now(),
+            Time::StandingAt(_, wall) => wall,
         }
     }
 
@@ -146,9 +159,9 @@ impl fmt::Debug for Clock {
 }
 
 impl ManualClock {
-    /// A clock that stands still.
+    /// A clock that stands still, at the Unix epoch.
     pub fn new() -> Self {
-        Self(Clock::new(Time::StandingAt(Duration::ZERO)))
+        Self(Clock::new(Time::StandingAt(Duration::ZERO, SystemTime::UNIX_EPOCH)))
     }
 
     /// The clock to hand to the code under test.
@@ -159,8 +172,15 @@ impl ManualClock {
     /// Moves time on, and fires the timers that fall due, earliest first.
     pub fn advance(&self, by: Duration) {
         let mut timers = self.0.0.timers.lock();
-        timers.time = Time::StandingAt(timers.now().saturating_add(by));
+        let wall = timers.wall().checked_add(by).unwrap_or(timers.wall());
+        timers.time = Time::StandingAt(timers.now().saturating_add(by), wall);
         fire_due(&mut timers);
+    }
+
+    /// Sets the wall clock, forwards or back. Timers take no notice, as with real ones.
+    pub fn set_now(&self, now: SystemTime) {
+        let mut timers = self.0.0.timers.lock();
+        timers.time = Time::StandingAt(timers.now(), now);
     }
 
     /// How long it is until the next timer fires, if any is pending.

@@ -1,5 +1,7 @@
-//! Time, which everything that waits takes from a [`Clock`] so that tests can set it.
+//! The worker pool, and time, which everything takes from a [`Clock`] so that tests can set it.
 
 mod clock;
+mod pool;
 
 pub use clock::{Clock, ManualClock, Timer};
+pub(crate) use pool::{Job, spawn};

@@ -40,6 +40,11 @@ impl Signal {
         fire_all([self]);
     }
 
+    /// Fires all the signals before any waiter wakes.
+    pub fn fire_all<'s>(signals: impl IntoIterator<Item = &'s Self>) {
+        fire_all(signals);
+    }
+
     /// Whether [`fire`](Self::fire) has been called.
     pub fn is_fired(&self) -> bool {
         self.0.lock().is_none()

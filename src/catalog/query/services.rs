@@ -7,7 +7,7 @@ use watchpost_store::{Folded, Index};
 
 use super::{CatalogView, Indexed};
 use crate::catalog::counters::Counted;
-use crate::catalog::place::{Place, PlaceKey};
+use crate::catalog::place::{Place, PlaceKey, Placed};
 use crate::catalog::tables::{
     CHECKS_BY_OWNER, INSTANCES, INSTANCES_BY_CONNECT_NAME, INSTANCES_BY_KIND, INSTANCES_BY_NAME,
     Instance, NODES,
@@ -34,7 +34,7 @@ impl<'s> CatalogView<'s, '_> {
     pub fn health_of_kind(self, kind: ServiceKind) -> Indexed<Vec<ServiceHealth>> {
         self.across(|place, rows| {
             let instances = self.view.untracked().list(&INSTANCES_BY_KIND, (place, kind.as_str()));
-            self.untracked().join_health(place, instances, rows);
+            self.untracked().join_health(instances, rows);
             Counted::Kind(kind).read(self.view, place).unwrap_or(0)
         })
     }
@@ -42,11 +42,7 @@ impl<'s> CatalogView<'s, '_> {
     /// Every instance, with its node and checks.
     pub fn service_dump(self) -> Indexed<Vec<ServiceHealth>> {
         self.across(|place, rows| {
-            self.untracked().join_health(
-                place,
-                self.view.untracked().under(&INSTANCES, (place,)),
-                rows,
-            );
+            self.untracked().join_health(self.view.untracked().under(&INSTANCES, (place,)), rows);
             let kinds = Counted::watch_kinds(self.view, place);
             kinds.max(self.highest(place, [Counted::Nodes, Counted::Services, Counted::Checks]))
         })
@@ -99,6 +95,11 @@ impl<'s> CatalogView<'s, '_> {
         })
     }
 
+    /// Every instance of every peer, partition and namespace.
+    pub(crate) fn health_everywhere(self) -> Vec<ServiceHealth> {
+        self.view.all(&INSTANCES).filter_map(|instance| self.health_of(instance)).collect()
+    }
+
     fn services_from<I>(self, find: impl Fn(Place<'s>) -> I) -> Indexed<Vec<&'s Arc<Service>>>
     where
         I: IntoIterator<Item = &'s Instance>,
@@ -120,11 +121,7 @@ impl<'s> CatalogView<'s, '_> {
         counter: Counted<'_>,
     ) -> Indexed<Vec<ServiceHealth>> {
         self.across(|place, rows| {
-            self.untracked().join_health(
-                place,
-                self.view.untracked().list(index, (place, name)),
-                rows,
-            );
+            self.untracked().join_health(self.view.untracked().list(index, (place, name)), rows);
             let absent = || self.index_of_absent(place, Some(Counted::Checks));
             counter.read(self.view, place).unwrap_or_else(absent)
         })
@@ -162,19 +159,19 @@ impl<'s> CatalogView<'s, '_> {
 
     fn join_health(
         self,
-        place: Place<'_>,
         instances: impl Iterator<Item = &'s Instance>,
         rows: &mut Vec<ServiceHealth>,
     ) {
-        for ServiceNode { node, service } in instances.filter_map(|it| self.join_node(place, it)) {
-            let of_node = self.view.list(&CHECKS_BY_OWNER, (place.of_nodes(), &node.name, ""));
-            let of_service = self.view.list(&CHECKS_BY_OWNER, (place, &node.name, &service.id));
-            let row =
-                ServiceHealth::new(node, service, of_node.chain(of_service).cloned().collect());
-            if self.selection.has_health(&row) {
-                rows.push(row);
-            }
-        }
+        rows.extend(instances.filter_map(|instance| self.health_of(instance)));
+    }
+
+    pub(in crate::catalog) fn health_of(self, instance: &Instance) -> Option<ServiceHealth> {
+        let place = instance.service.place();
+        let ServiceNode { node, service } = self.join_node(place, instance)?;
+        let of_node = self.view.list(&CHECKS_BY_OWNER, (place.of_nodes(), &node.name, ""));
+        let of_service = self.view.list(&CHECKS_BY_OWNER, (place, &node.name, &service.id));
+        let row = ServiceHealth::new(node, service, of_node.chain(of_service).cloned().collect());
+        self.selection.has_health(&row).then_some(row)
     }
 }
 

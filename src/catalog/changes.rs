@@ -1,0 +1,90 @@
+//! What each commit did to the rows of health queries, worked out from the store's change feed.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use watchpost_store::{Change, Commit, Feed, Snapshot, Stored};
+
+use super::place::Placed;
+use super::tables::{CHECKS, INSTANCES, INSTANCES_BY_NODE, Instance, NODES};
+use super::{Catalog, CatalogSnapshot};
+use crate::model::{Node, ServiceHealth, fold};
+use crate::runtime::Clock;
+
+/// One instance whose record, node or checks a commit changed.
+pub(crate) struct InstanceChange {
+    /// The record that the commit replaced or removed, with no checks and only its node's identity.
+    pub(crate) replaced: Option<ServiceHealth>,
+    /// The whole row as committed, unless it is gone.
+    pub(crate) now: Option<ServiceHealth>,
+}
+
+impl Catalog {
+    pub(crate) fn clock(&self) -> &Clock {
+        &self.clock
+    }
+
+    pub(crate) fn feed(&self, capacity: usize) -> (CatalogSnapshot, Feed) {
+        let (snapshot, feed) = self.store.feed(capacity);
+        (CatalogSnapshot(snapshot), feed)
+    }
+}
+
+impl CatalogSnapshot {
+    pub(crate) fn from_store(snapshot: Snapshot) -> Self {
+        Self(snapshot)
+    }
+
+    /// Differs between snapshots that have a restore between them.
+    pub(crate) fn generation(&self) -> u64 {
+        self.0.generation()
+    }
+}
+
+/// In key order, and each instance once.
+pub(crate) fn instance_changes(commit: &Commit) -> Vec<InstanceChange> {
+    let (snapshot, view) = (CatalogSnapshot(commit.snapshot().clone()), commit.snapshot().view());
+    let mut changed = BTreeMap::new();
+    let mut note = |instance: &Instance, old: Option<&Instance>, new: Option<&Instance>| {
+        let (place, id) = (instance.service.place(), &instance.service.id);
+        let key = [place.peer, place.partition, place.namespace, &instance.node, id];
+        changed.entry(key.map(|part| fold(part).collect::<String>())).or_insert_with(|| {
+            InstanceChange {
+                replaced: old.map(outline),
+                now: new.and_then(|new| snapshot.view().health_of(new)),
+            }
+        });
+    };
+
+    // First, since only these know what they replaced.
+    for change in commit.changes(&INSTANCES) {
+        let (old, new) = (change.before().map(|it| &**it), change.after().map(|it| &**it));
+        new.or(old).into_iter().for_each(|instance| note(instance, old, new));
+    }
+    let mut whole_nodes =
+        Vec::from_iter(both_sides(commit.changes(&NODES)).map(|it| (it.place(), &*it.name)));
+    for check in both_sides(commit.changes(&CHECKS)) {
+        if check.service_id.is_empty() {
+            whole_nodes.push((check.place().of_nodes(), &check.node));
+        } else if let Some(owner) =
+            view.get(&INSTANCES, (check.place(), &check.node, &check.service_id))
+        {
+            note(owner, None, Some(owner));
+        }
+    }
+    whole_nodes.dedup_by_key(|(place, name)| (place.peer, place.partition, *name));
+    for node in whole_nodes {
+        view.list(&INSTANCES_BY_NODE, node)
+            .for_each(|instance| note(instance, None, Some(instance)));
+    }
+    changed.into_values().collect()
+}
+
+fn both_sides<R>(changes: &[Change<R>]) -> impl Iterator<Item = &Stored<R>> {
+    changes.iter().flat_map(|change| change.before().into_iter().chain(change.after()))
+}
+
+fn outline(Instance { node, service }: &Instance) -> ServiceHealth {
+    let node = Node::new(node, "").with_partition(&service.partition).with_peer(&service.peer);
+    ServiceHealth::new(node, Arc::clone(service), Vec::new())
+}

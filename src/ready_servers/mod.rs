@@ -1,0 +1,132 @@
+//! Publishes which servers can take requests.
+
+mod cluster;
+mod list;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use parking_lot::Mutex;
+use watchpost_store::{Signal, WatchSet};
+
+pub use self::cluster::{HealthRule, MemberStatus, RaftProgress, RaftRole, ServerState};
+pub use self::list::{ReadyServer, ReadyServerList};
+use crate::catalog::Catalog;
+use crate::runtime::{Job, spawn};
+use crate::stream::{Publisher, Topic, TopicError, TopicOptions, Wakes};
+
+/// Keeps the topic `ready-servers` up to date, from the cluster's state and the catalog.
+///
+/// The whole list is published whenever it changes: in [`update`](Self::update), or as soon as a
+/// server's node or `consul` service does. Dropping this stops that.
+///
+/// ```
+/// use watchpost::{Catalog, Event, NodeId, Publisher, ReadyServers, ServerState, Subscribe};
+///
+/// let publisher = Publisher::new(&Catalog::new());
+/// let ready = ReadyServers::start(&publisher)?;
+/// ready.update(vec![ServerState::new(NodeId::from_u128(1), "10.0.0.1:8300")]);
+///
+/// let mut lists = ready.topic().subscribe(Subscribe::to(()))?;
+/// let Event::Batch { payloads, .. } = lists.recv()? else { panic!("the list comes first") };
+/// assert_eq!(payloads[0].servers[0].address, "10.0.0.1");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct ReadyServers {
+    tracker: Arc<Tracker>,
+    _job: Job,
+}
+
+struct Tracker {
+    catalog: Catalog,
+    topic: Topic<ReadyServerList>,
+    /// Held from reading the catalog to publishing, so that lists cannot overtake one another.
+    state: Arc<Mutex<State>>,
+}
+
+struct State {
+    cluster: Vec<ServerState>,
+    /// Fires when `cluster` changes, since other rows must then be watched.
+    outdated: Signal,
+    list: ReadyServerList,
+    index: u64,
+}
+
+impl ReadyServers {
+    /// Adds the topic to `publisher`, with an empty list at index 1.
+    ///
+    /// # Errors
+    ///
+    /// If the publisher has that topic already.
+    pub fn start(publisher: &Publisher) -> Result<Self, TopicError> {
+        let empty = State {
+            cluster: Vec::new(),
+            outdated: Signal::new(),
+            list: ReadyServerList::default(),
+            index: 1,
+        };
+        let state = Arc::new(Mutex::new(empty));
+        let current = Arc::clone(&state);
+        // A kept snapshot would show a new subscriber outdated lists first.
+        let mut options = TopicOptions::new().with_snapshot_ttl(Duration::ZERO);
+        options.built_in = true;
+        let topic = publisher.topic("ready-servers", options, move |_| {
+            let current = current.lock();
+            Ok((current.index, vec![current.list.clone()]))
+        })?;
+        let tracker = Arc::new(Tracker { catalog: publisher.catalog().clone(), topic, state });
+        Ok(Self { _job: spawn(Arc::clone(&tracker).follow_catalog()), tracker })
+    }
+
+    /// Hands in the state of every server, in any order. It never waits for a subscriber.
+    pub fn update(&self, cluster: Vec<ServerState>) {
+        let mut wakes = Wakes::default();
+        let mut state = self.tracker.state.lock();
+        if state.cluster != cluster {
+            state.cluster = cluster;
+            wakes.add(std::mem::take(&mut state.outdated));
+        }
+        self.tracker.refresh(&mut state, &WatchSet::new(), &mut wakes);
+    }
+
+    /// The topic. Its indexes are microseconds of the wall clock, but always rise, so that a client
+    /// can carry one from a server to the next.
+    pub fn topic(&self) -> &Topic<ReadyServerList> {
+        &self.tracker.topic
+    }
+}
+
+impl Tracker {
+    async fn follow_catalog(self: Arc<Self>) {
+        loop {
+            let watch = WatchSet::new();
+            {
+                let mut wakes = Wakes::default();
+                let mut state = self.state.lock();
+                watch.add_signal(&state.outdated);
+                self.refresh(&mut state, &watch, &mut wakes);
+            }
+            watch.changed().await;
+            futures_lite::future::yield_now().await;
+        }
+    }
+
+    fn refresh(&self, state: &mut State, watch: &WatchSet, wakes: &mut Wakes) {
+        let list = ReadyServerList::of(&state.cluster, self.catalog.read().watching(watch));
+        if list == state.list {
+            return;
+        }
+        let now =
+            self.catalog.clock().now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        state.index = u64::try_from(now.as_micros()).unwrap_or(0).max(state.index + 1);
+        state.list = list.clone();
+        self.topic.route(state.index, vec![list], wakes).expect("the index has risen");
+    }
+}
+
+impl fmt::Debug for ReadyServers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ReadyServers").field(&self.tracker.state.lock().list).finish()
+    }
+}

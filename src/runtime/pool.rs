@@ -1,0 +1,29 @@
+//! The few threads that drive every background job in the process.
+
+use std::sync::LazyLock;
+
+use async_task::Runnable;
+use crossbeam_channel::Sender;
+
+const THREADS: usize = 2;
+
+/// A background job. Dropping it cancels the job.
+pub(crate) type Job = async_task::Task<()>;
+
+static READY: LazyLock<Sender<Runnable>> = LazyLock::new(|| {
+    let (sender, ready) = crossbeam_channel::unbounded::<Runnable>();
+    for ready in std::iter::repeat_n(ready, THREADS) {
+        let thread = std::thread::Builder::new().name("watchpost-worker".to_owned());
+        let work = move || ready.into_iter().for_each(|job| _ = job.run());
+        thread.spawn(work).expect("a worker thread could not be started");
+    }
+    sender
+});
+
+/// A job that panics ends, and the pool goes on.
+pub(crate) fn spawn(job: impl Future<Output = ()> + Send + 'static) -> Job {
+    let builder = async_task::Builder::new().propagate_panic(true);
+    let (runnable, job) = builder.spawn(|()| job, |runnable| _ = READY.send(runnable));
+    runnable.schedule();
+    job
+}

@@ -1,0 +1,119 @@
+//! The subscribers of one subject, each with a bounded inbox, and the snapshot that they share.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use watchpost_store::Signal;
+
+use super::StreamError;
+use crate::runtime::Timer;
+
+/// Payloads at one index: a commit's for one subject, or a whole snapshot.
+pub(super) struct Batch<P> {
+    pub(super) index: u64,
+    pub(super) payloads: Vec<Arc<P>>,
+}
+
+/// Batches in order, up to a number of payloads.
+pub(super) struct Backlog<P> {
+    batches: VecDeque<Arc<Batch<P>>>,
+    payloads: usize,
+}
+
+pub(super) struct Inbox<P> {
+    /// `None` while the subscriber needs a new snapshot, which makes events pointless.
+    pub(super) backlog: Option<Backlog<P>>,
+    pub(super) closed: Option<StreamError>,
+    /// Set while the subscriber waits.
+    pub(super) waiting: Option<Signal>,
+}
+
+pub(super) struct Audience<P> {
+    /// By subscription number. Each is locked after the topic.
+    pub(super) inboxes: HashMap<u64, Arc<Mutex<Inbox<P>>>>,
+    /// The index of the last batch, if nothing has been missed since.
+    pub(super) newest: Option<u64>,
+    pub(super) cached: Option<Cached<P>>,
+}
+
+/// A snapshot and every batch since, so that it is never out of date.
+pub(super) struct Cached<P> {
+    pub(super) snapshot: Arc<Batch<P>>,
+    pub(super) since: Backlog<P>,
+    pub(super) expiry: Timer,
+}
+
+/// Wakes subscribers when it is dropped, which its owner does after releasing its locks.
+#[derive(Default)]
+pub(crate) struct Wakes(Vec<Signal>);
+
+impl<P> Backlog<P> {
+    /// Returns whether it still fits. One batch always does.
+    fn push(&mut self, batch: &Arc<Batch<P>>, capacity: usize) -> bool {
+        self.payloads += batch.payloads.len();
+        self.batches.push_back(Arc::clone(batch));
+        self.payloads <= capacity || self.batches.len() == 1
+    }
+
+    pub(super) fn pop(&mut self) -> Option<Arc<Batch<P>>> {
+        self.batches.pop_front().inspect(|batch| self.payloads -= batch.payloads.len())
+    }
+}
+
+impl<P> Default for Backlog<P> {
+    fn default() -> Self {
+        Self { batches: VecDeque::new(), payloads: 0 }
+    }
+}
+
+impl<P> Clone for Backlog<P> {
+    fn clone(&self) -> Self {
+        Self { batches: self.batches.clone(), payloads: self.payloads }
+    }
+}
+
+impl<P> Audience<P> {
+    pub(super) fn deliver(&mut self, batch: Batch<P>, capacity: usize, wakes: &mut Wakes) {
+        let batch = Arc::new(batch);
+        self.newest = Some(batch.index);
+        self.cached.take_if(|it| it.expiry.signal().is_fired() || !it.since.push(&batch, capacity));
+        self.tell_each(wakes, |inbox| _ = inbox.backlog.take_if(|it| !it.push(&batch, capacity)));
+    }
+
+    /// For when events have been lost: everybody needs a new snapshot.
+    pub(super) fn reset(&mut self, wakes: &mut Wakes) {
+        (self.newest, self.cached) = (None, None);
+        self.tell_each(wakes, |inbox| inbox.backlog = None);
+    }
+
+    pub(super) fn close(self, why: &StreamError, wakes: &mut Wakes) {
+        self.tell_each(wakes, |inbox| (inbox.backlog, inbox.closed) = (None, Some(why.clone())));
+    }
+
+    fn tell_each(&self, wakes: &mut Wakes, tell: impl Fn(&mut Inbox<P>)) {
+        for inbox in self.inboxes.values() {
+            let inbox = &mut *inbox.lock();
+            tell(inbox);
+            wakes.0.extend(inbox.waiting.take());
+        }
+    }
+}
+
+impl<P> Default for Audience<P> {
+    fn default() -> Self {
+        Self { inboxes: HashMap::new(), newest: None, cached: None }
+    }
+}
+
+impl Wakes {
+    pub(crate) fn add(&mut self, signal: Signal) {
+        self.0.push(signal);
+    }
+}
+
+impl Drop for Wakes {
+    fn drop(&mut self) {
+        Signal::fire_all(&self.0);
+    }
+}

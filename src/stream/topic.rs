@@ -1,0 +1,315 @@
+//! A topic: routing batches to the subscribers of their subjects, and giving out snapshots.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::audience::{Audience, Backlog, Batch, Cached, Inbox, Wakes};
+use super::publisher::Dispatcher;
+use super::{Payload, StreamError, Subscribe, Subscription, TopicError};
+use crate::runtime::Clock;
+
+/// How a topic treats its subscribers.
+#[derive(Clone, Debug)]
+pub struct TopicOptions {
+    wildcard: bool,
+    capacity: usize,
+    snapshot_ttl: Duration,
+    pub(crate) built_in: bool,
+}
+
+impl TopicOptions {
+    /// No wildcard subscribers, 1,024 payloads for each subscriber, and snapshots kept for 10 seconds.
+    pub fn new() -> Self {
+        Self {
+            wildcard: false,
+            capacity: 1024,
+            snapshot_ttl: Duration::from_secs(10),
+            built_in: false,
+        }
+    }
+
+    /// Lets subscribers ask for every subject at once.
+    #[must_use]
+    pub fn allow_wildcard(mut self) -> Self {
+        self.wildcard = true;
+        self
+    }
+
+    /// How many payloads may wait for one subscriber, or one batch if that is larger. Past that
+    /// they are dropped, and it gets a new snapshot instead.
+    #[must_use]
+    pub fn with_capacity(mut self, payloads: usize) -> Self {
+        self.capacity = payloads;
+        self
+    }
+
+    /// How long a subject's snapshot also serves later subscribers. Zero turns that off.
+    #[must_use]
+    pub fn with_snapshot_ttl(mut self, ttl: Duration) -> Self {
+        self.snapshot_ttl = ttl;
+        self
+    }
+}
+
+impl Default for TopicOptions {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// A stream of payloads `P`, divided by subject. Made by [`Publisher::topic`](crate::Publisher::topic);
+/// clones are the same topic.
+pub struct Topic<P: Payload> {
+    pub(super) router: Arc<Router<P>>,
+    pub(super) dispatcher: Arc<Dispatcher>,
+}
+
+/// A subject, or `None` for the wildcard.
+pub(super) type Choice<P> = Option<<P as Payload>::Subject>;
+type Handler<P> =
+    dyn Fn(Option<&<P as Payload>::Subject>) -> Result<(u64, Vec<P>), String> + Send + Sync;
+
+pub(super) struct Router<P: Payload> {
+    name: String,
+    options: TopicOptions,
+    clock: Clock,
+    handler: Box<Handler<P>>,
+    state: Mutex<State<P>>,
+}
+
+struct State<P: Payload> {
+    /// Only subjects that have subscribers.
+    audiences: HashMap<Choice<P>, Audience<P>>,
+    subscriptions: u64,
+    /// The index of the last batch.
+    published: u64,
+    /// The highest index of any batch or snapshot.
+    highest: u64,
+    /// Indexes up to this one were also in use before a restore, so they cannot be resumed from.
+    ambiguous: u64,
+    is_shut_down: bool,
+}
+
+/// A subscriber's place in a topic, which it gives up when this is dropped.
+pub(super) struct Seat<P: Payload> {
+    router: Arc<Router<P>>,
+    choice: Choice<P>,
+    number: u64,
+    pub(super) inbox: Arc<Mutex<Inbox<P>>>,
+}
+
+impl<P: Payload> Topic<P> {
+    /// Starts a subscription. Its snapshot is taken now, so it shows everything applied so far.
+    ///
+    /// # Errors
+    ///
+    /// If the token is unknown, a wildcard is not allowed, the snapshot fails, or the publisher has shut down.
+    pub fn subscribe(
+        &self,
+        request: Subscribe<P::Subject>,
+    ) -> Result<Subscription<P>, StreamError> {
+        Subscription::start(self, request)
+    }
+
+    /// Sends `payloads` to the subscribers of their subjects, as one batch for each. It never
+    /// waits for a subscriber, and an empty list is ignored.
+    ///
+    /// Change what the snapshot handler gives first, and publish afterwards, in the order of the indexes.
+    ///
+    /// # Errors
+    ///
+    /// If the index has not risen, or the topic is one of the library's.
+    pub fn publish(&self, index: u64, payloads: Vec<P>) -> Result<(), TopicError> {
+        if self.router.options.built_in {
+            return Err(TopicError::BuiltIn(self.router.name.clone()));
+        }
+        self.router.route(index, payloads, &mut Wakes::default())
+    }
+
+    /// How many subscriptions are open.
+    pub fn subscribers(&self) -> usize {
+        self.router.state.lock().audiences.values().map(|audience| audience.inboxes.len()).sum()
+    }
+
+    /// For the library's own topics, whose publishers hold locks of their own.
+    pub(crate) fn route(
+        &self,
+        index: u64,
+        payloads: Vec<P>,
+        wakes: &mut Wakes,
+    ) -> Result<(), TopicError> {
+        self.router.route(index, payloads, wakes)
+    }
+}
+
+impl<P: Payload> Router<P> {
+    pub(super) fn new(
+        name: &str,
+        options: TopicOptions,
+        clock: Clock,
+        handler: Box<Handler<P>>,
+    ) -> Arc<Self> {
+        let state = State {
+            audiences: HashMap::new(),
+            subscriptions: 0,
+            published: 0,
+            highest: 0,
+            ambiguous: 0,
+            is_shut_down: false,
+        };
+        Arc::new(Self { name: name.to_owned(), options, clock, handler, state: Mutex::new(state) })
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.state.lock().audiences.is_empty()
+    }
+
+    pub(super) fn route(
+        &self,
+        index: u64,
+        payloads: Vec<P>,
+        wakes: &mut Wakes,
+    ) -> Result<(), TopicError> {
+        if payloads.is_empty() {
+            return Ok(());
+        }
+        let mut parts = HashMap::<Choice<P>, Vec<Arc<P>>>::new();
+        for payload in payloads.into_iter().map(Arc::new) {
+            parts.entry(Some(payload.subject())).or_default().push(Arc::clone(&payload));
+            if self.options.wildcard {
+                parts.entry(None).or_default().push(payload);
+            }
+        }
+        let state = &mut *self.state.lock();
+        // The catalog's indexes may fall in a restore, and its feed keeps them in order anyway.
+        if index <= state.published && !self.options.built_in {
+            return Err(TopicError::IndexNotAhead { index, last: state.published });
+        }
+        (state.published, state.highest) = (index, state.highest.max(index));
+        for (choice, payloads) in parts {
+            if let Some(audience) = state.audiences.get_mut(&choice) {
+                audience.deliver(Batch { index, payloads }, self.options.capacity, wakes);
+            }
+        }
+        Ok(())
+    }
+
+    /// Also returns whether the subscriber, who has seen `index`, has missed nothing.
+    pub(super) fn seat(
+        self: &Arc<Self>,
+        choice: Choice<P>,
+        index: u64,
+    ) -> Result<(Seat<P>, bool), StreamError> {
+        if choice.is_none() && !self.options.wildcard {
+            return Err(StreamError::WildcardNotAllowed(self.name.clone()));
+        }
+        let state = &mut *self.state.lock();
+        if state.is_shut_down {
+            return Err(StreamError::Shutdown);
+        }
+        state.subscriptions += 1;
+        let audience = state.audiences.entry(choice.clone()).or_default();
+        let resumes = index > state.ambiguous && audience.newest == Some(index);
+        let backlog = resumes.then(Backlog::default);
+        let inbox = Arc::new(Mutex::new(Inbox { backlog, closed: None, waiting: None }));
+        audience.inboxes.insert(state.subscriptions, Arc::clone(&inbox));
+        Ok((Seat { router: Arc::clone(self), choice, number: state.subscriptions, inbox }, resumes))
+    }
+}
+
+impl<P: Payload> Seat<P> {
+    /// A snapshot, from which on the inbox holds every batch. It may also hold some that the
+    /// snapshot already shows.
+    pub(super) fn snapshot(&self) -> Result<Arc<Batch<P>>, StreamError> {
+        let Router { options, clock, handler, state, .. } = &*self.router;
+        // The inbox opens before the handler runs, so that nothing falls between the two.
+        let cached = self.with_audience(&mut state.lock(), |audience, inbox| {
+            let cached = audience.cached.as_ref().filter(|it| !it.expiry.signal().is_fired());
+            inbox.backlog = Some(cached.map(|it| it.since.clone()).unwrap_or_default());
+            cached.map(|it| Arc::clone(&it.snapshot))
+        })?;
+        if let Some(snapshot) = cached {
+            return Ok(snapshot);
+        }
+
+        let (index, payloads) = handler(self.choice.as_ref()).map_err(StreamError::Snapshot)?;
+        let snapshot = Arc::new(Batch {
+            index: index.max(1),
+            payloads: payloads.into_iter().map(Arc::new).collect(),
+        });
+        let state = &mut *state.lock();
+        state.highest = state.highest.max(snapshot.index);
+        self.with_audience(state, |audience, inbox| {
+            if let Some(since) = inbox.backlog.as_ref().filter(|_| !options.snapshot_ttl.is_zero())
+            {
+                let (snapshot, expiry) = (Arc::clone(&snapshot), clock.timer(options.snapshot_ttl));
+                audience.cached = Some(Cached { snapshot, since: since.clone(), expiry });
+            }
+        })?;
+        Ok(snapshot)
+    }
+
+    fn with_audience<T>(
+        &self,
+        state: &mut State<P>,
+        work: impl FnOnce(&mut Audience<P>, &mut Inbox<P>) -> T,
+    ) -> Result<T, StreamError> {
+        let inbox = &mut *self.inbox.lock();
+        match (&inbox.closed, state.audiences.get_mut(&self.choice)) {
+            (None, Some(audience)) => Ok(work(audience, inbox)),
+            (closed, _) => Err(closed.clone().unwrap_or(StreamError::Shutdown)),
+        }
+    }
+}
+
+impl<P: Payload> Drop for Seat<P> {
+    fn drop(&mut self) {
+        let audiences = &mut self.router.state.lock().audiences;
+        if let Some(audience) = audiences.get_mut(&self.choice) {
+            audience.inboxes.remove(&self.number);
+            if audience.inboxes.is_empty() {
+                audiences.remove(&self.choice);
+            }
+        }
+    }
+}
+
+/// What a publisher does to all its topics, whatever they carry.
+pub(super) trait AnyRouter: Send + Sync {
+    fn name(&self) -> &str;
+    fn reset(&self, wakes: &mut Wakes);
+    fn close(&self, why: &StreamError, wakes: &mut Wakes);
+}
+
+impl<P: Payload> AnyRouter for Router<P> {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn reset(&self, wakes: &mut Wakes) {
+        self.state.lock().audiences.values_mut().for_each(|audience| audience.reset(wakes));
+    }
+
+    fn close(&self, why: &StreamError, wakes: &mut Wakes) {
+        let state = &mut *self.state.lock();
+        state.ambiguous = state.highest;
+        state.is_shut_down |= *why == StreamError::Shutdown;
+        state.audiences.drain().for_each(|(_, audience)| audience.close(why, wakes));
+    }
+}
+
+impl<P: Payload> Clone for Topic<P> {
+    fn clone(&self) -> Self {
+        Self { router: Arc::clone(&self.router), dispatcher: Arc::clone(&self.dispatcher) }
+    }
+}
+
+impl<P: Payload> fmt::Debug for Topic<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Topic").field(&self.router.name).finish()
+    }
+}
