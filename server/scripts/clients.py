@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Shows that the consul CLI, Prometheus and Traefik read the catalog and follow its changes.
+"""Shows that the consul CLI, Prometheus, Traefik and grpcurl read the catalog and follow its changes.
 
 Each gets a server of its own. The configs are those of docs/clients.md, with free ports.
 """
@@ -213,12 +213,36 @@ def traefik(program: str, server: Server, backends: Backends) -> Steps:
         yield "avoids an instance whose check fails", answering, {"b"}
 
 
+def grpcurl(program: str, server: Server, _: Backends) -> Steps:
+    (address,) = re.findall(r"serving gRPC on http://(\S+)", server.process.output())
+    discovery = "hashicorp.consul.serverdiscovery.ServerDiscoveryService"
+
+    def ask(what: str) -> str:
+        words = [program, "-plaintext", address, what]
+        return subprocess.check_output(words, env=environment(), text=True, timeout=PATIENCE_S)
+
+    yield "lists the service", lambda: discovery in ask("list").split(), True
+    yield "health", lambda: json.loads(ask("grpc.health.v1.Health/Check")), {"status": "SERVING"}
+    command = [program, "-plaintext", "-d", '{"wan": true}', address, f"{discovery}/WatchServers"]
+    with running(command) as watch:
+
+        def addresses() -> list[str]:
+            return re.findall(r'"address": "(.*)"', watch.output())
+
+        yield "WatchServers lists the server", addresses, [HOST]
+        node = json.loads(fetch(server.port, f"/v1/catalog/node/{NODE}"))["Node"]
+        tagged = {"TaggedAddresses": {"wan": "192.0.2.7"}}
+        server.register({"ID": node["ID"], "Node": NODE, "Address": HOST, **tagged})
+        yield "WatchServers sees a wan address", addresses, [HOST, "192.0.2.7"]
+
+
 # For each scenario, the program that it runs.
 SCENARIOS = {
     "consul": ("consul", consul_commands),
     "consul watch": ("consul", consul_watches),
     "prometheus": ("prometheus", prometheus),
     "traefik": ("traefik", traefik),
+    "grpcurl": ("grpcurl", grpcurl),
 }
 
 
@@ -237,7 +261,8 @@ def main() -> int:
         try:
             with ExitStack() as stack:
                 backends = {node: stack.enter_context(backend(node)) for node in "ab"}
-                server = stack.enter_context(watchpost(program))
+                flags = ["--grpc", f"{HOST}:0"] if tool == "grpcurl" else []
+                server = stack.enter_context(watchpost(program, *flags))
                 server.register(instance("a", backends))
                 steps = stack.enter_context(closing(scenario(tools[tool], server, backends)))
                 for what, look, want in steps:

@@ -24,7 +24,7 @@ ROOT = Path(__file__).resolve().parents[2]
 HOST = "127.0.0.1"
 NODE = "watchpost-1"
 PATIENCE_S = 30.0
-INSTALL = "micromamba create -p DIR -c conda-forge consul=1.7.3 prometheus traefik"
+INSTALL = "micromamba create -p DIR -c conda-forge consul=1.7.3 prometheus traefik grpcurl"
 
 Json = Any
 T = TypeVar("T")
@@ -196,10 +196,10 @@ class Server:
 
 
 @contextmanager
-def watchpost(program: str) -> Iterator[Server]:
+def watchpost(program: str, *flags: str) -> Iterator[Server]:
     """An empty server on a free port. It must exit cleanly on SIGTERM when the block ends."""
     listening = re.compile(rf"listening on http://{re.escape(HOST)}:(\d+)\s")
-    with running([program, "serve", "--http", f"{HOST}:0", "--node", NODE]) as process:
+    with running([program, "serve", "--http", f"{HOST}:0", "--node", NODE, *flags]) as process:
         process.wait_until_ready(lambda: listening.search(process.output()))
         yield Server(process, int(listening.findall(process.output())[0]))
         if status := process.stop():

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use uuid::Uuid;
 use watchpost::{
-    Applied, ApplyError, Catalog, Check, CheckStatus, Command, Node, NodeId, Permissions,
-    Registration, SecretHash, Service, Signal, Token,
+    Applied, ApplyError, Catalog, CatalogView, Check, CheckStatus, Command, Node, NodeId,
+    Permissions, Registration, SecretHash, Service, Signal, Token,
 };
 
 use crate::http::ApiError;
@@ -16,13 +16,15 @@ use crate::routes::SharedQueries;
 pub struct Agent {
     pub catalog: Catalog,
     pub node: Node,
-    /// What the server listens on.
+    /// Where the server listens for HTTP.
     pub bound: SocketAddr,
-    /// Ends every blocked query.
+    /// Ends every blocked query and gRPC stream.
     pub shutdown: Signal,
     pub queries: SharedQueries,
     /// The highest index that the catalog had before any restore.
     abandoned_index: AtomicU64,
+    /// The server's own `consul` service.
+    service: Service,
     /// The tokens of `--tokens`.
     tokens: Option<Vec<Token>>,
 }
@@ -47,8 +49,21 @@ impl Agent {
             shutdown: Signal::new(),
             queries: SharedQueries::default(),
             abandoned_index: AtomicU64::new(0),
+            service: Service::new("consul").with_port(bound.port()),
             tokens,
         }
+    }
+
+    /// Publishes the gRPC port where Consul's clients look for it.
+    pub fn with_grpc_port(mut self, port: u16, tls: bool) -> Self {
+        let key = if tls { "grpc_tls_port" } else { "grpc_port" };
+        self.service = self.service.with_meta(key, port.to_string());
+        self
+    }
+
+    /// Loaded data may hold the node's name under another ID, and defend it, so that one counts.
+    pub fn node_id(&self, view: CatalogView<'_, '_>) -> Option<NodeId> {
+        view.node(&self.node.name).value.and_then(|stored| stored.id).or(self.node.id)
     }
 
     /// Where clients reach the server.
@@ -63,12 +78,9 @@ impl Agent {
         }
         let alive = Check::new("serfHealth", CheckStatus::Passing).with_name("Serf Health Status");
         let mut own = Registration::new(self.node.clone())
-            .with_service(Service::new("consul").with_port(self.bound.port()))
+            .with_service(self.service.clone())
             .with_check(alive);
-        // Loaded data may hold the name under another ID, and defend it.
-        if let Some(holder) = catalog.read().view().node(&self.node.name).value {
-            own.node.id = holder.id.or(own.node.id);
-        }
+        own.node.id = self.node_id(catalog.read().view());
         catalog.apply(own).map(drop)
     }
 
@@ -113,7 +125,7 @@ impl Agent {
 }
 
 /// An address of every interface cannot be dialled, so loopback stands in for it.
-fn advertised(bound: SocketAddr) -> SocketAddr {
+pub fn advertised(bound: SocketAddr) -> SocketAddr {
     let ip = Some(bound.ip()).filter(|ip| !ip.is_unspecified());
     SocketAddr::new(ip.unwrap_or(IpAddr::V4(Ipv4Addr::LOCALHOST)), bound.port())
 }

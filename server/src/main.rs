@@ -1,6 +1,7 @@
 //! The `watchpost` binary: a server that speaks Consul's HTTP API, and a client for its snapshots.
 
 mod agent;
+mod grpc;
 mod http;
 mod routes;
 mod serve;

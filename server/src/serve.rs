@@ -6,17 +6,21 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::NonEmptyStringValueParser;
-use watchpost::Catalog;
+use futures_util::future::{FutureExt, OptionFuture};
+use watchpost::{Catalog, Publisher};
 
 use crate::agent::Agent;
-use crate::http::{self, Listener};
-use crate::{routes, startup};
+use crate::http::{self, Listener, Protocol, Room};
+use crate::{grpc, routes, startup};
 
 #[derive(clap::Args)]
 pub struct Options {
     /// Where to listen. Port 0 takes a free one
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8500", value_parser = address)]
     http: SocketAddr,
+    /// Also serve gRPC server discovery, here
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    grpc: Option<SocketAddr>,
     /// The datacenter's name
     #[arg(long, value_name = "NAME", default_value = "dc1", value_parser = NonEmptyStringValueParser::new())]
     datacenter: String,
@@ -29,7 +33,7 @@ pub struct Options {
     /// The tokens that callers must present. Without any, everything is allowed
     #[arg(long, value_name = "FILE")]
     tokens: Option<PathBuf>,
-    /// Serve HTTPS with this PEM certificate chain
+    /// Serve HTTP and gRPC over TLS, with this PEM certificate chain
     #[arg(long, value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
     /// The certificate's PEM private key
@@ -50,17 +54,18 @@ fn address(text: &str) -> Result<SocketAddr> {
 
 pub fn run(options: Options) -> Result<()> {
     tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
-    ensure!(
-        options.http.ip().to_canonical().is_loopback()
-            || options.tokens.is_some()
-            || options.allow_unauthenticated,
-        "{} is not a loopback address, and without --tokens anyone who reaches it could change \
-         everything; give --tokens FILE, or --allow-unauthenticated",
-        options.http
-    );
+    for address in [options.http].into_iter().chain(options.grpc) {
+        ensure!(
+            address.ip().to_canonical().is_loopback()
+                || options.tokens.is_some()
+                || options.allow_unauthenticated,
+            "{address} is not a loopback address, and without --tokens anyone who reaches it \
+             could use all that it serves; give --tokens FILE, or --allow-unauthenticated"
+        );
+    }
     let tokens = options.tokens.as_deref().map(startup::read_token_file).transpose()?;
     let tls = options.tls_cert.as_deref().zip(options.tls_key.as_deref());
-    let tls = tls.map(|(certificate, key)| http::tls_acceptor(certificate, key)).transpose()?;
+    let tls = tls.map(|(certificate, key)| http::tls_config(certificate, key)).transpose()?;
 
     let catalog = Catalog::new();
     for path in &options.load {
@@ -69,27 +74,48 @@ pub fn run(options: Options) -> Result<()> {
 
     let runtime = tokio::runtime::Runtime::new().context("could not start the runtime")?;
     let outcome = runtime.block_on(async {
-        let listener = Listener::bind(options.http, tls, options.max_connections)?;
+        let room = Room::new(options.max_connections);
+        let bind = |address, protocol| Listener::bind(address, protocol, tls.clone(), room.clone());
+        let listener = bind(options.http, Protocol::Http1)?;
+        let grpc = options.grpc.map(|address| bind(address, Protocol::Http2)).transpose()?;
         let node = options
             .node
             .unwrap_or_else(|| gethostname::gethostname().to_string_lossy().into_owned());
-        let agent =
-            Arc::new(Agent::new(catalog, options.datacenter, node, listener.address(), tokens));
+        let mut agent = Agent::new(catalog, options.datacenter, node, listener.address(), tokens);
+        if let Some(grpc) = &grpc {
+            agent = agent.with_grpc_port(grpc.address().port(), tls.is_some());
+        }
+        let agent = Arc::new(agent);
         agent.add_own_records(&agent.catalog).context("could not set up the catalog")?;
-
-        let stop = stop_requested().context("could not listen for signals")?;
-        tracing::info!("listening on {}", listener.url());
-        let stopping = async {
-            stop.await;
-            tracing::info!("shutting down");
-            agent.shutdown.fire();
-        };
-        listener.serve(routes::router(Arc::clone(&agent)), stopping).await;
-        Ok(())
+        serve(agent, listener, grpc).await
     });
     // A transfer that outlasted the grace period must not hold up the exit.
     runtime.shutdown_background();
     outcome
+}
+
+async fn serve(agent: Arc<Agent>, http: Listener, grpc: Option<Listener>) -> Result<()> {
+    let stop = stop_requested().context("could not listen for signals")?;
+    let stopping = async {
+        stop.await;
+        tracing::info!("shutting down");
+        agent.shutdown.fire();
+    }
+    .shared();
+    let serving_grpc = match grpc {
+        None => None,
+        Some(listener) => {
+            // Made only for gRPC, since every commit pays for its change feed.
+            let publisher = Publisher::new(&agent.catalog);
+            let router = grpc::router(&agent, &publisher, listener.address()).await?;
+            tracing::info!("serving gRPC on {}", listener.url());
+            Some(listener.serve(router, stopping.clone()).map(move |()| drop(publisher)))
+        }
+    };
+    tracing::info!("listening on {}", http.url());
+    let serving_http = http.serve(routes::router(Arc::clone(&agent)), stopping);
+    tokio::join!(serving_http, OptionFuture::from(serving_grpc));
+    Ok(())
 }
 
 /// Installs the handlers now, so that no signal is missed before the first poll.

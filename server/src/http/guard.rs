@@ -1,15 +1,15 @@
 //! Keeps web pages away from a server that has no tokens.
 //!
 //! A page in the operator's browser can reach loopback: directly, which sends its `Origin`, or
-//! through a DNS name of its own that it points there, which shows in `Host`.
+//! through a DNS name of its own that it points there, which shows in `Host` or `:authority`.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
+use axum::http::StatusCode;
 use axum::http::header::{HOST, ORIGIN};
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, StatusCode};
 use axum::middleware::Next;
 use axum::response::Response;
 
@@ -21,24 +21,33 @@ pub async fn refuse_foreign_pages(
     request: Request,
     next: Next,
 ) -> Result<Response, ApiError> {
-    if let Some(header) = foreign_header(&agent, request.headers())
-        && !agent.catalog.read().view().has_tokens().value
-    {
-        let cause = format!(
-            "the {header} header is not this server's, which is refused while it has no tokens"
-        );
-        return Err(ApiError::new(StatusCode::FORBIDDEN, cause));
+    match foreign_page(&agent, agent.bound, &request) {
+        Some(cause) => Err(ApiError::new(StatusCode::FORBIDDEN, cause)),
+        None => Ok(next.run(request).await),
     }
-    Ok(next.run(request).await)
 }
 
-fn foreign_header(agent: &Agent, headers: &HeaderMap) -> Option<&'static str> {
-    let is_own =
-        |host: &[u8]| Authority::try_from(host).is_ok_and(|it| is_own_host(agent, it.host()));
+/// Why a request to the listener at `bound` must be refused, if it must.
+pub fn foreign_page(agent: &Agent, bound: SocketAddr, request: &Request) -> Option<String> {
+    let header = foreign_header(agent, bound, request)?;
+    (!agent.catalog.read().view().has_tokens().value).then(|| {
+        format!("the {header} header is not this server's, which is refused while it has no tokens")
+    })
+}
+
+fn foreign_header(agent: &Agent, bound: SocketAddr, request: &Request) -> Option<&'static str> {
+    let (headers, authority) = (request.headers(), request.uri().authority());
+    if authority.is_some_and(|it| !is_own_host(agent, bound, it.host())) {
+        return Some(":authority");
+    }
+    let is_own = |host: &[u8]| {
+        Authority::try_from(host).is_ok_and(|it| is_own_host(agent, bound, it.host()))
+    };
     if !headers.get_all(HOST).iter().all(|host| is_own(host.as_bytes())) {
         return Some("Host");
     }
     let host = headers.get(HOST).and_then(|host| host.to_str().ok());
+    let host = authority.map(Authority::as_str).or(host);
     let is_same = |origin: &str| {
         origin
             .split_once("://")
@@ -49,8 +58,8 @@ fn foreign_header(agent: &Agent, headers: &HeaderMap) -> Option<&'static str> {
         .then_some("Origin")
 }
 
-fn is_own_host(agent: &Agent, host: &str) -> bool {
-    let is_public = !agent.bound.ip().to_canonical().is_loopback();
+fn is_own_host(agent: &Agent, bound: SocketAddr, host: &str) -> bool {
+    let is_public = !bound.ip().to_canonical().is_loopback();
     match host.trim_matches(['[', ']']).parse::<IpAddr>() {
         Ok(ip) => is_public || ip.to_canonical().is_loopback(),
         Err(_) => {

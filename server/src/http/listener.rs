@@ -8,19 +8,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use axum::Router;
-use hyper::server::conn::http1;
-use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
-use hyper_util::service::TowerToHyperService;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::ServerConfig;
 
-/// For a TLS handshake, and for each request's headers, which also ends an idle connection.
-const HEADER_TIME: Duration = Duration::from_secs(10);
-const MOST_HEADER_BYTES: usize = 64 << 10;
+use super::protocol::{HEADER_TIME, Protocol};
+
 /// For answers that are under way at shutdown.
 const GRACE: Duration = Duration::from_secs(5);
 /// Clients of a blocking query all come back at once.
@@ -28,18 +24,34 @@ const BACKLOG: u32 = 4096;
 /// Descriptors kept for all that is not a connection.
 const SPARE_FILES: u64 = 64;
 
+/// The connections that all the listeners together may hold, since they share the open files.
+#[derive(Clone)]
+pub struct Room {
+    seats: Arc<Semaphore>,
+    size: usize,
+}
+
+impl Room {
+    pub fn new(most_connections: u32) -> Self {
+        let size = affordable(most_connections.into());
+        Self { seats: Arc::new(Semaphore::new(size)), size }
+    }
+}
+
 pub struct Listener {
     socket: TcpListener,
     address: SocketAddr,
+    protocol: Protocol,
     tls: Option<TlsAcceptor>,
-    most_connections: usize,
+    room: Room,
 }
 
 impl Listener {
     pub fn bind(
         address: SocketAddr,
-        tls: Option<TlsAcceptor>,
-        most_connections: u32,
+        protocol: Protocol,
+        tls: Option<ServerConfig>,
+        room: Room,
     ) -> Result<Self> {
         let listen = || {
             let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
@@ -50,7 +62,11 @@ impl Listener {
         };
         let socket = listen().with_context(|| format!("could not listen on {address}"))?;
         let address = socket.local_addr()?;
-        Ok(Self { socket, address, tls, most_connections: affordable(most_connections.into()) })
+        let tls = tls.map(|mut config| {
+            config.alpn_protocols = vec![protocol.alpn().to_vec()];
+            Arc::new(config).into()
+        });
+        Ok(Self { socket, address, protocol, tls, room })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -64,22 +80,24 @@ impl Listener {
     /// Serves until `stop`, and then until the requests under way are answered.
     pub async fn serve(self, router: Router, stop: impl Future<Output = ()>) {
         let (connections, mut stop) = (GracefulShutdown::new(), pin!(stop));
-        let room = Arc::new(Semaphore::new(self.most_connections));
+        let protocol = self.protocol;
         loop {
             let stream = tokio::select! {
                 stream = self.accept() => stream,
                 () = &mut stop => break,
             };
-            let Ok(seat) = Arc::clone(&room).try_acquire_owned() else {
+            let Ok(seat) = Arc::clone(&self.room.seats).try_acquire_owned() else {
                 self.turn_away(stream);
                 continue;
             };
             let (router, watcher, tls) = (router.clone(), connections.watcher(), self.tls.clone());
             tokio::spawn(async move {
                 match tls {
-                    None => converse(stream, router, watcher).await,
+                    None => protocol.converse(stream, router, watcher).await,
                     // Boxed, or every plain connection would carry room for a TLS one.
-                    Some(tls) => Box::pin(converse_securely(stream, tls, router, watcher)).await,
+                    Some(tls) => {
+                        Box::pin(converse_securely(stream, tls, protocol, router, watcher)).await;
+                    }
                 }
                 drop(seat);
             });
@@ -109,10 +127,12 @@ impl Listener {
         }
     }
 
-    /// Says why if that can be done without waiting, which rules out TLS.
+    /// Says why if that can be done without waiting, which rules out TLS and HTTP/2.
     fn turn_away(&self, stream: TcpStream) {
-        if let (None, Ok(mut stream)) = (&self.tls, stream.into_std()) {
-            let cause = format!("too many connections: the limit is {}", self.most_connections);
+        if let (None, Protocol::Http1, Ok(mut stream)) =
+            (&self.tls, self.protocol, stream.into_std())
+        {
+            let cause = format!("too many connections: the limit is {}", self.room.size);
             let head =
                 "HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nContent-Type: text/plain";
             _ = stream.write_all(
@@ -125,26 +145,16 @@ impl Listener {
     }
 }
 
-async fn converse_securely(stream: TcpStream, tls: TlsAcceptor, router: Router, watcher: Watcher) {
-    if let Ok(Ok(stream)) = timeout(HEADER_TIME, tls.accept(stream)).await {
-        converse(stream, router, watcher).await;
-    }
-}
-
-/// When the client hangs up, hyper drops the request's future, and with it any watch.
-async fn converse(
-    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+async fn converse_securely(
+    stream: TcpStream,
+    tls: TlsAcceptor,
+    protocol: Protocol,
     router: Router,
     watcher: Watcher,
 ) {
-    let connection = http1::Builder::new()
-        .timer(TokioTimer::new())
-        .header_read_timeout(HEADER_TIME)
-        .max_buf_size(MOST_HEADER_BYTES)
-        .title_case_headers(true)
-        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
-    // A failure here is the client's, and hyper has already answered what it could.
-    _ = watcher.watch(connection).await;
+    if let Ok(Ok(stream)) = timeout(HEADER_TIME, tls.accept(stream)).await {
+        protocol.converse(stream, router, watcher).await;
+    }
 }
 
 /// Raises the process's limit on open files as far as it may, and returns the connections that fit.

@@ -5,11 +5,13 @@ mod error;
 mod guard;
 mod listener;
 mod params;
+mod protocol;
 mod tls;
 
 pub use self::body::{blocking_reader, parse_json, read_body};
 pub use self::error::ApiError;
-pub use self::guard::refuse_foreign_pages;
-pub use self::listener::Listener;
-pub use self::params::{Params, Reading};
-pub use self::tls::tls_acceptor;
+pub use self::guard::{foreign_page, refuse_foreign_pages};
+pub use self::listener::{Listener, Room};
+pub use self::params::{Params, Reading, secret};
+pub use self::protocol::Protocol;
+pub use self::tls::tls_config;

@@ -59,7 +59,8 @@ impl Params {
                 _ if value.is_empty() => {}
                 "index" => self.index = value.parse().map_err(|_| invalid("a whole number"))?,
                 "wait" => {
-                    self.wait = duration(&value).ok_or_else(|| invalid("a duration such as 30s"))?
+                    self.wait =
+                        duration(&value).ok_or_else(|| invalid("a duration such as 30s"))?;
                 }
                 "dc" => self.agent.require_own_datacenter(&value)?,
                 "token" => self.reading.secret = Some(SecretHash::of(&*value)),
@@ -105,7 +106,7 @@ impl FromRequestParts<Arc<Agent>> for Params {
     }
 }
 
-fn secret(headers: &HeaderMap) -> Option<SecretHash> {
+pub fn secret(headers: &HeaderMap) -> Option<SecretHash> {
     let bearer = || {
         let (scheme, secret) =
             headers.get(AUTHORIZATION)?.as_bytes().split_at_checked("Bearer ".len())?;

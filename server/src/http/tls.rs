@@ -1,16 +1,14 @@
 //! The server's certificate and key.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::crypto::ring;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-pub fn tls_acceptor(certificate: &Path, key: &Path) -> Result<TlsAcceptor> {
+pub fn tls_config(certificate: &Path, key: &Path) -> Result<ServerConfig> {
     let (chain_pem, key_pem) = (read_pem(certificate)?, read_pem(key)?);
     // The parser's errors can quote the file, and either file may hold the key.
     let chain: Vec<_> =
@@ -28,10 +26,7 @@ pub fn tls_acceptor(certificate: &Path, key: &Path) -> Result<TlsAcceptor> {
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_single_cert(chain, secret);
-    let mut config = config
-        .with_context(|| format!("cannot use {} with {}", certificate.display(), key.display()))?;
-    config.alpn_protocols = vec![b"http/1.1".to_vec()];
-    Ok(Arc::new(config).into())
+    config.with_context(|| format!("cannot use {} with {}", certificate.display(), key.display()))
 }
 
 fn read_pem(path: &Path) -> Result<Vec<u8>> {

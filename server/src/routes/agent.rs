@@ -27,13 +27,13 @@ pub async fn peers(params: Params) -> Answer {
 /// Clients ask this before anything else, so it takes no rule. A wrong secret is still refused.
 pub async fn describe(params: Params) -> Answer {
     let (node, address) = (&params.agent.node, params.agent.address());
-    let stored = params.agent.catalog.read().view().node(&node.name).value;
+    let id = params.agent.node_id(params.agent.catalog.read().view());
     params.json(&json!({
         "Config": {
             "Datacenter": node.datacenter,
             "PrimaryDatacenter": node.datacenter,
             "NodeName": node.name,
-            "NodeID": stored.and_then(|stored| stored.id).or(node.id),
+            "NodeID": id,
             "Server": true,
             "Version": env!("CARGO_PKG_VERSION"),
         },

@@ -27,7 +27,7 @@ pub struct SharedQueries(Mutex<Blocked>);
 
 #[derive(Default)]
 struct Blocked {
-    queries: HashMap<Arc<Key>, (SharedQuery<Encoded>, usize)>,
+    queries: HashMap<Arc<Key>, Counted>,
     with_regexes: usize,
 }
 
@@ -37,6 +37,9 @@ const MOST_WITH_REGEXES: usize = 256;
 fn may_have_regex((_, reading): &Key) -> bool {
     reading.filter.contains("matches")
 }
+
+/// A query, and how many requests wait on it.
+type Counted = (SharedQuery<Encoded>, usize);
 
 /// One caller's share in a query.
 struct Share<'a> {

@@ -81,10 +81,10 @@ pub async fn txn(params: Params, body: Body) -> Answer {
                 params.fill_scope(&mut node.partition, None);
             }
             TxnOp::Service { service: it, .. } => {
-                params.fill_scope(&mut it.partition, Some(&mut it.namespace))
+                params.fill_scope(&mut it.partition, Some(&mut it.namespace));
             }
             TxnOp::Check { check: it, .. } => {
-                params.fill_scope(&mut it.partition, Some(&mut it.namespace))
+                params.fill_scope(&mut it.partition, Some(&mut it.namespace));
             }
             _ => {}
         }

@@ -2,6 +2,8 @@
 
 mod access;
 mod blocking;
+mod grpc;
+mod grpc_client;
 mod requests;
 mod startup;
 mod support;

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
 /// Turns a hang into a failure.
-const PATIENCE: Duration = Duration::from_secs(60);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 pub fn watchpost(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_watchpost"));
@@ -40,6 +40,7 @@ pub fn path(file: &NamedTempFile) -> &str {
 pub struct Server {
     pub process: Child,
     pub address: String,
+    pub grpc: Option<String>,
     pub log: BufReader<ChildStderr>,
 }
 
@@ -54,11 +55,25 @@ impl Server {
         let mut command = watchpost(&["serve", "--http", "127.0.0.1:0", "--node", "server-1"]);
         let mut process = command.args(flags).stderr(Stdio::piped()).spawn().expect("it starts");
         let log = BufReader::new(process.stderr.take().expect("it is piped"));
-        let mut server = Self { process, address: String::new(), log };
-        let mut lines = server.log.by_ref().lines().map_while(Result::ok);
-        let ready = lines.find(|line| line.contains("listening on")).expect("it listens");
-        server.address = ready.split_once("://").expect("that is a URL").1.to_owned();
+        let mut server = Self { process, address: String::new(), grpc: None, log };
+        for line in server.log.by_ref().lines().map_while(Result::ok) {
+            match line.split_once("://") {
+                Some((what, address)) if what.contains("serving gRPC on") => {
+                    server.grpc = Some(address.to_owned());
+                }
+                Some((what, address)) if what.contains("listening on") => {
+                    server.address = address.to_owned();
+                    break;
+                }
+                _ => {}
+            }
+        }
+        assert!(!server.address.is_empty(), "it never listened");
         server
+    }
+
+    pub fn grpc_address(&self) -> &str {
+        self.grpc.as_deref().expect("it serves gRPC")
     }
 
     pub fn raw(&self, request: &str) -> TcpStream {

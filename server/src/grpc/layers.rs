@@ -1,0 +1,52 @@
+//! What holds for every gRPC call.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::http::HeaderMap;
+use axum::middleware::Next;
+use axum::response::Response;
+use futures_util::{StreamExt, stream};
+use http_body_util::{BodyStream, StreamBody};
+use hyper::body::Frame;
+use tonic::Status;
+use watchpost::{Signal, WatchSet};
+
+use crate::agent::Agent;
+use crate::http::foreign_page;
+
+pub async fn guard(
+    State((agent, bound)): State<(Arc<Agent>, SocketAddr)>,
+    request: Request,
+    next: Next,
+) -> Response {
+    match foreign_page(&agent, bound, &request) {
+        Some(cause) => Status::permission_denied(cause).into_http(),
+        None => next.run(request).await,
+    }
+}
+
+/// Health and reflection have endless streams too, which would otherwise hold up the exit.
+pub async fn end_at_shutdown(State(shutdown): State<Signal>, response: Response) -> Response {
+    // Such an answer must end with its headers.
+    if response.headers().contains_key(Status::GRPC_STATUS) {
+        return response;
+    }
+    let stopped = async move {
+        let watch = WatchSet::new();
+        watch.add_signal(&shutdown);
+        watch.changed().await;
+    };
+    // A call that ends by itself has sent its own trailers, and hyper reads nothing after those.
+    let farewell = stream::once(async {
+        let mut trailers = HeaderMap::new();
+        let status = Status::unavailable("the server is shutting down");
+        status.add_header(&mut trailers).map_err(axum::Error::new)?;
+        Ok(Frame::trailers(trailers))
+    });
+    response.map(|body| {
+        Body::new(StreamBody::new(BodyStream::new(body).take_until(stopped).chain(farewell)))
+    })
+}

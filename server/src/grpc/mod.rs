@@ -1,0 +1,65 @@
+//! Consul's gRPC server discovery, with reflection and health.
+
+mod discovery;
+mod layers;
+mod readiness;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use anyhow::Result;
+use axum::{Router, middleware};
+use tonic::service::Routes;
+use tonic_reflection::pb::{v1, v1alpha};
+use tonic_reflection::server::Builder;
+use watchpost::{Publisher, ReadyServers};
+
+use self::discovery::Discovery;
+use self::proto::server_discovery_service_server::ServerDiscoveryServiceServer;
+use crate::agent::Agent;
+
+#[allow(clippy::doc_markdown, reason = "the code is generated")]
+mod proto {
+    tonic::include_proto!("hashicorp.consul.serverdiscovery");
+
+    pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
+}
+
+/// No request holds more than a flag or a name.
+const MOST_MESSAGE_BYTES: usize = 16 << 10;
+
+/// Its streams work for as long as `publisher` lives.
+pub async fn router(
+    agent: &Arc<Agent>,
+    publisher: &Publisher,
+    bound: SocketAddr,
+) -> Result<Router> {
+    let ready = ReadyServers::start(publisher)?;
+    let discovery = Discovery { agent: Arc::clone(agent), topic: ready.topic().clone() };
+    readiness::keep_reporting(Arc::clone(agent), ready, bound);
+
+    let (reporter, health) = tonic_health::server::health_reporter();
+    reporter.set_serving::<ServerDiscoveryServiceServer<Discovery>>().await;
+
+    let discovery = ServerDiscoveryServiceServer::new(discovery);
+    Ok(Routes::new(discovery.max_decoding_message_size(MOST_MESSAGE_BYTES))
+        .add_service(health.max_decoding_message_size(MOST_MESSAGE_BYTES))
+        .add_service(reflection().build_v1()?.max_decoding_message_size(MOST_MESSAGE_BYTES))
+        .add_service(reflection().build_v1alpha()?.max_decoding_message_size(MOST_MESSAGE_BYTES))
+        .into_axum_router()
+        .layer(middleware::map_response_with_state(agent.shutdown.clone(), layers::end_at_shutdown))
+        .layer(middleware::from_fn_with_state((Arc::clone(agent), bound), layers::guard)))
+}
+
+/// Left to itself, each version of reflection would leave the other out.
+fn reflection() -> Builder<'static> {
+    [
+        proto::DESCRIPTORS,
+        tonic_health::pb::FILE_DESCRIPTOR_SET,
+        v1::FILE_DESCRIPTOR_SET,
+        v1alpha::FILE_DESCRIPTOR_SET,
+    ]
+    .into_iter()
+    .fold(Builder::configure(), Builder::register_encoded_file_descriptor_set)
+    .include_reflection_service(false)
+}

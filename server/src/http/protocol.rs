@@ -1,0 +1,74 @@
+//! Speaks one version of HTTP on an open connection, within limits.
+
+use std::time::Duration;
+
+use axum::Router;
+use hyper::server::conn::{http1, http2};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::server::graceful::Watcher;
+use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
+use tokio::time::timeout;
+
+/// For a handshake, a ping, and each HTTP/1 request's headers, which also ends an idle connection.
+pub const HEADER_TIME: Duration = Duration::from_secs(10);
+const MOST_HEADER_BYTES: u32 = 64 << 10;
+const MOST_STREAMS: u32 = 128;
+/// A stream may be quiet for days, so only a ping shows that its client has vanished.
+const PING_AFTER: Duration = Duration::from_secs(30);
+const PREFACE_BYTES: usize = 24;
+
+pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
+
+impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> Stream for S {}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Protocol {
+    Http1,
+    Http2,
+}
+
+impl Protocol {
+    pub fn alpn(self) -> &'static [u8] {
+        match self {
+            Self::Http1 => b"http/1.1",
+            Self::Http2 => b"h2",
+        }
+    }
+
+    /// When the client hangs up, hyper drops the request's future, and with it any watch.
+    /// A failure is the client's, and hyper has already answered what it could.
+    pub async fn converse(self, stream: impl Stream, router: Router, watcher: Watcher) {
+        match self {
+            Self::Http1 => converse_http1(stream, router, watcher).await,
+            // Boxed, or every HTTP/1 connection would carry room for this one.
+            Self::Http2 => Box::pin(converse_http2(stream, router, watcher)).await,
+        }
+    }
+}
+
+async fn converse_http1(stream: impl Stream, router: Router, watcher: Watcher) {
+    let connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(HEADER_TIME)
+        .max_buf_size(MOST_HEADER_BYTES as usize)
+        .title_case_headers(true)
+        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
+    _ = watcher.watch(connection).await;
+}
+
+async fn converse_http2(mut stream: impl Stream, router: Router, watcher: Watcher) {
+    // Read here and handed back, since hyper would wait for it for ever.
+    let mut preface = [0; PREFACE_BYTES];
+    let Ok(Ok(_)) = timeout(HEADER_TIME, stream.read_exact(&mut preface)).await else { return };
+    let (reader, writer) = tokio::io::split(stream);
+    let stream = tokio::io::join(std::io::Cursor::new(preface).chain(reader), writer);
+    let connection = http2::Builder::new(TokioExecutor::new())
+        .timer(TokioTimer::new())
+        .max_concurrent_streams(MOST_STREAMS)
+        .max_header_list_size(MOST_HEADER_BYTES)
+        .keep_alive_interval(PING_AFTER)
+        .keep_alive_timeout(HEADER_TIME)
+        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
+    _ = watcher.watch(connection).await;
+}

@@ -1,0 +1,83 @@
+//! Talks plain gRPC to a server.
+
+use std::task::{Context, Poll};
+
+use hyper::Uri;
+use hyper::body::Incoming;
+use hyper::client::conn::http2::{SendRequest, handshake};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tonic::body::Body;
+use tonic::codegen::{BoxFuture, Service};
+use tonic::{Request, Status, Streaming};
+use tonic_health::pb::health_client::HealthClient;
+
+use self::proto::server_discovery_service_client::ServerDiscoveryServiceClient;
+use self::proto::{WatchServersRequest, WatchServersResponse};
+use crate::support::{PATIENCE, Server};
+
+#[allow(clippy::doc_markdown, reason = "the code is generated")]
+mod proto {
+    tonic::include_proto!("hashicorp.consul.serverdiscovery");
+}
+
+#[derive(Clone)]
+pub struct Channel {
+    sender: SendRequest<Body>,
+    origin: Uri,
+}
+
+impl Channel {
+    pub async fn to(server: &Server) -> Self {
+        let stream = TcpStream::connect(server.grpc_address()).await.expect("it accepts");
+        let (sender, connection) =
+            handshake(TokioExecutor::new(), TokioIo::new(stream)).await.expect("it speaks HTTP/2");
+        tokio::spawn(connection);
+        Self { sender, origin: Uri::default() }.naming(server.grpc_address())
+    }
+
+    /// Changes the `:authority` that requests carry, and not where they go.
+    pub fn naming(self, authority: &str) -> Self {
+        Self { origin: format!("http://{authority}").parse().expect("it is a URL"), ..self }
+    }
+
+    pub fn health(&self) -> HealthClient<Self> {
+        HealthClient::with_origin(self.clone(), self.origin.clone())
+    }
+
+    pub async fn watch_servers(
+        &self,
+        wan: bool,
+        metadata: Option<(&'static str, &str)>,
+    ) -> Result<Streaming<WatchServersResponse>, Status> {
+        let mut request = Request::new(WatchServersRequest { wan });
+        if let Some((key, value)) = metadata {
+            request.metadata_mut().insert(key, value.parse().expect("it is ASCII"));
+        }
+        let mut client =
+            ServerDiscoveryServiceClient::with_origin(self.clone(), self.origin.clone());
+        Ok(client.watch_servers(request).await?.into_inner())
+    }
+}
+
+/// The only server of the next list.
+pub async fn next(lists: &mut Streaming<WatchServersResponse>) -> Result<proto::Server, Status> {
+    let list = timeout(PATIENCE, lists.message()).await.expect("something arrives")?;
+    let [server] = list.expect("the stream goes on").servers.try_into().expect("it lists one");
+    Ok(server)
+}
+
+impl Service<hyper::Request<Body>> for Channel {
+    type Response = hyper::Response<Incoming>;
+    type Error = hyper::Error;
+    type Future = BoxFuture<Self::Response, Self::Error>;
+
+    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<hyper::Result<()>> {
+        self.sender.poll_ready(context)
+    }
+
+    fn call(&mut self, request: hyper::Request<Body>) -> Self::Future {
+        Box::pin(self.sender.send_request(request))
+    }
+}
