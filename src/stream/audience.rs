@@ -34,6 +34,8 @@ pub(super) struct Audience<P> {
     pub(super) inboxes: HashMap<u64, Arc<Mutex<Inbox<P>>>>,
     /// The index of the last batch, if nothing has been missed since.
     pub(super) newest: Option<u64>,
+    /// The catalog's last index before anybody saw that batch, to tell which tokens they had.
+    pub(super) newest_as_of: u64,
     pub(super) cached: Option<Cached<P>>,
 }
 
@@ -102,7 +104,7 @@ impl<P> Audience<P> {
 
 impl<P> Default for Audience<P> {
     fn default() -> Self {
-        Self { inboxes: HashMap::new(), newest: None, cached: None }
+        Self { inboxes: HashMap::new(), newest: None, newest_as_of: 0, cached: None }
     }
 }
 

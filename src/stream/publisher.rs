@@ -203,12 +203,11 @@ impl Dispatcher {
     fn route(&self, commit: &Commit, wakes: &mut Wakes) -> CatalogSnapshot {
         let (snapshot, mut changes) =
             (CatalogSnapshot::from_store(commit.snapshot().clone()), None);
+        let index = snapshot.last_index();
         // Whoever subscribes to an idle topic from now on gets a snapshot that holds this commit.
         for (listing, router) in self.listings.iter().filter(|(_, router)| !router.is_idle()) {
             let events = listing.events(changes.get_or_insert_with(|| instance_changes(commit)));
-            router
-                .route(snapshot.last_index(), events, wakes)
-                .expect("a built-in topic takes any index");
+            router.route(index, index, events, wakes).expect("a built-in topic takes any index");
         }
         snapshot
     }

@@ -43,7 +43,8 @@ impl<S> Subscribe<S> {
     /// Resumes after the last batch that an earlier subscription gave, once its snapshot had ended.
     ///
     /// If that is still the subject's newest batch, and the subject has had subscribers ever
-    /// since, only live events follow. Otherwise [`Event::NewSnapshotToFollow`] comes first.
+    /// since, only live events follow. Otherwise [`Event::NewSnapshotToFollow`] comes first, as it
+    /// does [for a caller](Self::as_caller) if any token has changed since that batch.
     #[must_use]
     pub fn after(mut self, index: u64) -> Self {
         self.index = index;
@@ -93,17 +94,18 @@ impl<P: Payload> Subscription<P> {
         let Subscribe { subject, index, caller } = request;
         let catalog = topic.dispatcher.catalog.read();
         let permissions = match caller {
-            Caller::Presenting(secret) => Some(Permissions::resolve(catalog.view(), secret)?.value),
+            Caller::Presenting(secret) => Some(Permissions::resolve(catalog.view(), secret)?),
             Caller::Embedder | Caller::JudgedBy(_) => None,
         };
         // After this no cached snapshot is from before a restore, or lacks a commit.
         topic.dispatcher.catch_up();
-        let (seat, resumes) = topic.router.seat(subject, index)?;
+        let tokens_index = permissions.as_ref().map_or(0, |found| found.index);
+        let (seat, resumes) = topic.router.seat(subject, index, tokens_index)?;
         let mut subscription = Self {
             seat,
             dispatcher: Arc::clone(&topic.dispatcher),
             caller,
-            permissions,
+            permissions: permissions.map(|found| found.value),
             generation: catalog.generation(),
             announces_snapshot: index > 0 && !resumes,
             snapshot: None,

@@ -85,7 +85,7 @@ struct State<P: Payload> {
     /// Only subjects that have subscribers.
     audiences: HashMap<Choice<P>, Audience<P>>,
     subscriptions: u64,
-    /// The index of the last batch.
+    /// The index of the last batch. It starts at 1, which an empty snapshot claims to include.
     published: u64,
     /// The highest index of any batch or snapshot.
     highest: u64,
@@ -103,7 +103,7 @@ pub(super) struct Seat<P: Payload> {
 }
 
 impl<P: Payload> Topic<P> {
-    /// Starts a subscription. Its snapshot is taken now, so it shows everything applied so far.
+    /// Starts a subscription. Its snapshot, with the batches after it, shows everything applied so far.
     ///
     /// # Errors
     ///
@@ -122,12 +122,12 @@ impl<P: Payload> Topic<P> {
     ///
     /// # Errors
     ///
-    /// If the index has not risen, or the topic is one of the library's.
+    /// If the index is below 2 or has not risen, or the topic is one of the library's.
     pub fn publish(&self, index: u64, payloads: Vec<P>) -> Result<(), TopicError> {
         if self.router.options.built_in {
             return Err(TopicError::BuiltIn(self.router.name.clone()));
         }
-        self.router.route(index, payloads, &mut Wakes::default())
+        self.route(index, payloads, &mut Wakes::default())
     }
 
     /// How many subscriptions are open.
@@ -142,7 +142,7 @@ impl<P: Payload> Topic<P> {
         payloads: Vec<P>,
         wakes: &mut Wakes,
     ) -> Result<(), TopicError> {
-        self.router.route(index, payloads, wakes)
+        self.router.route(index, self.dispatcher.catalog.read().last_index(), payloads, wakes)
     }
 }
 
@@ -156,7 +156,7 @@ impl<P: Payload> Router<P> {
         let state = State {
             audiences: HashMap::new(),
             subscriptions: 0,
-            published: 0,
+            published: 1,
             highest: 0,
             ambiguous: 0,
             is_shut_down: false,
@@ -168,9 +168,11 @@ impl<P: Payload> Router<P> {
         self.state.lock().audiences.is_empty()
     }
 
+    /// `as_of` is the catalog's last index when the payloads came about.
     pub(super) fn route(
         &self,
         index: u64,
+        as_of: u64,
         payloads: Vec<P>,
         wakes: &mut Wakes,
     ) -> Result<(), TopicError> {
@@ -189,20 +191,25 @@ impl<P: Payload> Router<P> {
         if index <= state.published && !self.options.built_in {
             return Err(TopicError::IndexNotAhead { index, last: state.published });
         }
+        // A snapshot may have shown these payloads already, and when is not known.
+        let as_of = if index <= state.highest && !self.options.built_in { 0 } else { as_of };
         (state.published, state.highest) = (index, state.highest.max(index));
         for (choice, payloads) in parts {
             if let Some(audience) = state.audiences.get_mut(&choice) {
+                audience.newest_as_of = as_of;
                 audience.deliver(Batch { index, payloads }, self.options.capacity, wakes);
             }
         }
         Ok(())
     }
 
-    /// Also returns whether the subscriber, who has seen `index`, has missed nothing.
+    /// Also returns whether the subscriber, who has seen `index`, has missed nothing. A view
+    /// from before `tokens_index` may have been filtered by other rules.
     pub(super) fn seat(
         self: &Arc<Self>,
         choice: Choice<P>,
         index: u64,
+        tokens_index: u64,
     ) -> Result<(Seat<P>, bool), StreamError> {
         if choice.is_none() && !self.options.wildcard {
             return Err(StreamError::WildcardNotAllowed(self.name.clone()));
@@ -213,7 +220,9 @@ impl<P: Payload> Router<P> {
         }
         state.subscriptions += 1;
         let audience = state.audiences.entry(choice.clone()).or_default();
-        let resumes = index > state.ambiguous && audience.newest == Some(index);
+        let resumes = index > state.ambiguous
+            && audience.newest == Some(index)
+            && tokens_index <= audience.newest_as_of;
         let backlog = resumes.then(Backlog::default);
         let inbox = Arc::new(Mutex::new(Inbox { backlog, closed: None, waiting: None }));
         audience.inboxes.insert(state.subscriptions, Arc::clone(&inbox));

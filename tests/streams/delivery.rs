@@ -1,0 +1,94 @@
+//! Who wakes, and what happens to those who fall behind.
+
+use std::sync::Arc;
+use std::task::{Context, Wake, Waker};
+
+use crossbeam_channel::{bounded, unbounded};
+use futures_lite::FutureExt;
+use watchpost::{Catalog, Publisher, TopicOptions};
+
+use crate::support::*;
+
+struct OnWake<F>(F);
+
+impl<F: Fn()> Wake for OnWake<F> {
+    fn wake(self: Arc<Self>) {
+        self.0();
+    }
+}
+
+/// Leaves `future` waiting, to call `on_wake`.
+fn park(future: &mut (impl Future + Unpin), on_wake: impl Fn() + Send + Sync + 'static) {
+    let waker = Waker::from(Arc::new(OnWake(on_wake)));
+    assert!(future.poll(&mut Context::from_waker(&waker)).is_pending());
+}
+
+#[test]
+fn a_blocked_reader_gets_a_later_commit() {
+    let (catalog, publisher) = start();
+    let mut web = live(publisher.health(), to("web"));
+    let reader = std::thread::spawn(move || web.recv());
+    catalog.at(2, on("a", "web"));
+    assert_eq!(line(&reader.join().unwrap().unwrap()), "2 +a/web");
+}
+
+#[test]
+fn only_the_subscribers_of_the_changed_subject_wake() {
+    let (catalog, publisher) = start();
+    let subscribe = |n| live(publisher.health(), to(&format!("s{}", n % 20)));
+    let mut subscriptions: Vec<_> = (0..200).map(subscribe).collect();
+    let mut futures: Vec<_> =
+        subscriptions.iter_mut().map(|it| Box::pin(it.recv_async())).collect();
+    let (wake, woken) = unbounded();
+    for (n, future) in futures.iter_mut().enumerate() {
+        let wake = wake.clone();
+        park(future, move || _ = wake.send(n % 20));
+    }
+    // The second commit's wake-ups show that the first one's are over.
+    for service in [7, 8] {
+        catalog.apply(on("a", &format!("s{service}"))).unwrap();
+        assert_eq!(Vec::from_iter(woken.iter().take(10)), [service; 10]);
+    }
+    drop(futures);
+    assert_eq!(drain(&mut subscriptions[7]), ["2 +a/s7"], "a dropped future loses nothing");
+}
+
+#[test]
+fn a_subscriber_past_its_capacity_is_reset_and_others_carry_on() {
+    let catalog = Catalog::new();
+    let publisher = Publisher::with_options(&catalog, TopicOptions::new().with_capacity(2));
+    let [mut prompt, mut just_in_time, mut late] =
+        [(); 3].map(|()| live(publisher.health(), to("web")));
+    for index in 2..5 {
+        catalog.at(index, host("a").with_service(instance("web", "w").with_port(index as u16)));
+        assert_eq!(drain(&mut prompt), [format!("{index} +a/w")]);
+        if index == 3 {
+            assert_eq!(drain(&mut just_in_time), ["2 +a/w", "3 +a/w"]);
+        }
+    }
+    assert_eq!(drain(&mut late), ["reset", "4 +a/w", "end 4"]);
+    catalog.at(5, on("b", "web"));
+    assert_eq!(drain(&mut late), ["5 +b/web"]);
+}
+
+#[test]
+fn everybody_is_reset_when_the_publisher_falls_behind_the_catalog() {
+    let (catalog, publisher) = start();
+    let [mut stalling, mut web] = ["db", "web"].map(|name| live(publisher.health(), to(name)));
+    let ((stall, stalled), (release, released)) = (bounded(1), bounded::<()>(0));
+    let mut future = Box::pin(stalling.recv_async());
+    // Wakers run on the publisher's thread, so one that blocks holds it up.
+    park(&mut future, move || _ = (stall.send(()), released.recv()));
+    catalog.at(2, on("a", "db"));
+    stalled.recv().unwrap();
+
+    for node in 0..170 {
+        let checks = (0..100).map(|n| passing(&format!("c{n}")));
+        catalog.apply(checks.fold(host(&format!("n{node}")), |it, c| it.with_check(c))).unwrap();
+    }
+    catalog.at(500, on("b", "web"));
+    drop(release);
+    assert_eq!(drain(&mut web), ["reset", "500 +b/web", "end 500"]);
+    catalog.at(501, on("c", "web"));
+    assert_eq!(drain(&mut web), ["501 +c/web"]);
+}
