@@ -182,9 +182,11 @@ impl Dispatcher {
         let mut wakes = Wakes::default();
         let state = &mut *self.state.lock();
         let feed = state.feed.as_mut()?;
-        let reached = match feed.recv_timeout(Duration::ZERO) {
-            Ok(commit) => self.route(&commit?, &mut wakes),
-            Err(_) => {
+        // Readers can see a restore before the feed is told of it.
+        let is_current = self.catalog.read().generation() == state.generation;
+        let reached = match is_current.then(|| feed.recv_timeout(Duration::ZERO)) {
+            Some(Ok(commit)) => self.route(&commit?, &mut wakes),
+            Some(Err(_)) | None => {
                 // Restarted first, so that the new snapshots are no older than the feed.
                 let restarted = CatalogSnapshot::from_store(feed.restart().ok()?);
                 if std::mem::replace(&mut state.generation, restarted.generation())

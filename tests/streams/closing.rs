@@ -126,6 +126,27 @@ fn a_cursor_from_before_a_restore_is_refused_even_when_its_index_comes_round_aga
 }
 
 #[test]
+fn whoever_has_seen_a_restore_subscribes_to_the_restored_catalog() {
+    let saved = catalog_with(30, on("a", "web")).read();
+    for _ in 0..20 {
+        let (catalog, publisher) = start();
+        catalog.at(50, on("b", "web"));
+        // Waking these keeps the restore busy after it has become visible.
+        let subscribe = |_| live(publisher.health(), to("web").as_caller(None));
+        let mut waiting = Vec::from_iter((0..1000).map(subscribe));
+        let mut futures = Vec::from_iter(waiting.iter_mut().map(|it| Box::pin(it.recv_async())));
+        futures.iter_mut().for_each(|future| park(future, || {}));
+        std::thread::scope(|scope| {
+            scope.spawn(|| catalog.restore(&saved));
+            while catalog.read().last_index() != 30 {
+                std::hint::spin_loop();
+            }
+            assert_eq!(drain(&mut open(publisher.health(), to("web"))), ["30 +a/web", "end 30"]);
+        });
+    }
+}
+
+#[test]
 fn dropping_the_publisher_ends_subscriptions_and_refuses_new_ones() {
     let (_catalog, publisher) = start();
     let topic = publisher.health().clone();

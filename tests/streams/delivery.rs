@@ -1,27 +1,9 @@
 //! Who wakes, and what happens to those who fall behind.
 
-use std::sync::Arc;
-use std::task::{Context, Wake, Waker};
-
 use crossbeam_channel::{bounded, unbounded};
-use futures_lite::FutureExt;
 use watchpost::{Catalog, Publisher, TopicOptions};
 
 use crate::support::*;
-
-struct OnWake<F>(F);
-
-impl<F: Fn()> Wake for OnWake<F> {
-    fn wake(self: Arc<Self>) {
-        self.0();
-    }
-}
-
-/// Leaves `future` waiting, to call `on_wake`.
-fn park(future: &mut (impl Future + Unpin), on_wake: impl Fn() + Send + Sync + 'static) {
-    let waker = Waker::from(Arc::new(OnWake(on_wake)));
-    assert!(future.poll(&mut Context::from_waker(&waker)).is_pending());
-}
 
 #[test]
 fn a_blocked_reader_gets_a_later_commit() {

@@ -1,7 +1,10 @@
 //! Subscribing, and reading events as short lines of text.
 
+use std::sync::Arc;
+use std::task::{Context, Wake, Waker};
 use std::time::Duration;
 
+use futures_lite::FutureExt;
 use watchpost::{
     Catalog, Event, HealthEvent, HealthOp, Payload, Publisher, Service, ServiceSubject, Subscribe,
     Subscription, Topic,
@@ -72,9 +75,23 @@ pub fn live<P: Payload>(topic: &Topic<P>, request: Subscribe<P::Subject>) -> Sub
 }
 
 #[track_caller]
-pub fn next_payloads<P: Payload>(subscription: &mut Subscription<P>) -> Vec<std::sync::Arc<P>> {
+pub fn next_payloads<P: Payload>(subscription: &mut Subscription<P>) -> Vec<Arc<P>> {
     match subscription.recv() {
         Ok(Event::Batch { payloads, .. }) => payloads,
         _ => panic!("a batch should be next"),
     }
+}
+
+struct OnWake<F>(F);
+
+impl<F: Fn()> Wake for OnWake<F> {
+    fn wake(self: Arc<Self>) {
+        self.0();
+    }
+}
+
+/// Leaves `future` waiting, to call `on_wake`.
+pub fn park(future: &mut (impl Future + Unpin), on_wake: impl Fn() + Send + Sync + 'static) {
+    let waker = Waker::from(Arc::new(OnWake(on_wake)));
+    assert!(future.poll(&mut Context::from_waker(&waker)).is_pending());
 }
