@@ -12,6 +12,10 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+/// With glibc's allocator, memory creeps up as connections come and go.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A service catalog that speaks Consul's HTTP API.
 #[derive(Parser)]
 #[command(name = "watchpost", version)]
