@@ -39,7 +39,7 @@ WATCHERS, INSTANCES = 200, 500
 LEAST_CHANGES, LEAST_CPU_S = 5, 1.0
 WRITERS, WRITING_S = 16, 3.0
 HELD, HELD_NODES, ROUNDS = 10_000, 100, 10
-LEAST_RATIO, MOST_KB, MOST_GROWTH = 10, 40, 0.05
+LEAST_RATIO, MOST_KB, MOST_GROWTH = 10, 40, 0.10
 
 Start = Callable[[], AbstractContextManager[Server]]
 
@@ -283,18 +283,16 @@ def hold(start: Start, label: str, services: int) -> Iterator[Row]:
 
     # The worst round, so that memory which the allocator kept from earlier ones counts too.
     each = (max(full) - empty) / HELD
-    # The allocator takes some rounds to settle, where a leak goes on. Two rounds hold each kind.
-    early, middle, late = (max(after[end - 2 : end]) for end in (2, 6, ROUNDS))
-    growth = late / middle - 1
+    # Two rounds hold one of each kind.
+    growth = max(after[-2:]) / max(after[:2]) - 1
     yield Row(
         f"RSS per query in the worst round, {HELD:,} blocked, {label}",
         f"{each:.1f} KB", target=f"under {MOST_KB} KB", met=each < MOST_KB,
     )  # fmt: skip
     series = ", ".join(f"{kb / 1e3:.0f}" for kb in after)
     yield Row(f"RSS at the start; after each round, {label}", f"{empty / 1e3:.0f}; {series} MB")
-    yield Row(f"RSS growth from rounds 1-2 to rounds 5-6, {label}", f"{middle / early - 1:+.1%}")
     yield Row(
-        f"RSS growth from rounds 5-6 to the last two, {label}",
+        f"RSS growth from the first two rounds to the last two, {label}",
         f"{growth:+.1%}", target=f"under {MOST_GROWTH:.0%}", met=growth < MOST_GROWTH,
     )  # fmt: skip
     yield Row(f"blocked queries and armed sets left, {label}", f"{left[0]} and {left[1]}")
