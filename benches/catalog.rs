@@ -1,9 +1,11 @@
 //! Criterion benchmarks of the catalog's commands, and of one service's health as the catalog grows.
 
-use std::cell::LazyCell;
-use std::time::{Duration, Instant};
+mod timing;
 
-use criterion::{Bencher, BenchmarkId, Criterion};
+use std::cell::LazyCell;
+use std::time::Instant;
+
+use criterion::{Bencher, BenchmarkId};
 use watchpost::{
     Catalog, Check, CheckStatus, Command, Deregistration, Node, Registration, Service, TxnOp, Verb,
     WatchSet,
@@ -24,11 +26,7 @@ struct Slot {
 type Trial = fn(&Slot) -> (Command, Option<Command>);
 
 fn main() {
-    let mut criterion = Criterion::default()
-        .warm_up_time(Duration::from_millis(300))
-        .measurement_time(Duration::from_secs(1))
-        .sample_size(20)
-        .configure_from_args();
+    let mut criterion = timing::criterion();
     for size in SIZES {
         // A size that is filtered out is never built.
         let catalog = LazyCell::new(|| filled(size));

@@ -1,5 +1,7 @@
 //! Criterion benchmarks of the store's queries, writes, feeds and live queries.
 
+mod timing;
+
 use std::hint::black_box;
 use std::time::Duration;
 
@@ -12,11 +14,7 @@ use watchpost_benches::{
 const ROWS: usize = 100_000;
 
 fn main() {
-    let mut criterion = Criterion::default()
-        .warm_up_time(Duration::from_millis(300))
-        .measurement_time(Duration::from_secs(1))
-        .sample_size(20)
-        .configure_from_args();
+    let mut criterion = timing::criterion();
     let mut fixture = Fixture::new(ROWS);
     // Reads come before the writes that scatter the heap.
     queries(&mut criterion, &fixture);

@@ -4,13 +4,15 @@
 #[path = "workloads/footprint.rs"]
 mod footprint;
 
+mod timing;
+
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::task::{Context, Wake, Waker};
 use std::time::{Duration, Instant};
 
-use criterion::{BenchmarkId, Criterion};
+use criterion::BenchmarkId;
 use watchpost::{
     Catalog, Event, HealthEvent, Node, Publisher, Registration, Service, Subscribe, Subscription,
 };
@@ -40,11 +42,7 @@ impl Wake for Count {
 }
 
 fn main() {
-    let mut criterion = Criterion::default()
-        .warm_up_time(Duration::from_millis(300))
-        .measurement_time(Duration::from_secs(1))
-        .sample_size(20)
-        .configure_from_args();
+    let mut criterion = timing::criterion();
     let mut crowds = [1, SERVICES].map(Crowd::new);
     for crowd in &mut crowds {
         let id = BenchmarkId::new("subscribers", crowd.subscribers.len());

@@ -2,9 +2,11 @@
 //!
 //! Sets are armed by polling with a waker that does nothing, so no scheduler is in these figures.
 
+mod timing;
+
 use std::pin::Pin;
 use std::task::{Context, Waker};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use criterion::{BenchmarkId, Criterion, SamplingMode, Throughput};
 use watchpost_benches::{Fixture, IdleRange, Random, count_and_ports, put};
@@ -14,11 +16,7 @@ const ROWS: usize = 100_000;
 const SET_SIZES: [usize; 4] = [1, 32, 1000, 10_000];
 
 fn main() {
-    let mut criterion = Criterion::default()
-        .warm_up_time(Duration::from_millis(300))
-        .measurement_time(Duration::from_secs(1))
-        .sample_size(20)
-        .configure_from_args();
+    let mut criterion = timing::criterion();
     let mut fixture = Fixture::new(ROWS);
     record(&mut criterion, &fixture);
     arm_and_disarm(&mut criterion, &fixture);

@@ -40,6 +40,9 @@ pub enum RaftRole {
 pub struct ServerState {
     /// The ID of its node in the catalog.
     pub id: NodeId,
+    /// If not empty, its node is found by this name instead, and listed under that node's own ID
+    /// if it has one. That suits a catalog in which others may rewrite the node.
+    pub node_name: String,
     /// A host, with or without a port.
     pub address: String,
     /// The version of its software.
@@ -56,10 +59,19 @@ impl ServerState {
     /// A voter that is alive, and not known to be healthy.
     pub fn new(id: NodeId, address: impl Into<String>) -> Self {
         let (status, role) = (MemberStatus::Alive, RaftRole::Voter);
-        Self { id, address: address.into(), version: String::new(), status, role, healthy: false }
+        Self {
+            id,
+            node_name: String::new(),
+            address: address.into(),
+            version: String::new(),
+            status,
+            role,
+            healthy: false,
+        }
     }
 
     crate::model::setters! {
+        with_node_name => text node_name;
         with_version => text version;
         with_status => value status: MemberStatus;
         with_role => value role: RaftRole;

@@ -48,11 +48,14 @@ impl ReadyServer {
     /// `None` if the server's address is not one.
     fn describe(server: &ServerState, view: CatalogView<'_, '_>) -> Option<Self> {
         let address = host_of(&server.address)?.to_owned();
-        let node = view.node_by_id(server.id).value;
+        let node = match &*server.node_name {
+            "" => view.node_by_id(server.id).value,
+            name => view.node(name).value,
+        };
         let service = node.as_ref().and_then(|node| view.service(&node.name, SERVER_SERVICE).value);
         let tagged = node.iter().flat_map(|node| &node.tagged_addresses);
         Some(Self {
-            id: server.id,
+            id: node.as_ref().and_then(|node| node.id).unwrap_or(server.id),
             address,
             tagged_addresses: tagged
                 .filter_map(|(tag, at)| Some((tag.clone(), host_of(at)?.to_owned())))

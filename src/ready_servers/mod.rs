@@ -19,7 +19,7 @@ use crate::stream::{Publisher, Topic, TopicError, TopicOptions, Wakes};
 /// Keeps the topic `ready-servers` up to date, from the cluster's state and the catalog.
 ///
 /// The whole list is published whenever it changes: in [`update`](Self::update), or as soon as a
-/// server's node or `consul` service does. Dropping this stops that.
+/// server's node or `consul` service does. Dropping this ends the topic and its subscriptions.
 ///
 /// ```
 /// use watchpost::{Catalog, Event, NodeId, Publisher, ReadyServers, ServerState, Subscribe};
@@ -94,6 +94,13 @@ impl ReadyServers {
     /// can carry one from a server to the next.
     pub fn topic(&self) -> &Topic<ReadyServerList> {
         &self.tracker.topic
+    }
+}
+
+impl Drop for ReadyServers {
+    fn drop(&mut self) {
+        // The cancelled job holds the topic a little longer, and must not keep its name taken.
+        self.tracker.topic.retire();
     }
 }
 

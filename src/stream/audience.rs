@@ -37,6 +37,8 @@ pub(super) struct Audience<P> {
     /// The catalog's last index before anybody saw that batch, to tell which tokens they had.
     pub(super) newest_as_of: u64,
     pub(super) cached: Option<Cached<P>>,
+    /// Fires when the subscriber whose turn it is has finished taking a snapshot.
+    pub(super) turn: Option<Signal>,
 }
 
 /// A snapshot and every batch since, so that it is never out of date.
@@ -104,7 +106,7 @@ impl<P> Audience<P> {
 
 impl<P> Default for Audience<P> {
     fn default() -> Self {
-        Self { inboxes: HashMap::new(), newest: None, newest_as_of: 0, cached: None }
+        Self { inboxes: HashMap::new(), newest: None, newest_as_of: 0, cached: None, turn: None }
     }
 }
 

@@ -142,6 +142,16 @@ impl Publisher {
     }
 }
 
+impl<P: Payload> Topic<P> {
+    /// Ends the topic's subscriptions for good, and frees its name.
+    pub(crate) fn retire(&self) {
+        let mut wakes = Wakes::default();
+        let mut state = self.dispatcher.state.lock();
+        state.topics.retain(|topic| !std::ptr::addr_eq(topic.as_ptr(), Arc::as_ptr(&self.router)));
+        self.router.close(&StreamError::Shutdown, &mut wakes);
+    }
+}
+
 impl Drop for Publisher {
     fn drop(&mut self) {
         self.shutdown();

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use watchpost_store::{Signal, WatchSet};
 
 use super::audience::{Audience, Backlog, Batch, Cached, Inbox, Wakes};
 use super::publisher::Dispatcher;
@@ -235,6 +236,8 @@ impl<P: Payload> Seat<P> {
     /// snapshot already shows.
     pub(super) fn snapshot(&self) -> Result<Arc<Batch<P>>, StreamError> {
         let Router { options, clock, handler, state, .. } = &*self.router;
+        let _turn =
+            if options.snapshot_ttl.is_zero() { Wakes::default() } else { self.await_turn()? };
         // The inbox opens before the handler runs, so that nothing falls between the two.
         let cached = self.with_audience(&mut state.lock(), |audience, inbox| {
             let cached = audience.cached.as_ref().filter(|it| !it.expiry.signal().is_fired());
@@ -260,6 +263,25 @@ impl<P: Payload> Seat<P> {
             }
         })?;
         Ok(snapshot)
+    }
+
+    /// Lets one of a subject's subscribers through at a time, so that the rest find its snapshot.
+    /// The turn ends when the result is dropped, in a panic too.
+    fn await_turn(&self) -> Result<Wakes, StreamError> {
+        loop {
+            let mut own = Wakes::default();
+            let other = self.with_audience(&mut self.router.state.lock(), |audience, _| {
+                let other = audience.turn.clone().filter(|turn| !turn.is_fired());
+                if other.is_none() {
+                    own.add(audience.turn.insert(Signal::new()).clone());
+                }
+                other
+            })?;
+            let Some(other) = other else { return Ok(own) };
+            let watch = WatchSet::new();
+            watch.add_signal(&other);
+            watch.wait();
+        }
     }
 
     fn with_audience<T>(

@@ -201,7 +201,8 @@ fn a_dropped_future_leaves_no_watch_and_no_timer() {
         (stats.armed_sets, stats.armed_spans, rig.time.until_next_timer().is_some())
     };
     let query = pending(&rig.catalog, &wait);
-    assert_eq!(held(), (1, 1, true));
+    // One span for the query, and one that only a restore fires.
+    assert_eq!(held(), (1, 2, true));
     drop(query);
     assert_eq!(held(), (0, 0, false));
 }

@@ -165,3 +165,27 @@ fn a_topic_made_after_shutdown_takes_no_subscribers() {
     let refused = empty(&publisher, "words").unwrap().subscribe(Subscribe::to(b'a'));
     assert_eq!(refused.unwrap_err(), StreamError::Shutdown);
 }
+
+#[test]
+fn subscribers_that_arrive_while_the_handler_runs_share_its_snapshot() {
+    let publisher = Publisher::new(&Catalog::with_clock(ManualClock::new().clock()));
+    let (runs, go) = (Arc::new(AtomicU64::new(0)), watchpost::Signal::new());
+    let (counted, held) = (Arc::clone(&runs), go.clone());
+    let slow = move |_: Option<&_>| {
+        counted.fetch_add(1, Relaxed);
+        let watch = watchpost::WatchSet::new();
+        watch.add_signal(&held);
+        watch.wait();
+        Ok((1, Vec::<Word>::new()))
+    };
+    let topic = publisher.topic("slow", TopicOptions::new().allow_wildcard(), slow).unwrap();
+    std::thread::scope(|scope| {
+        let subscribers = [(); 8].map(|()| scope.spawn(|| topic.subscribe(Subscribe::to_all())));
+        while topic.subscribers() < subscribers.len() {
+            std::thread::yield_now();
+        }
+        go.fire();
+        assert!(subscribers.map(|it| it.join().unwrap()).iter().all(Result::is_ok));
+    });
+    assert_eq!(runs.load(Relaxed), 1);
+}

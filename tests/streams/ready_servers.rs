@@ -252,3 +252,25 @@ fn the_topic_has_one_publisher() {
     let forged = cluster.ready.topic().publish(9, vec![ReadyServerList::default()]);
     assert!(matches!(forged, Err(TopicError::BuiltIn(_))));
 }
+
+#[test]
+fn it_can_be_started_again_as_soon_as_it_is_dropped() {
+    let Cluster { publisher, ready, .. } = Cluster::new();
+    let mut lists = live(ready.topic(), Subscribe::to(()));
+    drop(ready);
+    assert_eq!(lists.recv(), Err(watchpost::StreamError::Shutdown));
+    assert!(ReadyServers::start(&publisher).is_ok());
+}
+
+#[test]
+fn a_server_found_by_name_keeps_its_addresses_whatever_happens_to_its_nodes_id() {
+    let (cluster, [own, other]) = (Cluster::new(), [1, 2].map(NodeId::from_u128));
+    for (id, listed_as) in [(None, own), (Some(other), other)] {
+        let mut node = Node::new("n1", "10.0.0.1").with_tagged_address("wan", "2001:db8::1");
+        node.id = id;
+        cluster.catalog.apply(Registration::new(node)).unwrap();
+        cluster.ready.update(vec![ServerState::new(own, "10.0.0.1").with_node_name("n1")]);
+        let listed = cluster.listed();
+        assert_eq!((listed[0].id, listed[0].address_for(true)), (listed_as, "2001:db8::1"));
+    }
+}

@@ -6,8 +6,8 @@ use futures_util::stream;
 use tonic::codegen::BoxStream;
 use tonic::{Request, Response, Status};
 use watchpost::{
-    Access, AclError, Authorizer, Event, Permissions, ReadyServerList, Resource, SecretHash,
-    StreamError, Subscribe, Subscription, Topic,
+    Access, AclError, Authorizer, Event, Permissions, ReadyServerList, ReadyServers, Resource,
+    SecretHash, StreamError, Subscribe, Subscription,
 };
 
 use super::proto::server_discovery_service_server::ServerDiscoveryService;
@@ -18,7 +18,7 @@ use crate::http::secret;
 #[derive(Clone)]
 pub struct Discovery {
     pub agent: Arc<Agent>,
-    pub topic: Topic<ReadyServerList>,
+    pub ready: Arc<ReadyServers>,
 }
 
 /// One call, which may outlast many subscriptions.
@@ -55,7 +55,7 @@ impl Discovery {
         index: u64,
     ) -> Result<Subscription<ReadyServerList>, StreamError> {
         let subscription =
-            self.topic.subscribe(Subscribe::to(()).after(index).as_caller(secret))?;
+            self.ready.topic().subscribe(Subscribe::to(()).after(index).as_caller(secret))?;
         // Checked second, so that any later change to the token closes the subscription.
         let permissions = Permissions::resolve(self.agent.catalog.read().view(), secret)?.value;
         permissions.require(Resource::AnyService, Access::Write)?;

@@ -2,7 +2,6 @@
 
 mod discovery;
 mod layers;
-mod readiness;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -12,11 +11,11 @@ use axum::{Router, middleware};
 use tonic::service::Routes;
 use tonic_reflection::pb::{v1, v1alpha};
 use tonic_reflection::server::Builder;
-use watchpost::{Publisher, ReadyServers};
+use watchpost::{Publisher, RaftRole, ReadyServers, ServerState};
 
 use self::discovery::Discovery;
 use self::proto::server_discovery_service_server::ServerDiscoveryServiceServer;
-use crate::agent::Agent;
+use crate::agent::{Agent, advertised};
 
 #[allow(clippy::doc_markdown, reason = "the code is generated")]
 mod proto {
@@ -35,8 +34,15 @@ pub async fn router(
     bound: SocketAddr,
 ) -> Result<Router> {
     let ready = ReadyServers::start(publisher)?;
-    let discovery = Discovery { agent: Arc::clone(agent), topic: ready.topic().clone() };
-    readiness::keep_reporting(Arc::clone(agent), ready, bound);
+    let own = agent.node.id.map(|id| {
+        ServerState::new(id, advertised(bound).to_string())
+            .with_node_name(&agent.node.name)
+            .with_version(env!("CARGO_PKG_VERSION"))
+            .with_role(RaftRole::Leader)
+            .with_healthy(true)
+    });
+    ready.update(Vec::from_iter(own));
+    let discovery = Discovery { agent: Arc::clone(agent), ready: Arc::new(ready) };
 
     let (reporter, health) = tonic_health::server::health_reporter();
     reporter.set_serving::<ServerDiscoveryServiceServer<Discovery>>().await;
