@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 pub use self::file::{TokenFileError, read_tokens};
 pub use self::readable::Readable;
+pub(crate) use self::readable::may_read;
 use crate::catalog::{Applied, ApplyError, Catalog, CatalogView, Command, Indexed};
 use crate::model::{Access, Resource, Rules, SecretHash, Token};
 

@@ -20,7 +20,11 @@ pub(super) mod sealed {
     }
 }
 
-fn may_read(caller: &impl Authorizer, node: Option<&str>, service: Option<&str>) -> bool {
+pub(crate) fn may_read(
+    caller: &impl Authorizer,
+    node: Option<&str>,
+    service: Option<&str>,
+) -> bool {
     let mut resources = node.map(Resource::Node).into_iter().chain(service.map(Resource::Service));
     resources.all(|resource| caller.access(resource) >= Access::Read)
 }

@@ -1,11 +1,10 @@
 //! A blocking query that many callers wait on, and that runs once for all of them.
 
 use std::fmt;
-use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
-use std::task::Poll;
 
+use futures_lite::future::or;
 use watchpost_store::{Fired, Live, WatchSet};
 
 use super::blocking::Progress;
@@ -82,12 +81,12 @@ impl<R: QueryResult + Send + Sync + 'static> SharedQuery<R> {
         let (mut runs, mut ended) = (self.runs.clone(), pin!(ends.changed()));
         let (mut progress, mut last) = (Progress::new(wait), None::<Arc<Run<R>>>);
         let answer = loop {
-            let mut next = pin!(runs.recv_async());
-            let run = poll_fn(|context| match ended.as_mut().poll(context) {
-                Poll::Ready(_) => Poll::Ready(None),
-                Poll::Pending => next.as_mut().poll(context).map(Result::ok),
-            });
-            let Some(run) = run.await else { break last };
+            let end = async {
+                ended.as_mut().await;
+                None
+            };
+            let next = async { runs.recv_async().await.ok() };
+            let Some(run) = or(end, next).await else { break last };
             let before = last.as_ref().map(|last| &*last.result);
             if progress.is_answer(before, &*run.result, run.last_index.max(arrived_at)) {
                 break Some(run);

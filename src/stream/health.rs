@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::Payload;
-use crate::acl::Authorizer;
+use crate::acl::{Authorizer, may_read};
 use crate::catalog::{CatalogSnapshot, InstanceChange};
-use crate::model::{Access, Resource, Scope, Service, ServiceHealth, WILDCARD, fold};
+use crate::model::{Scope, Service, ServiceHealth, WILDCARD, fold};
 
 /// A service's name in one scope, ignoring case. A `&str` converts into one in the local defaults.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -71,9 +71,7 @@ impl Payload for HealthEvent {
     }
 
     fn is_readable_by(&self, caller: &dyn Authorizer) -> bool {
-        let resources =
-            [Resource::Node(&self.row.node.name), Resource::Service(&self.row.service.name)];
-        resources.into_iter().all(|resource| caller.access(resource) >= Access::Read)
+        may_read(&caller, Some(&self.row.node.name), Some(&self.row.service.name))
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use slab::Slab;
-use watchpost_watch::hook::{Mutex, fire_all};
+use watchpost_watch::hook::Mutex;
 use watchpost_watch::{Signal, WatchSet};
 
 use crate::error::{Closed, FeedError};
@@ -236,7 +236,7 @@ impl Queue {
 
 impl Drop for Notices {
     fn drop(&mut self) {
-        fire_all(&self.ready);
+        Signal::fire_all(&self.ready);
     }
 }
 

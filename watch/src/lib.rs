@@ -44,7 +44,6 @@ pub mod hook {
     pub use crate::prefetch::{prefetch, prefetch_all};
     pub use crate::registry::{IndexName, Registry, RegistryStats, Touched};
     pub use crate::set::{narrow, record};
-    pub use crate::signal::fire_all;
     pub use crate::source::{Source, Tally, Version};
     pub use crate::span::{End, Range, Span, Used, UsedEnd};
     pub use crate::sync::{Mutex, MutexGuard, ThreadId, thread_id};

@@ -37,12 +37,18 @@ impl Signal {
 
     /// Fires every set that holds the signal, now or later. Further calls do nothing.
     pub fn fire(&self) {
-        fire_all([self]);
+        Self::fire_all([self]);
     }
 
-    /// Fires all the signals before any waiter wakes.
+    /// Fires all the signals before any waker runs, so that one that panics holds up none of them.
     pub fn fire_all<'s>(signals: impl IntoIterator<Item = &'s Self>) {
-        fire_all(signals);
+        let mut wakeups = Wakeups::default();
+        for signal in signals {
+            let mut listeners = signal.0.lock();
+            for (_, (trigger, slot)) in listeners.take().into_iter().flatten() {
+                trigger.fire(Cause::Signal(slot), &mut wakeups);
+            }
+        }
     }
 
     /// Whether [`fire`](Self::fire) has been called.
@@ -58,17 +64,6 @@ impl Signal {
     pub(crate) fn unlisten(&self, key: usize) {
         if let Some(listeners) = &mut *self.0.lock() {
             listeners.remove(key);
-        }
-    }
-}
-
-/// Fires all the signals before any waker runs, so that one that panics holds up none of them.
-pub fn fire_all<'s>(signals: impl IntoIterator<Item = &'s Signal>) {
-    let mut wakeups = Wakeups::default();
-    for signal in signals {
-        let mut listeners = signal.0.lock();
-        for (_, (trigger, slot)) in listeners.take().into_iter().flatten() {
-            trigger.fire(Cause::Signal(slot), &mut wakeups);
         }
     }
 }
