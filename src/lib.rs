@@ -30,6 +30,8 @@ struct Readme;
 
 mod acl;
 mod catalog;
+pub mod chain;
+pub mod config;
 mod filter;
 mod model;
 mod ready_servers;
@@ -43,23 +45,24 @@ pub use watchpost_store::{Fired, Live, Signal, WatchSet};
 pub use acl::{AclError, Authorizer, Permissions, Readable, TokenFileError, read_tokens};
 pub use catalog::{
     Applied, Apply, ApplyError, Catalog, CatalogSnapshot, CatalogView, Command, Indexed, NodeInfo,
-    NodeServices, QueryResult, Selection, SharedQuery, SnapshotError, SystemMetadata, Wait,
+    NodeServices, QueryResult, Selection, SharedQuery, SnapshotError, SystemMetadata, VirtualIp,
+    Wait,
 };
 pub use filter::{Filter, FilterError, FilterErrorKind, Filterable, check_filter_syntax};
 pub use model::{
-    Access, AccessLogs, BestAddress, Check, CheckDefinition, CheckStatus, ConfigNumber,
-    ConfigValue, Connect, Deregistration, EnvoyExtension, Expose, ExposePath, FileError,
-    FileErrorKind, FileRecord, InvalidRecord, Locality, LogSink, MeshGateway, MeshGatewayMode,
-    Node, NodeId, PeerMeta, Proxy, ProxyMode, Registration, Registrations, Resource, Rules, Scope,
-    SecretHash, Service, ServiceAddress, ServiceHealth, ServiceKind, ServiceNode, Token,
-    TransparentProxy, TxnOp, TxnResult, Upstream, UpstreamType, Verb, Weights, parse_duration,
-    read_registrations,
+    Access, AccessLogs, Authority, BestAddress, CaRoot, CaRoots, Check, CheckDefinition,
+    CheckStatus, ConfigNumber, ConfigValue, Connect, Deregistration, EnvoyExtension, Expose,
+    ExposePath, FileError, FileErrorKind, FileRecord, InvalidRecord, Locality, LogSink,
+    MeshGateway, MeshGatewayMode, Node, NodeId, PeerMeta, Proxy, ProxyMode, Registration,
+    Registrations, Resource, Rules, Scope, Secret, SecretHash, Service, ServiceAddress,
+    ServiceHealth, ServiceKind, ServiceNode, Timestamp, Token, TransparentProxy, TrustBundle,
+    TxnOp, TxnResult, Upstream, UpstreamType, Verb, Weights, parse_duration, read_registrations,
 };
 pub use ready_servers::{
     HealthRule, MemberStatus, RaftProgress, RaftRole, ReadyServer, ReadyServerList, ReadyServers,
     ServerState,
 };
-pub use runtime::{Clock, ManualClock, Timer};
+pub use runtime::{BoxFuture, Clock, ManualClock, SourceError, Timer, Updates};
 pub use stream::{
     Event, HealthEvent, HealthOp, Payload, Publisher, ServiceSubject, StreamError, Subscribe,
     Subscription, Topic, TopicError, TopicOptions,

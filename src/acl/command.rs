@@ -32,6 +32,9 @@ pub(super) fn authorize<A: Authorizer + ?Sized>(
         | Command::DeleteSystemMetadata { .. }
         | Command::SetToken(_)
         | Command::DeleteToken { .. }
+        | Command::SetAuthority(_)
+        | Command::SetTrustBundle(_)
+        | Command::DeleteTrustBundle { .. }
         | Command::ReplaceTokens(_) => caller.require(Resource::Operator, Access::Write),
     }
 }

@@ -3,7 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::{ApplyError, Catalog};
-use crate::model::{Deregistration, Node, Registration, Token, TxnOp, TxnResult};
+use crate::model::{
+    Authority, Deregistration, Node, Registration, Token, TrustBundle, TxnOp, TxnResult,
+};
+use crate::runtime::BoxFuture;
 
 /// One write to the catalog, applied in one transaction.
 ///
@@ -45,6 +48,16 @@ pub enum Command {
     },
     /// Makes these the only tokens.
     ReplaceTokens(Vec<Token>),
+    /// Writes the record of the built-in certificate authority, if the stored one still has its
+    /// modify index.
+    SetAuthority(Box<Authority>),
+    /// Writes the roots of a peer.
+    SetTrustBundle(Box<TrustBundle>),
+    /// Removes the roots of a peer.
+    DeleteTrustBundle {
+        /// Our name for the peer.
+        peer: String,
+    },
 }
 
 /// What a command did.
@@ -69,6 +82,12 @@ pub trait Apply: Send + Sync {
     ///
     /// If the command was refused, or could not be delivered.
     fn apply(&self, command: Command) -> Result<Applied, ApplyError>;
+
+    /// As [`apply`](Self::apply), for background jobs, which share a few threads. Override it if
+    /// `apply` waits for a disk or a network.
+    fn apply_async(&self, command: Command) -> BoxFuture<'_, Result<Applied, ApplyError>> {
+        Box::pin(async move { self.apply(command) })
+    }
 }
 
 impl Apply for Catalog {
@@ -121,6 +140,12 @@ impl From<Deregistration> for Command {
 impl From<Token> for Command {
     fn from(token: Token) -> Self {
         Self::SetToken(Box::new(token))
+    }
+}
+
+impl From<TrustBundle> for Command {
+    fn from(bundle: TrustBundle) -> Self {
+        Self::SetTrustBundle(Box::new(bundle))
     }
 }
 

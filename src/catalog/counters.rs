@@ -35,6 +35,11 @@ pub(super) enum Counted<'a> {
     Checks,
     SystemMetadata,
     Tokens,
+    /// Which typical services there are, and how their names are spelled.
+    TypicalNames,
+    VirtualIps,
+    Authority,
+    TrustBundles,
     /// Never raised.
     Nothing,
 }
@@ -68,6 +73,10 @@ impl<'a> Counted<'a> {
             Self::ServiceExtinction => (place, 10, ""),
             Self::Checks => (place, 11, ""),
             Self::Tokens => (Place::default(), 12, ""),
+            Self::TypicalNames => (place, 14, ""),
+            Self::VirtualIps => (Place::default(), 15, ""),
+            Self::Authority => (Place::default(), 16, ""),
+            Self::TrustBundles => (Place::default(), 17, ""),
             Self::Nothing => (Place::default(), u8::MAX, ""),
         }
     }

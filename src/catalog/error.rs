@@ -51,6 +51,9 @@ pub enum ApplyError {
     /// A node in another partition has the given ID.
     #[error("node ID {0} belongs to a node in another partition")]
     NodeIdTaken(NodeId),
+    /// Every address of 240.0.0.0/4 stands for a service.
+    #[error("there is no virtual IP left to give out")]
+    NoVirtualIpLeft,
     /// A compare-and-swap lost. An index of 0 stands for no record.
     #[error("index is stale: expected ModifyIndex {expected}, but it is {found} (0 is no record)")]
     #[non_exhaustive]

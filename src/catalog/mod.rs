@@ -10,6 +10,7 @@ mod place;
 mod query;
 mod shared;
 mod tables;
+mod virtual_ips;
 mod write;
 
 use watchpost_store::{Key, Live, Snapshot, Stats, Store, Table, Txn, View, WatchSet};
@@ -23,6 +24,7 @@ pub use self::query::{CatalogView, Indexed, NodeInfo, NodeServices, Selection};
 pub use self::shared::SharedQuery;
 pub use self::tables::SystemMetadata;
 use self::tables::{CatalogRow, TableVisitor};
+pub use self::virtual_ips::VirtualIp;
 use crate::runtime::Clock;
 
 /// Nodes, service instances and health checks, in memory. Clones are the same catalog.

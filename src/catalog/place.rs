@@ -2,7 +2,7 @@
 
 use watchpost_store::{Encoder, Folded, Key};
 
-use crate::model::{Check, Deregistration, Node, Service};
+use crate::model::{Check, Deregistration, Node, Service, same_name};
 
 /// A peer, a partition and a namespace, none of them a wildcard. Empty parts are the defaults.
 #[derive(Clone, Copy, Debug, Default)]
@@ -24,6 +24,12 @@ impl Key for PlaceKey {
 }
 
 impl Place<'_> {
+    pub(super) fn is_same(self, other: Place<'_>) -> bool {
+        same_name(self.peer, other.peer)
+            && same_name(self.partition, other.partition)
+            && same_name(self.namespace, other.namespace)
+    }
+
     /// Where this place's nodes are: they belong to the partition, not to a namespace.
     pub(super) fn of_nodes(self) -> Self {
         Self { namespace: "", ..self }
@@ -51,7 +57,7 @@ macro_rules! placed_by_fields {
     )*};
 }
 
-placed_by_fields!(Service, Check, Deregistration, super::tables::KnownPlace);
+placed_by_fields!(Service, Check, Deregistration, super::tables::KnownPlace, super::VirtualIp);
 
 impl From<Place<'_>> for super::tables::KnownPlace {
     fn from(Place { peer, partition, namespace }: Place<'_>) -> Self {

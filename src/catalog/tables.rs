@@ -8,7 +8,8 @@ use watchpost_store::{Folded, Index, Key, Store, StoreBuilder, Table, UniqueInde
 
 use super::counters::COUNTERS;
 use super::place::{PlaceKey, Placed};
-use crate::model::{Check, Node, NodeId, Service, Token};
+use super::virtual_ips::{FREE_VIRTUAL_IPS, VIRTUAL_IP_BY_ADDRESS, VIRTUAL_IPS};
+use crate::model::{Authority, Check, Node, NodeId, Service, ServiceKind, Token, TrustBundle};
 
 /// A service on a node. The record itself does not name its node.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -65,6 +66,11 @@ pub(super) static INSTANCES_BY_NODE: Index<Instance, (PlaceKey, Folded)> =
 pub(super) static INSTANCES_BY_NAME: Index<Instance, (PlaceKey, Folded)> =
     Index::new(&INSTANCES, "name", |it| (it.service.place(), &it.service.name));
 
+pub(super) static TYPICAL_BY_NAME: Index<Instance, (PlaceKey, Folded)> =
+    Index::optional(&INSTANCES, "typical", |it| {
+        (it.service.kind == ServiceKind::Typical).then(|| (it.service.place(), &*it.service.name))
+    });
+
 pub(super) static INSTANCES_BY_CONNECT_NAME: Index<Instance, (PlaceKey, Folded)> =
     Index::optional(&INSTANCES, "connect", |it| {
         Some((it.service.place(), it.service.connect_name()?))
@@ -101,6 +107,13 @@ pub(super) static TOKENS: Table<Arc<Token>, Folded> = Table::new("tokens", |toke
 pub(super) static TOKEN_BY_SECRET: UniqueIndex<Arc<Token>, Option<[u8; 32]>> =
     Index::new(&TOKENS, "secret", |token| token.secret_hash.map(|hash| hash.0)).unique();
 
+/// It has one row at most.
+pub(super) static AUTHORITY: Table<Arc<Authority>, String> = Table::new("authority", |_| "");
+
+/// By partition, which is always the default one, and peer.
+pub(super) static TRUST_BUNDLES: Table<Arc<TrustBundle>, (Folded, Folded)> =
+    Table::new("trust-bundles", |bundle| ("", &bundle.peer));
+
 /// What every table's rows can do.
 pub(super) trait CatalogRow:
     Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static
@@ -121,6 +134,10 @@ pub(super) fn for_each_table(visitor: &mut impl TableVisitor) {
     visitor.visit(&CHECKS);
     visitor.visit(&SYSTEM_METADATA);
     visitor.visit(&TOKENS);
+    visitor.visit(&VIRTUAL_IPS);
+    visitor.visit(&FREE_VIRTUAL_IPS);
+    visitor.visit(&AUTHORITY);
+    visitor.visit(&TRUST_BUNDLES);
     visitor.visit(&PLACES);
     visitor.visit(&COUNTERS);
 }
@@ -138,6 +155,8 @@ pub(super) fn new_store() -> Store {
         .index(&INSTANCES_BY_NAME)
         .index(&INSTANCES_BY_CONNECT_NAME)
         .index(&INSTANCES_BY_KIND)
+        .index(&TYPICAL_BY_NAME)
+        .index(&VIRTUAL_IP_BY_ADDRESS)
         .index(&CHECKS_BY_OWNER)
         .index(&CHECKS_BY_SERVICE)
         .index(&CHECKS_BY_STATUS)

@@ -3,6 +3,7 @@
 mod check;
 mod config;
 mod duration;
+pub(crate) mod entry;
 mod error;
 mod file;
 mod join;
@@ -14,9 +15,12 @@ mod proxy;
 mod proxy_options;
 mod request;
 mod scope;
+mod secret;
 mod service;
 mod setters;
+mod timestamp;
 mod token;
+mod trust;
 mod txn;
 mod validate;
 
@@ -37,8 +41,11 @@ pub use proxy_options::{
 };
 pub use request::{Deregistration, Registration};
 pub use scope::Scope;
+pub use secret::Secret;
 pub use service::{Service, ServiceAddress, ServiceKind, Weights};
+pub use timestamp::Timestamp;
 pub use token::{Access, Resource, Rules, SecretHash, Token};
+pub use trust::{Authority, CaRoot, CaRoots, TrustBundle};
 pub use txn::{TxnOp, TxnResult, Verb};
 
 pub(crate) use error::clip;

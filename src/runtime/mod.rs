@@ -2,6 +2,8 @@
 
 mod clock;
 mod pool;
+mod updates;
 
 pub use clock::{Clock, ManualClock, Timer};
 pub(crate) use pool::{Job, spawn};
+pub use updates::{BoxFuture, SourceError, Updates};

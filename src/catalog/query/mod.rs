@@ -1,10 +1,12 @@
 //! The view that queries are made on: its scope, its selection, and how an index is put together.
 
 mod checks;
+mod names;
 mod nodes;
 mod selection;
 mod services;
 mod tokens;
+mod trust;
 
 use std::sync::Arc;
 

@@ -31,6 +31,7 @@ impl Writer<'_> {
         mut service: Service,
     ) -> Result<Arc<Service>, ApplyError> {
         self.require_node(service.place(), &node)?;
+        self.tag_with_virtual_ip(&mut service)?;
         let old = self.instance(service.place(), &node, &service.id).cloned();
         if !self.stamp(&mut service, old.as_deref())
             && let Some(unchanged) = old

@@ -6,15 +6,22 @@ use super::{Writer, written};
 use crate::catalog::counters::Counted;
 use crate::catalog::place::Place;
 use crate::catalog::tables::{SYSTEM_METADATA, SystemMetadata};
+use crate::catalog::{ApplyError, VirtualIp};
+use crate::model::same_name;
 
 impl Writer<'_> {
-    pub(super) fn put_metadata(&mut self, key: String, value: String) {
+    pub(super) fn put_metadata(&mut self, key: String, value: String) -> Result<(), ApplyError> {
+        let is_virtual_ip_switch = same_name(&key, VirtualIp::SWITCH);
         let mut entry = SystemMetadata { key, value, create_index: 0, modify_index: 0 };
         let old = self.view().get(&SYSTEM_METADATA, &entry.key).map(Arc::as_ref);
         if self.stamp(&mut entry, old) {
             written(self.txn.put(&SYSTEM_METADATA, Arc::new(entry)));
             self.raise(Place::default(), [Counted::SystemMetadata]);
+            if is_virtual_ip_switch {
+                self.give_missing_virtual_ips()?;
+            }
         }
+        Ok(())
     }
 
     pub(super) fn delete_metadata(&mut self, key: &str) {

@@ -6,9 +6,11 @@ mod metadata;
 mod node;
 mod settle;
 mod token;
+mod trust;
 mod txn;
+mod virtual_ip;
 
-use watchpost_store::{Store, Txn, View, WriteError};
+use watchpost_store::{Snapshot, Store, Txn, View, WriteError};
 
 use self::settle::Touched;
 use super::counters::{Counted, last_index};
@@ -20,6 +22,8 @@ use crate::model::{Deregistration, Registration};
 /// One command's transaction.
 struct Writer<'a> {
     txn: Txn<'a>,
+    /// The catalog as the command found it.
+    before: Snapshot,
     index: u64,
     changed: bool,
     touched: Vec<Touched>,
@@ -35,7 +39,7 @@ pub(super) fn apply_if<E>(
     let prepared = prepare(&mut command);
     let txn = store.write();
     admit(txn.view(), &command)?;
-    Ok(prepared.and_then(|()| apply_prepared(txn, at, command)))
+    Ok(prepared.and_then(|()| apply_prepared(txn, store.read(), at, command)))
 }
 
 pub(super) fn apply(
@@ -47,23 +51,31 @@ pub(super) fn apply(
     outcome
 }
 
-fn apply_prepared(txn: Txn<'_>, at: Option<u64>, command: Command) -> Result<Applied, ApplyError> {
+fn apply_prepared(
+    txn: Txn<'_>,
+    before: Snapshot,
+    at: Option<u64>,
+    command: Command,
+) -> Result<Applied, ApplyError> {
     let last = last_index(txn.view());
     let index = at.unwrap_or(last.saturating_add(1));
     if index <= last {
         return Err(ApplyError::IndexNotAhead { index, last });
     }
-    let mut writer = Writer { txn, index, changed: false, touched: Vec::new() };
+    let mut writer = Writer { txn, before, index, changed: false, touched: Vec::new() };
     let mut results = Vec::new();
     match command {
         Command::Register(request) | Command::Import(request) => writer.register(*request)?,
         Command::Deregister(request) => writer.deregister(&request),
         Command::Txn(operations) => results = writer.transact(operations)?,
-        Command::SetSystemMetadata { key, value } => writer.put_metadata(key, value),
+        Command::SetSystemMetadata { key, value } => writer.put_metadata(key, value)?,
         Command::DeleteSystemMetadata { key } => writer.delete_metadata(&key),
         Command::SetToken(token) => writer.put_token(*token)?,
         Command::DeleteToken { name } => writer.delete_token(&name),
         Command::ReplaceTokens(tokens) => writer.replace_tokens(tokens)?,
+        Command::SetAuthority(authority) => writer.put_authority(*authority)?,
+        Command::SetTrustBundle(bundle) => writer.put_trust_bundle(*bundle),
+        Command::DeleteTrustBundle { peer } => writer.delete_trust_bundle(&peer),
     }
     if !writer.changed {
         return Ok(Applied { index: last, changed: false, results });
@@ -99,7 +111,15 @@ fn prepare(command: &mut Command) -> Result<(), ApplyError> {
                 return Err(ApplyError::MissingMetadataKey);
             }
         }
-        Command::SetToken(_) | Command::DeleteToken { .. } | Command::ReplaceTokens(_) => {}
+        Command::SetTrustBundle(bundle) if bundle.peer.is_empty() => {
+            return Err(ApplyError::MissingPeer);
+        }
+        Command::SetToken(_)
+        | Command::DeleteToken { .. }
+        | Command::ReplaceTokens(_)
+        | Command::SetAuthority(_)
+        | Command::SetTrustBundle(_)
+        | Command::DeleteTrustBundle { .. } => {}
     }
     Ok(())
 }
@@ -185,5 +205,7 @@ stamped!(
     crate::model::Service,
     crate::model::Check,
     crate::model::Token,
+    crate::model::Authority,
+    crate::model::TrustBundle,
     super::SystemMetadata
 );

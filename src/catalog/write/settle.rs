@@ -6,13 +6,15 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use watchpost_store::View;
+
 use super::{Writer, written};
 use crate::catalog::counters::Counted;
 use crate::catalog::place::{Place, Placed};
 use crate::catalog::tables::{
-    INSTANCES_BY_CONNECT_NAME, INSTANCES_BY_NAME, INSTANCES_BY_NODE, Instance,
+    INSTANCES_BY_CONNECT_NAME, INSTANCES_BY_NAME, INSTANCES_BY_NODE, Instance, TYPICAL_BY_NAME,
 };
-use crate::model::{Check, Node, Service, fold, same_name};
+use crate::model::{Check, Node, Service, ServiceKind, fold, same_name};
 
 /// A version of a record that the command stored, or that it replaced or removed.
 pub(super) enum Touched {
@@ -47,10 +49,27 @@ impl Writer<'_> {
     }
 
     fn settle_instance(&mut self, Instance { node, service }: &Instance) {
+        self.settle_name(service);
         if service.modify_index < self.index {
             self.raise_for_departed(service);
         } else if self.instance(service.place(), node, &service.id) == Some(service) {
             self.raise_for_instance(service);
+        }
+    }
+
+    /// Raises or frees what goes with a name rather than with its instances.
+    fn settle_name(&mut self, service: &Service) {
+        let key = (service.place(), &*service.name);
+        let spelling = |view| typical_spelling(view, key);
+        if service.kind == ServiceKind::Typical
+            && spelling(self.before.view()) != spelling(self.view())
+        {
+            self.raise(service.place(), [Counted::TypicalNames]);
+        }
+        if let Some(name) = service.connect_name()
+            && self.view().list(&INSTANCES_BY_CONNECT_NAME, (key.0, name)).first().is_none()
+        {
+            self.free_virtual_ip(service.place(), name);
         }
     }
 
@@ -104,4 +123,8 @@ impl Writer<'_> {
             }
         }
     }
+}
+
+fn typical_spelling<'s>(view: View<'s, '_>, key: (Place<'_>, &str)) -> Option<&'s str> {
+    view.list(&TYPICAL_BY_NAME, key).first().map(|instance| &*instance.service.name)
 }

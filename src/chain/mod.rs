@@ -1,0 +1,1 @@
+//! The discovery chain: where calls to a service go, compiled from config entries.

@@ -1,0 +1,1 @@
+//! Config entries and intentions: how the mesh routes calls, and which it allows.
