@@ -30,6 +30,7 @@ struct Readme;
 
 mod acl;
 mod catalog;
+mod certificates;
 pub mod chain;
 pub mod config;
 mod filter;
@@ -48,6 +49,7 @@ pub use catalog::{
     NodeServices, QueryResult, Selection, SharedQuery, SnapshotError, SystemMetadata, VirtualIp,
     Wait,
 };
+pub use certificates::{Certificates, Leaf, LeafRequest};
 pub use filter::{Filter, FilterError, FilterErrorKind, Filterable, check_filter_syntax};
 pub use model::{
     Access, AccessLogs, Authority, BestAddress, CaRoot, CaRoots, Check, CheckDefinition,
