@@ -183,10 +183,6 @@ pub(super) fn read_object<'de, T: ReadFields, D: Deserializer<'de>>(
             f.write_str("an object")
         }
 
-        fn visit_unit<E>(self) -> Result<T, E> {
-            Ok(T::default())
-        }
-
         fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<T, A::Error> {
             let mut object = T::default();
             while let Some(Key(mut key)) = map.next_key()? {
@@ -206,7 +202,15 @@ pub(super) fn read_object<'de, T: ReadFields, D: Deserializer<'de>>(
     #[serde(transparent)]
     struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
 
-    from.deserialize_any(Fields(PhantomData))
+    struct Object<T>(T);
+
+    impl<'de, T: ReadFields> Deserialize<'de> for Object<T> {
+        fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+            from.deserialize_map(Fields(PhantomData)).map(Object)
+        }
+    }
+
+    Ok(Option::<Object<T>>::deserialize(from)?.map_or_else(T::default, |object| object.0))
 }
 
 pub(super) fn write_object<T: WriteFields, S: Serializer>(

@@ -13,6 +13,14 @@ macro_rules! setters {
             self
         }
     };
+    (@some $method:ident $field:ident $type:ty) => {
+        #[doc = concat!("Sets `", stringify!($field), "`.")]
+        #[must_use]
+        pub fn $method(mut self, $field: $type) -> Self {
+            self.$field = Some($field);
+            self
+        }
+    };
     (@text $method:ident $field:ident) => {
         #[doc = concat!("Sets `", stringify!($field), "`.")]
         #[must_use]
