@@ -49,6 +49,8 @@ pub use catalog::{
     NodeServices, QueryResult, Selection, SharedQuery, SnapshotError, SystemMetadata, VirtualIp,
     Wait,
 };
+#[cfg(feature = "ca")]
+pub use certificates::BuiltinCa;
 pub use certificates::{Certificates, Leaf, LeafRequest};
 pub use filter::{Filter, FilterError, FilterErrorKind, Filterable, check_filter_syntax};
 pub use model::{

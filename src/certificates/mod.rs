@@ -1,8 +1,12 @@
 //! Where proxies get their certificates.
 
+#[cfg(feature = "ca")]
+mod builtin;
 mod leaf;
 mod spiffe;
 
+#[cfg(feature = "ca")]
+pub use self::builtin::BuiltinCa;
 pub use self::leaf::{Leaf, LeafRequest};
 pub(crate) use self::spiffe::service_spiffe_id;
 use crate::model::CaRoots;
