@@ -13,4 +13,5 @@ mod scopes;
 mod selections;
 mod support;
 mod transactions;
+mod virtual_ips;
 mod wakeups;
