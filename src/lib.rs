@@ -45,9 +45,9 @@ pub use watchpost_store::{Fired, Live, Signal, WatchSet};
 
 pub use acl::{AclError, Authorizer, Permissions, Readable, TokenFileError, read_tokens};
 pub use catalog::{
-    Applied, Apply, ApplyError, Catalog, CatalogSnapshot, CatalogView, Command, Indexed, NodeInfo,
-    NodeServices, QueryResult, Selection, SharedQuery, SnapshotError, SystemMetadata, VirtualIp,
-    Wait,
+    Applied, Apply, ApplyError, Catalog, CatalogSnapshot, CatalogView, Command, Decision, Indexed,
+    IngressBinding, IntentionCheck, IntentionOp, NodeInfo, NodeServices, QueryResult, Selection,
+    SharedQuery, SnapshotError, SystemMetadata, VirtualIp, Wait,
 };
 #[cfg(feature = "ca")]
 pub use certificates::BuiltinCa;

@@ -1,5 +1,6 @@
 //! What it takes to apply each command.
 
+use super::config::{authorize_intention, require_entry};
 use super::{AclError, Authorizer};
 use crate::catalog::{CatalogView, Command};
 use crate::model::{
@@ -26,6 +27,13 @@ pub(super) fn authorize<A: Authorizer + ?Sized>(
             judge.deregister(&request)
         }
         Command::Txn(operations) => operations.into_iter().try_for_each(|it| judge.operate(it)),
+        Command::SetConfig { entry, .. } => {
+            require_entry(caller, entry.kind(), entry.name(), Access::Write)
+        }
+        Command::DeleteConfig { kind, name, .. } => {
+            require_entry(caller, kind, &name, Access::Write)
+        }
+        Command::Intention(operation) => authorize_intention(caller, view, &operation),
         Command::Deregister(_)
         | Command::Import(_)
         | Command::SetSystemMetadata { .. }

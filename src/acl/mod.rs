@@ -1,6 +1,7 @@
 //! Who may read and write what.
 
 mod command;
+mod config;
 mod file;
 mod readable;
 mod repeats;

@@ -4,12 +4,16 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Authorizer;
-use crate::catalog::{NodeInfo, NodeServices};
+use super::config::{may_read_intention, require_entry};
+use crate::catalog::{IngressBinding, NodeInfo, NodeServices};
+use crate::model::entry::{ConfigEntry, Intention};
 use crate::model::{Access, Check, Node, Resource, Service, ServiceHealth, ServiceNode};
 
 /// A row of a query's result, for [`Authorizer::readable`].
 ///
-/// A row needs read access to its node and to its service, where it names them.
+/// A row needs read access to its node and to its service, where it names them. An intention
+/// needs it to its destination or its source, and a config entry to the service that it is named
+/// for. Anyone may read `proxy-defaults` and `mesh`; `exported-services` takes mesh or operator access.
 pub trait Readable: sealed::Readable {}
 
 impl<T: sealed::Readable> Readable for T {}
@@ -45,9 +49,22 @@ whole_rows! {
     Arc<Check> => |check| Some(&check.node), Some(&*check.service_name).filter(|it| !it.is_empty());
     ServiceNode => |row| Some(&row.node.name), Some(&row.service.name);
     ServiceHealth => |row| Some(&row.node.name), Some(&row.service.name);
+    IngressBinding => |binding| None, Some(&binding.service);
     // The rows of `service_names` and `services`.
     String => |name| None, Some(name);
     (String, BTreeSet<String>) => |row| None, Some(&row.0);
+}
+
+impl sealed::Readable for ConfigEntry {
+    fn readable_by(self, caller: &impl Authorizer) -> Option<Self> {
+        require_entry(caller, self.kind(), self.name(), Access::Read).is_ok().then_some(self)
+    }
+}
+
+impl sealed::Readable for Intention {
+    fn readable_by(self, caller: &impl Authorizer) -> Option<Self> {
+        may_read_intention(caller, &self).then_some(self)
+    }
 }
 
 impl sealed::Readable for NodeServices {

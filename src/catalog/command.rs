@@ -3,6 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::{ApplyError, Catalog};
+use crate::model::entry::{
+    ConfigEntry, ConfigKind, ExportedServices, IngressGateway, Intention, Mesh, ProxyDefaults,
+    ServiceDefaults, ServiceIntentions, ServiceResolver, ServiceRouter, ServiceSplitter,
+};
 use crate::model::{
     Authority, Deregistration, Node, Registration, Token, TrustBundle, TxnOp, TxnResult,
 };
@@ -11,7 +15,8 @@ use crate::runtime::BoxFuture;
 /// One write to the catalog, applied in one transaction.
 ///
 /// Applying reads no clock and no random source, so commands can be logged, sent and replayed.
-/// A [`Registration`], a [`Deregistration`], a [`Token`] and a `Vec<TxnOp>` each convert into one.
+/// A [`Registration`], a [`Deregistration`], a [`Token`], a `Vec<TxnOp>`, a config entry and an
+/// [`IntentionOp`] each convert into one.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all_fields = "PascalCase")]
 #[non_exhaustive]
@@ -57,6 +62,59 @@ pub enum Command {
     DeleteTrustBundle {
         /// Our name for the peer.
         peer: String,
+    },
+    /// Writes a config entry, replacing the one of its kind and name. It is refused if it would
+    /// break a discovery chain, or what an ingress gateway, an intention or an export needs of one.
+    SetConfig {
+        /// The entry.
+        entry: ConfigEntry,
+        /// The modify index that the stored entry must have, or 0 if there must be none.
+        cas: Option<u64>,
+    },
+    /// Removes a config entry, unless the others need it. Removing what is absent succeeds.
+    DeleteConfig {
+        /// The entry's kind.
+        kind: ConfigKind,
+        /// Its name.
+        name: String,
+        /// If set, the entry must exist and have this modify index.
+        cas: Option<u64>,
+    },
+    /// Edits one intention.
+    Intention(Box<IntentionOp>),
+}
+
+/// An edit to one intention, which is kept as a source in its destination's [`ServiceIntentions`].
+/// The entry comes with its first source and goes with its last.
+///
+/// Edits by ID work only on a destination whose intentions all have IDs. A [`Set`](Self::Set), or
+/// writing the entry itself, takes away their IDs and times.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all_fields = "PascalCase")]
+#[non_exhaustive]
+pub enum IntentionOp {
+    /// Adds an intention, which needs a new ID and a `created_at`. It may have meta, but neither
+    /// permissions nor a peer.
+    Create(Intention),
+    /// Replaces the intention with this one's ID, and keeps its `created_at`. Both of its names
+    /// may change.
+    Update(Intention),
+    /// Removes an intention, which must exist.
+    Delete {
+        /// Its ID.
+        id: String,
+    },
+    /// Adds or replaces the intention with these names. It may have permissions and a peer, but
+    /// no meta of its own.
+    Set(Intention),
+    /// Removes the intention with these names. Removing what is absent succeeds.
+    Remove {
+        /// The source's name.
+        source: String,
+        /// The source's peer, or empty.
+        source_peer: String,
+        /// The destination's name.
+        destination: String,
     },
 }
 
@@ -146,6 +204,35 @@ impl From<Token> for Command {
 impl From<TrustBundle> for Command {
     fn from(bundle: TrustBundle) -> Self {
         Self::SetTrustBundle(Box::new(bundle))
+    }
+}
+
+macro_rules! set_config_from {
+    ($($entry:ty),*) => {$(
+        impl From<$entry> for Command {
+            fn from(entry: $entry) -> Self {
+                Self::SetConfig { entry: entry.into(), cas: None }
+            }
+        }
+    )*};
+}
+
+set_config_from!(
+    ConfigEntry,
+    ProxyDefaults,
+    ServiceDefaults,
+    ServiceResolver,
+    ServiceSplitter,
+    ServiceRouter,
+    Mesh,
+    IngressGateway,
+    ExportedServices,
+    ServiceIntentions
+);
+
+impl From<IntentionOp> for Command {
+    fn from(operation: IntentionOp) -> Self {
+        Self::Intention(Box::new(operation))
     }
 }
 

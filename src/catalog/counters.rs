@@ -35,6 +35,7 @@ pub(super) enum Counted<'a> {
     Checks,
     SystemMetadata,
     Tokens,
+    ConfigEntries,
     /// Which typical services there are, and how their names are spelled.
     TypicalNames,
     VirtualIps,
@@ -73,6 +74,7 @@ impl<'a> Counted<'a> {
             Self::ServiceExtinction => (place, 10, ""),
             Self::Checks => (place, 11, ""),
             Self::Tokens => (Place::default(), 12, ""),
+            Self::ConfigEntries => (place, 13, ""),
             Self::TypicalNames => (place, 14, ""),
             Self::VirtualIps => (Place::default(), 15, ""),
             Self::Authority => (Place::default(), 16, ""),

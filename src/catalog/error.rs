@@ -1,5 +1,8 @@
 //! Why a command is refused.
 
+use crate::chain::ChainError;
+use crate::filter::FilterError;
+use crate::model::entry::InvalidEntry;
 use crate::model::{InvalidRecord, NodeId};
 
 /// Why a command was refused. It changed nothing.
@@ -54,6 +57,107 @@ pub enum ApplyError {
     /// Every address of 240.0.0.0/4 stands for a service.
     #[error("there is no virtual IP left to give out")]
     NoVirtualIpLeft,
+    /// A config entry or an intention breaks a rule, whatever the catalog holds.
+    #[error(transparent)]
+    InvalidEntry(#[from] InvalidEntry),
+    /// The filter of a resolver's subset does not parse.
+    #[error("Filter for subset {subset:?} is not a valid expression: {cause}")]
+    #[non_exhaustive]
+    SubsetFilter {
+        /// The subset's name.
+        subset: String,
+        /// What is wrong.
+        cause: FilterError,
+    },
+    /// Some service's discovery chain would no longer compile.
+    #[error(transparent)]
+    Chain(#[from] ChainError),
+    /// A service would not speak the protocol of an ingress listener that names it.
+    #[error(
+        "service {service:?} has protocol {protocol:?}, which does not match defined listener \
+         protocol {expected:?} on port {port} of ingress gateway {gateway:?}"
+    )]
+    #[non_exhaustive]
+    ListenerProtocol {
+        /// The gateway's name.
+        gateway: String,
+        /// The listener's port.
+        port: u16,
+        /// The service.
+        service: String,
+        /// The protocol of its chain.
+        protocol: String,
+        /// The listener's.
+        expected: String,
+    },
+    /// An intention would have L7 permissions for a destination that does not speak HTTP.
+    #[error(
+        "service {service:?} has protocol {protocol:?}, which is incompatible with L7 intentions: \
+         Permissions need http, http2 or grpc"
+    )]
+    #[non_exhaustive]
+    PermissionsNeedHttp {
+        /// The destination.
+        service: String,
+        /// The protocol of its chain.
+        protocol: String,
+    },
+    /// The chain of an exported service would lead to another datacenter, or redirect to a peer.
+    #[error("peer exported service {service:?} contains {by}, in the resolver of {resolver:?}")]
+    #[non_exhaustive]
+    ExportLeaves {
+        /// The exported service.
+        service: String,
+        /// The name of the resolver that leads away.
+        resolver: String,
+        /// How it does, in words.
+        by: &'static str,
+    },
+    /// The chain of an exported service that does not speak HTTP would reach one more service.
+    #[error(
+        "peer exported service {service:?} does not speak HTTP, so it cannot introduce new \
+         discovery chain targets such as {target:?}"
+    )]
+    #[non_exhaustive]
+    ExportGainsTarget {
+        /// The exported service.
+        service: String,
+        /// The service that it would now reach.
+        target: String,
+    },
+    /// An entry turns on permissive mutual TLS, which the mesh entry does not allow.
+    #[error(
+        "cannot set MutualTLSMode to permissive: the mesh entry does not set \
+         AllowEnablingPermissiveMutualTLS"
+    )]
+    PermissiveMutualTls,
+    /// An intention names the given namespace.
+    #[error("namespace {0:?} is not supported: intentions exist only in the default namespace")]
+    UnsupportedNamespace(String),
+    /// No intention has the given ID.
+    #[error("Intention not found: there is none with ID {0:?}")]
+    MissingIntention(String),
+    /// A new intention has the given ID, which another has.
+    #[error("there is already an intention with ID {0:?}")]
+    IntentionIdTaken(String),
+    /// Another intention has the same source and destination.
+    #[error("duplicate intention found: there is already one from {from:?} to {to:?}")]
+    #[non_exhaustive]
+    DuplicateIntention {
+        /// The source.
+        from: String,
+        /// The destination.
+        to: String,
+    },
+    /// The intentions of the given destination were written by name or as a config entry.
+    #[error(
+        "cannot edit the intentions of {0:?} by ID: they were written by name or as a \
+         service-intentions entry, and must be edited in one of those ways"
+    )]
+    IntentionsHaveNoIds(String),
+    /// An intention that is written by name has meta other than its entry's.
+    #[error("Meta cannot be set on an intention by name: set it on the service-intentions entry")]
+    IntentionMeta,
     /// A compare-and-swap lost. An index of 0 stands for no record.
     #[error("index is stale: expected ModifyIndex {expected}, but it is {found} (0 is no record)")]
     #[non_exhaustive]

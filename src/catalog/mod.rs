@@ -4,6 +4,7 @@ mod blocking;
 mod changes;
 mod command;
 mod counters;
+mod entries;
 mod error;
 mod image;
 mod place;
@@ -17,10 +18,13 @@ use watchpost_store::{Key, Live, Snapshot, Stats, Store, Table, Txn, View, Watch
 
 pub use self::blocking::{QueryResult, Wait};
 pub(crate) use self::changes::{InstanceChange, instance_changes};
-pub use self::command::{Applied, Apply, Command};
+pub use self::command::{Applied, Apply, Command, IntentionOp};
 pub use self::error::ApplyError;
 pub use self::image::SnapshotError;
-pub use self::query::{CatalogView, Indexed, NodeInfo, NodeServices, Selection};
+pub use self::query::{
+    CatalogView, Decision, Indexed, IngressBinding, IntentionCheck, NodeInfo, NodeServices,
+    Selection,
+};
 pub use self::shared::SharedQuery;
 pub use self::tables::SystemMetadata;
 use self::tables::{CatalogRow, TableVisitor};

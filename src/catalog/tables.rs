@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use watchpost_store::{Folded, Index, Key, Store, StoreBuilder, Table, UniqueIndex};
 
 use super::counters::COUNTERS;
+use super::entries::{ENTRIES, ENTRIES_BY_LEGACY_ID, ENTRIES_BY_REFERENCE, ENTRIES_BY_SOURCE};
 use super::place::{PlaceKey, Placed};
 use super::virtual_ips::{FREE_VIRTUAL_IPS, VIRTUAL_IP_BY_ADDRESS, VIRTUAL_IPS};
 use crate::model::{Authority, Check, Node, NodeId, Service, ServiceKind, Token, TrustBundle};
@@ -134,6 +135,7 @@ pub(super) fn for_each_table(visitor: &mut impl TableVisitor) {
     visitor.visit(&CHECKS);
     visitor.visit(&SYSTEM_METADATA);
     visitor.visit(&TOKENS);
+    visitor.visit(&ENTRIES);
     visitor.visit(&VIRTUAL_IPS);
     visitor.visit(&FREE_VIRTUAL_IPS);
     visitor.visit(&AUTHORITY);
@@ -160,6 +162,9 @@ pub(super) fn new_store() -> Store {
         .index(&CHECKS_BY_OWNER)
         .index(&CHECKS_BY_SERVICE)
         .index(&CHECKS_BY_STATUS)
+        .index(&ENTRIES_BY_REFERENCE)
+        .index(&ENTRIES_BY_SOURCE)
+        .index(&ENTRIES_BY_LEGACY_ID)
         .index(&TOKEN_BY_SECRET);
     for_each_table(&mut builder);
     builder.build().expect("the catalog's tables and indexes have distinct names")

@@ -1,10 +1,13 @@
 //! The view that queries are made on: its scope, its selection, and how an index is put together.
 
 mod checks;
+mod config;
+mod intentions;
 mod names;
 mod nodes;
 mod selection;
 mod services;
+mod stored_intentions;
 mod tokens;
 mod trust;
 
@@ -12,6 +15,8 @@ use std::sync::Arc;
 
 use watchpost_store::View;
 
+pub use self::config::IngressBinding;
+pub use self::intentions::{Decision, IntentionCheck};
 pub use self::nodes::{NodeInfo, NodeServices};
 pub use self::selection::Selection;
 use super::counters::{Counted, FIRST_INDEX};

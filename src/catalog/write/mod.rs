@@ -1,7 +1,10 @@
 //! Applies a command: checks it, then writes records and raises their counters.
 
 mod check;
+mod config;
+mod graph;
 mod instance;
+mod intention;
 mod metadata;
 mod node;
 mod settle;
@@ -10,6 +13,8 @@ mod trust;
 mod txn;
 mod virtual_ip;
 
+use std::collections::BTreeSet;
+
 use watchpost_store::{Snapshot, Store, Txn, View, WriteError};
 
 use self::settle::Touched;
@@ -17,6 +22,7 @@ use super::counters::{Counted, last_index};
 use super::place::{Place, Placed};
 use super::tables::PLACES;
 use super::{Applied, ApplyError, Command};
+use crate::model::entry::ConfigKind;
 use crate::model::{Deregistration, Registration};
 
 /// One command's transaction.
@@ -27,6 +33,8 @@ struct Writer<'a> {
     index: u64,
     changed: bool,
     touched: Vec<Touched>,
+    /// The config entries that it stored or removed.
+    edited_entries: BTreeSet<(ConfigKind, String)>,
 }
 
 /// `admit` sees the catalog exactly as the command will find it, and may keep the command out.
@@ -62,7 +70,14 @@ fn apply_prepared(
     if index <= last {
         return Err(ApplyError::IndexNotAhead { index, last });
     }
-    let mut writer = Writer { txn, before, index, changed: false, touched: Vec::new() };
+    let mut writer = Writer {
+        txn,
+        before,
+        index,
+        changed: false,
+        touched: Vec::new(),
+        edited_entries: BTreeSet::new(),
+    };
     let mut results = Vec::new();
     match command {
         Command::Register(request) | Command::Import(request) => writer.register(*request)?,
@@ -73,6 +88,9 @@ fn apply_prepared(
         Command::SetToken(token) => writer.put_token(*token)?,
         Command::DeleteToken { name } => writer.delete_token(&name),
         Command::ReplaceTokens(tokens) => writer.replace_tokens(tokens)?,
+        Command::SetConfig { entry, cas } => writer.set_config(entry, cas)?,
+        Command::DeleteConfig { kind, name, cas } => writer.delete_config(kind, &name, cas)?,
+        Command::Intention(operation) => writer.edit_intention(*operation)?,
         Command::SetAuthority(authority) => writer.put_authority(*authority)?,
         Command::SetTrustBundle(bundle) => writer.put_trust_bundle(*bundle),
         Command::DeleteTrustBundle { peer } => writer.delete_trust_bundle(&peer),
@@ -80,6 +98,7 @@ fn apply_prepared(
     if !writer.changed {
         return Ok(Applied { index: last, changed: false, results });
     }
+    writer.check_edited_entries()?;
     writer.settle();
     writer.raise(Place::default(), [Counted::Everything]);
     writer.txn.commit();
@@ -114,7 +133,10 @@ fn prepare(command: &mut Command) -> Result<(), ApplyError> {
         Command::SetTrustBundle(bundle) if bundle.peer.is_empty() => {
             return Err(ApplyError::MissingPeer);
         }
+        Command::SetConfig { entry, .. } => config::prepare(entry)?,
+        Command::Intention(operation) => intention::prepare(operation)?,
         Command::SetToken(_)
+        | Command::DeleteConfig { .. }
         | Command::DeleteToken { .. }
         | Command::ReplaceTokens(_)
         | Command::SetAuthority(_)

@@ -51,7 +51,7 @@ fn failed(position: usize, cause: ApplyError) -> ApplyError {
 }
 
 /// Checks the index that a `cas` or `delete-cas` expects against the stored record's.
-fn compare(verb: Verb, expected: u64, found: Option<u64>) -> Result<(), ApplyError> {
+pub(super) fn compare(verb: Verb, expected: u64, found: Option<u64>) -> Result<(), ApplyError> {
     let holds = match verb {
         Verb::Cas => found.unwrap_or(0) == expected,
         Verb::DeleteCas => found == Some(expected),

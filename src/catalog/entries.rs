@@ -1,0 +1,57 @@
+//! The table of config entries, which hold the intentions too.
+
+use watchpost_store::{Folded, Index, Table};
+
+use super::place::{Place, PlaceKey};
+use crate::chain::referenced_services;
+use crate::model::entry::{ConfigEntry, IngressGateway, IntentionSource};
+use crate::model::fold;
+
+/// Where every entry lives: the local default partition and namespace.
+pub(super) const HOME: Place<'static> = Place { peer: "", partition: "", namespace: "" };
+
+/// The service of the catalog's own servers, which no wildcard stands for.
+pub(super) const SERVERS: &str = "consul";
+
+/// By place, kind and name.
+pub(super) static ENTRIES: Table<ConfigEntry, (PlaceKey, String, Folded)> =
+    Table::new("config-entries", |entry| (HOME, entry.kind().as_str(), entry.name()));
+
+/// Routers, splitters, resolvers and ingress gateways, by each service that they name.
+pub(super) static ENTRIES_BY_REFERENCE: Index<ConfigEntry, (PlaceKey, Folded)> =
+    Index::multi(&ENTRIES, "reference", |entry, keys| match entry {
+        ConfigEntry::IngressGateway(gateway) => {
+            listed_services(gateway).for_each(|service| keys.add((HOME, service)));
+        }
+        _ => referenced_services(entry).into_iter().for_each(|service| keys.add((HOME, service))),
+    });
+
+/// By each source that is not a peer's.
+pub(super) static ENTRIES_BY_SOURCE: Index<ConfigEntry, (PlaceKey, Folded)> =
+    Index::multi(&ENTRIES, "source", |entry, keys| {
+        let local = sources(entry).iter().filter(|source| source.peer.is_empty());
+        local.for_each(|source| keys.add((HOME, &source.name)));
+    });
+
+pub(super) static ENTRIES_BY_LEGACY_ID: Index<ConfigEntry, Folded> =
+    Index::multi(&ENTRIES, "legacy-id", |entry, keys| {
+        let ids = sources(entry).iter().map(|source| &source.legacy_id);
+        ids.filter(|id| !id.is_empty()).for_each(|id| keys.add(id));
+    });
+
+/// The names on all listeners, `*` included.
+pub(super) fn listed_services(gateway: &IngressGateway) -> impl Iterator<Item = &str> {
+    gateway.listeners.iter().flat_map(|listener| &listener.services).map(|service| &*service.name)
+}
+
+/// A name as the key of a map or set.
+pub(super) fn folded(name: &str) -> String {
+    fold(name).collect()
+}
+
+fn sources(entry: &ConfigEntry) -> &[IntentionSource] {
+    match entry {
+        ConfigEntry::ServiceIntentions(intentions) => &intentions.sources,
+        _ => &[],
+    }
+}

@@ -1,0 +1,57 @@
+//! The only code that reads intentions from where they are stored. Matching and deciding go
+//! through it, and do not know that they are the sources of config entries.
+
+use super::{CatalogView, Indexed};
+use crate::catalog::entries::{ENTRIES, ENTRIES_BY_LEGACY_ID, ENTRIES_BY_SOURCE, HOME};
+use crate::model::entry::{
+    ConfigEntry, ConfigKind, Entry, Intention, IntentionSource, ServiceIntentions,
+};
+use crate::model::same_name;
+
+/// Which intentions to read. Names are taken as written: `*` finds only `*`.
+#[derive(Clone, Copy)]
+pub(super) enum Lookup<'a> {
+    All,
+    Id(&'a str),
+    Destination(&'a str),
+    /// A source that is not a peer's.
+    Source(&'a str),
+    Between {
+        source: &'a str,
+        peer: &'a str,
+        destination: &'a str,
+    },
+}
+
+impl Lookup<'_> {
+    fn wants(self, it: &IntentionSource) -> bool {
+        match self {
+            Self::All | Self::Destination(_) => true,
+            Self::Id(id) => same_name(&it.legacy_id, id),
+            Self::Source(source) => it.peer.is_empty() && same_name(&it.name, source),
+            Self::Between { source, peer, .. } => {
+                same_name(&it.peer, peer) && same_name(&it.name, source)
+            }
+        }
+    }
+}
+
+impl CatalogView<'_, '_> {
+    /// In no particular order.
+    pub(super) fn stored_intentions(self, lookup: Lookup<'_>) -> Indexed<Vec<Intention>> {
+        let kind = ConfigKind::ServiceIntentions.as_str();
+        let entries: Vec<&ConfigEntry> = match lookup {
+            Lookup::All => self.view.under(&ENTRIES, (HOME, kind)).collect(),
+            Lookup::Id(id) => self.view.list(&ENTRIES_BY_LEGACY_ID, id).collect(),
+            Lookup::Source(source) => self.view.list(&ENTRIES_BY_SOURCE, (HOME, source)).collect(),
+            Lookup::Destination(destination) | Lookup::Between { destination, .. } => {
+                Vec::from_iter(self.view.get(&ENTRIES, (HOME, kind, destination)))
+            }
+        };
+        let found = entries.into_iter().filter_map(ServiceIntentions::of).flat_map(|entry| {
+            let wanted = entry.sources.iter().filter(|source| lookup.wants(source));
+            wanted.map(|source| entry.intention(source))
+        });
+        self.among_entries(found.collect())
+    }
+}
