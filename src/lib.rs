@@ -33,8 +33,10 @@ mod catalog;
 mod certificates;
 pub mod chain;
 pub mod config;
+mod datacenters;
 mod filter;
 mod model;
+pub mod proxy;
 mod ready_servers;
 mod runtime;
 mod stream;
@@ -52,6 +54,7 @@ pub use catalog::{
 #[cfg(feature = "ca")]
 pub use certificates::BuiltinCa;
 pub use certificates::{Certificates, Leaf, LeafRequest};
+pub use datacenters::{Datacenters, LinkedCatalogs};
 pub use filter::{Filter, FilterError, FilterErrorKind, Filterable, check_filter_syntax};
 pub use model::{
     Access, AccessLogs, Authority, BestAddress, CaRoot, CaRoots, Check, CheckDefinition,

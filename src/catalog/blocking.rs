@@ -46,12 +46,16 @@ impl Wait {
         self.min_index == 0
     }
 
-    pub(super) fn deadline(&self, clock: &Clock) -> Timer {
+    pub(crate) fn is_behind(&self, index: u64) -> bool {
+        self.min_index < index
+    }
+
+    pub(crate) fn deadline(&self, clock: &Clock) -> Timer {
         clock.timer(self.limit + (self.limit / JITTER_DIVISOR).mul_f64(fastrand::f64()))
     }
 
     /// Makes `watch` fire when the caller should give up.
-    pub(super) fn add_ends(&self, deadline: &Timer, watch: &WatchSet) {
+    pub(crate) fn add_ends(&self, deadline: &Timer, watch: &WatchSet) {
         self.stop.iter().chain([deadline.signal()]).for_each(|signal| watch.add_signal(signal));
     }
 }

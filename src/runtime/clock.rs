@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock, Once};
 use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
-use watchpost_store::Signal;
+use watchpost_store::{Signal, WatchSet};
 
 /// A source of timers: the system's by default, or a [`ManualClock`]'s in tests.
 ///
@@ -73,11 +73,26 @@ impl Clock {
 
     /// A timer that fires once `after` has passed.
     pub fn timer(&self, after: Duration) -> Timer {
+        self.timer_from(|now| now.saturating_add(after))
+    }
+
+    /// The time since the clock began, which never steps back.
+    pub(crate) fn uptime(&self) -> Duration {
+        self.0.timers.lock().now()
+    }
+
+    /// A timer that fires at an [uptime](Self::uptime).
+    pub(crate) fn timer_at(&self, uptime: Duration) -> Timer {
+        self.timer_from(|_| uptime)
+    }
+
+    fn timer_from(&self, deadline: impl FnOnce(Duration) -> Duration) -> Timer {
         let signal = Signal::new();
         let mut timers = self.0.timers.lock();
         timers.issued += 1;
-        let key = (timers.now().saturating_add(after), timers.issued);
-        if after.is_zero() {
+        let now = timers.now();
+        let key = (deadline(now), timers.issued);
+        if key.0 <= now {
             signal.fire();
         } else {
             timers.pending.insert(key, signal.clone());
@@ -200,6 +215,12 @@ impl Timer {
     /// The signal, to add to a [`WatchSet`](crate::WatchSet).
     pub fn signal(&self) -> &Signal {
         &self.signal
+    }
+
+    pub(crate) async fn elapsed(&self) {
+        let watch = WatchSet::new();
+        watch.add_signal(&self.signal);
+        watch.changed().await;
     }
 }
 

@@ -1,9 +1,11 @@
 //! The worker pool, and time, which everything takes from a [`Clock`] so that tests can set it.
 
+mod backoff;
 mod clock;
 mod pool;
 mod updates;
 
+pub(crate) use backoff::Backoff;
 pub use clock::{Clock, ManualClock, Timer};
 pub(crate) use pool::{Job, spawn};
 pub use updates::{BoxFuture, SourceError, Updates};

@@ -1,0 +1,77 @@
+//! How other datacenters are reached.
+
+use std::collections::BTreeMap;
+
+use watchpost_store::Live;
+
+use crate::catalog::{Catalog, CatalogView};
+use crate::model::{ServiceHealth, ServiceKind, clip, fold};
+use crate::runtime::{BoxFuture, SourceError, Updates};
+
+/// Follows data in other datacenters. Give all of it: the library leaves out what a caller may
+/// not read.
+pub trait Datacenters: Send + Sync {
+    /// What [`CatalogView::connect_health`] gives there.
+    fn connect_health(
+        &self,
+        datacenter: &str,
+        service: &str,
+    ) -> Box<dyn Updates<Vec<ServiceHealth>>>;
+
+    /// The mesh gateways there.
+    fn mesh_gateways(&self, datacenter: &str) -> Box<dyn Updates<Vec<ServiceHealth>>>;
+}
+
+/// Datacenters that are other catalogs in this process.
+#[derive(Clone, Debug, Default)]
+pub struct LinkedCatalogs(BTreeMap<String, Catalog>);
+
+impl LinkedCatalogs {
+    /// No other datacenter.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds one.
+    #[must_use]
+    pub fn with(mut self, datacenter: &str, catalog: &Catalog) -> Self {
+        self.0.insert(fold(datacenter).collect(), catalog.clone());
+        self
+    }
+
+    fn follow<T, F>(&self, datacenter: &str, query: F) -> Box<dyn Updates<T>>
+    where
+        T: Clone + PartialEq + Send + Sync + 'static,
+        F: Fn(CatalogView<'_, '_>) -> T + Send + Sync + 'static,
+    {
+        let catalog = self.0.get(&fold(datacenter).collect::<String>());
+        let unknown = || SourceError::new(format!("No path to datacenter {:?}", clip(datacenter)));
+        Box::new(Linked(catalog.map(|catalog| catalog.live(query)).ok_or_else(unknown)))
+    }
+}
+
+impl Datacenters for LinkedCatalogs {
+    fn connect_health(
+        &self,
+        datacenter: &str,
+        service: &str,
+    ) -> Box<dyn Updates<Vec<ServiceHealth>>> {
+        let service = service.to_owned();
+        self.follow(datacenter, move |view| view.connect_health(&service).value)
+    }
+
+    fn mesh_gateways(&self, datacenter: &str) -> Box<dyn Updates<Vec<ServiceHealth>>> {
+        self.follow(datacenter, |view| view.health_of_kind(ServiceKind::MeshGateway).value)
+    }
+}
+
+struct Linked<T>(Result<Live<T>, SourceError>);
+
+impl<T: Clone + PartialEq + Send + Sync> Updates<T> for Linked<T> {
+    fn next(&mut self) -> BoxFuture<'_, Result<T, SourceError>> {
+        Box::pin(async move {
+            let live = self.0.as_mut().map_err(|error| error.clone())?;
+            live.recv_async().await.map(|value| T::clone(&value)).map_err(SourceError::new)
+        })
+    }
+}

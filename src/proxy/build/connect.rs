@@ -1,0 +1,70 @@
+//! The part of a snapshot that is a connect proxy's own.
+
+use std::collections::BTreeMap;
+
+use super::upstream::Wanted;
+use super::{Pass, passthrough};
+use crate::model::{Proxy, ProxyMode, Upstream, WILDCARD};
+use crate::proxy::inputs::Inputs;
+use crate::proxy::inputs::queries::{AllowedFor, ChecksOf, Imported, InboundBundles, IntentionsTo};
+use crate::proxy::{ProxySnapshot, UpstreamId};
+
+impl<I: Inputs> Pass<'_, I> {
+    pub(super) fn fill_connect_proxy(&mut self, snapshot: &mut ProxySnapshot) {
+        let unset = Proxy::default();
+        let proxy = snapshot.service.proxy.as_deref().unwrap_or(&unset);
+        let (name, instance) = (&proxy.destination_service_name, &proxy.destination_service_id);
+        snapshot.leaf = self.leaf(&snapshot.service, Vec::new());
+        snapshot.intentions = self.read(IntentionsTo(name.clone())).unwrap_or_default();
+        snapshot.inbound_trust_bundles =
+            self.read(InboundBundles(name.clone())).unwrap_or_default();
+        let node = snapshot.id.node();
+        if proxy.expose.checks
+            && !instance.is_empty()
+            && crate::acl::may_read(&self.caller, Some(node), None)
+        {
+            let checks = ChecksOf(node.to_owned(), instance.clone(), name.clone());
+            snapshot.exposed_checks = self.read(checks).unwrap_or_default();
+        }
+        let transparent = proxy.mode == ProxyMode::Transparent;
+        let wanted = self.wanted_by(proxy, transparent);
+        snapshot.upstreams = wanted.into_iter().map(|it| self.upstream(it, transparent)).collect();
+        if transparent {
+            passthrough::assign(&mut snapshot.upstreams, &self.options.datacenter);
+        }
+    }
+
+    fn wanted_by(&mut self, proxy: &Proxy, transparent: bool) -> Vec<Wanted> {
+        let by_id = proxy.upstreams.iter().map(|it| (UpstreamId::of(it).folded(), it));
+        let registered = BTreeMap::from_iter(by_id);
+        let explicit = registered.iter().filter(|(_, it)| is_explicit(it)).map(|(key, &it)| {
+            (key.clone(), Wanted { config: it.clone(), explicit: true, implicit: false })
+        });
+        let mut wanted = BTreeMap::from_iter(explicit);
+        if transparent {
+            let allowed = self.read(AllowedFor(proxy.destination_service_name.clone()));
+            let lists = [allowed, self.read(Imported())].map(Option::unwrap_or_default);
+            let fallback = registered.get(&UpstreamId::service(WILDCARD, ""));
+            for id in lists.iter().flat_map(|list| list.iter()).filter(|id| self.may_read(&id.name))
+            {
+                let entry = wanted.entry(id.clone().folded()).or_insert_with_key(|key| {
+                    let mut config = match registered.get(key).or(fallback) {
+                        Some(&settings) => settings.clone(),
+                        None => Upstream::default().with_mesh_gateway(proxy.mesh_gateway.clone()),
+                    };
+                    config.destination_name.clone_from(&id.name);
+                    config.destination_peer.clone_from(&id.peer);
+                    Wanted { config, explicit: false, implicit: true }
+                });
+                entry.implicit = true;
+            }
+        }
+        wanted.into_values().collect()
+    }
+}
+
+/// The others only supply settings.
+fn is_explicit(upstream: &Upstream) -> bool {
+    let listens = upstream.local_bind_port != 0 || !upstream.local_bind_socket_path.is_empty();
+    listens && !upstream.centrally_configured && upstream.destination_name != WILDCARD
+}

@@ -1,0 +1,148 @@
+//! Makes a snapshot from a registration and the inputs that it leads to.
+//!
+//! Each pass starts from nothing and asks for all that it needs, so a snapshot depends on the
+//! present state alone, and what is no longer asked for is no longer watched.
+
+mod connect;
+mod ingress;
+mod overrides;
+mod passthrough;
+#[cfg(test)]
+mod tests;
+mod upstream;
+mod visible;
+
+use std::sync::Arc;
+
+pub(super) use self::visible::Visible;
+use super::inputs::queries::{Caller, Gateways, LeafFor, MeshSettings, Roots};
+use super::inputs::{Inputs, Query};
+use super::merge::identity;
+use super::{Fault, ManagerOptions, ProxyError, ProxyId, ProxySnapshot};
+use crate::acl::{AclError, Authorizer, Permissions};
+use crate::catalog::Catalog;
+use crate::certificates::{Leaf, LeafRequest};
+use crate::model::{Access, Resource, SecretHash, Service, ServiceKind, clip};
+
+/// What a proxy was registered with.
+#[derive(Clone, PartialEq)]
+pub(super) struct Claim {
+    pub(super) service: Arc<Service>,
+    pub(super) token: Option<SecretHash>,
+}
+
+pub(super) enum Built {
+    Ready(Box<ProxySnapshot>),
+    /// Certificates are awaited. If their source has failed, this says why.
+    Pending(Option<Fault>),
+}
+
+impl Claim {
+    pub(super) fn check(&self, catalog: &Catalog) -> Result<(), ProxyError> {
+        self.check_for(&Permissions::resolve(catalog.read().view(), self.token)?.value)
+    }
+
+    /// A snapshot holds the service's private key, so reading is not enough.
+    fn check_for(&self, caller: &Permissions) -> Result<(), ProxyError> {
+        let id = || clip(&self.service.id);
+        if caller.access(Resource::Service(identity(&self.service))) < Access::Write {
+            let resource = format!("the service that {:?} stands for", id());
+            return Err(AclError::Denied { needed: Access::Write, resource }.into());
+        }
+        if self.service.kind.is_proxy() { Ok(()) } else { Err(ProxyError::NotAProxy(id())) }
+    }
+}
+
+pub(super) fn build(
+    id: &ProxyId,
+    claim: &Claim,
+    options: &ManagerOptions,
+    inputs: &mut impl Inputs,
+    visible: &mut Visible,
+) -> Result<Built, ProxyError> {
+    let caller = inputs.read(Caller(claim.token)).value.ok_or(ProxyError::Closed)??;
+    claim.check_for(&caller)?;
+    let roots = inputs.read(Roots());
+    let Some(known_roots) = roots.value else { return Ok(Built::Pending(roots.fault)) };
+    let (mesh, intention_default_allow) = inputs.read(MeshSettings()).value.unwrap_or_default();
+    let mut snapshot = ProxySnapshot {
+        id: id.clone(),
+        service: Arc::clone(&claim.service),
+        datacenter: options.datacenter.clone(),
+        roots: Arc::clone(&known_roots),
+        leaf: None,
+        mesh,
+        intention_default_allow,
+        intentions: Arc::default(),
+        inbound_trust_bundles: Vec::new(),
+        exposed_checks: Vec::new(),
+        upstreams: Vec::new(),
+        local_gateways: None,
+        ingress: None,
+        faults: Vec::new(),
+    };
+    visible.start_pass(&caller);
+    let mut pass = Pass {
+        inputs,
+        visible,
+        options,
+        caller,
+        trust_domain: &known_roots.trust_domain,
+        faults: Vec::from_iter(roots.fault),
+        wants_local_gateways: false,
+    };
+    let needs_leaf = pass.fill(&mut snapshot);
+    if needs_leaf && snapshot.leaf.is_none() {
+        let is_failure = |fault: &Fault| matches!(fault, Fault::Unavailable(_));
+        return Ok(Built::Pending(snapshot.faults.into_iter().rfind(is_failure)));
+    }
+    Ok(Built::Ready(Box::new(snapshot)))
+}
+
+struct Pass<'a, I> {
+    inputs: &'a mut I,
+    visible: &'a mut Visible,
+    options: &'a ManagerOptions,
+    caller: Permissions,
+    trust_domain: &'a str,
+    /// Those of the part that is being made.
+    faults: Vec<Fault>,
+    wants_local_gateways: bool,
+}
+
+impl<I: Inputs> Pass<'_, I> {
+    /// Returns whether the snapshot is of no use without a leaf.
+    fn fill(&mut self, snapshot: &mut ProxySnapshot) -> bool {
+        match snapshot.service.kind {
+            ServiceKind::ConnectProxy => self.fill_connect_proxy(snapshot),
+            ServiceKind::IngressGateway => self.fill_ingress_gateway(snapshot),
+            kind => self.note(Fault::Unsupported(format!("the routes of a {kind}"))),
+        }
+        if self.wants_local_gateways {
+            snapshot.local_gateways = self.endpoints(Gateways(None));
+        }
+        snapshot.faults = std::mem::take(&mut self.faults);
+        snapshot.service.kind == ServiceKind::ConnectProxy || !snapshot.upstreams.is_empty()
+    }
+
+    fn read<Q: Query>(&mut self, query: Q) -> Option<Q::Value> {
+        let reading = self.inputs.read(query);
+        reading.fault.into_iter().for_each(|fault| self.note(fault));
+        reading.value
+    }
+
+    fn note(&mut self, fault: Fault) {
+        if !self.faults.contains(&fault) {
+            self.faults.push(fault);
+        }
+    }
+
+    fn leaf(&mut self, service: &Service, dns_names: Vec<String>) -> Option<Arc<Leaf>> {
+        let request = LeafRequest::new(identity(service), &self.options.datacenter);
+        self.read(LeafFor(request.with_dns_names(dns_names)))
+    }
+
+    fn may_read(&self, service: &str) -> bool {
+        crate::acl::may_read(&self.caller, None, Some(service))
+    }
+}

@@ -1,0 +1,1 @@
+//! The pass, tested on plain data.

@@ -1,0 +1,120 @@
+//! One running query, and its latest value.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use futures_lite::future::yield_now;
+use parking_lot::Mutex;
+use watchpost_store::{Live, Signal, WatchSet};
+
+use super::{Open, Reading, Source};
+use crate::catalog::Catalog;
+use crate::proxy::Fault;
+use crate::runtime::{Backoff, Clock, Job, spawn};
+
+const RETRY: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(30));
+
+/// Readers wake only when the value differs, however often the query runs.
+pub(in crate::proxy) struct Shared<T> {
+    latest: Arc<Latest<T>>,
+    live: Option<Live<Run<T>>>,
+    _job: Job,
+}
+
+struct Latest<T>(Mutex<(Run<T>, Signal)>);
+
+struct Run<T> {
+    number: u64,
+    reading: Reading<T>,
+}
+
+/// Every run is news to the job. A reader may have stored one that the job skipped.
+impl<T> PartialEq for Run<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.number == other.number
+    }
+}
+
+impl<T: Clone + PartialEq + Send + Sync + 'static> Shared<T> {
+    pub(super) fn start(catalog: &Catalog, source: Source<T>) -> Self {
+        let nothing = Run { number: 0, reading: Reading { value: None, fault: None } };
+        let latest = Arc::new(Latest(Mutex::new((nothing, Signal::new()))));
+        let (live, job) = match source {
+            Source::Catalog(read) => {
+                let runs = AtomicU64::new(1);
+                let live = catalog.live(move |view| Run {
+                    number: runs.fetch_add(1, Ordering::Relaxed),
+                    reading: read(view).into(),
+                });
+                (Some(live.clone()), spawn(Arc::clone(&latest).follow_catalog(live)))
+            }
+            Source::Outside(open) => {
+                (None, spawn(Arc::clone(&latest).follow_outside(open, catalog.clock().clone())))
+            }
+        };
+        Self { latest, live, _job: job }
+    }
+
+    /// The catalog's part is as of now, even if the job lags. `watch` fires when it changes.
+    pub(super) fn read(&self, watch: &WatchSet) -> Reading<T> {
+        if let Some(run) = self.live.clone().and_then(|mut live| live.get().ok()) {
+            self.latest.offer(&run);
+        }
+        let (reading, changed) = {
+            let (run, changed) = &*self.latest.0.lock();
+            (run.reading.clone(), changed.clone())
+        };
+        watch.add_signal(&changed);
+        reading
+    }
+}
+
+impl<T: Clone + PartialEq + Send + Sync + 'static> Latest<T> {
+    fn offer(&self, run: &Run<T>) {
+        let mut stored = self.0.lock();
+        if run.number <= stored.0.number {
+            return;
+        }
+        stored.0.number = run.number;
+        if stored.0.reading != run.reading {
+            stored.0.reading = run.reading.clone();
+            let changed = std::mem::take(&mut stored.1);
+            drop(stored);
+            changed.fire();
+        }
+    }
+
+    async fn follow_catalog(self: Arc<Self>, mut live: Live<Run<T>>) {
+        while let Ok(run) = live.recv_async().await {
+            self.offer(&run);
+            yield_now().await;
+        }
+    }
+
+    async fn follow_outside(self: Arc<Self>, open: Box<Open<T>>, clock: Clock) {
+        let (mut updates, mut retry) = (open(), RETRY);
+        let mut run = Run { number: 0, reading: Reading { value: None, fault: None } };
+        loop {
+            run.number += 1;
+            match updates.next().await {
+                Ok(value) => {
+                    run.reading = Ok(value).into();
+                    self.offer(&run);
+                    retry.reset();
+                    yield_now().await;
+                }
+                Err(error) => {
+                    tracing::warn!(cause = ?error.to_string(), "a proxy's input failed");
+                    drop(updates);
+                    // Set first, so that whoever sees the fault finds the timer running.
+                    let pause = clock.timer(retry.fail());
+                    run.reading.fault = Some(Fault::Unavailable(error.to_string()));
+                    self.offer(&run);
+                    pause.elapsed().await;
+                    updates = open();
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Bounds how many watches are open, and sheds the excess gradually when the bound is lowered.
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::ProxyError;
+use super::watch::Ending;
+use crate::runtime::{Clock, Job, spawn};
+use crate::stream::Wakes;
+
+pub(super) struct Limiter(Arc<Mutex<State>>);
+
+#[derive(Default)]
+struct State {
+    /// 0 for none.
+    limit: usize,
+    holders: std::collections::BTreeMap<u64, Ending>,
+    shedding: Option<Job>,
+}
+
+/// One watch's place, which it gives up when dropped.
+pub(super) struct Permit {
+    state: Weak<Mutex<State>>,
+    key: u64,
+    pub(super) evicted: Ending,
+}
+
+impl Limiter {
+    pub(super) fn new(limit: usize) -> Self {
+        Self(Arc::new(Mutex::new(State { limit, ..State::default() })))
+    }
+
+    pub(super) fn admit(&self) -> Result<Permit, ProxyError> {
+        let mut state = self.0.lock();
+        if state.limit != 0 && state.holders.len() >= state.limit {
+            return Err(ProxyError::AtCapacity(state.limit));
+        }
+        // Random keys, so that the first holder is a random one.
+        let key = loop {
+            let key = fastrand::u64(..);
+            if !state.holders.contains_key(&key) {
+                break key;
+            }
+        };
+        let evicted = state.holders.entry(key).or_default().clone();
+        Ok(Permit { state: Arc::downgrade(&self.0), key, evicted })
+    }
+
+    pub(super) fn held(&self) -> usize {
+        self.0.lock().holders.len()
+    }
+
+    pub(super) fn set_limit(&self, limit: usize, clock: &Clock, interval: Duration) {
+        let mut state = self.0.lock();
+        state.limit = limit;
+        if state.is_over() && state.shedding.is_none() {
+            state.shedding = Some(spawn(shed(Arc::downgrade(&self.0), clock.clone(), interval)));
+        }
+    }
+}
+
+impl State {
+    fn is_over(&self) -> bool {
+        self.limit != 0 && self.holders.len() > self.limit
+    }
+}
+
+async fn shed(state: Weak<Mutex<State>>, clock: Clock, interval: Duration) {
+    loop {
+        let pause = clock.timer(interval);
+        {
+            let (mut wakes, Some(state)) = (Wakes::default(), state.upgrade()) else { return };
+            let mut state = state.lock();
+            if !state.is_over() {
+                state.shedding = None;
+                return;
+            }
+            if let Some((_, holder)) = state.holders.pop_first() {
+                holder.end(ProxyError::Evicted, &mut wakes);
+            }
+        }
+        pause.elapsed().await;
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        if let Some(state) = self.state.upgrade() {
+            state.lock().holders.remove(&self.key);
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! Merges proxy-defaults and service-defaults into a proxy's registration.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::UpstreamId;
+use crate::catalog::CatalogView;
+use crate::model::entry::{ProxyDefaults, ServiceDefaults, UpstreamConfig};
+use crate::model::{
+    ConfigValue, MeshGateway, Proxy, ProxyMode, Service, ServiceKind, Upstream, UpstreamType,
+    WILDCARD, same_name,
+};
+
+const PROTOCOL: &str = "protocol";
+
+/// The service whose identity a proxy has: a connect proxy's destination, or a gateway itself.
+pub(super) fn identity(service: &Service) -> &str {
+    match (service.kind, &service.proxy) {
+        (ServiceKind::ConnectProxy, Some(proxy)) => &proxy.destination_service_name,
+        _ => &service.name,
+    }
+}
+
+/// Gives `service` itself back if the entries add nothing.
+pub(super) fn with_central_config(
+    view: CatalogView<'_, '_>,
+    service: Arc<Service>,
+) -> Arc<Service> {
+    if !service.kind.is_proxy() {
+        return service;
+    }
+    let unset = Proxy::default();
+    let central = Central {
+        view,
+        global: view.config(ProxyDefaults::NAME).value.unwrap_or_default(),
+        own: view.config(identity(&service)).value.unwrap_or_default(),
+        registered: service.proxy.as_deref().unwrap_or(&unset),
+    };
+    let mut merged = central.settings();
+    if service.kind == ServiceKind::ConnectProxy {
+        merged.upstreams = central.upstreams(merged.mode);
+    }
+    if merged == *central.registered {
+        return service;
+    }
+    Arc::new(Service::clone(&service).with_proxy(merged))
+}
+
+struct Central<'a, 's, 'w> {
+    view: CatalogView<'s, 'w>,
+    global: Arc<ProxyDefaults>,
+    own: Arc<ServiceDefaults>,
+    registered: &'a Proxy,
+}
+
+/// The last layer that sets anything.
+fn topmost<'a, T: Clone + Default + PartialEq + 'a>(layers: impl IntoIterator<Item = &'a T>) -> T {
+    let unset = T::default();
+    layers.into_iter().filter(|layer| **layer != unset).last().cloned().unwrap_or(unset)
+}
+
+impl Central<'_, '_, '_> {
+    fn settings(&self) -> Proxy {
+        let Self { global, own, registered, .. } = self;
+        let mut merged = Proxy { config: global.config.clone(), ..Proxy::clone(registered) };
+        own.write_into(&mut merged.config);
+        merged.config.extend(registered.config.clone());
+        macro_rules! layered {
+            ($($($field:ident).+),*) => {$(
+                merged$(.$field)+ =
+                    topmost([&global$(.$field)+, &own$(.$field)+, &registered$(.$field)+]);
+            )*};
+        }
+        layered!(
+            mode,
+            mesh_gateway,
+            transparent_proxy.outbound_listener_port,
+            transparent_proxy.dialed_directly,
+            expose.checks,
+            expose.paths
+        );
+        merged.access_logs = topmost([&global.access_logs, &registered.access_logs]);
+        merged.envoy_extensions =
+            [&global.envoy_extensions, &own.envoy_extensions, &registered.envoy_extensions]
+                .into_iter()
+                .flatten()
+                .cloned()
+                .collect();
+        merged
+    }
+
+    fn upstreams(&self, mode: ProxyMode) -> Vec<Upstream> {
+        let mut upstreams = self.registered.upstreams.clone();
+        if mode == ProxyMode::Transparent {
+            let listed =
+                BTreeSet::from_iter(upstreams.iter().map(|it| UpstreamId::of(it).folded()));
+            let has_defaults = self.defaults().is_some()
+                || self.gateway(None, &MeshGateway::default()) != MeshGateway::default();
+            let overridden = self.overrides().map(|it| UpstreamId::service(&it.name, &it.peer));
+            let wanted = overridden.chain(has_defaults.then(|| UpstreamId::service(WILDCARD, "")));
+            let mut added = BTreeMap::from_iter(wanted.map(|id| (id.clone().folded(), id)));
+            added.retain(|folded, _| !listed.contains(folded));
+            upstreams.extend(added.into_values().map(|id| Upstream {
+                centrally_configured: true,
+                ..Upstream::new(id.name).with_destination_peer(id.peer)
+            }));
+        }
+        let services =
+            upstreams.iter_mut().filter(|it| it.destination_type == UpstreamType::Service);
+        services.for_each(|upstream| self.merge_upstream(upstream));
+        upstreams
+    }
+
+    fn merge_upstream(&self, upstream: &mut Upstream) {
+        let (name, peer) = (&upstream.destination_name, &upstream.destination_peer);
+        let overridden =
+            self.overrides().find(|it| same_name(&it.name, name) && same_name(&it.peer, peer));
+        let mut config = BTreeMap::new();
+        if name != WILDCARD && peer.is_empty() {
+            config.extend(self.protocol_of(name).map(|it| (PROTOCOL.to_owned(), it)));
+        }
+        self.defaults().into_iter().chain(overridden).for_each(|it| it.write_into(&mut config));
+        // The exporting side says which protocol a peer's service speaks.
+        if !peer.is_empty() && !upstream.centrally_configured {
+            config.remove(PROTOCOL);
+        }
+        config.retain(|key, _| !upstream.config.keys().any(|own| own.eq_ignore_ascii_case(key)));
+        upstream.config.append(&mut config);
+        upstream.mesh_gateway = self.gateway(overridden, &upstream.mesh_gateway);
+    }
+
+    fn protocol_of(&self, service: &str) -> Option<ConfigValue> {
+        let entry = self.view.config::<ServiceDefaults>(service).value;
+        let own = entry.as_ref().map(|it| &*it.protocol).filter(|it| !it.is_empty());
+        own.or(self.global.protocol()).map(ConfigValue::from)
+    }
+
+    fn gateway(&self, overridden: Option<&UpstreamConfig>, own: &MeshGateway) -> MeshGateway {
+        let layers = [
+            Some(&self.global.mesh_gateway),
+            Some(&self.own.mesh_gateway),
+            self.defaults().map(|it| &it.mesh_gateway),
+            Some(&self.registered.mesh_gateway),
+            overridden.map(|it| &it.mesh_gateway),
+            Some(own),
+        ];
+        topmost(layers.into_iter().flatten())
+    }
+
+    fn defaults(&self) -> Option<&UpstreamConfig> {
+        self.own.upstream_config.as_ref()?.defaults.as_ref()
+    }
+
+    fn overrides(&self) -> impl Iterator<Item = &UpstreamConfig> {
+        self.own.upstream_config.iter().flat_map(|it| &it.overrides)
+    }
+}

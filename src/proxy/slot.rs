@@ -1,0 +1,206 @@
+//! One proxy in a manager: its registrations, the job that remakes its snapshot, and the snapshot.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use futures_lite::future::yield_now;
+use parking_lot::Mutex;
+use watchpost_store::{Signal, WatchSet};
+
+use super::build::{Built, Claim, Visible, build};
+use super::inputs::{Held, Host, Watching};
+use super::pool::Member;
+use super::watch::Ending;
+use super::{Fault, Owner, ProxyError, ProxyId, ProxySnapshot};
+use crate::runtime::{Clock, Job, spawn};
+use crate::stream::Wakes;
+
+pub(super) struct Common {
+    pub(super) host: Host,
+    pub(super) closed: Ending,
+    last_index: Mutex<u64>,
+    passes: AtomicU64,
+    published: AtomicU64,
+}
+
+pub(super) type SharedSlot = Member<ProxyId, Slot>;
+
+pub(super) struct Slot {
+    pub(super) common: Arc<Common>,
+    work: Mutex<Work>,
+    /// Apart from `work`, so that a watcher never waits for a pass.
+    pub(super) outlet: Mutex<Outlet>,
+}
+
+#[derive(Default)]
+struct Work {
+    /// The first one counts.
+    claims: BTreeMap<Owner, Box<Claim>>,
+    reclaimed: Signal,
+    job: Option<Job>,
+    held: Held,
+    visible: Visible,
+    /// By the clock's uptime, when the next change may be published.
+    quiet_at: Duration,
+}
+
+pub(super) struct Outlet {
+    pub(super) status: Status,
+    pub(super) index: u64,
+    pub(super) changed: Signal,
+    /// That of the present watchers. Those who come after a failure get another.
+    pub(super) ending: Ending,
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) enum Status {
+    Absent,
+    Pending(Option<Fault>),
+    Ready(Arc<ProxySnapshot>),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Timing {
+    /// The snapshot is brought up to date before the call returns.
+    Now,
+    /// As for any other change.
+    Coalesced,
+}
+
+impl Common {
+    pub(super) fn new(host: Host) -> Self {
+        let (closed, last_index, passes, published) = Default::default();
+        Self { host, closed, last_index, passes, published }
+    }
+
+    /// Passes, and snapshots published.
+    pub(super) fn counts(&self) -> (u64, u64) {
+        (self.passes.load(Ordering::Relaxed), self.published.load(Ordering::Relaxed))
+    }
+
+    pub(super) fn clock(&self) -> &Clock {
+        self.host.catalog.clock()
+    }
+
+    /// Certificates and other datacenters change without the catalog, so its index is only a floor.
+    fn next_index(&self) -> u64 {
+        let floor = self.host.catalog.read().last_index();
+        let mut last = self.last_index.lock();
+        *last = floor.max(last.saturating_add(1));
+        *last
+    }
+}
+
+impl Slot {
+    pub(super) fn new(common: Arc<Common>) -> Self {
+        let (changed, ending) = Default::default();
+        let outlet = Outlet { status: Status::Absent, index: common.next_index(), changed, ending };
+        Self { common, work: Mutex::default(), outlet: Mutex::new(outlet) }
+    }
+}
+
+impl SharedSlot {
+    pub(super) fn claim(
+        self: &Arc<Self>,
+        owner: Owner,
+        claim: Claim,
+        timing: Timing,
+        wakes: &mut Wakes,
+    ) -> Result<(), ProxyError> {
+        let work = &mut *self.work.lock();
+        self.common.closed.check()?;
+        if work.claims.get(&owner).is_none_or(|old| **old != claim) {
+            work.claims.insert(owner, Box::new(claim));
+            wakes.add(std::mem::take(&mut work.reclaimed));
+        }
+        if timing == Timing::Now || work.job.is_none() {
+            let watch = WatchSet::new();
+            self.pass(work, &watch, wakes)?;
+            // A job that is running holds every input of its own last pass, so it misses nothing.
+            work.job.get_or_insert_with(|| spawn(Arc::clone(self).follow(watch)));
+        }
+        Ok(())
+    }
+
+    pub(super) fn withdraw(&self, owner: Owner, wakes: &mut Wakes) {
+        let work = &mut *self.work.lock();
+        if work.claims.remove(&owner).is_none() {
+            return;
+        }
+        wakes.add(std::mem::take(&mut work.reclaimed));
+        if work.claims.is_empty() {
+            *work = Work::default();
+            self.publish(Status::Absent, wakes);
+        }
+    }
+
+    pub(super) fn stop(&self, cause: ProxyError, wakes: &mut Wakes) {
+        self.fail(&mut self.work.lock(), cause, wakes);
+    }
+
+    fn fail(&self, work: &mut Work, cause: ProxyError, wakes: &mut Wakes) {
+        *work = Work::default();
+        std::mem::take(&mut self.outlet.lock().ending).end(cause, wakes);
+        self.publish(Status::Absent, wakes);
+    }
+
+    async fn follow(self: Arc<Self>, mut watch: WatchSet) {
+        loop {
+            watch.changed().await;
+            watch.clear();
+            let quiet_at = self.work.lock().quiet_at;
+            let clock = self.common.clock();
+            if clock.uptime() < quiet_at {
+                clock.timer_at(quiet_at).elapsed().await;
+            }
+            let mut wakes = Wakes::default();
+            let outcome = self.pass(&mut self.work.lock(), &watch, &mut wakes);
+            drop(wakes);
+            if let Err(error) = outcome {
+                let (node, service_id) = (self.key.node(), self.key.service_id());
+                tracing::warn!(?node, ?service_id, %error, "a proxy is no longer configured");
+                return;
+            }
+            yield_now().await;
+        }
+    }
+
+    /// Makes the snapshot afresh, and publishes it if it differs.
+    fn pass(&self, work: &mut Work, watch: &WatchSet, wakes: &mut Wakes) -> Result<(), ProxyError> {
+        let Some(claim) = work.claims.values().next() else { return Ok(()) };
+        let host = &self.common.host;
+        self.common.passes.fetch_add(1, Ordering::Relaxed);
+        watch.add_signal(&work.reclaimed);
+        let mut inputs = Watching { host, watch, held: Vec::with_capacity(work.held.len()) };
+        let status = match build(&self.key, claim, &host.options, &mut inputs, &mut work.visible) {
+            Ok(Built::Ready(snapshot)) => Status::Ready(snapshot.into()),
+            Ok(Built::Pending(fault)) => Status::Pending(fault),
+            Err(error) => {
+                self.fail(work, error.clone(), wakes);
+                return Err(error);
+            }
+        };
+        // Only now, so that the queries that are still wanted never stop.
+        work.held = inputs.held;
+        // A first snapshot is not a change, and holds none back.
+        if let Some(Status::Ready(_)) = self.publish(status, wakes) {
+            work.quiet_at = self.common.clock().uptime().saturating_add(host.options.burst_window);
+        }
+        Ok(())
+    }
+
+    /// Returns what `status` replaced, unless that was equal.
+    fn publish(&self, status: Status, wakes: &mut Wakes) -> Option<Status> {
+        let outlet = &mut *self.outlet.lock();
+        if outlet.status == status {
+            return None;
+        }
+        let is_snapshot = matches!(status, Status::Ready(_));
+        self.common.published.fetch_add(u64::from(is_snapshot), Ordering::Relaxed);
+        outlet.index = self.common.next_index();
+        wakes.add(std::mem::take(&mut outlet.changed));
+        Some(std::mem::replace(&mut outlet.status, status))
+    }
+}

@@ -1,0 +1,105 @@
+//! Keeps one proxy registered with the manager as its record and the central configuration change.
+
+use std::sync::Arc;
+
+use futures_lite::future::yield_now;
+use parking_lot::Mutex;
+use watchpost_store::Live;
+
+use super::build::Claim;
+use super::merge::with_central_config;
+use super::slot::Timing;
+use super::watch::Ending;
+use super::{Manager, Owner, ProxyError, ProxyId};
+use crate::catalog::CatalogView;
+use crate::model::{SecretHash, Service};
+use crate::runtime::{Job, spawn};
+use crate::stream::Wakes;
+
+/// It must be [stopped](Self::stop), which deregisters the proxy before it returns.
+pub(super) struct ProxySync {
+    state: Arc<State>,
+    _job: Job,
+}
+
+type Merged = Live<Option<Arc<Service>>>;
+
+struct State {
+    manager: Manager,
+    id: ProxyId,
+    owner: Owner,
+    token: Option<SecretHash>,
+    /// `None` once stopped. The lock puts this proxy's passes and its end in one order.
+    merged: Mutex<Option<Merged>>,
+    ending: Ending,
+}
+
+impl ProxySync {
+    pub(super) fn start(
+        manager: &Manager,
+        id: &ProxyId,
+        (owner, token): (Owner, Option<SecretHash>),
+        find: impl Fn(CatalogView<'_, '_>) -> Option<Arc<Service>> + Send + Sync + 'static,
+    ) -> Self {
+        let merged =
+            manager.catalog().live(move |view| Some(with_central_config(view, find(view)?)));
+        let changes = merged.clone();
+        let (manager, id, merged) = (manager.clone(), id.clone(), Mutex::new(Some(merged)));
+        let state =
+            Arc::new(State { manager, id, owner, token, merged, ending: Ending::default() });
+        Self { _job: spawn(Arc::clone(&state).follow(changes)), state }
+    }
+
+    /// Brings the proxy's snapshot up to date. A failure ends the sync.
+    pub(super) fn catch_up(&self, wakes: &mut Wakes) -> Result<(), ProxyError> {
+        self.state.pass(Timing::Now, wakes)
+    }
+
+    pub(super) fn ending(&self) -> &Ending {
+        &self.state.ending
+    }
+
+    pub(super) fn stop(self, wakes: &mut Wakes) {
+        self.state.stop(&mut self.state.merged.lock(), ProxyError::Closed, wakes);
+    }
+
+    /// Stops, and leaves the registration for a successor to replace.
+    pub(super) fn hand_over(self) {
+        *self.state.merged.lock() = None;
+    }
+}
+
+impl State {
+    async fn follow(self: Arc<Self>, mut changes: Merged) {
+        while changes.recv_async().await.is_ok()
+            && self.pass(Timing::Coalesced, &mut Wakes::default()).is_ok()
+        {
+            yield_now().await;
+        }
+    }
+
+    fn pass(&self, timing: Timing, wakes: &mut Wakes) -> Result<(), ProxyError> {
+        let merged = &mut *self.merged.lock();
+        self.ending.check()?;
+        let Some(live) = merged else { return Err(ProxyError::Closed) };
+        let outcome = match live.get().as_deref() {
+            Ok(Some(service)) => {
+                let claim = Claim { service: Arc::clone(service), token: self.token };
+                self.manager.claim(&self.id, self.owner, claim, timing, wakes)
+            }
+            Ok(None) => {
+                self.manager.withdraw(&self.id, self.owner, wakes);
+                self.manager.require_open()
+            }
+            Err(_) => Err(ProxyError::Closed),
+        };
+        outcome.inspect_err(|cause| self.stop(merged, cause.clone(), wakes))
+    }
+
+    fn stop(&self, merged: &mut Option<Merged>, cause: ProxyError, wakes: &mut Wakes) {
+        if merged.take().is_some() {
+            self.manager.withdraw(&self.id, self.owner, wakes);
+            self.ending.end(cause, wakes);
+        }
+    }
+}

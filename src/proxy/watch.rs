@@ -1,0 +1,185 @@
+//! The receiving end: one watcher of one proxy.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use futures_lite::future::block_on;
+use watchpost_store::{Signal, WatchSet};
+
+use super::build::Claim;
+use super::slot::{SharedSlot, Status};
+use super::{Fault, ProxyError, ProxySnapshot};
+use crate::catalog::{Indexed, Wait};
+use crate::model::SecretHash;
+use crate::runtime::Clock;
+use crate::stream::Wakes;
+
+/// Ends the watches that hold it, and tells them why.
+#[derive(Clone, Default)]
+pub(super) struct Ending(Arc<(OnceLock<ProxyError>, Signal)>);
+
+impl Ending {
+    pub(super) fn end(&self, cause: ProxyError, wakes: &mut Wakes) {
+        _ = self.0.0.set(cause);
+        wakes.add(self.0.1.clone());
+    }
+
+    pub(super) fn check(&self) -> Result<(), ProxyError> {
+        self.0.0.get().cloned().map_or(Ok(()), Err)
+    }
+}
+
+/// Yields a proxy's snapshots. It holds only the latest, so a slow reader skips some and holds
+/// nobody up. Dropping it cancels the watch.
+///
+/// After an error that [is final](ProxyError::is_final), every call gives that error.
+pub struct ProxyWatch {
+    /// First, so that they are dropped while the slot is still held.
+    guards: Vec<Box<dyn Send + Sync>>,
+    slot: Arc<SharedSlot>,
+    endings: Vec<Ending>,
+    seen: Option<Arc<ProxySnapshot>>,
+    seen_fault: Option<Fault>,
+    /// The watcher's token, if the snapshots are made with another.
+    reader: Option<Option<SecretHash>>,
+}
+
+type Delivery = Result<Arc<ProxySnapshot>, ProxyError>;
+
+impl ProxyWatch {
+    pub(super) fn new(slot: Arc<SharedSlot>) -> Self {
+        let endings = vec![slot.common.closed.clone(), slot.outlet.lock().ending.clone()];
+        Self { slot, endings, seen: None, seen_fault: None, reader: None, guards: Vec::new() }
+    }
+
+    pub(super) fn end_with(&mut self, ending: Ending) {
+        self.endings.push(ending);
+    }
+
+    pub(super) fn hold(&mut self, guard: impl Send + Sync + 'static) {
+        self.guards.push(Box::new(guard));
+    }
+
+    /// Checks `token` before each delivery, the present one included.
+    pub(super) fn only_for(mut self, token: Option<SecretHash>) -> Result<Self, ProxyError> {
+        self.reader = Some(token);
+        self.look(&WatchSet::new())?;
+        Ok(self)
+    }
+
+    /// Blocks until there is a snapshot that differs from the last one received.
+    ///
+    /// # Errors
+    ///
+    /// If the watch has ended, or certificates cannot be had for a new reason.
+    pub fn recv(&mut self) -> Delivery {
+        block_on(self.recv_async())
+    }
+
+    /// As [`recv`](Self::recv), but gives `None` after `timeout`, which may be zero and is real
+    /// time whatever the catalog's clock.
+    ///
+    /// # Errors
+    ///
+    /// As for [`recv`](Self::recv).
+    pub fn recv_timeout(
+        &mut self,
+        timeout: Duration,
+    ) -> Result<Option<Arc<ProxySnapshot>>, ProxyError> {
+        let deadline = Clock::system().timer(timeout);
+        let delivery = async { self.recv_async().await.map(Some) };
+        block_on(futures_lite::future::or(delivery, async {
+            deadline.elapsed().await;
+            Ok(None)
+        }))
+    }
+
+    /// As [`recv`](Self::recv), on any executor. Dropping the future loses nothing.
+    ///
+    /// # Errors
+    ///
+    /// As for [`recv`](Self::recv).
+    pub async fn recv_async(&mut self) -> Delivery {
+        loop {
+            let watch = WatchSet::new();
+            match self.look(&watch)?.value {
+                Status::Ready(snapshot) if self.seen.as_ref() != Some(&snapshot) => {
+                    (self.seen, self.seen_fault) = (Some(Arc::clone(&snapshot)), None);
+                    return Ok(snapshot);
+                }
+                Status::Pending(Some(fault)) if self.seen_fault.as_ref() != Some(&fault) => {
+                    // The snapshot that ends this state is news, even if it is the last one again.
+                    self.seen = None;
+                    return Err(ProxyError::NotReady(self.seen_fault.insert(fault).to_string()));
+                }
+                _ => _ = watch.changed().await,
+            }
+        }
+    }
+
+    /// A blocking query: the snapshot, or `None` if the proxy is not registered, once its index is
+    /// above that of `wait` or the wait is over. It always waits for a first snapshot's certificates.
+    ///
+    /// The indexes are this manager's own. They rise with every snapshot, and never fall.
+    ///
+    /// # Errors
+    ///
+    /// If the watch has ended, or there are no certificates.
+    pub async fn wait(
+        &mut self,
+        wait: &Wait,
+    ) -> Result<Indexed<Option<Arc<ProxySnapshot>>>, ProxyError> {
+        let (deadline, over) = (wait.deadline(self.slot.common.clock()), WatchSet::new());
+        wait.add_ends(&deadline, &over);
+        loop {
+            let watch = WatchSet::new();
+            let Indexed { index, value: status } = self.look(&watch)?;
+            let is_over = over.fired().is_some();
+            let is_due = is_over || wait.is_behind(index);
+            match status {
+                Status::Ready(it) if is_due => return Ok(Indexed { index, value: Some(it) }),
+                Status::Absent if is_due => return Ok(Indexed { index, value: None }),
+                Status::Pending(Some(fault)) => {
+                    return Err(ProxyError::NotReady(fault.to_string()));
+                }
+                Status::Pending(None) if is_over => {
+                    return Err(ProxyError::NotReady("they are still being issued".to_owned()));
+                }
+                _ => wait.add_ends(&deadline, &watch),
+            }
+            watch.changed().await;
+        }
+    }
+
+    /// `watch` fires when there is more to see.
+    fn look(&mut self, watch: &WatchSet) -> Result<Indexed<Status>, ProxyError> {
+        let (now, changed) = {
+            let outlet = self.slot.outlet.lock();
+            (Indexed { index: outlet.index, value: outlet.status.clone() }, outlet.changed.clone())
+        };
+        watch.add_signal(&changed);
+        if let (Some(token), Status::Ready(snapshot)) = (self.reader, &now.value) {
+            let claim = Claim { service: Arc::clone(&snapshot.service), token };
+            if let Err(refusal) = claim.check(&self.slot.common.host.catalog) {
+                self.endings.push(Ending(Arc::new((refusal.into(), Signal::new()))));
+                self.reader = None;
+            }
+        }
+        for ending in &self.endings {
+            watch.add_signal(&ending.0.1);
+            if let Err(cause) = ending.check() {
+                // Whatever else ends later, the cause stays the same.
+                self.endings = vec![ending.clone()];
+                return Err(cause);
+            }
+        }
+        Ok(now)
+    }
+}
+
+impl fmt::Debug for ProxyWatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ProxyWatch").field(&self.slot.key).finish()
+    }
+}
