@@ -15,6 +15,9 @@ mod router;
 mod rules;
 mod splitter;
 
+#[cfg(test)]
+mod tests;
+
 pub use defaults::{
     ConnectionBalance, ExternalDestination, MutualTlsMode, PassiveHealthCheck, ProxyDefaults,
     ServiceDefaults, UpstreamConfig, UpstreamConfiguration, UpstreamLimits,
