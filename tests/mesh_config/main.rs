@@ -1,0 +1,12 @@
+//! Config entries and intentions in the catalog, through the public API.
+
+mod access;
+mod deciding;
+mod entries;
+mod exports;
+mod graph;
+mod ingress;
+mod intention_edits;
+mod replay;
+mod support;
+mod wakeups;
