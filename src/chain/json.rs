@@ -1,13 +1,12 @@
 //! A chain as Consul's JSON.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
 use super::{Chain, ChainNode, ChainRoute, ChainSplit, NodeKey, ResolverNode, Target, TargetId};
-use crate::model::entry::ServiceResolver;
+use crate::model::format_duration;
 
 /// Writes an object from lines of `"Key": value,`, each with an optional `=> if condition`.
 macro_rules! object {
@@ -112,7 +111,7 @@ impl Serialize for Resolver<'_> {
         let request_timeout = i64::try_from(node.request_timeout.as_nanos()).unwrap_or(i64::MAX);
         object!(to, {
             "Default": true => if node.default,
-            "ConnectTimeout": Timeout(node.connect_timeout),
+            "ConnectTimeout": format_duration(node.connect_timeout),
             "RequestTimeout": request_timeout => if request_timeout > 0,
             "Target": node.target,
             "Failover": BTreeMap::from([("Targets", &node.failover)]) => if !node.failover.is_empty(),
@@ -134,21 +133,10 @@ impl Serialize for Target {
             "MeshGateway": self.mesh_gateway,
             "Subset": self.subset,
             "TransparentProxy": self.transparent_proxy,
-            "ConnectTimeout": Timeout(self.connect_timeout),
+            "ConnectTimeout": format_duration(self.connect_timeout),
             "External": true => if self.external,
             "SNI": self.sni => if !self.sni.is_empty(),
             "Name": self.name => if !self.name.is_empty(),
         })
-    }
-}
-
-/// A connect timeout, spelled as a resolver entry spells it.
-struct Timeout(Duration);
-
-impl Serialize for Timeout {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        let entry = ServiceResolver { connect_timeout: self.0, ..ServiceResolver::default() };
-        let json = serde_json::to_value(entry).map_err(serde::ser::Error::custom)?;
-        json["ConnectTimeout"].serialize(to)
     }
 }

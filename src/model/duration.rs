@@ -56,7 +56,7 @@ fn term(number: &str, unit: &str) -> Option<u128> {
     Some(digits.checked_mul(unit)? / 10_u128.pow(fraction.len() as u32))
 }
 
-fn format(duration: Duration) -> String {
+pub(crate) fn format_duration(duration: Duration) -> String {
     let nanos = duration.as_nanos();
     let seconds = || decimal(nanos % MINUTE, SECOND, "s");
     match nanos {
@@ -83,7 +83,7 @@ impl FromJson for Duration {
 
 impl ToJson for Duration {
     fn write<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        to.serialize_str(&format(*self))
+        to.serialize_str(&format_duration(*self))
     }
 }
 

@@ -48,6 +48,7 @@ pub use token::{Access, Resource, Rules, SecretHash, Token};
 pub use trust::{Authority, CaRoot, CaRoots, TrustBundle};
 pub use txn::{TxnOp, TxnResult, Verb};
 
+pub(crate) use duration::format_duration;
 pub(crate) use error::clip;
 pub(crate) use scope::WILDCARD;
 pub(crate) use setters::setters;
@@ -60,4 +61,9 @@ pub(crate) fn same_name(a: &str, b: &str) -> bool {
 /// Folds as the store's keys do. `str::to_lowercase` differs: it treats a final sigma apart.
 pub(crate) fn fold(name: &str) -> impl Iterator<Item = char> {
     name.chars().flat_map(char::to_lowercase)
+}
+
+/// A name as a key: the same for all its spellings.
+pub(crate) fn folded(name: &str) -> String {
+    fold(name).collect()
 }
