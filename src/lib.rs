@@ -36,6 +36,7 @@ pub mod config;
 mod datacenters;
 mod filter;
 mod model;
+pub mod peering;
 pub mod proxy;
 mod ready_servers;
 mod runtime;

@@ -40,6 +40,7 @@ pub(super) fn authorize<A: Authorizer + ?Sized>(
         | Command::DeleteSystemMetadata { .. }
         | Command::SetToken(_)
         | Command::DeleteToken { .. }
+        | Command::Peering(_)
         | Command::SetAuthority(_)
         | Command::SetTrustBundle(_)
         | Command::DeleteTrustBundle { .. }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{ApplyError, Catalog};
+use super::{ApplyError, Catalog, PeeringChange};
 use crate::model::entry::{
     ConfigEntry, ConfigKind, ExportedServices, IngressGateway, Intention, Mesh, ProxyDefaults,
     ServiceDefaults, ServiceIntentions, ServiceResolver, ServiceRouter, ServiceSplitter,
@@ -82,6 +82,8 @@ pub enum Command {
     },
     /// Edits one intention.
     Intention(Box<IntentionOp>),
+    /// Changes a peering, or what is imported through it.
+    Peering(Box<PeeringChange>),
 }
 
 /// An edit to one intention, which is kept as a source in its destination's [`ServiceIntentions`].

@@ -41,6 +41,7 @@ pub(super) enum Counted<'a> {
     VirtualIps,
     Authority,
     TrustBundles,
+    Peerings,
     /// Never raised.
     Nothing,
 }
@@ -79,6 +80,7 @@ impl<'a> Counted<'a> {
             Self::VirtualIps => (Place::default(), 15, ""),
             Self::Authority => (Place::default(), 16, ""),
             Self::TrustBundles => (Place::default(), 17, ""),
+            Self::Peerings => (Place::default(), 18, ""),
             Self::Nothing => (Place::default(), u8::MAX, ""),
         }
     }

@@ -11,7 +11,7 @@ use crate::model::fold;
 pub(super) const HOME: Place<'static> = Place { peer: "", partition: "", namespace: "" };
 
 /// The service of the catalog's own servers, which no wildcard stands for.
-pub(super) const SERVERS: &str = "consul";
+pub(crate) const SERVERS: &str = "consul";
 
 /// By place, kind and name.
 pub(super) static ENTRIES: Table<ConfigEntry, (PlaceKey, String, Folded)> =

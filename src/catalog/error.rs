@@ -54,6 +54,9 @@ pub enum ApplyError {
     /// A node in another partition has the given ID.
     #[error("node ID {0} belongs to a node in another partition")]
     NodeIdTaken(NodeId),
+    /// A change to a peering or its imports does not fit.
+    #[error(transparent)]
+    Peering(#[from] super::PeeringRefusal),
     /// Every address of 240.0.0.0/4 stands for a service.
     #[error("there is no virtual IP left to give out")]
     NoVirtualIpLeft,

@@ -7,6 +7,7 @@ mod counters;
 mod entries;
 mod error;
 mod image;
+mod peerings;
 mod place;
 mod query;
 mod shared;
@@ -19,8 +20,11 @@ use watchpost_store::{Key, Live, Snapshot, Stats, Store, Table, Txn, View, Watch
 pub use self::blocking::{QueryResult, Wait};
 pub(crate) use self::changes::{InstanceChange, instance_changes};
 pub use self::command::{Applied, Apply, Command, IntentionOp};
+pub(crate) use self::entries::SERVERS;
 pub use self::error::ApplyError;
 pub use self::image::SnapshotError;
+pub(crate) use self::peerings::{Import, PeeringOp, SIDECAR_SUFFIX};
+pub use self::peerings::{PeeringChange, PeeringRefusal};
 pub use self::query::{
     CatalogView, Decision, Indexed, IngressBinding, IntentionCheck, NodeInfo, NodeServices,
     Selection,
@@ -29,6 +33,7 @@ pub use self::shared::SharedQuery;
 pub use self::tables::SystemMetadata;
 use self::tables::{CatalogRow, TableVisitor};
 pub use self::virtual_ips::VirtualIp;
+pub(crate) use self::write::{at_most, check_peering, continued};
 use crate::runtime::Clock;
 
 /// Nodes, service instances and health checks, in memory. Clones are the same catalog.

@@ -8,7 +8,7 @@ mod spiffe;
 #[cfg(feature = "ca")]
 pub use self::builtin::BuiltinCa;
 pub use self::leaf::{Leaf, LeafRequest};
-pub(crate) use self::spiffe::service_spiffe_id;
+pub(crate) use self::spiffe::{mesh_gateway_spiffe_id, service_spiffe_id};
 use crate::model::CaRoots;
 use crate::runtime::Updates;
 

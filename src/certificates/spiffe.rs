@@ -7,6 +7,10 @@ pub(crate) fn service_spiffe_id(trust_domain: &str, datacenter: &str, service: &
     format!("spiffe://{trust_domain}/ns/default/dc/{datacenter}/svc/{service}")
 }
 
+pub(crate) fn mesh_gateway_spiffe_id(trust_domain: &str, datacenter: &str) -> String {
+    format!("spiffe://{trust_domain}/gateway/mesh/dc/{}", Segment(datacenter))
+}
+
 /// Text as one segment of a URI's path.
 struct Segment<'a>(&'a str);
 

@@ -152,7 +152,7 @@ impl Target {
         match instance.status() {
             CheckStatus::Passing => true,
             CheckStatus::Warning => !self.subset.only_passing,
-            CheckStatus::Critical => false,
+            CheckStatus::Critical | CheckStatus::Maintenance => false,
         }
     }
 }

@@ -117,6 +117,8 @@ keywords! {
         /// Failing. An empty or absent status means this.
         #[default]
         Critical = "critical" | "",
+        /// Taken out of service on purpose, which is how a peer reports it. It counts as down.
+        Maintenance = "maintenance",
     }
 }
 

@@ -11,6 +11,7 @@ mod json;
 mod keyword;
 mod node;
 mod normalize;
+mod peering;
 mod proxy;
 mod proxy_options;
 mod request;
@@ -34,6 +35,8 @@ pub use error::InvalidRecord;
 pub use file::{FileError, FileErrorKind, FileRecord, Registrations, read_registrations};
 pub use join::{BestAddress, ServiceHealth, ServiceNode};
 pub use node::{Locality, Node, NodeId};
+pub(crate) use peering::PeeringSecrets;
+pub use peering::{Peering, PeeringState};
 pub use proxy::{Connect, PeerMeta, Proxy, ProxyMode, Upstream, UpstreamType};
 pub use proxy_options::{
     AccessLogs, EnvoyExtension, Expose, ExposePath, LogSink, MeshGateway, MeshGatewayMode,

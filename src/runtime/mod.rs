@@ -4,8 +4,11 @@ mod backoff;
 mod clock;
 mod pool;
 mod updates;
+mod watched;
 
 pub(crate) use backoff::Backoff;
 pub use clock::{Clock, ManualClock, Timer};
 pub(crate) use pool::{Job, spawn};
+pub(crate) use updates::follow;
 pub use updates::{BoxFuture, SourceError, Updates};
+pub(crate) use watched::Watched;

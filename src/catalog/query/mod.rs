@@ -5,6 +5,7 @@ mod config;
 mod intentions;
 mod names;
 mod nodes;
+mod peerings;
 mod selection;
 mod services;
 mod stored_intentions;
@@ -17,7 +18,9 @@ use watchpost_store::View;
 
 pub use self::config::IngressBinding;
 pub use self::intentions::{Decision, IntentionCheck};
+pub(super) use self::names::distinct_names;
 pub use self::nodes::{NodeInfo, NodeServices};
+pub(super) use self::peerings::nodes_of_peer;
 pub use self::selection::Selection;
 use super::counters::{Counted, FIRST_INDEX};
 use super::place::Place;

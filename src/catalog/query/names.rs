@@ -3,10 +3,12 @@
 use std::net::Ipv4Addr;
 use std::ops::Bound::{Excluded, Included, Unbounded};
 
+use watchpost_store::{Folded, Index, View};
+
 use super::{CatalogView, Indexed};
 use crate::catalog::counters::Counted;
-use crate::catalog::place::{Place, Placed};
-use crate::catalog::tables::{PLACES, TYPICAL_BY_NAME};
+use crate::catalog::place::{Place, PlaceKey, Placed};
+use crate::catalog::tables::{INSTANCES_BY_CONNECT_NAME, Instance, PLACES, TYPICAL_BY_NAME};
 use crate::catalog::virtual_ips::{VIRTUAL_IPS, VirtualIp};
 
 impl CatalogView<'_, '_> {
@@ -14,14 +16,14 @@ impl CatalogView<'_, '_> {
     /// Its watchers wake only when that list changes. A selection does not apply.
     pub fn typical_service_names(self) -> Indexed<Vec<String>> {
         self.across(|place, names| {
-            let index = |from| self.view.untracked().range(&TYPICAL_BY_NAME, (from, Unbounded));
-            let mut next = index(Included((place, ""))).first();
-            while let Some(it) = next.filter(|it| it.service.place().is_same(place)) {
-                names.push(it.service.name.clone());
-                next = index(Excluded((place, &it.service.name))).first();
-            }
+            names.extend(distinct_names(self.view.untracked(), &TYPICAL_BY_NAME, place));
             Counted::TypicalNames.read(self.view, place).unwrap_or(0)
         })
+    }
+
+    /// Whether a local service has a sidecar or a Connect-native instance.
+    pub(crate) fn has_connect_instances(self, service: &str) -> bool {
+        self.view.list(&INSTANCES_BY_CONNECT_NAME, (Place::default(), service)).first().is_some()
     }
 
     /// The virtual IP of a service.
@@ -52,4 +54,20 @@ impl CatalogView<'_, '_> {
     fn virtual_ip_index(self) -> u64 {
         self.highest(Place::default(), [Counted::VirtualIps])
     }
+}
+
+/// Steps from name to name, past however many instances each has.
+pub(in crate::catalog) fn distinct_names(
+    view: View<'_, 'static>,
+    by_name: &Index<Instance, (PlaceKey, Folded)>,
+    place: Place<'_>,
+) -> Vec<String> {
+    let first_from = |bound| {
+        let found = view.range(by_name, (bound, Unbounded)).first();
+        found.filter(|it| it.service.place().is_same(place))
+    };
+    let firsts = std::iter::successors(first_from(Included((place, ""))), |last| {
+        first_from(Excluded((place, &*last.service.name)))
+    });
+    firsts.map(|it| it.service.name.clone()).collect()
 }

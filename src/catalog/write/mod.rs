@@ -3,10 +3,12 @@
 mod check;
 mod config;
 mod graph;
+mod import;
 mod instance;
 mod intention;
 mod metadata;
 mod node;
+mod peering;
 mod settle;
 mod token;
 mod trust;
@@ -17,6 +19,8 @@ use std::collections::BTreeSet;
 
 use watchpost_store::{Snapshot, Store, Txn, View, WriteError};
 
+pub(crate) use self::import::at_most;
+pub(crate) use self::peering::{check_peering, continued};
 use self::settle::Touched;
 use super::counters::{Counted, last_index};
 use super::place::{Place, Placed};
@@ -91,6 +95,7 @@ fn apply_prepared(
         Command::SetConfig { entry, cas } => writer.set_config(entry, cas)?,
         Command::DeleteConfig { kind, name, cas } => writer.delete_config(kind, &name, cas)?,
         Command::Intention(operation) => writer.edit_intention(*operation)?,
+        Command::Peering(change) => writer.change_peering(change.0)?,
         Command::SetAuthority(authority) => writer.put_authority(*authority)?,
         Command::SetTrustBundle(bundle) => writer.put_trust_bundle(*bundle),
         Command::DeleteTrustBundle { peer } => writer.delete_trust_bundle(&peer),
@@ -135,6 +140,7 @@ fn prepare(command: &mut Command) -> Result<(), ApplyError> {
         }
         Command::SetConfig { entry, .. } => config::prepare(entry)?,
         Command::Intention(operation) => intention::prepare(operation)?,
+        Command::Peering(change) => peering::prepare(&mut change.0)?,
         Command::SetToken(_)
         | Command::DeleteConfig { .. }
         | Command::DeleteToken { .. }
@@ -227,6 +233,7 @@ stamped!(
     crate::model::Service,
     crate::model::Check,
     crate::model::Token,
+    crate::model::Peering,
     crate::model::Authority,
     crate::model::TrustBundle,
     super::SystemMetadata

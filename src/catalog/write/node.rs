@@ -72,7 +72,8 @@ impl Writer<'_> {
 
     fn is_alive(&self, node: &Node) -> bool {
         let check = self.view().get(&CHECKS, (node.place(), &node.name, LIVENESS_CHECK));
-        check.is_some_and(|check| check.status != CheckStatus::Critical)
+        // Who holds a name in a peer's catalog is for the peer to say.
+        node.peer.is_empty() && check.is_some_and(|check| check.status < CheckStatus::Critical)
     }
 
     pub(super) fn delete_node(&mut self, place: Place<'_>, name: &str) {

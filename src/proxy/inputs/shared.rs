@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
 
 use futures_lite::future::yield_now;
 use parking_lot::Mutex;
@@ -11,9 +10,7 @@ use watchpost_store::{Live, Signal, WatchSet};
 use super::{Open, Reading, Source};
 use crate::catalog::Catalog;
 use crate::proxy::Fault;
-use crate::runtime::{Backoff, Clock, Job, spawn};
-
-const RETRY: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(30));
+use crate::runtime::{Clock, Job, SourceError, follow, spawn};
 
 /// Readers wake only when the value differs, however often the query runs.
 pub(in crate::proxy) struct Shared<T> {
@@ -93,28 +90,15 @@ impl<T: Clone + PartialEq + Send + Sync + 'static> Latest<T> {
     }
 
     async fn follow_outside(self: Arc<Self>, open: Box<Open<T>>, clock: Clock) {
-        let (mut updates, mut retry) = (open(), RETRY);
         let mut run = Run { number: 0, reading: Reading { value: None, fault: None } };
-        loop {
+        let report = move |outcome: Result<T, SourceError>| {
             run.number += 1;
-            match updates.next().await {
-                Ok(value) => {
-                    run.reading = Ok(value).into();
-                    self.offer(&run);
-                    retry.reset();
-                    yield_now().await;
-                }
-                Err(error) => {
-                    tracing::warn!(cause = ?error.to_string(), "a proxy's input failed");
-                    drop(updates);
-                    // Set first, so that whoever sees the fault finds the timer running.
-                    let pause = clock.timer(retry.fail());
-                    run.reading.fault = Some(Fault::Unavailable(error.to_string()));
-                    self.offer(&run);
-                    pause.elapsed().await;
-                    updates = open();
-                }
+            match outcome {
+                Ok(value) => run.reading = Ok(value).into(),
+                Err(error) => run.reading.fault = Some(Fault::Unavailable(error.to_string())),
             }
-        }
+            self.offer(&run);
+        };
+        follow(open, clock, report).await;
     }
 }

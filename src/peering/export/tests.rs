@@ -1,0 +1,1 @@
+//! The exporter, round by round.

@@ -1,0 +1,138 @@
+//! What peering needs to know of its host, and of each new peer.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use super::Transport;
+use crate::catalog::Apply;
+use crate::certificates::Certificates;
+use crate::model::{Access, BestAddress, Rules, setters};
+use crate::ready_servers::{ReadyServerList, ReadyServers};
+use crate::runtime::{BoxFuture, SourceError, Updates};
+use crate::stream::{Event, StreamError, Subscribe, Subscription};
+
+/// The settings of [`Peerings`](super::Peerings).
+#[derive(Clone)]
+pub struct PeeringOptions {
+    pub(super) datacenter: String,
+    pub(super) transport: Arc<dyn Transport>,
+    pub(super) certificates: Arc<dyn Certificates>,
+    pub(super) apply: Option<Arc<dyn Apply>>,
+    pub(super) ready_servers: Option<Arc<ReadyServers>>,
+    pub(super) ca_pems: Vec<String>,
+    pub(super) server_name: String,
+    pub(super) leads: bool,
+}
+
+impl PeeringOptions {
+    /// For a cluster that dials through `transport`, and whose peers get the roots of `certificates`.
+    pub fn new(
+        datacenter: impl Into<String>,
+        transport: Arc<dyn Transport>,
+        certificates: Arc<dyn Certificates>,
+    ) -> Self {
+        Self {
+            datacenter: datacenter.into(),
+            transport,
+            certificates,
+            apply: None,
+            ready_servers: None,
+            ca_pems: Vec::new(),
+            server_name: String::new(),
+            leads: true,
+        }
+    }
+
+    /// Writes through `apply`, rather than straight to the catalog.
+    #[must_use]
+    pub fn with_apply(self, apply: Arc<dyn Apply>) -> Self {
+        Self { apply: Some(apply), ..self }
+    }
+
+    /// Puts the addresses of the ready servers in tokens, and keeps the peers that dial told of
+    /// them. Without this, every [`Invitation`] needs an address.
+    #[must_use]
+    pub fn with_ready_servers(self, ready_servers: Arc<ReadyServers>) -> Self {
+        Self { ready_servers: Some(ready_servers), ..self }
+    }
+
+    /// Says in tokens that our servers use TLS, with certificates that lead to these roots and have
+    /// this name. An empty name stands for the host that is dialled.
+    #[must_use]
+    pub fn with_tls(self, ca_pems: Vec<String>, server_name: impl Into<String>) -> Self {
+        Self { ca_pems, server_name: server_name.into(), ..self }
+    }
+
+    /// Starts with no stream, until [`lead`](super::Peerings::lead) is called.
+    #[must_use]
+    pub fn as_follower(self) -> Self {
+        Self { leads: false, ..self }
+    }
+}
+
+impl fmt::Debug for PeeringOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PeeringOptions")
+            .field("datacenter", &self.datacenter)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Whom a token is for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Invitation {
+    pub(super) name: String,
+    pub(super) meta: BTreeMap<String, String>,
+    pub(super) addresses: Vec<String>,
+}
+
+impl Invitation {
+    /// For the peer that we will know by `name`, which is a DNS label.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into(), meta: BTreeMap::new(), addresses: Vec::new() }
+    }
+
+    /// Adds a `host:port` for the peer to dial, in place of our servers' own addresses.
+    #[must_use]
+    pub fn with_address(mut self, address: impl Into<String>) -> Self {
+        self.addresses.push(address.into());
+        self
+    }
+
+    setters! {
+        with_meta => entry meta: String;
+    }
+}
+
+/// Where peers can dial the ready servers.
+pub(super) struct ServerAddresses(Result<Subscription<ReadyServerList>, StreamError>);
+
+impl ServerAddresses {
+    pub(super) fn of(ready: &ReadyServers) -> Self {
+        let request = Subscribe::to(()).authorized_by(Rules::everything(Access::Write));
+        Self(ready.topic().subscribe(request))
+    }
+}
+
+impl Updates<Vec<String>> for ServerAddresses {
+    fn next(&mut self) -> BoxFuture<'_, Result<Vec<String>, SourceError>> {
+        Box::pin(async move {
+            let subscription = self.0.as_mut().map_err(SourceError::new)?;
+            loop {
+                if let Event::Batch { payloads, .. } =
+                    subscription.recv_async().await.map_err(SourceError::new)?
+                    && let Some(list) = payloads.last()
+                {
+                    let servers = list.servers.iter().filter(|server| server.grpc_port != 0);
+                    let addresses = servers.map(|server| {
+                        let (address, port) =
+                            (server.address_for(true).to_owned(), server.grpc_port);
+                        BestAddress { index: 0, address, port }.to_string()
+                    });
+                    return Ok(addresses.collect());
+                }
+            }
+        })
+    }
+}

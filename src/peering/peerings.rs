@@ -1,0 +1,239 @@
+//! The handle through which a cluster's peerings are made, read and removed.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use watchpost_store::{Signal, WatchSet};
+
+use super::export::Facts;
+use super::options::ServerAddresses;
+use super::status::{Happened, Tracker};
+use super::token::{Remote, Token, random_id};
+use super::{
+    Code, Connection, Invitation, Peering, PeeringError, PeeringOptions, PeeringRefusal,
+    PeeringState, PeeringStatus, Status,
+};
+use crate::catalog::{Apply, Catalog, CatalogView, Indexed, PeeringOp, check_peering, continued};
+use crate::model::{Secret, SecretHash};
+use crate::runtime::{Clock, Job, Updates, Watched, follow, spawn};
+
+/// Runs the peerings of one catalog. Dropping it ends their streams, and keeps their records and
+/// imports.
+///
+/// Its futures run on any executor. It checks no token's permissions.
+pub struct Peerings {
+    pub(super) shared: Arc<Shared>,
+    _jobs: Vec<Job>,
+}
+
+pub(super) struct Shared {
+    pub(super) catalog: Catalog,
+    pub(super) apply: Arc<dyn Apply>,
+    pub(super) options: PeeringOptions,
+    pub(super) facts: Facts,
+    pub(super) tracker: Tracker,
+    /// What to tell a peer while this server takes no streams.
+    refusal: Watched<Option<Status>>,
+}
+
+fn not_leader(leader_address: Option<String>) -> Option<Status> {
+    let status = Status::new(Code::FAILED_PRECONDITION, "this server is not the leader");
+    Some(Status { leader_address, ..status })
+}
+
+impl Peerings {
+    /// Starts dialling the peers that `catalog` has on record, and tells time by its clock.
+    pub fn start(catalog: &Catalog, options: PeeringOptions) -> Self {
+        let shared = Arc::new(Shared {
+            catalog: catalog.clone(),
+            apply: options.apply.clone().unwrap_or_else(|| Arc::new(catalog.clone())),
+            refusal: Watched::new(not_leader(None).filter(|_| !options.leads)),
+            options,
+            facts: Facts::default(),
+            tracker: Tracker::default(),
+        });
+        let mut jobs = vec![spawn(Arc::clone(&shared).supervise())];
+        let certificates = Arc::clone(&shared.options.certificates);
+        jobs.push(shared.follow(move || certificates.roots(), |facts| &facts.roots));
+        jobs.extend(shared.options.ready_servers.clone().map(|ready| {
+            shared.follow(move || Box::new(ServerAddresses::of(&ready)), |facts| &facts.addresses)
+        }));
+        Self { shared, _jobs: jobs }
+    }
+
+    /// Records a pending peering, and gives the token that the other cluster needs. The token can
+    /// be used once. A second one for the same name voids the first, and leaves a stream alone.
+    ///
+    /// # Errors
+    ///
+    /// If the name is invalid, is being deleted or is that of a peer that we dial, or there is no
+    /// address to give.
+    pub async fn generate_token(&self, invitation: Invitation) -> Result<Secret, PeeringError> {
+        let (Invitation { name, meta, addresses }, options) = (invitation, &self.shared.options);
+        check_peering(&name, &meta)?;
+        let mut own = options.ready_servers.as_deref().map(ServerAddresses::of);
+        let own = match &mut own {
+            Some(own) => own.next().await.ok(),
+            None => None,
+        };
+        let mut token = Token {
+            ca: Some(options.ca_pems.clone()),
+            server_addresses: own,
+            manual_server_addresses: Some(addresses),
+            server_name: options.server_name.clone(),
+            establishment_secret: Secret::new(random_id()?),
+            remote: Remote { partition: "default".into(), datacenter: options.datacenter.clone() },
+            ..Token::default()
+        };
+        token.check_addresses()?;
+        let (id, secret) = (random_id()?, SecretHash::of(token.establishment_secret.reveal()));
+        self.shared.write(PeeringOp::Invite { id, name: name.clone(), meta, secret }).await?;
+        token.peer_id = self.shared.stored(&name).ok_or(PeeringRefusal::Ended(name))?.id.clone();
+        Ok(token.encode())
+    }
+
+    /// Redeems another cluster's token, and records that cluster as the peer `name`. The stream
+    /// opens in the background.
+    ///
+    /// # Errors
+    ///
+    /// If the name or the token is invalid, or the peer cannot be reached or refuses the token.
+    /// Nothing is then recorded.
+    pub async fn establish(
+        &self,
+        name: &str,
+        token: &str,
+        meta: BTreeMap<String, String>,
+    ) -> Result<(), PeeringError> {
+        // All that can be checked is, before the token is used up.
+        check_peering(name, &meta)?;
+        let token = Token::decode(token)?;
+        continued(self.shared.stored(name).as_ref(), true)?;
+        if self.shared.catalog.read().view().peering_by_id(&token.peer_id).is_some() {
+            return Err(PeeringRefusal::OwnToken.into());
+        }
+        let peering = Peering {
+            id: random_id()?,
+            name: name.to_owned(),
+            meta,
+            state: PeeringState::Establishing,
+            peer_datacenter: token.remote.datacenter,
+            peer_id: token.peer_id,
+            peer_ca_pems: token.ca.unwrap_or_default(),
+            peer_server_name: token.server_name,
+            peer_server_addresses: token.server_addresses.unwrap_or_default(),
+            manual_server_addresses: token.manual_server_addresses.unwrap_or_default(),
+            ..Peering::default()
+        };
+        let redeemed = self.shared.redeem(&peering, &token.establishment_secret).await;
+        let secret = redeemed.map_err(PeeringError::Peer)?;
+        self.shared.write(PeeringOp::Establish { peering, secret }).await
+    }
+
+    /// Marks a peering for deletion, if there is one. In the background the peer is told, if it is
+    /// connected, and then the imports go, and last the record.
+    ///
+    /// # Errors
+    ///
+    /// If the write failed.
+    pub async fn delete(&self, name: &str) -> Result<(), PeeringError> {
+        let Some(peering) = self.shared.stored(name) else { return Ok(()) };
+        let at = self.shared.clock().now().into();
+        self.shared.write(PeeringOp::Delete { id: peering.id.clone(), at }).await
+    }
+
+    /// One peering. The index is that of the records, and does not follow the streams.
+    pub fn status(&self, view: CatalogView<'_, '_>, name: &str) -> Indexed<Option<PeeringStatus>> {
+        view.peering(name).map(|peering| peering.map(|it| self.describe(view, &it)))
+    }
+
+    /// Every peering, by name.
+    pub fn list(&self, view: CatalogView<'_, '_>) -> Indexed<Vec<PeeringStatus>> {
+        view.peerings().map(|all| all.iter().map(|it| self.describe(view, it)).collect())
+    }
+
+    /// Fires when anything next happens on any stream. Take it before reading a status.
+    pub fn streams_changed(&self) -> Signal {
+        self.shared.tracker.changed()
+    }
+
+    /// Says that this server leads its cluster, and so runs the streams and the purges.
+    pub fn lead(&self) {
+        self.shared.refusal.set(None);
+    }
+
+    /// Says that it does not. Its streams end, and peers are sent to `leader_address`.
+    pub fn follow(&self, leader_address: Option<String>) {
+        self.shared.refusal.set(not_leader(leader_address));
+    }
+
+    /// Answers a peer's [`Transport::exchange_secret`](super::Transport::exchange_secret).
+    ///
+    /// # Errors
+    ///
+    /// If the secret is wrong or used, or this server does not lead.
+    pub async fn exchange_secret(&self, peer_id: &str, secret: &Secret) -> Result<Secret, Status> {
+        self.shared.exchange_secret(peer_id, secret).await
+    }
+
+    /// Serves a stream that a peer has dialled, until it ends. The connection is closed with the
+    /// cause.
+    pub fn accept(&self, connection: Connection) -> impl Future<Output = ()> + Send + use<> {
+        let shared = Arc::clone(&self.shared);
+        async move { shared.accept(connection).await }
+    }
+
+    fn describe(&self, view: CatalogView<'_, '_>, peering: &Peering) -> PeeringStatus {
+        let was_opened = view.peering_secrets(&peering.id).active.is_some();
+        self.shared.tracker.status(peering, was_opened, self.shared.clock().now())
+    }
+}
+
+impl Shared {
+    pub(super) fn clock(&self) -> &Clock {
+        self.catalog.clock()
+    }
+
+    pub(super) fn require_leader(&self, watch: &WatchSet) -> Result<(), Status> {
+        self.refusal.read(watch).map_or(Ok(()), Err)
+    }
+
+    pub(super) fn note(&self, id: &str, happened: Happened) {
+        self.tracker.note(id, happened, self.clock().now());
+    }
+
+    pub(super) async fn write(&self, operation: PeeringOp) -> Result<(), PeeringError> {
+        self.apply.apply_async(operation.into()).await?;
+        Ok(())
+    }
+
+    fn stored(&self, name: &str) -> Option<Arc<Peering>> {
+        self.catalog.read().view().peering(name).value
+    }
+
+    fn follow<T: Clone + PartialEq + 'static>(
+        self: &Arc<Self>,
+        open: impl Fn() -> Box<dyn Updates<T>> + Send + 'static,
+        fact: fn(&Facts) -> &Watched<Option<T>>,
+    ) -> Job {
+        let shared = Arc::clone(self);
+        spawn(follow(open, self.clock().clone(), move |outcome| {
+            outcome.into_iter().for_each(|value| fact(&shared.facts).set(Some(value)));
+        }))
+    }
+}
+
+impl Drop for Peerings {
+    fn drop(&mut self) {
+        self.shared
+            .refusal
+            .set(Some(Status::new(Code::UNAVAILABLE, "the server is shutting down")));
+    }
+}
+
+impl fmt::Debug for Peerings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Peerings").field(&self.shared.options).finish()
+    }
+}

@@ -1,0 +1,197 @@
+//! How each peering's stream is doing. It is kept in memory only.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use parking_lot::Mutex;
+use serde::Serialize;
+use watchpost_store::Signal;
+
+use super::{Code, Peering, PeeringState, Status};
+use crate::model::Timestamp;
+
+/// How long a fault may last before a peering counts as unhealthy.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// A peering, with the state of its stream on this server.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "PascalCase")]
+#[non_exhaustive]
+pub struct PeeringStatus {
+    /// The record, whose state here may also be active or failing.
+    #[serde(flatten)]
+    pub peering: Peering,
+    /// The stream.
+    #[serde(rename = "StreamStatus")]
+    pub stream: StreamStatus,
+    /// False once the stream has been down for two minutes, or either side has been refusing what
+    /// it is sent for that long.
+    pub healthy: bool,
+}
+
+/// What has happened on a peering's streams since this server started.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "PascalCase")]
+#[non_exhaustive]
+pub struct StreamStatus {
+    /// Whether a stream is open.
+    pub connected: bool,
+    /// Whether one has ever been.
+    pub ever_connected: bool,
+    /// While there is none: since when, and why the last one ended or could not be opened.
+    pub disconnected: Option<Failure>,
+    /// When the peer last subscribed, or accepted a resource.
+    pub last_ack: Option<Timestamp>,
+    /// When and why it last refused one.
+    pub last_nack: Option<Failure>,
+    /// When a resource was last sent.
+    pub last_send: Option<Timestamp>,
+    /// When and why a message last could not be.
+    pub last_send_error: Option<Failure>,
+    /// When the peer's last heartbeat came.
+    pub last_heartbeat: Option<Timestamp>,
+    /// When one of its resources was last applied.
+    pub last_receive: Option<Timestamp>,
+    /// When and why one was last refused.
+    pub last_receive_error: Option<Failure>,
+    /// The last list that was applied.
+    pub imported_services: Vec<String>,
+    /// The last list that was sent.
+    pub exported_services: Vec<String>,
+    #[serde(skip)]
+    refused_by_peer_since: Option<Timestamp>,
+    #[serde(skip)]
+    refusing_since: Option<Timestamp>,
+}
+
+/// Something that went wrong.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "PascalCase")]
+#[non_exhaustive]
+pub struct Failure {
+    /// When.
+    pub at: Timestamp,
+    /// Why.
+    pub message: String,
+}
+
+/// Something that happened on a stream.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Happened {
+    Disconnected(Status),
+    DialFailed(Status),
+    Answered(Option<Status>),
+    Sent { list: Option<Vec<String>> },
+    SendFailed(Status),
+    Heartbeat,
+    Applied { list: Option<Vec<String>> },
+    Refused(Status),
+}
+
+impl StreamStatus {
+    pub(super) fn note(&mut self, happened: Happened, at: Timestamp) {
+        let failure = |status: Status| Some(Failure { at, message: status.message });
+        match happened {
+            Happened::Disconnected(status) => {
+                (self.connected, self.disconnected) = (false, failure(status));
+            }
+            Happened::DialFailed(Status { message, .. }) => {
+                let at = self.disconnected.as_ref().map_or(at, |since| since.at);
+                self.disconnected = Some(Failure { at, message });
+            }
+            Happened::Answered(None) => {
+                (self.last_ack, self.refused_by_peer_since) = (Some(at), None)
+            }
+            Happened::Answered(Some(status)) => {
+                self.refused_by_peer_since.get_or_insert(self.last_ack.unwrap_or(at));
+                self.last_nack = failure(status);
+            }
+            Happened::Sent { list } => {
+                self.last_send = Some(at);
+                list.into_iter().for_each(|list| self.exported_services = list);
+            }
+            Happened::SendFailed(status) => self.last_send_error = failure(status),
+            Happened::Heartbeat => self.last_heartbeat = Some(at),
+            Happened::Applied { list } => {
+                (self.last_receive, self.refusing_since) = (Some(at), None);
+                list.into_iter().for_each(|list| self.imported_services = list);
+            }
+            Happened::Refused(status) => {
+                self.refusing_since.get_or_insert(at);
+                self.last_receive_error = failure(status);
+            }
+        }
+    }
+
+    fn is_healthy(&self, now: SystemTime) -> bool {
+        let down_since = self.disconnected.as_ref().map(|it| it.at);
+        let is_long_ago =
+            |at: Timestamp| now.duration_since(at.into()).is_ok_and(|it| it > PATIENCE);
+        ![down_since, self.refused_by_peer_since, self.refusing_since]
+            .into_iter()
+            .flatten()
+            .any(is_long_ago)
+    }
+}
+
+/// Every stream's status, by the peering's ID.
+#[derive(Default)]
+pub(super) struct Tracker(Mutex<(HashMap<String, StreamStatus>, Signal)>);
+
+impl Tracker {
+    /// Takes the peering's one place for a stream. A refusal leaves the stream that has it alone.
+    pub(super) fn connect(&self, id: &str) -> Result<(), Status> {
+        self.edit(id, |status| {
+            if status.connected {
+                return Err(Status::new(Code::ALREADY_EXISTS, "the peering has a stream already"));
+            }
+            (status.connected, status.ever_connected, status.disconnected) = (true, true, None);
+            Ok(())
+        })
+    }
+
+    pub(super) fn note(&self, id: &str, happened: Happened, now: SystemTime) {
+        self.edit(id, |status| status.note(happened, now.into()));
+    }
+
+    /// Forgets the peerings that are gone.
+    pub(super) fn keep_only(&self, peerings: &[Arc<Peering>]) {
+        let ids: std::collections::HashSet<_> = peerings.iter().map(|it| &it.id).collect();
+        self.0.lock().0.retain(|id, status| status.connected || ids.contains(id));
+    }
+
+    pub(super) fn changed(&self) -> Signal {
+        self.0.lock().1.clone()
+    }
+
+    /// `was_opened` says that the catalog knows of an earlier stream, perhaps on another server.
+    pub(super) fn status(
+        &self,
+        peering: &Peering,
+        was_opened: bool,
+        now: SystemTime,
+    ) -> PeeringStatus {
+        let stream = self.0.lock().0.get(&peering.id).cloned().unwrap_or_default();
+        let state = match peering.state {
+            stored if !peering.is_live() => stored,
+            _ if stream.connected => PeeringState::Active,
+            _ if was_opened || stream.disconnected.is_some() => PeeringState::Failing,
+            stored => stored,
+        };
+        PeeringStatus {
+            peering: Peering { state, ..peering.clone() },
+            healthy: stream.is_healthy(now),
+            stream,
+        }
+    }
+
+    fn edit<R>(&self, id: &str, edit: impl FnOnce(&mut StreamStatus) -> R) -> R {
+        let mut all = self.0.lock();
+        let outcome = edit(all.0.entry(id.to_owned()).or_default());
+        let changed = std::mem::take(&mut all.1);
+        drop(all);
+        changed.fire();
+        outcome
+    }
+}

@@ -1,0 +1,248 @@
+//! Drives an open stream: reads it, writes it, and ends it when it may not go on.
+
+mod protocol;
+#[cfg(test)]
+mod tests;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use async_channel::{Receiver, Sender};
+use futures_lite::future::{or, pending, yield_now};
+use parking_lot::Mutex;
+use watchpost_store::WatchSet;
+
+use self::protocol::{Protocol, Step};
+use super::export::{Parties, Round};
+use super::peerings::Shared;
+use super::status::Happened;
+use super::{
+    Code, Connection, Content, Importer, Message, Peering, PeeringState, Response, Status,
+};
+use crate::catalog::PeeringOp;
+use crate::model::{PeeringSecrets, SecretHash};
+use crate::runtime::spawn;
+
+/// How long the peer is given to take in that the peering is deleted.
+const FAREWELL: Duration = Duration::from_secs(10);
+
+/// What a stream was opened on. It ends when any of this no longer holds.
+pub(super) struct Grounds {
+    pub(super) peering: Arc<Peering>,
+    pub(super) secret: SecretHash,
+    /// The catalog's, which a restore changes.
+    pub(super) generation: u64,
+}
+
+enum End {
+    Closed(Status),
+    DeletedHere,
+}
+
+impl From<Status> for End {
+    fn from(status: Status) -> Self {
+        Self::Closed(status)
+    }
+}
+
+struct Stream<'a> {
+    shared: &'a Shared,
+    grounds: &'a Grounds,
+    connection: &'a Connection,
+    protocol: Mutex<Protocol>,
+    /// Wakes the writer.
+    bell: (Sender<()>, Receiver<()>),
+    exports_changed: Arc<AtomicBool>,
+}
+
+/// Marks the stream as gone however it ends, a dropped future included.
+struct Connected<'a>(&'a Shared, &'a str, Status);
+
+impl Drop for Connected<'_> {
+    fn drop(&mut self) {
+        self.0.note(self.1, Happened::Disconnected(self.2.clone()));
+    }
+}
+
+/// Runs until the stream ends, closes it, and says why. `first` is a message that was read already.
+pub(super) async fn run(
+    shared: &Shared,
+    grounds: &Grounds,
+    connection: &Connection,
+    first: Option<Message>,
+) -> Status {
+    let Peering { id, name, .. } = &*grounds.peering;
+    if let Err(refusal) = shared.tracker.connect(id) {
+        return refusal;
+    }
+    let mut connected =
+        Connected(shared, id, Status::new(Code::UNAVAILABLE, "the stream was dropped"));
+    tracing::info!(peer = ?name, "a peering stream is open");
+    let parties = Parties { datacenter: shared.options.datacenter.clone(), peer: name.clone() };
+    let protocol = Protocol::new(parties, grounds.peering.dials(), shared.clock().uptime());
+    let stream = Stream {
+        shared,
+        grounds,
+        connection,
+        protocol: Mutex::new(protocol),
+        bell: async_channel::bounded(1),
+        exports_changed: Arc::default(),
+    };
+    let Err(end) = or(stream.guard(), or(stream.read(first), stream.write())).await;
+    let status = match end {
+        End::Closed(status) => status,
+        End::DeletedHere => say_farewell(shared, connection).await,
+    };
+    tracing::info!(peer = ?name, cause = ?status.message, "a peering stream has ended");
+    connected.2 = status.clone();
+    // The place is free before the peer can notice, and dial again.
+    drop(connected);
+    connection.close(status.clone());
+    status
+}
+
+/// Tells the peer that the peering is deleted, and waits for it to hang up.
+pub(super) async fn say_farewell(shared: &Shared, connection: &Connection) -> Status {
+    let deadline = shared.clock().timer(FAREWELL);
+    let tell = async {
+        _ = connection.send(Message::Terminated).await;
+        pending().await
+    };
+    let drain = async {
+        while connection.recv().await.is_ok() {
+            yield_now().await;
+        }
+    };
+    or(deadline.elapsed(), or(tell, drain)).await;
+    Status::new(Code::ABORTED, "the peering is deleted")
+}
+
+fn list_in(response: &Response) -> Option<Vec<String>> {
+    match &response.content {
+        Some(Content::ServiceList(names)) => Some(names.clone()),
+        _ => None,
+    }
+}
+
+impl Stream<'_> {
+    async fn read(&self, mut first: Option<Message>) -> Result<Infallible, End> {
+        let importer = Importer::new(Arc::clone(&self.shared.apply), &self.grounds.peering);
+        loop {
+            let message = match first.take() {
+                Some(message) => message,
+                None => self.connection.recv().await?,
+            };
+            let step = self.protocol.lock().receive(message, self.shared.clock().uptime())?;
+            match step {
+                Step::Note(happened) => self.note(happened),
+                Step::Import(response) => {
+                    let list = list_in(&response);
+                    let answer = importer.process(response).await;
+                    self.note(
+                        answer.error.clone().map_or(Happened::Applied { list }, Happened::Refused),
+                    );
+                    self.protocol.lock().answer(answer)?;
+                }
+                Step::Terminate => return Err(self.terminate().await.into()),
+            }
+            _ = self.bell.0.try_send(());
+            yield_now().await;
+        }
+    }
+
+    async fn terminate(&self) -> Status {
+        match self.shared.write(PeeringOp::Terminate { id: self.grounds.peering.id.clone() }).await
+        {
+            Ok(()) => terminated(),
+            Err(error) => error.into_status(),
+        }
+    }
+
+    async fn write(&self) -> Result<Infallible, End> {
+        loop {
+            let Some(message) = self.next_message() else {
+                let due = self.shared.clock().timer_at(self.protocol.lock().next_send());
+                or(due.elapsed(), async { _ = self.bell.1.recv().await }).await;
+                continue;
+            };
+            let sent = match &message {
+                Message::Response(response) => Some(Happened::Sent { list: list_in(response) }),
+                _ => None,
+            };
+            if let Err(status) = self.connection.send(message).await {
+                self.note(Happened::SendFailed(status));
+                // The reader ends the stream, once it has seen the peer's last words.
+                return pending().await;
+            }
+            sent.into_iter().for_each(|sent| self.note(sent));
+            yield_now().await;
+        }
+    }
+
+    fn next_message(&self) -> Option<Message> {
+        let arm = |watch: Arc<WatchSet>| {
+            let (changed, bell) = (Arc::clone(&self.exports_changed), self.bell.0.clone());
+            Some(spawn(async move {
+                watch.changed().await;
+                changed.store(true, Ordering::SeqCst);
+                _ = bell.try_send(());
+            }))
+        };
+        let mut protocol = self.protocol.lock();
+        if self.exports_changed.swap(false, Ordering::SeqCst) {
+            protocol.exports_changed();
+        }
+        let (snapshot, now) = (self.shared.catalog.read(), self.shared.clock().uptime());
+        // What a restore brought may not be meant for this peer. The guard ends the stream.
+        if snapshot.generation() != self.grounds.generation {
+            return Some(Message::Heartbeat);
+        }
+        protocol.send(&Round { snapshot: &snapshot, facts: &self.shared.facts, now, arm: &arm })
+    }
+
+    async fn guard(&self) -> Result<Infallible, End> {
+        loop {
+            let watch = WatchSet::new();
+            self.check_grounds(&watch)?;
+            let clock = self.shared.clock();
+            let silent = clock.timer_at(self.protocol.lock().check_silence(clock.uptime())?);
+            watch.add_signal(silent.signal());
+            watch.changed().await;
+        }
+    }
+
+    fn check_grounds(&self, watch: &WatchSet) -> Result<(), End> {
+        let aborted = |cause| Err(Status::new(Code::ABORTED, cause).into());
+        self.shared.require_leader(watch)?;
+        let (snapshot, id) = (self.shared.catalog.read(), &self.grounds.peering.id);
+        // The peer would not send again what the restore took away.
+        if snapshot.generation() != self.grounds.generation {
+            return aborted("the catalog was restored, so the stream starts afresh");
+        }
+        let view = snapshot.watching(watch);
+        match view.peering_by_id(id).map(|peering| peering.state) {
+            None | Some(PeeringState::Deleting) => return Err(End::DeletedHere),
+            Some(PeeringState::Terminated) => return Err(terminated().into()),
+            Some(_) => {}
+        }
+        let PeeringSecrets { active, dialling, .. } = view.peering_secrets(id);
+        if !self.grounds.secret.is(dialling.map(|it| SecretHash::of(it.reveal())).or(active)) {
+            return aborted("the peering was established again");
+        }
+        Ok(())
+    }
+
+    fn note(&self, happened: Happened) {
+        if let Happened::Refused(status) | Happened::Answered(Some(status)) = &happened {
+            let peer = &self.grounds.peering.name;
+            tracing::warn!(?peer, cause = ?status.message, "a peering resource was refused");
+        }
+        self.shared.note(&self.grounds.peering.id, happened);
+    }
+}
+
+fn terminated() -> Status {
+    Status::new(Code::OK, "the peer has deleted the peering")
+}

@@ -1,0 +1,95 @@
+//! The leader's standing work: a dialler for each peering that needs one, and purges.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_lite::future::yield_now;
+use watchpost_store::{Signal, WatchSet};
+
+use super::PeeringState;
+use super::peerings::Shared;
+use crate::catalog::PeeringOp;
+use crate::runtime::{Backoff, Job, spawn};
+
+const BETWEEN_PURGE_BATCHES: Duration = Duration::from_millis(10);
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Duty {
+    Dial(String),
+    Purge(String),
+}
+
+/// Fires when its job ends, in whatever way.
+struct Done(Signal);
+
+impl Drop for Done {
+    fn drop(&mut self) {
+        self.0.fire();
+    }
+}
+
+impl Shared {
+    /// Jobs are only started here. Each ends by itself, so that a dialler can say farewell.
+    pub(super) async fn supervise(self: Arc<Self>) {
+        let mut running = HashMap::<Duty, (Job, Signal)>::new();
+        loop {
+            let watch = WatchSet::new();
+            running.retain(|_, (_, done)| !done.is_fired());
+            for duty in self.duties(&watch) {
+                running.entry(duty.clone()).or_insert_with(|| {
+                    let (shared, done) = (Arc::clone(&self), Signal::new());
+                    let guard = Done(done.clone());
+                    let job = spawn(async move {
+                        let _guard = guard;
+                        match duty {
+                            Duty::Dial(id) => shared.dial(id).await,
+                            Duty::Purge(id) => shared.purge(id).await,
+                        }
+                    });
+                    (job, done)
+                });
+            }
+            running.values().for_each(|(_, done)| watch.add_signal(done));
+            watch.changed().await;
+            yield_now().await;
+        }
+    }
+
+    fn duties(&self, watch: &WatchSet) -> Vec<Duty> {
+        let snapshot = self.catalog.read();
+        let view = snapshot.watching(watch);
+        let peerings = view.peerings().value;
+        self.tracker.keep_only(&peerings);
+        if self.require_leader(watch).is_err() {
+            return Vec::new();
+        }
+        let duties = peerings.iter().filter_map(|peering| {
+            let id = peering.id.clone();
+            match peering.state {
+                PeeringState::Deleting => Some(Duty::Purge(id)),
+                PeeringState::Terminated => {
+                    view.has_imports_from(&peering.name).then_some(Duty::Purge(id))
+                }
+                _ => view.peering_secrets(&id).dialling.map(|_| Duty::Dial(id)),
+            }
+        });
+        duties.collect()
+    }
+
+    async fn purge(&self, id: String) {
+        let mut retry = Backoff::new(Duration::from_secs(1), Duration::from_secs(64));
+        let is_due = || self.duties(&WatchSet::new()).contains(&Duty::Purge(id.clone()));
+        while is_due() {
+            let pause = match self.write(PeeringOp::Purge { id: id.clone() }).await {
+                Ok(()) if !is_due() => return,
+                Ok(()) => BETWEEN_PURGE_BATCHES,
+                Err(error) => {
+                    tracing::warn!(%error, "a peer's imports could not be removed");
+                    retry.fail()
+                }
+            };
+            self.clock().timer(pause).elapsed().await;
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! The peering token: Consul's JSON, in base64.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde::{Deserialize, Serialize};
+
+use super::PeeringError;
+use crate::model::{Secret, clip};
+
+const LONGEST: usize = 256 << 10;
+const MOST_ADDRESSES: usize = 256;
+const VERSION: u32 = 1;
+
+/// Go writes null for an empty list.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase", default)]
+pub(super) struct Token {
+    /// Consul's have none, and read as the first.
+    pub(super) version: u32,
+    #[serde(rename = "CA")]
+    pub(super) ca: Option<Vec<String>>,
+    pub(super) server_addresses: Option<Vec<String>>,
+    pub(super) manual_server_addresses: Option<Vec<String>>,
+    pub(super) server_name: String,
+    #[serde(rename = "PeerID")]
+    pub(super) peer_id: String,
+    pub(super) establishment_secret: Secret,
+    pub(super) remote: Remote,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase", default)]
+pub(super) struct Remote {
+    pub(super) partition: String,
+    pub(super) datacenter: String,
+}
+
+impl Token {
+    pub(super) fn encode(self) -> Secret {
+        let json = serde_json::to_vec(&Self { version: VERSION, ..self });
+        Secret::new(STANDARD.encode(json.expect("a token is plain data")))
+    }
+
+    /// No error quotes the token, which holds a secret.
+    pub(super) fn decode(text: &str) -> Result<Self, PeeringError> {
+        let invalid = |cause: &str| PeeringError::InvalidToken(cause.to_owned());
+        if text.len() > LONGEST {
+            return Err(invalid("it is longer than 256 KiB"));
+        }
+        // Tokens get pasted, wrapped and saved.
+        let text =
+            String::from_iter(text.chars().filter(|&it| !it.is_whitespace() && it != '\u{feff}'));
+        let json = STANDARD.decode(text).map_err(|_| invalid("it is not base64"))?;
+        let token: Self = serde_json::from_slice(&json)
+            .map_err(|_| invalid("it does not hold a token's JSON"))?;
+        if token.version > VERSION {
+            return Err(invalid("it comes from a newer release"));
+        }
+        if token.peer_id.is_empty() || token.establishment_secret.reveal().is_empty() {
+            return Err(invalid("it lacks its PeerID or its EstablishmentSecret"));
+        }
+        token.check_addresses().map_err(|error| match error {
+            PeeringError::NoAddress => invalid("it has no server address"),
+            other => invalid(&other.to_string()),
+        })?;
+        Ok(token)
+    }
+
+    pub(super) fn check_addresses(&self) -> Result<(), PeeringError> {
+        let all = self.server_addresses.iter().chain(&self.manual_server_addresses).flatten();
+        crate::catalog::at_most("server addresses", all.clone().count(), MOST_ADDRESSES)?;
+        all.clone().next().ok_or(PeeringError::NoAddress)?;
+        let has_port = |address: &&String| {
+            let (host, port) = address.rsplit_once(':').unwrap_or_default();
+            !host.is_empty() && port.parse().is_ok_and(|port: u16| port != 0)
+        };
+        all.clone()
+            .find(|it| !has_port(it))
+            .map_or(Ok(()), |it| Err(PeeringError::InvalidAddress(clip(it))))
+    }
+}
+
+/// A UUID from the system's secure source.
+pub(super) fn random_id() -> Result<String, PeeringError> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).map_err(|error| PeeringError::NoRandomness(error.to_string()))?;
+    Ok(uuid::Builder::from_random_bytes(bytes).into_uuid().to_string())
+}
