@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
 use watchpost_store::Live;
 
-use crate::catalog::{Catalog, CatalogView};
+use crate::catalog::{Catalog, CatalogView, Indexed, IntentionFormat};
+use crate::model::entry::{ConfigEntry, Intention};
 use crate::model::{ServiceHealth, ServiceKind, clip, fold};
 use crate::runtime::{BoxFuture, SourceError, Updates};
 
@@ -20,6 +22,51 @@ pub trait Datacenters: Send + Sync {
 
     /// The mesh gateways there.
     fn mesh_gateways(&self, datacenter: &str) -> Box<dyn Updates<Vec<ServiceHealth>>>;
+
+    /// What [`Replica::of_config_entries`] gives there. A part of it must be an error.
+    fn config_entries(&self, datacenter: &str) -> Box<dyn Updates<Replica<ConfigEntry>>>;
+
+    /// What [`Replica::of_legacy_intentions`] gives there. A part of it must be an error.
+    fn legacy_intentions(&self, datacenter: &str) -> Box<dyn Updates<Replica<Intention>>>;
+}
+
+/// All of one table of the primary datacenter, for a secondary to copy.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+#[non_exhaustive]
+pub struct Replica<T> {
+    /// The table's index there.
+    pub index: u64,
+    /// The format of the intentions there, at the same moment.
+    pub format: IntentionFormat,
+    /// The rows.
+    pub rows: Vec<T>,
+}
+
+impl<T> Replica<T> {
+    /// All its fields.
+    pub fn new(index: u64, format: IntentionFormat, rows: Vec<T>) -> Self {
+        Self { index, format, rows }
+    }
+}
+
+impl Replica<ConfigEntry> {
+    /// Every config entry.
+    pub fn of_config_entries(view: CatalogView<'_, '_>) -> Indexed<Self> {
+        replica(view, view.all_config_entries())
+    }
+}
+
+impl Replica<Intention> {
+    /// The legacy table.
+    pub fn of_legacy_intentions(view: CatalogView<'_, '_>) -> Indexed<Self> {
+        replica(view, view.legacy_intentions())
+    }
+}
+
+fn replica<T>(view: CatalogView<'_, '_>, table: Indexed<Vec<T>>) -> Indexed<Replica<T>> {
+    let index = table.index;
+    table.zip(view.intention_format()).map(|(rows, format)| Replica { index, format, rows })
 }
 
 /// Datacenters that are other catalogs in this process.
@@ -62,6 +109,14 @@ impl Datacenters for LinkedCatalogs {
 
     fn mesh_gateways(&self, datacenter: &str) -> Box<dyn Updates<Vec<ServiceHealth>>> {
         self.follow(datacenter, |view| view.health_of_kind(ServiceKind::MeshGateway).value)
+    }
+
+    fn config_entries(&self, datacenter: &str) -> Box<dyn Updates<Replica<ConfigEntry>>> {
+        self.follow(datacenter, |view| Replica::of_config_entries(view).value)
+    }
+
+    fn legacy_intentions(&self, datacenter: &str) -> Box<dyn Updates<Replica<Intention>>> {
+        self.follow(datacenter, |view| Replica::of_legacy_intentions(view).value)
     }
 }
 

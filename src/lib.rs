@@ -34,6 +34,7 @@ mod certificates;
 pub mod chain;
 pub mod config;
 mod datacenters;
+pub mod federation;
 mod filter;
 mod model;
 pub mod peering;
@@ -49,13 +50,13 @@ pub use watchpost_store::{Fired, Live, Signal, WatchSet};
 pub use acl::{AclError, Authorizer, Permissions, Readable, TokenFileError, read_tokens};
 pub use catalog::{
     Applied, Apply, ApplyError, Catalog, CatalogSnapshot, CatalogView, Command, Decision, Indexed,
-    IngressBinding, IntentionCheck, IntentionOp, NodeInfo, NodeServices, QueryResult, Selection,
-    SharedQuery, SnapshotError, SystemMetadata, VirtualIp, Wait,
+    IngressBinding, IntentionCheck, IntentionFormat, IntentionOp, NodeInfo, NodeServices,
+    QueryResult, Selection, SharedQuery, SnapshotError, SystemMetadata, VirtualIp, Wait,
 };
 #[cfg(feature = "ca")]
 pub use certificates::BuiltinCa;
 pub use certificates::{Certificates, Leaf, LeafRequest};
-pub use datacenters::{Datacenters, LinkedCatalogs};
+pub use datacenters::{Datacenters, LinkedCatalogs, Replica};
 pub use filter::{Filter, FilterError, FilterErrorKind, Filterable, check_filter_syntax};
 pub use model::{
     Access, AccessLogs, Authority, BestAddress, CaRoot, CaRoots, Check, CheckDefinition,

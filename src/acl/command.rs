@@ -41,6 +41,8 @@ pub(super) fn authorize<A: Authorizer + ?Sized>(
         | Command::SetToken(_)
         | Command::DeleteToken { .. }
         | Command::Peering(_)
+        | Command::LegacyIntentions { .. }
+        | Command::Federation(_)
         | Command::SetAuthority(_)
         | Command::SetTrustBundle(_)
         | Command::DeleteTrustBundle { .. }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{ApplyError, Catalog, PeeringChange};
+use super::{ApplyError, Catalog, FederationChange, PeeringChange};
 use crate::model::entry::{
     ConfigEntry, ConfigKind, ExportedServices, IngressGateway, Intention, Mesh, ProxyDefaults,
     ServiceDefaults, ServiceIntentions, ServiceResolver, ServiceRouter, ServiceSplitter,
@@ -84,6 +84,16 @@ pub enum Command {
     Intention(Box<IntentionOp>),
     /// Changes a peering, or what is imported through it.
     Peering(Box<PeeringChange>),
+    /// Edits the legacy table of intentions, and puts the catalog in the legacy format. It is
+    /// refused once intentions are config entries.
+    LegacyIntentions {
+        /// The IDs of rows to remove first. An unknown one is passed over.
+        delete: Vec<String>,
+        /// Rows to write, by ID. One that is stored already keeps its time of creation.
+        put: Vec<Intention>,
+    },
+    /// A step of the migration of intentions, or of replication from the primary datacenter.
+    Federation(Box<FederationChange>),
 }
 
 /// An edit to one intention, which is kept as a source in its destination's [`ServiceIntentions`].
@@ -160,6 +170,11 @@ impl Command {
     /// An [`Import`](Self::Import).
     pub fn import(registration: Registration) -> Self {
         Self::Import(Box::new(registration))
+    }
+
+    /// A [`LegacyIntentions`](Self::LegacyIntentions) that only writes rows.
+    pub fn legacy_intentions(rows: Vec<Intention>) -> Self {
+        Self::LegacyIntentions { delete: Vec::new(), put: rows }
     }
 
     /// Puts the local nodes that the command writes in `datacenter`, unless they name one.

@@ -42,6 +42,7 @@ pub(super) enum Counted<'a> {
     Authority,
     TrustBundles,
     Peerings,
+    LegacyIntentions,
     /// Never raised.
     Nothing,
 }
@@ -81,6 +82,7 @@ impl<'a> Counted<'a> {
             Self::Authority => (Place::default(), 16, ""),
             Self::TrustBundles => (Place::default(), 17, ""),
             Self::Peerings => (Place::default(), 18, ""),
+            Self::LegacyIntentions => (place, 19, ""),
             Self::Nothing => (Place::default(), u8::MAX, ""),
         }
     }

@@ -57,6 +57,21 @@ pub enum ApplyError {
     /// A change to a peering or its imports does not fit.
     #[error(transparent)]
     Peering(#[from] super::PeeringRefusal),
+    /// A legacy intention breaks a rule, or duplicates another.
+    #[error("{intention}: {cause}")]
+    #[non_exhaustive]
+    LegacyIntention {
+        /// Its ID, source and destination, in words.
+        intention: String,
+        /// What is wrong.
+        cause: String,
+    },
+    /// The catalog is in the legacy format.
+    #[error("intentions are read-only while they are being migrated to config entries")]
+    IntentionsReadOnly,
+    /// The catalog has left the legacy format, or holds intentions in the new one.
+    #[error("the legacy table cannot be written: intentions are config entries")]
+    IntentionsMigrated,
     /// Every address of 240.0.0.0/4 stands for a service.
     #[error("there is no virtual IP left to give out")]
     NoVirtualIpLeft,

@@ -7,6 +7,7 @@ mod counters;
 mod entries;
 mod error;
 mod image;
+mod legacy;
 mod peerings;
 mod place;
 mod query;
@@ -23,6 +24,8 @@ pub use self::command::{Applied, Apply, Command, IntentionOp};
 pub(crate) use self::entries::SERVERS;
 pub use self::error::ApplyError;
 pub use self::image::SnapshotError;
+pub(crate) use self::legacy::{EntryEdit, FederationOp};
+pub use self::legacy::{FederationChange, IntentionFormat};
 pub(crate) use self::peerings::{Import, PeeringOp, SIDECAR_SUFFIX};
 pub use self::peerings::{PeeringChange, PeeringRefusal};
 pub use self::query::{
@@ -33,7 +36,7 @@ pub use self::shared::SharedQuery;
 pub use self::tables::SystemMetadata;
 use self::tables::{CatalogRow, TableVisitor};
 pub use self::virtual_ips::VirtualIp;
-pub(crate) use self::write::{at_most, check_peering, continued};
+pub(crate) use self::write::{at_most, check_peering, continued, prepare_edit, prepare_row};
 use crate::runtime::Clock;
 
 /// Nodes, service instances and health checks, in memory. Clones are the same catalog.

@@ -8,6 +8,7 @@ use watchpost_store::{Folded, Index, Key, Store, StoreBuilder, Table, UniqueInde
 
 use super::counters::COUNTERS;
 use super::entries::{ENTRIES, ENTRIES_BY_LEGACY_ID, ENTRIES_BY_REFERENCE, ENTRIES_BY_SOURCE};
+use super::legacy::{LEGACY, LEGACY_BY_NAMES, LEGACY_BY_SOURCE};
 use super::peerings::{PEERING_BY_ID, PEERING_SECRETS, PEERINGS};
 use super::place::{PlaceKey, Placed};
 use super::virtual_ips::{FREE_VIRTUAL_IPS, VIRTUAL_IP_BY_ADDRESS, VIRTUAL_IPS};
@@ -141,6 +142,7 @@ pub(super) fn for_each_table(visitor: &mut impl TableVisitor) {
     visitor.visit(&FREE_VIRTUAL_IPS);
     visitor.visit(&AUTHORITY);
     visitor.visit(&TRUST_BUNDLES);
+    visitor.visit(&LEGACY);
     visitor.visit(&PEERINGS);
     visitor.visit(&PEERING_SECRETS);
     visitor.visit(&PLACES);
@@ -161,6 +163,8 @@ pub(super) fn new_store() -> Store {
         .index(&INSTANCES_BY_CONNECT_NAME)
         .index(&INSTANCES_BY_KIND)
         .index(&TYPICAL_BY_NAME)
+        .index(&LEGACY_BY_NAMES)
+        .index(&LEGACY_BY_SOURCE)
         .index(&PEERING_BY_ID)
         .index(&VIRTUAL_IP_BY_ADDRESS)
         .index(&CHECKS_BY_OWNER)

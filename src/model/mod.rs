@@ -32,7 +32,9 @@ pub use check::{Check, CheckDefinition, CheckStatus};
 pub use config::{ConfigNumber, ConfigValue};
 pub use duration::parse_duration;
 pub use error::InvalidRecord;
-pub use file::{FileError, FileErrorKind, FileRecord, Registrations, read_registrations};
+pub use file::{
+    FileError, FileErrorKind, FileRecord, Registrations, read_legacy_intentions, read_registrations,
+};
 pub use join::{BestAddress, ServiceHealth, ServiceNode};
 pub use node::{Locality, Node, NodeId};
 pub(crate) use peering::PeeringSecrets;

@@ -10,7 +10,7 @@ use watchpost_store::{Signal, WatchSet};
 use super::PeeringState;
 use super::peerings::Shared;
 use crate::catalog::PeeringOp;
-use crate::runtime::{Backoff, Job, spawn};
+use crate::runtime::{Backoff, Job, spawn_tracked};
 
 const BETWEEN_PURGE_BATCHES: Duration = Duration::from_millis(10);
 
@@ -18,15 +18,6 @@ const BETWEEN_PURGE_BATCHES: Duration = Duration::from_millis(10);
 enum Duty {
     Dial(String),
     Purge(String),
-}
-
-/// Fires when its job ends, in whatever way.
-struct Done(Signal);
-
-impl Drop for Done {
-    fn drop(&mut self) {
-        self.0.fire();
-    }
 }
 
 impl Shared {
@@ -38,16 +29,13 @@ impl Shared {
             running.retain(|_, (_, done)| !done.is_fired());
             for duty in self.duties(&watch) {
                 running.entry(duty.clone()).or_insert_with(|| {
-                    let (shared, done) = (Arc::clone(&self), Signal::new());
-                    let guard = Done(done.clone());
-                    let job = spawn(async move {
-                        let _guard = guard;
+                    let shared = Arc::clone(&self);
+                    spawn_tracked(async move {
                         match duty {
                             Duty::Dial(id) => shared.dial(id).await,
                             Duty::Purge(id) => shared.purge(id).await,
                         }
-                    });
-                    (job, done)
+                    })
                 });
             }
             running.values().for_each(|(_, done)| watch.add_signal(done));

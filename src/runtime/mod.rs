@@ -8,7 +8,7 @@ mod watched;
 
 pub(crate) use backoff::Backoff;
 pub use clock::{Clock, ManualClock, Timer};
-pub(crate) use pool::{Job, spawn};
+pub(crate) use pool::{Job, spawn, spawn_tracked};
 pub(crate) use updates::follow;
 pub use updates::{BoxFuture, SourceError, Updates};
 pub(crate) use watched::Watched;

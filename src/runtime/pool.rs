@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use async_task::Runnable;
 use crossbeam_channel::Sender;
+use watchpost_store::Signal;
 
 const THREADS: usize = 2;
 
@@ -26,4 +27,23 @@ pub(crate) fn spawn(job: impl Future<Output = ()> + Send + 'static) -> Job {
     let (runnable, job) = builder.spawn(|()| job, |runnable| _ = READY.send(runnable));
     runnable.schedule();
     job
+}
+
+/// The signal fires when the job has ended, in whatever way.
+pub(crate) fn spawn_tracked(job: impl Future<Output = ()> + Send + 'static) -> (Job, Signal) {
+    struct Done(Signal);
+
+    impl Drop for Done {
+        fn drop(&mut self) {
+            self.0.fire();
+        }
+    }
+
+    let done = Signal::new();
+    let guard = Done(done.clone());
+    let tracked = spawn(async move {
+        let _guard = guard;
+        job.await;
+    });
+    (tracked, done)
 }

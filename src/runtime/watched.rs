@@ -15,6 +15,10 @@ impl<T: Clone + PartialEq> Watched<T> {
         self.0.lock().0.clone()
     }
 
+    pub(crate) fn changed(&self) -> Signal {
+        self.0.lock().1.clone()
+    }
+
     /// `watch` fires when the value differs.
     pub(crate) fn read(&self, watch: &WatchSet) -> T {
         let (value, changed) = self.0.lock().clone();
@@ -26,24 +30,16 @@ impl<T: Clone + PartialEq> Watched<T> {
         self.update(|stored| *stored = value);
     }
 
-    pub(crate) fn update<R>(&self, edit: impl FnOnce(&mut T) -> R) -> R {
-        let mut stored = self.0.lock();
-        let before = stored.0.clone();
-        let outcome = edit(&mut stored.0);
-        let changed = (stored.0 != before).then(|| std::mem::take(&mut stored.1));
-        drop(stored);
-        changed.inspect(Signal::fire);
-        outcome
+    pub(crate) fn update(&self, edit: impl FnOnce(&mut T)) {
+        self.update_quietly(edit).fire();
     }
 
-    /// Waits until `pick` finds something.
-    pub(crate) async fn until<R>(&self, mut pick: impl FnMut(T) -> Option<R>) -> R {
-        loop {
-            let watch = WatchSet::new();
-            if let Some(found) = pick(self.read(&watch)) {
-                return found;
-            }
-            watch.changed().await;
-        }
+    /// Leaves it to the caller to fire the signal, once it has released its own locks.
+    #[must_use]
+    pub(crate) fn update_quietly(&self, edit: impl FnOnce(&mut T)) -> Signal {
+        let (value, changed) = &mut *self.0.lock();
+        let before = value.clone();
+        edit(value);
+        if *value == before { Signal::new() } else { std::mem::take(changed) }
     }
 }

@@ -136,10 +136,14 @@ impl CatalogView<'_, '_> {
         // In order of precedence, so that what lies past the first match is not watched.
         let pairs = covering(&check.destination)
             .flat_map(|destination| covering(&check.source).map(move |it| (it, destination)));
-        let mut found = self.among_entries(None);
+        let mut found = self.among_entries(None::<Intention>);
         for (source, destination) in pairs {
-            found = self.intention_between(source, &check.source_peer, destination);
-            if found.value.is_some() {
+            let next = self.intention_between(source, &check.source_peer, destination);
+            found = found
+                .zip(next)
+                .map(|(best, next)| best.into_iter().chain(next).min_by(Intention::cmp_precedence));
+            // A legacy row for every namespace ranks below all that are for ours.
+            if found.value.as_ref().is_some_and(|it| it.destination_namespace != WILDCARD) {
                 break;
             }
         }

@@ -3,6 +3,7 @@
 mod checks;
 mod config;
 mod intentions;
+mod legacy;
 mod names;
 mod nodes;
 mod peerings;

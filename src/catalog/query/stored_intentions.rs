@@ -1,7 +1,8 @@
 //! The only code that reads intentions from where they are stored. Matching and deciding go
-//! through it, and do not know that they are the sources of config entries.
+//! through it, and do not know which format is in use.
 
 use super::{CatalogView, Indexed};
+use crate::catalog::IntentionFormat;
 use crate::catalog::entries::{ENTRIES, ENTRIES_BY_LEGACY_ID, ENTRIES_BY_SOURCE, HOME};
 use crate::model::entry::{
     ConfigEntry, ConfigKind, Entry, Intention, IntentionSource, ServiceIntentions,
@@ -37,8 +38,19 @@ impl Lookup<'_> {
 }
 
 impl CatalogView<'_, '_> {
-    /// In no particular order.
+    /// By precedence.
     pub(super) fn stored_intentions(self, lookup: Lookup<'_>) -> Indexed<Vec<Intention>> {
+        self.intention_format().zip(self.among_entries(())).map(|(format, ())| {
+            let mut found = match format {
+                IntentionFormat::Legacy => self.legacy_rows(lookup),
+                IntentionFormat::ConfigEntry => self.sources(lookup),
+            };
+            found.sort_by(Intention::cmp_precedence);
+            found
+        })
+    }
+
+    fn sources(self, lookup: Lookup<'_>) -> Vec<Intention> {
         let kind = ConfigKind::ServiceIntentions.as_str();
         let entries: Vec<&ConfigEntry> = match lookup {
             Lookup::All => self.view.under(&ENTRIES, (HOME, kind)).collect(),
@@ -52,6 +64,6 @@ impl CatalogView<'_, '_> {
             let wanted = entry.sources.iter().filter(|source| lookup.wants(source));
             wanted.map(|source| entry.intention(source))
         });
-        self.among_entries(found.collect())
+        found.collect()
     }
 }

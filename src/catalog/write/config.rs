@@ -28,6 +28,7 @@ impl Writer<'_> {
         entry: ConfigEntry,
         cas: Option<u64>,
     ) -> Result<(), ApplyError> {
+        self.require_writable(entry.kind())?;
         self.compare_entry(Verb::Cas, entry.kind(), entry.name(), cas)?;
         self.put_entry(entry);
         Ok(())
@@ -39,6 +40,7 @@ impl Writer<'_> {
         name: &str,
         cas: Option<u64>,
     ) -> Result<(), ApplyError> {
+        self.require_writable(kind)?;
         self.compare_entry(Verb::DeleteCas, kind, name, cas)?;
         self.delete_entry(kind, name);
         Ok(())

@@ -25,6 +25,7 @@ pub(super) fn prepare(operation: &mut IntentionOp) -> Result<(), ApplyError> {
 
 impl Writer<'_> {
     pub(super) fn edit_intention(&mut self, operation: IntentionOp) -> Result<(), ApplyError> {
+        self.require_writable(ConfigKind::ServiceIntentions)?;
         match operation {
             IntentionOp::Create(intention) => self.create_intention(intention),
             IntentionOp::Update(intention) => self.update_intention(intention),

@@ -6,6 +6,7 @@ mod graph;
 mod import;
 mod instance;
 mod intention;
+mod legacy;
 mod metadata;
 mod node;
 mod peering;
@@ -20,6 +21,7 @@ use std::collections::BTreeSet;
 use watchpost_store::{Snapshot, Store, Txn, View, WriteError};
 
 pub(crate) use self::import::at_most;
+pub(crate) use self::legacy::{prepare_edit, prepare_row};
 pub(crate) use self::peering::{check_peering, continued};
 use self::settle::Touched;
 use super::counters::{Counted, last_index};
@@ -96,6 +98,8 @@ fn apply_prepared(
         Command::DeleteConfig { kind, name, cas } => writer.delete_config(kind, &name, cas)?,
         Command::Intention(operation) => writer.edit_intention(*operation)?,
         Command::Peering(change) => writer.change_peering(change.0)?,
+        Command::LegacyIntentions { delete, put } => writer.edit_legacy(&delete, put)?,
+        Command::Federation(change) => writer.federate(change.0)?,
         Command::SetAuthority(authority) => writer.put_authority(*authority)?,
         Command::SetTrustBundle(bundle) => writer.put_trust_bundle(*bundle),
         Command::DeleteTrustBundle { peer } => writer.delete_trust_bundle(&peer),
@@ -141,6 +145,8 @@ fn prepare(command: &mut Command) -> Result<(), ApplyError> {
         Command::SetConfig { entry, .. } => config::prepare(entry)?,
         Command::Intention(operation) => intention::prepare(operation)?,
         Command::Peering(change) => peering::prepare(&mut change.0)?,
+        Command::LegacyIntentions { put, .. } => put.iter_mut().try_for_each(prepare_row)?,
+        Command::Federation(change) => legacy::prepare(&mut change.0)?,
         Command::SetToken(_)
         | Command::DeleteConfig { .. }
         | Command::DeleteToken { .. }
@@ -233,6 +239,7 @@ stamped!(
     crate::model::Service,
     crate::model::Check,
     crate::model::Token,
+    crate::model::entry::Intention,
     crate::model::Peering,
     crate::model::Authority,
     crate::model::TrustBundle,

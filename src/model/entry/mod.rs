@@ -9,6 +9,7 @@ mod ingress;
 mod intention;
 mod intentions;
 mod kind;
+mod legacy;
 mod mesh;
 mod resolver;
 mod router;

@@ -1,6 +1,7 @@
 //! Reads files of registrations.
 
 mod error;
+mod intentions;
 mod shape;
 mod split;
 
@@ -8,6 +9,7 @@ use std::io::Read;
 use std::iter::FusedIterator;
 
 pub use error::{FileError, FileErrorKind};
+pub use intentions::read_legacy_intentions;
 
 use super::Registration;
 use split::Splitter;

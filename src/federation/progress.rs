@@ -1,0 +1,48 @@
+//! How far the migration and replication have come. A new leader starts over.
+
+use serde::Serialize;
+
+/// What a [`Federation`](super::Federation) is doing.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "PascalCase")]
+#[non_exhaustive]
+pub struct Progress {
+    /// Where the migration of intentions is.
+    pub stage: Stage,
+    /// Why its last attempt failed, until one succeeds.
+    pub last_error: Option<String>,
+    /// In the primary, how many entries the present attempt has yet to write.
+    pub entries_to_write: usize,
+    /// In the primary, the IDs of legacy intentions that the migration leaves out. Each is of
+    /// another namespace, or has a wildcard namespace and is wholly hidden by another intention.
+    pub left_out: Vec<String>,
+    /// In a secondary, the primary's index of the config entries that it has; 0 at first, and
+    /// after a failure.
+    pub replicated_index: u64,
+    /// In a secondary, why config entries last could not be copied, until they can.
+    pub replication_error: Option<String>,
+}
+
+/// A step of the migration of intentions.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Stage {
+    /// This server does not lead.
+    #[default]
+    NotLeading,
+    /// Some server of this datacenter cannot read the new format.
+    WaitingForServers,
+    /// The primary is writing the entries.
+    WritingEntries,
+    /// A secondary is copying the legacy table, and not all of its servers can read the new format.
+    ReplicatingLegacy,
+    /// A secondary is ready, and goes on copying the legacy table until the primary has switched.
+    WaitingForPrimary,
+    /// A secondary is waiting until it has the entries that the primary had when it switched.
+    WaitingForEntries,
+    /// The legacy table is being emptied, and the format switched.
+    CleaningUp,
+    /// Intentions are config entries.
+    Done,
+}

@@ -1,0 +1,133 @@
+//! Keeps a secondary's config entries equal to the primary's.
+
+use std::sync::Arc;
+
+use futures_lite::future::or;
+use watchpost_store::WatchSet;
+
+use super::diff::{batches, edit_size, entry_edits};
+use super::handle::{Primary, Term};
+use super::pace::Retry;
+use crate::catalog::{CatalogView, Command, FederationOp, IntentionFormat, prepare_edit};
+use crate::datacenters::Replica;
+use crate::model::entry::{ConfigEntry, ConfigKind};
+use crate::runtime::{Clock, SourceError, Updates, Watched, follow};
+
+/// The local entries, at `local_index`, were found equal to the primary's at `primary_index`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Replicated {
+    pub(super) primary_index: u64,
+    pub(super) local_index: u64,
+    /// Whether that took in the primary's `service-intentions`.
+    pub(super) has_intentions: bool,
+}
+
+type Reply<T> = Result<Arc<Replica<T>>, SourceError>;
+
+/// The primary's last word on a table.
+pub(super) struct Heard<T>(Watched<Option<Reply<T>>>);
+
+impl<T> Default for Heard<T> {
+    fn default() -> Self {
+        Self(Watched::default())
+    }
+}
+
+impl<T: Eq> Heard<T> {
+    pub(super) async fn listen(
+        &self,
+        open: impl Fn() -> Box<dyn Updates<Replica<T>>>,
+        clock: Clock,
+    ) {
+        follow(open, clock, |reply| self.0.set(Some(reply.map(Arc::new)))).await;
+    }
+
+    pub(super) fn read(&self, watch: &WatchSet) -> Option<Reply<T>> {
+        self.0.read(watch)
+    }
+}
+
+/// The commands that bring the local entries to the primary's, and why any entry is passed over.
+pub(super) fn commands(
+    local: CatalogView<'_, '_>,
+    primary: &Replica<ConfigEntry>,
+) -> (Vec<Command>, Vec<String>) {
+    let is_replicated = |entry: &ConfigEntry| match entry.kind() {
+        // Each datacenter has its own peers.
+        ConfigKind::ExportedServices => false,
+        // Before the primary's switch they are unfinished work.
+        ConfigKind::ServiceIntentions => primary.format == IntentionFormat::ConfigEntry,
+        _ => true,
+    };
+    let [stored, wanted] = [local.all_config_entries().value, primary.rows.clone()]
+        .map(|entries| Vec::from_iter(entries.into_iter().filter(is_replicated)));
+    let (mut edits, mut faults) = (entry_edits(stored, wanted), Vec::new());
+    edits.retain_mut(|edit| prepare_edit(edit).map_err(|it| faults.push(it.to_string())).is_ok());
+    let batches = batches(edits, edit_size).into_iter();
+    (batches.map(|batch| FederationOp::Replicate(batch).into()).collect(), faults)
+}
+
+impl Term {
+    pub(super) async fn replicate_entries(self: Arc<Self>, Primary { name, datacenters }: Primary) {
+        let heard = Heard::default();
+        let listen = heard.listen(|| datacenters.config_entries(&name), self.clock().clone());
+        or(self.keep_equal(&heard), listen).await;
+    }
+
+    /// It watches the local entries too, so a restore or a stray write is mended.
+    async fn keep_equal(&self, heard: &Heard<ConfigEntry>) {
+        let mut retry = Retry::REPLICATION;
+        let mut has_turn = false;
+        loop {
+            let watch = WatchSet::new();
+            let primary = match heard.read(&watch) {
+                Some(Ok(primary)) => primary,
+                silence => {
+                    self.report_replication(
+                        None,
+                        silence.and_then(Result::err).map(|it| it.to_string()),
+                    );
+                    watch.changed().await;
+                    continue;
+                }
+            };
+            let ((commands, faults), local_index) = {
+                let snapshot = self.shared.catalog.read();
+                (
+                    commands(snapshot.watching(&watch), &primary),
+                    snapshot.view().intention_indexes().1,
+                )
+            };
+            if commands.is_empty() {
+                let has_intentions = primary.format == IntentionFormat::ConfigEntry;
+                let equal =
+                    Replicated { primary_index: primary.index, local_index, has_intentions };
+                let fault = (!faults.is_empty()).then(|| faults.join("; "));
+                self.report_replication(fault.is_none().then_some(equal), fault);
+                watch.changed().await;
+            } else if std::mem::replace(&mut has_turn, false) {
+                let outcome = self.write_all(commands).await;
+                let pause = retry.after(&outcome, self.clock());
+                if let Err(error) = outcome {
+                    self.report_replication(None, Some(error.to_string()));
+                }
+                pause.elapsed().await;
+            } else {
+                // What to write is worked out again after the wait.
+                retry.rounds.turn(self.clock()).await;
+                has_turn = true;
+            }
+        }
+    }
+
+    fn report_replication(&self, replicated: Option<Replicated>, cause: Option<String>) {
+        if let Some(cause) = &cause {
+            tracing::warn!(?cause, "config entries could not be replicated");
+        }
+        self.replicated.set(replicated);
+        self.report(|progress| {
+            progress.replicated_index = replicated.map_or(0, |it| it.primary_index);
+            progress.replication_error = cause;
+        });
+    }
+}

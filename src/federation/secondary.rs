@@ -1,0 +1,105 @@
+//! The migration in a secondary datacenter: copy the legacy table, wait for the primary, wait for
+//! its entries, switch.
+
+use std::sync::Arc;
+
+use futures_lite::future::or;
+use watchpost_store::WatchSet;
+
+use super::Stage;
+use super::diff::legacy_commands;
+use super::handle::{Primary, Term};
+use super::pace::Retry;
+use super::replicate::{Heard, Replicated};
+use crate::catalog::{
+    ApplyError, CatalogView, Command, FederationOp, IntentionFormat, prepare_row,
+};
+use crate::datacenters::Replica;
+use crate::model::entry::Intention;
+
+/// The stage that a secondary is at, and what it has to write there. With nothing to write, it
+/// waits.
+pub(super) fn next_step(
+    local: CatalogView<'_, '_>,
+    members_are_ready: bool,
+    primary: Option<&Replica<Intention>>,
+    replicated: Option<Replicated>,
+) -> Result<(Stage, Vec<Command>), ApplyError> {
+    let copying =
+        if members_are_ready { Stage::WaitingForPrimary } else { Stage::ReplicatingLegacy };
+    let Some(primary) = primary else { return Ok((copying, Vec::new())) };
+    // Only the format says that the primary has switched. An empty table does not.
+    if primary.format == IntentionFormat::Legacy {
+        let mut wanted = primary.rows.clone();
+        wanted.iter_mut().try_for_each(prepare_row)?;
+        let is_legacy = local.intention_format().value == IntentionFormat::Legacy;
+        let enter = (!is_legacy).then(|| FederationOp::EnterLegacy.into());
+        let edits = legacy_commands(&local.legacy_intentions().value, &wanted);
+        return Ok((copying, enter.into_iter().chain(edits).collect()));
+    }
+    let caught_up = replicated.filter(|it| it.has_intentions && it.primary_index >= primary.index);
+    Ok(match caught_up {
+        _ if !members_are_ready => (Stage::WaitingForServers, Vec::new()),
+        // If the entries have changed since, replication is about to look at them again.
+        Some(Replicated { local_index, .. }) if local_index == local.intention_indexes().1 => {
+            let switch = FederationOp::Switch { legacy_index: None, entries_index: local_index };
+            (Stage::CleaningUp, vec![switch.into()])
+        }
+        _ => (Stage::WaitingForEntries, Vec::new()),
+    })
+}
+
+impl Term {
+    pub(super) async fn migrate_in_secondary(&self, primary: &Primary) {
+        let (heard, Primary { name, datacenters }) = (Heard::default(), primary);
+        let listen = heard.listen(|| datacenters.legacy_intentions(name), self.clock().clone());
+        or(self.follow_primary(&heard), listen).await;
+    }
+
+    async fn follow_primary(&self, heard: &Heard<Intention>) {
+        let mut retry = Retry::MIGRATION;
+        let mut has_turn = false;
+        loop {
+            let watch = WatchSet::new();
+            if self.is_done(&watch) {
+                return;
+            }
+            let primary = heard.read(&watch);
+            let step = next_step(
+                self.shared.catalog.read().watching(&watch),
+                self.shared.members_are_ready.read(&watch),
+                primary.as_ref().and_then(|it| it.as_ref().ok()).map(Arc::as_ref),
+                self.replicated.read(&watch),
+            );
+            let outcome = match step {
+                Ok((stage, commands)) => {
+                    self.enter(stage);
+                    if commands.is_empty() {
+                        self.report_outcome(&primary.transpose());
+                        watch.changed().await;
+                        continue;
+                    }
+                    // Only writing is paced, and what to write is worked out after the wait.
+                    if !std::mem::replace(&mut has_turn, false) && stage != Stage::CleaningUp {
+                        retry.rounds.turn(self.clock()).await;
+                        has_turn = true;
+                        continue;
+                    }
+                    self.write_all(commands).await
+                }
+                Err(error) => Err(error),
+            };
+            let pause = retry.after(&outcome, self.clock());
+            self.report_outcome(&outcome);
+            pause.elapsed().await;
+        }
+    }
+
+    pub(super) async fn write_all(&self, commands: Vec<Command>) -> Result<(), ApplyError> {
+        for command in commands {
+            self.write(command).await?;
+            futures_lite::future::yield_now().await;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,47 @@
+//! Reads a saved list of legacy intentions.
+
+use std::collections::HashMap;
+use std::io::Read;
+
+use super::error::describe;
+use super::split::Splitter;
+use super::{FileError, FileErrorKind};
+use crate::model::entry::Intention;
+use crate::model::{clip, folded};
+
+/// Reads a saved answer of Consul's `GET /v1/connect/intentions`, or the same rows as JSON Lines.
+/// Give them to [`Command::legacy_intentions`](crate::Command::legacy_intentions).
+///
+/// # Errors
+///
+/// At the first row that cannot be read, breaks a rule or repeats an earlier one. It is named by
+/// its line, its position and its ID.
+pub fn read_legacy_intentions(input: impl Read) -> Result<Vec<Intention>, FileError> {
+    let (mut splitter, mut rows) = (Splitter::new(input), Vec::new());
+    let (mut by_id, mut by_names) = (HashMap::new(), HashMap::new());
+    while let Some((line, json)) = splitter.next_record()? {
+        let number = rows.len() + 1;
+        let fault = |cause: String| {
+            let id = serde_json::from_slice(json).ok().and_then(id_in);
+            let id = id.map(|id| format!(" (ID {:?})", clip(&id))).unwrap_or_default();
+            FileErrorKind::InvalidField(format!("intention {number}{id}: {cause}")).at(line)
+        };
+        let text = std::str::from_utf8(json).map_err(|_| FileErrorKind::NotUtf8.at(line))?;
+        let mut row: Intention =
+            serde_json::from_str(text).map_err(|error| fault(describe(&error, line)))?;
+        row.prepare_for_legacy_table().map_err(fault)?;
+        if let Some(earlier) = by_id.insert(folded(&row.id), number) {
+            return Err(fault(format!("intention {earlier} has the same ID")));
+        }
+        if let Some(earlier) = by_names.insert(row.folded_names(), number) {
+            return Err(fault(format!("intention {earlier} has the same source and destination")));
+        }
+        rows.push(row);
+    }
+    Ok(rows)
+}
+
+fn id_in(row: serde_json::Map<String, serde_json::Value>) -> Option<String> {
+    let (_, id) = row.iter().find(|(key, _)| key.eq_ignore_ascii_case("ID"))?;
+    id.as_str().filter(|id| !id.is_empty()).map(str::to_owned)
+}
