@@ -10,22 +10,21 @@ import json
 import re
 import subprocess
 import threading
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlencode
 
+from consul_cli import ConsulCli, config_commands, intention_commands
 from harness import (
-    FAULTS, HOST, NODE, PATIENCE_S, ROOT, Failure, Json, Process, Server, environment, fetch,
+    FAULTS, HOST, NODE, PATIENCE_S, ROOT, Failure, Json, Process, Server, Steps, environment, fetch,
     find_server, find_tool, free_ports, option_parser, run_main, running, wait_for, watchpost,
 )  # fmt: skip
 
 MANUAL = ROOT / "docs" / "clients.md"
 TAGS = ["metrics", "traefik.enable=true", "traefik.http.routers.web.rule=Path(`/web`)"]
 
-# A scenario yields its steps: what each shows, how to look, and what must come to be seen.
-Steps = Generator[tuple[str, Callable[[], object], object], None, None]
 # The ports of the instances of `web`, by the names of their nodes.
 Backends = dict[str, int]
 
@@ -84,14 +83,7 @@ def blocked(server: Server) -> int:
 
 
 def consul_commands(program: str, server: Server, backends: Backends) -> Steps:
-    def consul(command: str, *flags: str) -> list[str]:
-        words = [program, *command.split(), f"-http-addr={server.address}", *flags]
-        done = subprocess.run(
-            words, env=environment(), capture_output=True, text=True, timeout=PATIENCE_S
-        )
-        if done.returncode != 0:
-            raise Failure(f"`consul {command}` failed: {done.stderr.strip()}")
-        return done.stdout.splitlines()
+    consul = ConsulCli(program, server)
 
     def nodes(*flags: str) -> list[str]:
         return [row.split()[0] for row in consul("catalog nodes", *flags)[1:]]
@@ -240,6 +232,8 @@ def grpcurl(program: str, server: Server, _: Backends) -> Steps:
 SCENARIOS = {
     "consul": ("consul", consul_commands),
     "consul watch": ("consul", consul_watches),
+    "consul config": ("consul", config_commands),
+    "consul intention": ("consul", intention_commands),
     "prometheus": ("prometheus", prometheus),
     "traefik": ("traefik", traefik),
     "grpcurl": ("grpcurl", grpcurl),

@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from http.client import HTTPConnection, HTTPException
@@ -28,6 +28,8 @@ INSTALL = "micromamba create -p DIR -c conda-forge consul=1.7.3 prometheus traef
 
 Json = Any
 T = TypeVar("T")
+# A scenario yields its steps: what each shows, how to look, and what must come to be seen.
+Steps = Generator[tuple[str, Callable[[], object], object], None, None]
 
 
 class Failure(Exception):

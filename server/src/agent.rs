@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use uuid::Uuid;
+use watchpost::proxy::{ConfigSource, Manager, ManagerOptions, SourceOptions};
 use watchpost::{
-    Applied, ApplyError, Catalog, CatalogView, Check, CheckStatus, Command, Node, NodeId,
-    Permissions, Registration, SecretHash, Service, Signal, Token,
+    Applied, ApplyError, BuiltinCa, Catalog, CatalogView, Check, CheckStatus, Command, Node,
+    NodeId, Permissions, Registration, SecretHash, Service, Signal, Token, VirtualIp,
 };
 
 use crate::http::ApiError;
@@ -21,12 +22,15 @@ pub struct Agent {
     /// Ends every blocked query and gRPC stream.
     pub shutdown: Signal,
     pub queries: SharedQueries,
+    pub manager: Manager,
+    pub proxies: ConfigSource,
     /// The highest index that the catalog had before any restore.
     abandoned_index: AtomicU64,
     /// The server's own `consul` service.
     service: Service,
     /// The tokens of `--tokens`.
     tokens: Option<Vec<Token>>,
+    virtual_ips: bool,
 }
 
 impl Agent {
@@ -36,9 +40,12 @@ impl Agent {
         name: String,
         bound: SocketAddr,
         tokens: Option<Vec<Token>>,
+        proxies: SourceOptions,
     ) -> Self {
         // Derived, so that a restarted server is the same node as the one in its snapshots.
         let id = Uuid::new_v5(&Uuid::NAMESPACE_DNS, format!("{name}.node.{datacenter}").as_bytes());
+        let ca = Arc::new(BuiltinCa::new(&catalog));
+        let manager = Manager::new(&catalog, ManagerOptions::new(&datacenter, ca));
         let node = Node::new(name, advertised(bound).ip().to_string())
             .with_id(NodeId::from_u128(id.as_u128()))
             .with_datacenter(datacenter);
@@ -48,10 +55,17 @@ impl Agent {
             bound,
             shutdown: Signal::new(),
             queries: SharedQueries::default(),
+            proxies: ConfigSource::new(&manager, proxies),
+            manager,
             abandoned_index: AtomicU64::new(0),
             service: Service::new("consul").with_port(bound.port()),
             tokens,
+            virtual_ips: false,
         }
+    }
+
+    pub fn with_virtual_ips(self, virtual_ips: bool) -> Self {
+        Self { virtual_ips, ..self }
     }
 
     /// Publishes the gRPC port where Consul's clients look for it.
@@ -71,8 +85,9 @@ impl Agent {
         advertised(self.bound)
     }
 
-    /// Writes what any catalog must hold before this server serves it: its node and its tokens.
-    pub fn add_own_records(&self, catalog: &Catalog) -> Result<(), ApplyError> {
+    /// Writes what any catalog must hold before this server serves it: its tokens, its node,
+    /// its settings and a root certificate.
+    pub async fn add_own_records(&self, catalog: &Catalog) -> Result<(), ApplyError> {
         if let Some(tokens) = &self.tokens {
             catalog.apply(Command::ReplaceTokens(tokens.clone()))?;
         }
@@ -81,13 +96,21 @@ impl Agent {
             .with_service(self.service.clone())
             .with_check(alive);
         own.node.id = self.node_id(catalog.read().view());
-        catalog.apply(own).map(drop)
+        catalog.apply(own)?;
+        if self.virtual_ips {
+            let (key, value) = (VirtualIp::SWITCH.to_owned(), "true".to_owned());
+            catalog.apply(Command::SetSystemMetadata { key, value })?;
+        }
+        // `catalog` may be a staged one, which the manager's authority does not write to.
+        let roots = BuiltinCa::new(catalog).current_roots().await;
+        roots.map(drop).map_err(|cause| ApplyError::Unavailable(cause.to_string()))
     }
 
     /// Replaces the catalog's contents with those of `staged`, and returns their last index.
-    pub fn restore(&self, staged: &Catalog) -> Result<u64, ApplyError> {
-        // Added before the swap, so that there is no moment without this server's tokens.
-        self.add_own_records(staged)?;
+    /// It holds the writer's lock, so run it on a thread that may block.
+    pub async fn restore(&self, staged: &Catalog) -> Result<u64, ApplyError> {
+        // Added before the swap, so that there is no moment without this server's tokens or a root.
+        self.add_own_records(staged).await?;
         let snapshot = staged.read();
         self.abandoned_index.fetch_max(self.catalog.read().last_index(), Ordering::SeqCst);
         self.catalog.restore(&snapshot);

@@ -3,10 +3,12 @@
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::NonEmptyStringValueParser;
 use futures_util::future::{FutureExt, OptionFuture};
+use watchpost::proxy::SourceOptions;
 use watchpost::{Catalog, Publisher};
 
 use crate::agent::Agent;
@@ -45,6 +47,19 @@ pub struct Options {
     /// Refuse connections beyond this many
     #[arg(long, value_name = "N", default_value_t = 20_000, value_parser = clap::value_parser!(u32).range(1..))]
     max_connections: u32,
+    /// Keep a proxy's snapshot and certificate for this long after the last request for it
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration)]
+    proxy_grace: Duration,
+    /// Refuse open requests for proxies' snapshots beyond this many. 0 is no limit
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    max_proxy_watches: usize,
+    /// Give each service of the mesh a virtual IP, for transparent proxies
+    #[arg(long)]
+    virtual_ips: bool,
+}
+
+fn duration(text: &str) -> Result<Duration> {
+    watchpost::parse_duration(text).context("expected a duration such as 30s")
 }
 
 fn address(text: &str) -> Result<SocketAddr> {
@@ -81,12 +96,17 @@ pub fn run(options: Options) -> Result<()> {
         let node = options
             .node
             .unwrap_or_else(|| gethostname::gethostname().to_string_lossy().into_owned());
-        let mut agent = Agent::new(catalog, options.datacenter, node, listener.address(), tokens);
+        let proxies = SourceOptions::new()
+            .with_grace_period(options.proxy_grace)
+            .with_watch_limit(options.max_proxy_watches);
+        let mut agent =
+            Agent::new(catalog, options.datacenter, node, listener.address(), tokens, proxies)
+                .with_virtual_ips(options.virtual_ips);
         if let Some(grpc) = &grpc {
             agent = agent.with_grpc_port(grpc.address().port(), tls.is_some());
         }
         let agent = Arc::new(agent);
-        agent.add_own_records(&agent.catalog).context("could not set up the catalog")?;
+        agent.add_own_records(&agent.catalog).await.context("could not set up the catalog")?;
         serve(agent, listener, grpc).await
     });
     // A transfer that outlasted the grace period must not hold up the exit.

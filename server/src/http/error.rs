@@ -5,9 +5,10 @@ use std::fmt::Display;
 use axum::http::StatusCode;
 use axum::http::header::X_CONTENT_TYPE_OPTIONS;
 use axum::response::{IntoResponse, Response};
+use watchpost::proxy::ProxyError;
 use watchpost::{AclError, ApplyError, FilterError};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct ApiError(StatusCode, String);
 
 impl ApiError {
@@ -17,6 +18,17 @@ impl ApiError {
 
     pub fn bad_request(cause: impl Display) -> Self {
         Self::new(StatusCode::BAD_REQUEST, cause)
+    }
+
+    pub fn not_found(cause: impl Display) -> Self {
+        Self::new(StatusCode::NOT_FOUND, cause)
+    }
+
+    pub fn may_not_read(what: impl Display) -> Self {
+        Self::new(
+            StatusCode::FORBIDDEN,
+            format_args!("Permission denied: this needs read access to {what}"),
+        )
     }
 
     pub fn not_implemented(feature: &str) -> Self {
@@ -49,8 +61,21 @@ impl From<ApplyError> for ApiError {
     fn from(error: ApplyError) -> Self {
         match error {
             ApplyError::Unavailable(_) => Self::new(StatusCode::SERVICE_UNAVAILABLE, error),
+            ApplyError::MissingIntention(_) => Self::not_found(error),
             _ => Self::bad_request(error),
         }
+    }
+}
+
+impl From<ProxyError> for ApiError {
+    fn from(error: ProxyError) -> Self {
+        let status = match error {
+            ProxyError::NotAProxy(_) => StatusCode::BAD_REQUEST,
+            ProxyError::Acl(_) => StatusCode::FORBIDDEN,
+            ProxyError::AtCapacity(_) | ProxyError::Evicted => StatusCode::TOO_MANY_REQUESTS,
+            _ => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self::new(status, error)
     }
 }
 

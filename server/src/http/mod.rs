@@ -12,6 +12,6 @@ pub use self::body::{blocking_reader, parse_json, read_body};
 pub use self::error::ApiError;
 pub use self::guard::{foreign_page, refuse_foreign_pages};
 pub use self::listener::{Listener, Room};
-pub use self::params::{Params, Reading, secret};
+pub use self::params::{MeshParams, Params, Reading, secret};
 pub use self::protocol::Protocol;
 pub use self::tls::tls_config;

@@ -2,7 +2,6 @@
 
 use axum::body::Body;
 use axum::extract::Path;
-use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use serde_json::{Value, json};
 use watchpost::{Authorizer, Deregistration, Filter, Registration, Service};
@@ -87,10 +86,7 @@ pub async fn deregister(Path(id): Path<String>, params: Params) -> Answer {
     let request =
         Deregistration::service(&params.agent.node.name, &id).in_scope(&params.reading.scope);
     if !params.apply(request).await??.changed {
-        return Err(ApiError::new(
-            StatusCode::NOT_FOUND,
-            format_args!("Unknown service ID {id:?}"),
-        ));
+        return Err(ApiError::not_found(format_args!("Unknown service ID {id:?}")));
     }
     Ok(().into_response())
 }

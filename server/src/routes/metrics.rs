@@ -18,6 +18,7 @@ pub async fn scrape(params: Params) -> Answer {
     let agent = &params.agent;
     agent.permissions(params.reading.secret)?.require(Resource::Operator, Access::Read)?;
     let (stats, (blocked, distinct)) = (agent.catalog.stats(), agent.queries.count());
+    let proxies = agent.manager.stats();
     let mut registry = Registry::with_prefix("watchpost");
 
     let rows = Family::<[(&str, &str); 1], Gauge>::default();
@@ -31,19 +32,20 @@ pub async fn scrape(params: Params) -> Answer {
         ("armed_spans", "Key spans that those sets have registered", stats.armed_spans as u64),
         ("blocked_queries", "Requests that are waiting for a change", blocked as u64),
         ("distinct_blocked_queries", "Different queries among those requests", distinct as u64),
+        ("proxy_watches", "Open requests for a proxy's snapshot", agent.proxies.watches() as u64),
+        ("proxies", "Proxies that are watched or in their grace period", proxies.proxies as u64),
+        ("proxy_queries", "Different queries that run for those proxies", proxies.queries as u64),
     ] {
         registry.register(name, help, ConstGauge::new(value));
     }
-    registry.register(
-        "commits",
-        "Commits that changed something",
-        ConstCounter::new(stats.commits),
-    );
-    registry.register(
-        "wakeups",
-        "Armed sets that commits have fired",
-        ConstCounter::new(stats.wakeups),
-    );
+    for (name, help, value) in [
+        ("commits", "Commits that changed something", stats.commits),
+        ("wakeups", "Armed sets that commits have fired", stats.wakeups),
+        ("proxy_passes", "Times that a proxy's snapshot was made again", proxies.passes),
+        ("proxy_snapshots", "Snapshots of proxies that were published", proxies.published),
+    ] {
+        registry.register(name, help, ConstCounter::new(value));
+    }
 
     let mut text = String::new();
     encode(&mut text, &registry).map_err(ApiError::internal)?;

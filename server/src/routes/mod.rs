@@ -1,16 +1,21 @@
 //! Consul's routes. Each translates a request into a query or a command, and the result into JSON.
 
 mod agent;
+mod chain;
+mod config;
+mod intentions;
 mod metrics;
+mod proxy;
 mod query;
 mod reads;
 mod snapshot;
 mod writes;
 
+use std::fmt::Display;
 use std::sync::Arc;
 
 use axum::http::{StatusCode, Uri};
-use axum::routing::{MethodRouter, get, put};
+use axum::routing::{MethodRouter, any, get, put};
 use axum::{Router, middleware};
 
 pub use self::query::SharedQueries;
@@ -22,6 +27,7 @@ const NOT_IMPLEMENTED: &[(&str, &str)] = &[
     ("kv", "the KV store"),
     ("session", "sessions"),
     ("agent/check", "running checks; report their results through /v1/catalog/register"),
+    ("agent/connect/ca/leaf", "leaf certificates on their own; a proxy gets one from /v1/proxy"),
     ("agent", "this part of the agent API"),
     ("catalog/gateway-services", "gateway links"),
     ("health/ingress", "gateway links"),
@@ -30,15 +36,13 @@ const NOT_IMPLEMENTED: &[(&str, &str)] = &[
     ("event", "user events"),
     ("coordinate", "network coordinates"),
     ("operator", "the operator API"),
-    ("config", "config entries"),
-    ("connect", "the Connect API"),
-    ("discovery-chain", "discovery chains"),
+    ("connect/ca", "configuring the certificate authority"),
     ("peering", "the peering API"),
     ("internal", "the web UI or its API"),
 ];
 
 pub fn router(agent: Arc<Agent>) -> Router {
-    let by_name: [(&str, MethodRouter<Arc<Agent>>); 10] = [
+    let by_name: [(&str, MethodRouter<Arc<Agent>>); 11] = [
         ("catalog/node", get(reads::node)),
         ("catalog/node-services", get(reads::node_services)),
         ("catalog/service", get(reads::service_nodes)),
@@ -49,17 +53,16 @@ pub fn router(agent: Arc<Agent>) -> Router {
         ("health/connect", get(reads::connect_health)),
         ("health/state", get(reads::checks_in_state)),
         ("agent/service/deregister", put(agent::deregister)),
+        ("discovery-chain", get(chain::plain).post(chain::with_overrides)),
     ];
     let router = by_name.into_iter().fold(Router::new(), |router, (path, route)| {
-        let nameless = move || async move {
-            ApiError::bad_request(format_args!("Missing name: expected /v1/{path}/<name>"))
-        };
         // A name may hold slashes, so it is all the rest of the path.
         router
             .route(&format!("/v1/{path}/{{*name}}"), route)
-            .route(&format!("/v1/{path}/"), axum::routing::any(nameless))
+            .route(&format!("/v1/{path}/"), nameless(format!("{path}/<name>")))
     });
     router
+        .merge(mesh_routes())
         .route("/v1/catalog/datacenters", get(agent::datacenters))
         .route("/v1/catalog/nodes", get(reads::nodes))
         .route("/v1/catalog/services", get(reads::services))
@@ -84,10 +87,48 @@ pub fn router(agent: Arc<Agent>) -> Router {
         .with_state(agent)
 }
 
+fn mesh_routes() -> Router<Arc<Agent>> {
+    use intentions::{by_id, by_names};
+
+    let router = Router::new()
+        .route("/v1/config", put(config::write))
+        .route("/v1/config/{kind}", get(config::list))
+        .route("/v1/config/{kind}/{*name}", get(config::read).delete(config::delete))
+        .route("/v1/connect/ca/roots", get(proxy::roots))
+        .route("/v1/agent/connect/ca/roots", get(proxy::roots))
+        .route("/v1/connect/intentions", get(intentions::list).post(by_id::create))
+        .route("/v1/connect/intentions/check", get(intentions::check))
+        .route("/v1/connect/intentions/match", get(intentions::matching))
+        .route(
+            "/v1/connect/intentions/exact",
+            get(by_names::read).put(by_names::write).delete(by_names::delete),
+        )
+        .route(
+            "/v1/connect/intentions/{id}",
+            get(by_id::read).put(by_id::update).delete(by_id::delete),
+        )
+        .route("/v1/proxy/{node}/{*id}", get(proxy::snapshot));
+    let cut_short: [(&str, &[&str]); 4] = [
+        ("config/<kind>/<name>", &["config/", "config/{kind}/"]),
+        ("connect/intentions/<id>", &["connect/intentions/"]),
+        ("discovery-chain/<name>", &["discovery-chain"]),
+        ("proxy/<node>/<service id>", &["proxy", "proxy/", "proxy/{node}", "proxy/{node}/"]),
+    ];
+    let cut_short = cut_short.into_iter().flat_map(|(whole, paths)| {
+        paths.iter().map(move |path| (format!("/v1/{path}"), nameless(whole)))
+    });
+    cut_short.fold(router, |router, (path, route)| router.route(&path, route))
+}
+
+fn nameless(expected: impl Display) -> MethodRouter<Arc<Agent>> {
+    let error = ApiError::bad_request(format_args!("Missing name: expected /v1/{expected}"));
+    any(move || async move { error })
+}
+
 async fn unknown(uri: Uri) -> ApiError {
     let path = uri.path().strip_prefix("/v1/").unwrap_or_default();
     match NOT_IMPLEMENTED.iter().find(|(start, _)| path.starts_with(start)) {
         Some((_, feature)) => ApiError::not_implemented(feature),
-        None => ApiError::new(StatusCode::NOT_FOUND, "there is no such route"),
+        None => ApiError::not_found("there is no such route"),
     }
 }

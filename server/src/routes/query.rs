@@ -17,7 +17,10 @@ use crate::http::{ApiError, Params, Reading};
 
 pub type Answer = Result<Response, ApiError>;
 
-type Encoded = Result<Indexed<Bytes>, ApiError>;
+/// The outer error is answered at once. The inner one, a 404, has an index and can be waited out.
+pub type Found<T> = Result<Indexed<Result<T, ApiError>>, ApiError>;
+
+type Encoded = Found<Bytes>;
 /// A path and its parameters. The token is among them, so different permissions never share.
 type Key = (String, Reading);
 
@@ -116,14 +119,22 @@ impl Params {
         T: Serialize,
         Q: Fn(CatalogView<'_, '_>, &Permissions) -> Indexed<T> + Send + Sync + 'static,
     {
+        self.find(move |view, caller| Ok(query(view, caller).map(Ok))).await
+    }
+
+    /// As [`answer`](Self::answer), for a query that may be refused or find nothing.
+    pub async fn find<T, Q>(self, query: Q) -> Answer
+    where
+        T: Serialize,
+        Q: Fn(CatalogView<'_, '_>, &Permissions) -> Found<T> + Send + Sync + 'static,
+    {
         let (agent, wait, reading) = (&self.agent, self.wait(), self.reading.clone());
         let encode = move |view: CatalogView<'_, '_>| -> Encoded {
             // Read through the same view, so that a change to the token is a change to the result.
             let caller = Permissions::resolve(view, reading.secret)?;
             let found =
-                query(view.in_scope(&reading.scope).only(&reading.selection), &caller.value);
-            let body = to_json(&found.value, reading.pretty)?;
-            Ok(found.zip(caller).map(|_| body))
+                query(view.in_scope(&reading.scope).only(&reading.selection), &caller.value)?;
+            Ok(found.zip(caller).map(|(found, _)| to_json(&found?, reading.pretty)))
         };
         let encoded = if self.blocks() {
             let share = agent
@@ -133,7 +144,7 @@ impl Params {
         } else {
             encode(agent.catalog.read().view())
         }?;
-        Ok((index_headers(encoded.index), json_response(encoded.value)).into_response())
+        Ok((index_headers(encoded.index), encoded.value.map(json_response)).into_response())
     }
 
     /// Answers with a value that has no index.

@@ -1,8 +1,9 @@
 //! `/v1/snapshot`: the whole catalog, streamed out or in.
 
 use axum::body::Body;
-use axum::http::header::CONTENT_TYPE;
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::response::IntoResponse;
+use tokio::runtime::Handle;
 use tokio_util::io::{ReaderStream, SyncIoBridge};
 use watchpost::{Access, Authorizer, Catalog, Resource};
 
@@ -12,7 +13,7 @@ use crate::http::{ApiError, Params, blocking_reader};
 const MOST_BYTES: u64 = 8 << 30;
 const PIECE_BYTES: usize = 64 << 10;
 
-/// A snapshot holds every record and token, so even saving one takes write access.
+/// A snapshot holds every record, token and the CA's private key, so even saving one takes write access.
 fn require_operator(params: &Params) -> Result<(), ApiError> {
     Ok(params
         .agent
@@ -23,8 +24,10 @@ fn require_operator(params: &Params) -> Result<(), ApiError> {
 pub async fn save(params: Params) -> Answer {
     require_operator(&params)?;
     let snapshot = params.agent.catalog.read();
-    let headers =
-        (index_headers(snapshot.last_index()), [(CONTENT_TYPE, "application/octet-stream")]);
+    let headers = (
+        index_headers(snapshot.last_index()),
+        [(CONTENT_TYPE, "application/octet-stream"), (CACHE_CONTROL, "no-store")],
+    );
     let (writer, reader) = tokio::io::duplex(PIECE_BYTES);
     let writer = SyncIoBridge::new(writer);
     // Writing fails only when the client has gone, and a cut stream fails its checksum.
@@ -38,7 +41,7 @@ pub async fn restore(params: Params, body: Body) -> Answer {
     let (agent, upload) = (params.agent, blocking_reader(body, MOST_BYTES)?);
     let restoring = tokio::task::spawn_blocking(move || {
         let staged = Catalog::read_from(upload).map_err(ApiError::bad_request)?;
-        let index = agent.restore(&staged)?;
+        let index = Handle::current().block_on(agent.restore(&staged))?;
         tracing::info!("restored a snapshot at index {index}");
         Ok(().into_response())
     });

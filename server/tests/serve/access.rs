@@ -4,19 +4,9 @@ use std::io::Read;
 
 use serde_json::json;
 
-use crate::support::{Answer, Server, failure, file, path, watchpost};
-
-const ROOT: &str = "root-s3cret";
-const WEB: &str = "web-s3cret";
-
-fn with_tokens(flags: &[&str]) -> Server {
-    let everything = json!({"": "write"});
-    let tokens = json!([
-        {"Name": "root", "Secret": ROOT, "Rules": {"NodePrefix": everything, "ServicePrefix": everything, "Operator": "write"}},
-        {"Name": "web", "Secret": WEB, "Rules": {"Service": {"web": "write"}, "NodePrefix": {"": "read"}}},
-    ]);
-    Server::start(&[flags, &["--tokens", path(&file(&tokens.to_string()))]].concat())
-}
+use crate::support::{
+    Answer, READER, ROOT, Server, WEB, failure, file, path, watchpost, with_tokens,
+};
 
 #[test]
 fn tokens_decide_writes_and_filter_reads_and_reach_no_log() {
@@ -39,6 +29,8 @@ fn tokens_decide_writes_and_filter_reads_and_reach_no_log() {
     for request in ["GET /metrics", "GET /v1/snapshot", "PUT /v1/snapshot"] {
         server.ask(request, WEB, "").is(403, "operator");
     }
+    // It would hold the CA's private key.
+    server.ask("GET /v1/snapshot", READER, "").is(403, "write access to operator");
 
     let mut log = String::new();
     server.process.kill().unwrap();

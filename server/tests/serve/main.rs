@@ -2,8 +2,11 @@
 
 mod access;
 mod blocking;
+mod config;
 mod grpc;
 mod grpc_client;
+mod intentions;
+mod proxies;
 mod requests;
 mod startup;
 mod support;

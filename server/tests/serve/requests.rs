@@ -75,10 +75,33 @@ fn bad_and_unsupported_requests_are_told_why() {
         ("DELETE /v1/catalog/nodes", "", 405, "another method"),
         ("GET /v1/kv/key", "", 501, "the KV store"),
         ("PUT /v1/agent/check/register", "", 501, "running checks"),
+        ("GET /v1/connect/ca/configuration", "", 501, "certificate authority"),
+        ("GET /v1/agent/connect/ca/leaf/web", "", 501, "/v1/proxy"),
         ("GET /elsewhere", "", 404, "no such route"),
     ] {
         server.ask(request, "", body).is(status, cause);
     }
+}
+
+#[test]
+fn mesh_routes_refuse_filters_and_other_scopes() {
+    let server = Server::start(&[]);
+    for request in [
+        "PUT /v1/config",
+        "GET /v1/config/mesh",
+        "DELETE /v1/config/mesh/mesh",
+        "GET /v1/discovery-chain/web",
+        "GET /v1/connect/ca/roots",
+        "GET /v1/connect/intentions",
+        "GET /v1/connect/intentions/check",
+        "GET /v1/proxy/a/web-proxy",
+    ] {
+        for key in ["filter", "ns", "partition", "peer"] {
+            let refusal = server.ask(&format!("{request}?{key}=other"), "", "");
+            refusal.is(400, &format!("?{key} is not supported"));
+        }
+    }
+    server.get("/v1/config/mesh?ns=default&partition=default&peer=&filter=").is(200, "[]");
 }
 
 #[test]

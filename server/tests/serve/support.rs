@@ -37,6 +37,29 @@ pub fn path(file: &NamedTempFile) -> &str {
     file.path().to_str().expect("the path is UTF-8")
 }
 
+/// May write everything.
+pub const ROOT: &str = "root-s3cret";
+/// May write the service `web`, and read nodes.
+pub const WEB: &str = "web-s3cret";
+/// May read everything.
+pub const READER: &str = "reader-s3cret";
+
+pub fn with_tokens(flags: &[&str]) -> Server {
+    let all = |access| json!({"NodePrefix": {"": access}, "ServicePrefix": {"": access}, "Operator": access});
+    let tokens = json!([
+        {"Name": "root", "Secret": ROOT, "Rules": all("write")},
+        {"Name": "reader", "Secret": READER, "Rules": all("read")},
+        {"Name": "web", "Secret": WEB, "Rules": {"Service": {"web": "write"}, "NodePrefix": {"": "read"}}},
+    ]);
+    Server::start(&[flags, &["--tokens", path(&file(&tokens.to_string()))]].concat())
+}
+
+/// One field of each row.
+pub fn column(rows: &Value, pointer: &str) -> Value {
+    let rows = rows.as_array().expect("it is a list");
+    rows.iter().map(|row| row.pointer(pointer).expect("the row has it").clone()).collect()
+}
+
 pub struct Server {
     pub process: Child,
     pub address: String,
@@ -104,6 +127,17 @@ impl Server {
     pub fn register(&self, secret: &str, service: &str, port: u16) -> Answer {
         let body = json!({"Node": "a", "Address": "127.0.0.1", "Service": {"Service": service, "Port": port}});
         self.ask("PUT /v1/catalog/register", secret, &body.to_string())
+    }
+
+    pub fn configure(&self, secret: &str, entry: &Value) -> Answer {
+        self.ask("PUT /v1/config", secret, &entry.to_string())
+    }
+
+    /// Blocks on `path`, which has no parameters. No other query may be blocked.
+    pub fn block_on(&self, path: &str) -> TcpStream {
+        let caller = self.send(&format!("GET {path}?index={}", self.get(path).index()), "", "");
+        self.until_metric("", "blocked_queries 1");
+        caller
     }
 
     /// Returns once the server's metrics hold `line`.

@@ -1,0 +1,72 @@
+//! `/v1/config`: config entries.
+
+use axum::body::Body;
+use axum::extract::Path;
+use serde_json::json;
+use watchpost::config::{ConfigEntry, ConfigKind};
+use watchpost::{Applied, ApplyError, Authorizer, Command};
+
+use super::query::Answer;
+use crate::http::{ApiError, MeshParams, Params, parse_json, read_body};
+
+pub async fn list(Path(kind): Path<String>, MeshParams(params): MeshParams) -> Answer {
+    let kind = parse_kind(&kind)?;
+    params.answer(move |view, caller| view.config_entries(kind).map(|it| caller.readable(it))).await
+}
+
+pub async fn read(
+    Path((kind, name)): Path<(String, String)>,
+    MeshParams(params): MeshParams,
+) -> Answer {
+    let kind = parse_kind(&kind)?;
+    // Access is judged on an empty entry, so that a refusal does not tell whether there is one.
+    let empty = serde_json::from_value::<ConfigEntry>(json!({"Kind": kind, "Name": name}))
+        .map_err(ApiError::bad_request)?;
+    params
+        .find(move |view, caller| {
+            if caller.readable([empty.clone()]).is_empty() {
+                return Err(ApiError::may_not_read(format_args!("the {kind} entry {name:?}")));
+            }
+            let absent = || format!("Config entry not found for {:?} / {name:?}", kind.as_str());
+            let found = view.config_entry(kind, &name);
+            Ok(found.map(|it| it.ok_or_else(|| ApiError::not_found(absent()))))
+        })
+        .await
+}
+
+pub async fn write(MeshParams(params): MeshParams, body: Body) -> Answer {
+    let (cas, entry) = (cas(&params)?, parse_json(&read_body(body).await?)?);
+    params.json(&won(params.apply(Command::SetConfig { entry, cas }).await?)?)
+}
+
+pub async fn delete(
+    Path((kind, name)): Path<(String, String)>,
+    MeshParams(params): MeshParams,
+) -> Answer {
+    let (kind, cas) = (parse_kind(&kind)?, cas(&params)?);
+    let won = won(params.apply(Command::DeleteConfig { kind, name, cas }).await?)?;
+    // As in Consul, only a compare-and-swap is answered with a boolean.
+    params.json(&cas.map_or(json!({}), |_| json!(won)))
+}
+
+fn parse_kind(kind: &str) -> Result<ConfigKind, ApiError> {
+    kind.parse().map_err(ApiError::bad_request)
+}
+
+/// An empty `?cas` is refused, or a script's unset variable would make its write unconditional.
+fn cas(params: &Params) -> Result<Option<u64>, ApiError> {
+    let parse = |text: &str| {
+        text.parse().map_err(|_| {
+            ApiError::bad_request(format_args!("Invalid cas {text:?}: expected a whole number"))
+        })
+    };
+    params.argument("cas")?.map(parse).transpose()
+}
+
+/// A lost compare-and-swap is an answer, not an error.
+fn won(outcome: Result<Applied, ApplyError>) -> Result<bool, ApplyError> {
+    match outcome {
+        Err(ApplyError::Stale { .. }) => Ok(false),
+        other => other.map(|_| true),
+    }
+}
