@@ -125,7 +125,7 @@ def intention_commands(program: str, server: Server, _: object) -> Steps:
     def shown(names: list[str], *fields: str) -> list[str | None]:
         return list(map(get(*names).get, fields))
 
-    allowed, denied = (0, "Allowed"), (2, "Denied")
+    allowed, denied = (0, "Allowed"), (1, "Denied")
     yield "check allows by default", partial(check, "api", "db"), allowed
     consul("intention create", "-deny", "*", "db")
     yield "create -deny", partial(check, "api", "db"), denied

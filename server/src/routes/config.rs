@@ -3,7 +3,7 @@
 use axum::body::Body;
 use axum::extract::Path;
 use serde_json::json;
-use watchpost::config::{ConfigEntry, ConfigKind};
+use watchpost::config::{ConfigEntry, ConfigKind, Mesh};
 use watchpost::{Applied, ApplyError, Authorizer, Command};
 
 use super::query::Answer;
@@ -20,8 +20,7 @@ pub async fn read(
 ) -> Answer {
     let kind = parse_kind(&kind)?;
     // Access is judged on an empty entry, so that a refusal does not tell whether there is one.
-    let empty = serde_json::from_value::<ConfigEntry>(json!({"Kind": kind, "Name": name}))
-        .map_err(ApiError::bad_request)?;
+    let empty = empty_entry(kind, &name)?;
     params
         .find(move |view, caller| {
             if caller.readable([empty.clone()]).is_empty() {
@@ -51,6 +50,15 @@ pub async fn delete(
 
 fn parse_kind(kind: &str) -> Result<ConfigKind, ApiError> {
     kind.parse().map_err(ApiError::bad_request)
+}
+
+fn empty_entry(kind: ConfigKind, name: &str) -> Result<ConfigEntry, ApiError> {
+    match kind {
+        // The one kind whose JSON has no name.
+        ConfigKind::Mesh => Ok(Mesh::default().into()),
+        _ => serde_json::from_value(json!({"Kind": kind, "Name": name}))
+            .map_err(ApiError::bad_request),
+    }
 }
 
 /// An empty `?cas` is refused, or a script's unset variable would make its write unconditional.

@@ -93,7 +93,10 @@ fn every_kind_can_be_read_while_absent_and_once_written() {
     ] {
         let path = format!("/v1/config/{kind}/{name}");
         server.get(&path).is(404, "not found");
-        (entry["Kind"], entry["Name"]) = (json!(kind), json!(name));
+        entry["Kind"] = json!(kind);
+        if kind != "mesh" {
+            entry["Name"] = json!(name);
+        }
         server.configure("", &entry).is(200, "true");
         let read = server.get(&path).json();
         assert_eq!(read["Kind"], kind);
