@@ -1,1 +1,0 @@
-//! The pass, tested on plain data.

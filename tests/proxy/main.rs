@@ -1,0 +1,13 @@
+//! Proxy configuration, through the public API.
+
+mod delivery;
+mod limiter;
+mod local;
+mod manager;
+mod merge;
+mod outside;
+mod sharing;
+mod source;
+mod support;
+mod timing;
+mod tokens;
