@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use watchpost_store::Live;
 
 use crate::catalog::{Catalog, CatalogView};
-use crate::model::{ServiceHealth, ServiceKind, clip, fold};
+use crate::model::{ServiceHealth, ServiceKind, clip, folded};
 use crate::runtime::{BoxFuture, SourceError, Updates};
 
 /// Follows data in other datacenters. Give all of it: the library leaves out what a caller may
@@ -35,7 +35,7 @@ impl LinkedCatalogs {
     /// Adds one.
     #[must_use]
     pub fn with(mut self, datacenter: &str, catalog: &Catalog) -> Self {
-        self.0.insert(fold(datacenter).collect(), catalog.clone());
+        self.0.insert(folded(datacenter), catalog.clone());
         self
     }
 
@@ -44,7 +44,7 @@ impl LinkedCatalogs {
         T: Clone + PartialEq + Send + Sync + 'static,
         F: Fn(CatalogView<'_, '_>) -> T + Send + Sync + 'static,
     {
-        let catalog = self.0.get(&fold(datacenter).collect::<String>());
+        let catalog = self.0.get(&folded(datacenter));
         let unknown = || SourceError::new(format!("No path to datacenter {:?}", clip(datacenter)));
         Box::new(Linked(catalog.map(|catalog| catalog.live(query)).ok_or_else(unknown)))
     }

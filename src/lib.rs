@@ -28,6 +28,11 @@
 #[doc = include_str!("../README.md")]
 struct Readme;
 
+#[cfg(doctest)]
+#[doc = include_str!("../docs/config.md")]
+#[doc = include_str!("../docs/proxies.md")]
+struct Manual;
+
 mod acl;
 mod catalog;
 mod certificates;

@@ -8,7 +8,7 @@ use watchpost_store::{Change, Commit, Feed, Snapshot, Stored};
 use super::place::Placed;
 use super::tables::{CHECKS, INSTANCES, INSTANCES_BY_NODE, Instance, NODES};
 use super::{Catalog, CatalogSnapshot};
-use crate::model::{Node, ServiceHealth, fold};
+use crate::model::{Node, ServiceHealth, folded};
 use crate::runtime::Clock;
 
 /// One instance whose record, node or checks a commit changed.
@@ -48,11 +48,9 @@ pub(crate) fn instance_changes(commit: &Commit) -> Vec<InstanceChange> {
     let mut note = |instance: &Instance, old: Option<&Instance>, new: Option<&Instance>| {
         let (place, id) = (instance.service.place(), &instance.service.id);
         let key = [place.peer, place.partition, place.namespace, &instance.node, id];
-        changed.entry(key.map(|part| fold(part).collect::<String>())).or_insert_with(|| {
-            InstanceChange {
-                replaced: old.map(outline),
-                now: new.and_then(|new| snapshot.view().health_of(new)),
-            }
+        changed.entry(key.map(|part| folded(part))).or_insert_with(|| InstanceChange {
+            replaced: old.map(outline),
+            now: new.and_then(|new| snapshot.view().health_of(new)),
         });
     };
 

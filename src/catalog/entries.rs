@@ -5,13 +5,12 @@ use watchpost_store::{Folded, Index, Table};
 use super::place::{Place, PlaceKey};
 use crate::chain::referenced_services;
 use crate::model::entry::{ConfigEntry, IngressGateway, IntentionSource};
-use crate::model::fold;
 
 /// Where every entry lives: the local default partition and namespace.
 pub(super) const HOME: Place<'static> = Place { peer: "", partition: "", namespace: "" };
 
 /// The service of the catalog's own servers, which no wildcard stands for.
-pub(super) const SERVERS: &str = "consul";
+pub(crate) const SERVERS: &str = "consul";
 
 /// By place, kind and name.
 pub(super) static ENTRIES: Table<ConfigEntry, (PlaceKey, String, Folded)> =
@@ -42,11 +41,6 @@ pub(super) static ENTRIES_BY_LEGACY_ID: Index<ConfigEntry, Folded> =
 /// The names on all listeners, `*` included.
 pub(super) fn listed_services(gateway: &IngressGateway) -> impl Iterator<Item = &str> {
     gateway.listeners.iter().flat_map(|listener| &listener.services).map(|service| &*service.name)
-}
-
-/// A name as the key of a map or set.
-pub(super) fn folded(name: &str) -> String {
-    fold(name).collect()
 }
 
 fn sources(entry: &ConfigEntry) -> &[IntentionSource] {

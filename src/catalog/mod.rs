@@ -19,6 +19,7 @@ use watchpost_store::{Key, Live, Snapshot, Stats, Store, Table, Txn, View, Watch
 pub use self::blocking::{QueryResult, Wait};
 pub(crate) use self::changes::{InstanceChange, instance_changes};
 pub use self::command::{Applied, Apply, Command, IntentionOp};
+pub(crate) use self::entries::SERVERS;
 pub use self::error::ApplyError;
 pub use self::image::SnapshotError;
 pub use self::query::{

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
-use super::entries::{Entries, Source, folded, given_or};
+use super::entries::{Entries, Source, given_or};
 use super::limit::Budget;
 use super::request::Customization;
 use super::split::Flattened;
@@ -15,6 +15,7 @@ use crate::model::entry::{
     ConfigEntry, ConfigKind, HttpMatch, Route, RouteDestination, RouteMatch, ServiceDefaults,
     ServiceRouter, ServiceSplitter, is_http_like,
 };
+use crate::model::folded;
 
 /// Compiles a service's chain from the entries that `entries` finds by kind and name.
 ///

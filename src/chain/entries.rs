@@ -4,13 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use crate::model::entry::{ConfigEntry, ConfigKind, Entry, ProxyDefaults, ServiceDefaults};
-use crate::model::fold;
+use crate::model::folded;
 
 pub(super) type Source<'a> = &'a dyn Fn(ConfigKind, &str) -> Option<ConfigEntry>;
-
-pub(super) fn folded(name: &str) -> String {
-    fold(name).collect()
-}
 
 /// An empty field means "as before".
 pub(super) fn given_or<'a>(given: &'a str, otherwise: &'a str) -> &'a str {

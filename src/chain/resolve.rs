@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::compiler::Compiler;
-use super::entries::{folded, given_or};
+use super::entries::given_or;
 use super::{ChainError, ChainLimit, ChainNode, NodeKey, ResolverNode, Target, TargetId};
 use crate::model::entry::{Failover, ServiceDefaults, ServiceResolver, Subset};
+use crate::model::folded;
 use crate::model::{MeshGateway, MeshGatewayMode, TransparentProxy, WILDCARD, clip, same_name};
 
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(5);

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::fold;
+use super::folded;
 use super::keyword::keywords;
 
 keywords! {
@@ -83,7 +83,7 @@ struct ByName(BTreeMap<String, Access>);
 impl ByName {
     /// Of two rules for one name, the stricter stands.
     fn add(&mut self, name: &str, access: Access) {
-        let stored = self.0.entry(fold(name).collect()).or_insert(access);
+        let stored = self.0.entry(folded(name)).or_insert(access);
         *stored = access.min(*stored);
     }
 }
@@ -142,7 +142,7 @@ impl Rules {
             Resource::Mesh => return self.mesh,
             Resource::Operator => return self.operator,
         };
-        let name: String = fold(name).collect();
+        let name: String = folded(name);
         // Of the prefixes of one name, the longest sorts last.
         let longest = || prefixes.0.iter().rev().find(|(prefix, _)| name.starts_with(*prefix));
         exact

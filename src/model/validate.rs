@@ -11,7 +11,7 @@ use super::error::clip;
 use super::scope::{WILDCARD, clear_default};
 use super::{
     Check, ConfigValue, Deregistration, InvalidRecord, Node, Proxy, Registration, Service,
-    ServiceKind, Upstream, fold, same_name,
+    ServiceKind, Upstream, folded, same_name,
 };
 
 pub(super) const MAX_META_PAIRS: usize = 64;
@@ -174,7 +174,7 @@ impl Service {
                 &upstream.datacenter,
                 name,
             ]
-            .map(|part| fold(part).collect::<String>());
+            .map(|part| folded(part));
             if !destinations.insert(destination) {
                 return Err(InvalidRecord::DuplicateUpstream(clip(name)));
             }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 
-use crate::model::{Scope, SecretHash, Upstream, UpstreamType, fold};
+use crate::model::{Scope, SecretHash, Upstream, UpstreamType, folded};
 
 /// A proxy as one token sees it. Two tokens never share a snapshot.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -20,7 +20,7 @@ pub struct ProxyId {
 impl ProxyId {
     /// The instance with this ID on a node, in the default partition and namespace.
     pub fn new(node: &str, service_id: &str, token: Option<SecretHash>) -> Self {
-        Self { node: fold(node).collect(), service_id: fold(service_id).collect(), token }
+        Self { node: folded(node), service_id: folded(service_id), token }
     }
 
     /// The node's name, in lower case.
@@ -80,7 +80,7 @@ impl UpstreamId {
     pub(super) fn folded(mut self) -> Self {
         let Self { name, datacenter, peer, partition, namespace, .. } = &mut self;
         for part in [name, datacenter, peer, partition, namespace] {
-            *part = fold(part).collect();
+            *part = folded(part);
         }
         self
     }

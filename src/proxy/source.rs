@@ -8,12 +8,11 @@ use parking_lot::Mutex;
 
 use super::limiter::Limiter;
 use super::pool::{Member, Pool};
-use super::sync::ProxySync;
+use super::sync::{ProxySync, may_wait};
 use super::watch::Ending;
 use super::{LocalSource, Manager, Owner, ProxyError, ProxyId, ProxyWatch};
-use crate::acl::{Authorizer, Permissions};
 use crate::catalog::CatalogView;
-use crate::model::{Access, Resource, SecretHash};
+use crate::model::SecretHash;
 use crate::runtime::{Job, spawn};
 use crate::stream::Wakes;
 
@@ -153,9 +152,7 @@ impl ConfigSource {
 
     fn watch_catalog(&self, id: &ProxyId) -> Result<ProxyWatch, ProxyError> {
         let permit = self.limiter.admit()?;
-        // Otherwise anyone could hold a place, or learn which proxies are absent.
-        let caller = Permissions::resolve(self.manager.catalog().read().view(), id.token())?.value;
-        caller.require(Resource::AnyService, Access::Write)?;
+        may_wait(self.manager.catalog().read().view(), id.token())?;
 
         let shared = self.proxies.join(id, Mutex::default);
         let mut wakes = Wakes::default();

@@ -11,8 +11,9 @@ use super::merge::with_central_config;
 use super::slot::Timing;
 use super::watch::Ending;
 use super::{Manager, Owner, ProxyError, ProxyId};
+use crate::acl::{AclError, Authorizer, Permissions};
 use crate::catalog::CatalogView;
-use crate::model::{SecretHash, Service};
+use crate::model::{Access, Resource, SecretHash, Service};
 use crate::runtime::{Job, spawn};
 use crate::stream::Wakes;
 
@@ -22,7 +23,7 @@ pub(super) struct ProxySync {
     _job: Job,
 }
 
-type Merged = Live<Option<Arc<Service>>>;
+type Merged = Live<Result<Option<Arc<Service>>, AclError>>;
 
 struct State {
     manager: Manager,
@@ -41,8 +42,10 @@ impl ProxySync {
         (owner, token): (Owner, Option<SecretHash>),
         find: impl Fn(CatalogView<'_, '_>) -> Option<Arc<Service>> + Send + Sync + 'static,
     ) -> Self {
-        let merged =
-            manager.catalog().live(move |view| Some(with_central_config(view, find(view)?)));
+        let merged = manager.catalog().live(move |view| match find(view) {
+            Some(service) => Ok(Some(with_central_config(view, service))),
+            None => may_wait(view, token).map(|()| None),
+        });
         let changes = merged.clone();
         let (manager, id, merged) = (manager.clone(), id.clone(), Mutex::new(Some(merged)));
         let state =
@@ -69,6 +72,14 @@ impl ProxySync {
     }
 }
 
+/// Who may watch an absent proxy. Otherwise anyone could hold a place, or learn what is absent.
+pub(super) fn may_wait(
+    view: CatalogView<'_, '_>,
+    token: Option<SecretHash>,
+) -> Result<(), AclError> {
+    Permissions::resolve(view, token)?.value.require(Resource::AnyService, Access::Write)
+}
+
 impl State {
     async fn follow(self: Arc<Self>, mut changes: Merged) {
         while changes.recv_async().await.is_ok()
@@ -83,14 +94,15 @@ impl State {
         self.ending.check()?;
         let Some(live) = merged else { return Err(ProxyError::Closed) };
         let outcome = match live.get().as_deref() {
-            Ok(Some(service)) => {
+            Ok(Ok(Some(service))) => {
                 let claim = Claim { service: Arc::clone(service), token: self.token };
                 self.manager.claim(&self.id, self.owner, claim, timing, wakes)
             }
-            Ok(None) => {
+            Ok(Ok(None)) => {
                 self.manager.withdraw(&self.id, self.owner, wakes);
                 self.manager.require_open()
             }
+            Ok(Err(refusal)) => Err(refusal.clone().into()),
             Err(_) => Err(ProxyError::Closed),
         };
         outcome.inspect_err(|cause| self.stop(merged, cause.clone(), wakes))

@@ -5,12 +5,10 @@ use std::net::Ipv6Addr;
 
 use super::ServerState;
 use crate::acl::Authorizer;
-use crate::catalog::CatalogView;
+use crate::catalog::{CatalogView, SERVERS};
 use crate::model::{Access, NodeId, Resource, Service};
 use crate::stream::Payload;
 
-/// The ID of a server's own instance.
-const SERVER_SERVICE: &str = "consul";
 /// Keys of that instance's meta, in order of preference.
 const PORT_KEYS: [&str; 2] = ["grpc_tls_port", "grpc_port"];
 
@@ -52,7 +50,7 @@ impl ReadyServer {
             "" => view.node_by_id(server.id).value,
             name => view.node(name).value,
         };
-        let service = node.as_ref().and_then(|node| view.service(&node.name, SERVER_SERVICE).value);
+        let service = node.as_ref().and_then(|node| view.service(&node.name, SERVERS).value);
         let tagged = node.iter().flat_map(|node| &node.tagged_addresses);
         Some(Self {
             id: node.as_ref().and_then(|node| node.id).unwrap_or(server.id),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Payload;
 use crate::acl::{Authorizer, may_read};
 use crate::catalog::{CatalogSnapshot, InstanceChange};
-use crate::model::{Scope, Service, ServiceHealth, WILDCARD, fold};
+use crate::model::{Scope, Service, ServiceHealth, WILDCARD, folded};
 
 /// A service's name in one scope, ignoring case. A `&str` converts into one in the local defaults.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -28,7 +28,7 @@ impl ServiceSubject {
     }
 
     fn of_parts(parts: [&str; 4]) -> Self {
-        let [peer, partition, namespace, name] = parts.map(|part| fold(part).collect::<String>());
+        let [peer, partition, namespace, name] = parts.map(|part| folded(part));
         Self(Arc::new((
             Scope::peer(peer).with_partition(partition).with_namespace(namespace),
             name,

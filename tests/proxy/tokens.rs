@@ -91,3 +91,15 @@ fn the_first_token_ends_anonymous_watches() {
     rig.apply(Token::new("admin", "admin", Rules::everything(Access::Write)));
     assert!(matches!(failure(&mut watch), ProxyError::Acl(_)));
 }
+
+#[test]
+fn a_watch_on_an_absent_proxy_ends_with_its_token() {
+    let rig = Rig::new();
+    let mut watch = watch_as(&rig, "web", for_web()).unwrap();
+    rig.apply(Token::new("admin", "admin", Rules::everything(Access::Write)));
+    let mut absent = rig.source.watch("a", "absent", Some(SecretHash::of("web"))).unwrap();
+    rig.apply(Command::DeleteToken { name: "web".to_owned() });
+    for watch in [&mut watch, &mut absent] {
+        assert_eq!(failure(watch), ProxyError::Acl(AclError::UnknownToken));
+    }
+}

@@ -7,11 +7,12 @@ use serde::Serialize;
 
 use super::{CatalogView, Indexed};
 use crate::catalog::counters::Counted;
-use crate::catalog::entries::{ENTRIES, HOME, SERVERS, folded};
+use crate::catalog::entries::{ENTRIES, HOME, SERVERS};
 use crate::chain::{Chain, ChainError, ChainRequest, compile, protocol_of};
 use crate::model::entry::{
     ConfigEntry, ConfigKind, Entry, ExportedServices, IngressGateway, IngressListener,
 };
+use crate::model::folded;
 use crate::model::{WILDCARD, same_name};
 
 /// One service behind one listener of an ingress gateway.

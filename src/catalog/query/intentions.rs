@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use super::config::in_name_order;
 use super::stored_intentions::Lookup;
 use super::{CatalogView, Indexed};
-use crate::catalog::entries::{SERVERS, folded};
+use crate::catalog::entries::SERVERS;
 use crate::model::entry::{Intention, IntentionAction};
+use crate::model::folded;
 use crate::model::{WILDCARD, same_name, setters};
 
 /// The meta key under which another system marks the intentions that it manages.

@@ -12,7 +12,7 @@ use crate::catalog::tables::{
     CHECKS_BY_OWNER, INSTANCES, INSTANCES_BY_CONNECT_NAME, INSTANCES_BY_KIND, INSTANCES_BY_NAME,
     Instance, NODES,
 };
-use crate::model::{Service, ServiceHealth, ServiceKind, ServiceNode, fold};
+use crate::model::{Service, ServiceHealth, ServiceKind, ServiceNode, fold, folded};
 
 type ByName = Index<Instance, (PlaceKey, Folded)>;
 
@@ -181,7 +181,7 @@ fn tags_by_name(instances: Vec<&Arc<Service>>) -> BTreeMap<String, BTreeSet<Stri
     for service in instances {
         let name = match by_spelling.get_key_value(&*service.name) {
             Some((name, _)) => name,
-            None => *spellings.entry(fold(&service.name).collect()).or_insert(&service.name),
+            None => *spellings.entry(folded(&service.name)).or_insert(&service.name),
         };
         by_spelling.entry(name).or_default().extend(service.tags.iter().map(String::as_str));
     }

@@ -7,15 +7,14 @@ use std::sync::Arc;
 use watchpost_store::View;
 
 use super::Writer;
-use crate::catalog::entries::{
-    ENTRIES, ENTRIES_BY_REFERENCE, HOME, SERVERS, folded, listed_services,
-};
+use crate::catalog::entries::{ENTRIES, ENTRIES_BY_REFERENCE, HOME, SERVERS, listed_services};
 use crate::catalog::{ApplyError, CatalogView};
 use crate::chain::{Chain, ChainError, ChainRequest, NodeKey, compile};
 use crate::model::entry::{
     ConfigEntry, ConfigKind, Entry, ExportedServices, IngressGateway, Mesh, MutualTlsMode,
     ProxyDefaults, ServiceIntentions, ServiceResolver, is_http_like,
 };
+use crate::model::folded;
 use crate::model::{WILDCARD, clip, same_name};
 
 /// The catalog does not know its datacenter, and no rule depends on which it is.

@@ -14,7 +14,7 @@ use crate::catalog::place::{Place, Placed};
 use crate::catalog::tables::{
     INSTANCES_BY_CONNECT_NAME, INSTANCES_BY_NAME, INSTANCES_BY_NODE, Instance, TYPICAL_BY_NAME,
 };
-use crate::model::{Check, Node, Service, ServiceKind, fold, same_name};
+use crate::model::{Check, Node, Service, ServiceKind, folded, same_name};
 
 /// A version of a record that the command stored, or that it replaced or removed.
 pub(super) enum Touched {
@@ -39,9 +39,7 @@ impl Writer<'_> {
                 }
             };
             if let Some((place, name)) = node
-                && whole_nodes.insert(
-                    [place.peer, place.partition, name].map(|it| fold(it).collect::<String>()),
-                )
+                && whole_nodes.insert([place.peer, place.partition, name].map(|it| folded(it)))
             {
                 self.raise_for_instances_on(place, name);
             }

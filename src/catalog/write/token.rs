@@ -8,7 +8,7 @@ use crate::catalog::ApplyError;
 use crate::catalog::counters::Counted;
 use crate::catalog::place::Place;
 use crate::catalog::tables::TOKENS;
-use crate::model::{Token, clip, fold, same_name};
+use crate::model::{Token, clip, folded, same_name};
 
 impl Writer<'_> {
     pub(super) fn put_token(&mut self, mut token: Token) -> Result<(), ApplyError> {
@@ -32,9 +32,7 @@ impl Writer<'_> {
 
     pub(super) fn replace_tokens(&mut self, tokens: Vec<Token>) -> Result<(), ApplyError> {
         let mut names = HashSet::new();
-        if let Some(twice) =
-            tokens.iter().find(|it| !names.insert(fold(&it.name).collect::<String>()))
-        {
+        if let Some(twice) = tokens.iter().find(|it| !names.insert(folded(&it.name))) {
             return Err(ApplyError::DuplicateToken(clip(&twice.name)));
         }
         // First, so that a secret can pass from one name to another.

@@ -178,10 +178,6 @@ impl From<&Intention> for IntentionSource {
 }
 
 impl ServiceIntentions {
-    pub(crate) fn intentions(&self) -> impl Iterator<Item = Intention> {
-        self.sources.iter().map(|source| self.intention(source))
-    }
-
     /// Reads one of the entry's sources back as an intention.
     pub(crate) fn intention(&self, source: &IntentionSource) -> Intention {
         let meta = if source.legacy_id.is_empty() { &self.meta } else { &source.legacy_meta };

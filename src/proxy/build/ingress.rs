@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Pass;
 use super::upstream::Wanted;
 use crate::model::entry::IngressGateway;
-use crate::model::{Upstream, fold};
+use crate::model::{Upstream, folded};
 use crate::proxy::inputs::Inputs;
 use crate::proxy::inputs::queries::IngressOf;
 use crate::proxy::{Ingress, ProxySnapshot};
@@ -18,7 +18,7 @@ impl<I: Inputs> Pass<'_, I> {
         let dns_names = ingress.entry.as_deref().map(|entry| self.dns_names(entry));
         snapshot.leaf = self.leaf(&snapshot.service, dns_names.unwrap_or_default());
 
-        let services = ingress.bindings.iter().map(|it| (fold(&it.service).collect(), &it.service));
+        let services = ingress.bindings.iter().map(|it| (folded(&it.service), &it.service));
         let wanted = BTreeMap::<String, _>::from_iter(services).into_values().map(|service| {
             Wanted { config: Upstream::new(service), explicit: true, implicit: false }
         });

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use super::{Pass, overrides};
 use crate::acl::Authorizer;
 use crate::chain::{Chain, ChainRequest, Target, TargetId};
-use crate::model::{Access, MeshGatewayMode, Resource, ServiceHealth, Upstream, fold, same_name};
+use crate::model::{Access, MeshGatewayMode, Resource, ServiceHealth, Upstream, folded, same_name};
 use crate::proxy::inputs::queries::{BundleOf, ChainFor, Gateways, Instances, Origin};
 use crate::proxy::inputs::{Inputs, Query};
 use crate::proxy::{Endpoints, Fault, TargetState, UpstreamId, UpstreamState};
@@ -92,16 +92,16 @@ impl<I: Inputs> Pass<'_, I> {
             MeshGatewayMode::Local => &self.options.datacenter,
             MeshGatewayMode::None | MeshGatewayMode::Unset => return None,
         };
-        Some(fold(datacenter).collect())
+        Some(folded(datacenter))
     }
 
     fn target(&mut self, id: TargetId, filter: &str) -> TargetState {
         let origin = match (&*id.peer, &*id.datacenter) {
             ("", datacenter) if self.is_local(datacenter) => Origin::Local,
-            ("", datacenter) => Origin::Datacenter(fold(datacenter).collect()),
-            (peer, _) => Origin::Peer(fold(peer).collect()),
+            ("", datacenter) => Origin::Datacenter(folded(datacenter)),
+            (peer, _) => Origin::Peer(folded(peer)),
         };
-        let instances = Instances(origin, fold(&id.service).collect(), filter.to_owned());
+        let instances = Instances(origin, folded(&id.service), filter.to_owned());
         let mut target = TargetState {
             endpoints: match self.require_read(&id.service) {
                 true => self.endpoints(instances),
@@ -113,7 +113,7 @@ impl<I: Inputs> Pass<'_, I> {
             passthroughs: BTreeMap::new(),
         };
         if !target.id.peer.is_empty() {
-            target.trust_bundle = self.read(BundleOf(fold(&target.id.peer).collect())).flatten();
+            target.trust_bundle = self.read(BundleOf(folded(&target.id.peer))).flatten();
             prefer_hostnames(&mut target);
         }
         target

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use super::{ConfigKind, EntryFault, InvalidEntry};
 use crate::model::validate::{MAX_META_KEY, MAX_META_PAIRS, MAX_META_VALUE};
-use crate::model::{WILDCARD, clip, fold};
+use crate::model::{WILDCARD, clip, folded};
 
 pub(super) trait Rules {
     fn name(&self) -> &str;
@@ -120,7 +120,7 @@ impl Seen {
 
     /// The same name may come again with another qualifier, such as a peer or a subset.
     fn once_with(&mut self, field: &str, name: &str, qualifier: &str) -> Verdict {
-        let is_new = self.0.insert([name, qualifier].map(|part| fold(part).collect()));
+        let is_new = self.0.insert([name, qualifier].map(|part| folded(part)));
         if is_new { Ok(()) } else { fail(field, EntryFault::Duplicate(clip(name))) }
     }
 }

@@ -200,5 +200,8 @@ fn sources_read_back_as_the_intentions_that_they_came_from() {
     (entry.create_index, entry.modify_index) = (4, 5);
     (by_id.create_index, by_id.modify_index) = (4, 5);
     (by_name.create_index, by_name.modify_index) = (4, 5);
-    assert_eq!(entry.intentions().collect::<Vec<_>>(), [by_id, by_name.with_meta("shared", "2")]);
+    assert_eq!(
+        Vec::from_iter(entry.sources.iter().map(|source| entry.intention(source))),
+        [by_id, by_name.with_meta("shared", "2")]
+    );
 }
