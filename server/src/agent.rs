@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use uuid::Uuid;
+use watchpost::federation::{Federation, FederationOptions};
 use watchpost::proxy::{ConfigSource, Manager, ManagerOptions, SourceOptions};
 use watchpost::{
     Applied, ApplyError, BuiltinCa, Catalog, CatalogView, Check, CheckStatus, Command, Node,
@@ -12,6 +13,7 @@ use watchpost::{
 };
 
 use crate::http::ApiError;
+use crate::remote::Remotes;
 use crate::routes::SharedQueries;
 
 pub struct Agent {
@@ -22,6 +24,8 @@ pub struct Agent {
     /// Ends every blocked query and gRPC stream.
     pub shutdown: Signal,
     pub queries: SharedQueries,
+    pub remotes: Arc<Remotes>,
+    pub federation: Federation,
     pub manager: Manager,
     pub proxies: ConfigSource,
     /// The highest index that the catalog had before any restore.
@@ -41,15 +45,22 @@ impl Agent {
         bound: SocketAddr,
         tokens: Option<Vec<Token>>,
         proxies: SourceOptions,
+        remotes: Arc<Remotes>,
     ) -> Self {
         // Derived, so that a restarted server is the same node as the one in its snapshots.
         let id = Uuid::new_v5(&Uuid::NAMESPACE_DNS, format!("{name}.node.{datacenter}").as_bytes());
         let ca = Arc::new(BuiltinCa::new(&catalog));
-        let manager = Manager::new(&catalog, ManagerOptions::new(&datacenter, ca));
+        let options = ManagerOptions::new(&datacenter, ca).with_datacenters(remotes.clone());
+        let manager = Manager::new(&catalog, options);
+        let role = remotes.primary().map_or_else(FederationOptions::primary, |primary| {
+            FederationOptions::secondary(&primary.name, remotes.clone())
+        });
         let node = Node::new(name, advertised(bound).ip().to_string())
             .with_id(NodeId::from_u128(id.as_u128()))
             .with_datacenter(datacenter);
         Self {
+            federation: Federation::new(&catalog, role),
+            remotes,
             catalog,
             node,
             bound,
@@ -121,6 +132,10 @@ impl Agent {
     pub fn was_lost_in_a_restore(&self, index: u64) -> bool {
         index <= self.abandoned_index.load(Ordering::SeqCst)
             && index > self.catalog.read().last_index()
+    }
+
+    pub fn primary_datacenter(&self) -> &str {
+        self.remotes.primary().map_or(&self.node.datacenter, |primary| &primary.name)
     }
 
     pub fn require_own_datacenter(&self, name: &str) -> Result<(), ApiError> {

@@ -3,6 +3,7 @@
 mod agent;
 mod grpc;
 mod http;
+mod remote;
 mod routes;
 mod serve;
 mod snapshot;

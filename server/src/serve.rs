@@ -13,6 +13,7 @@ use watchpost::{Catalog, Publisher};
 
 use crate::agent::Agent;
 use crate::http::{self, Listener, Protocol, Room};
+use crate::remote::RemoteOptions;
 use crate::{grpc, routes, startup};
 
 #[derive(clap::Args)]
@@ -56,6 +57,11 @@ pub struct Options {
     /// Give each service of the mesh a virtual IP, for transparent proxies
     #[arg(long)]
     virtual_ips: bool,
+    /// A saved answer of Consul's /v1/connect/intentions, to start with and migrate
+    #[arg(long, value_name = "FILE")]
+    legacy_intentions: Option<PathBuf>,
+    #[command(flatten)]
+    remotes: RemoteOptions,
 }
 
 fn duration(text: &str) -> Result<Duration> {
@@ -86,9 +92,13 @@ pub fn run(options: Options) -> Result<()> {
     for path in &options.load {
         startup::load(&catalog, path, &options.datacenter)?;
     }
+    if let Some(path) = &options.legacy_intentions {
+        startup::load_legacy_intentions(&catalog, path)?;
+    }
 
     let runtime = tokio::runtime::Runtime::new().context("could not start the runtime")?;
     let outcome = runtime.block_on(async {
+        let remotes = Arc::new(options.remotes.build(&options.datacenter)?);
         let room = Room::new(options.max_connections);
         let bind = |address, protocol| Listener::bind(address, protocol, tls.clone(), room.clone());
         let listener = bind(options.http, Protocol::Http1)?;
@@ -99,14 +109,22 @@ pub fn run(options: Options) -> Result<()> {
         let proxies = SourceOptions::new()
             .with_grace_period(options.proxy_grace)
             .with_watch_limit(options.max_proxy_watches);
-        let mut agent =
-            Agent::new(catalog, options.datacenter, node, listener.address(), tokens, proxies)
-                .with_virtual_ips(options.virtual_ips);
+        let mut agent = Agent::new(
+            catalog,
+            options.datacenter,
+            node,
+            listener.address(),
+            tokens,
+            proxies,
+            remotes,
+        )
+        .with_virtual_ips(options.virtual_ips);
         if let Some(grpc) = &grpc {
             agent = agent.with_grpc_port(grpc.address().port(), tls.is_some());
         }
         let agent = Arc::new(agent);
         agent.add_own_records(&agent.catalog).await.context("could not set up the catalog")?;
+        agent.federation.lead().await;
         serve(agent, listener, grpc).await
     });
     // A transfer that outlasted the grace period must not hold up the exit.

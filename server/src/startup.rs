@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use watchpost::federation::read_legacy_intentions;
 use watchpost::{Catalog, Command, Token, read_registrations, read_tokens};
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(1);
@@ -40,5 +41,18 @@ pub fn load(catalog: &Catalog, path: &Path, datacenter: &str) -> Result<()> {
     };
     let applied = apply_all().with_context(|| format!("could not load {}", path.display()))?;
     tracing::info!("loaded {applied} records from {path:?}");
+    Ok(())
+}
+
+pub fn load_legacy_intentions(catalog: &Catalog, path: &Path) -> Result<()> {
+    let apply = || -> Result<usize> {
+        let rows = read_legacy_intentions(File::open(path)?)
+            .map_err(|error| anyhow::anyhow!("{error}"))?;
+        let count = rows.len();
+        catalog.apply(Command::legacy_intentions(rows))?;
+        Ok(count)
+    };
+    let count = apply().with_context(|| format!("could not load {}", path.display()))?;
+    tracing::info!("loaded {count} legacy intentions from {path:?}");
     Ok(())
 }

@@ -12,10 +12,10 @@ use futures_util::{StreamExt, stream};
 use http_body_util::{BodyStream, StreamBody};
 use hyper::body::Frame;
 use tonic::Status;
-use watchpost::{Signal, WatchSet};
+use watchpost::Signal;
 
 use crate::agent::Agent;
-use crate::http::foreign_page;
+use crate::http::{foreign_page, until_fired};
 
 pub async fn guard(
     State((agent, bound)): State<(Arc<Agent>, SocketAddr)>,
@@ -34,11 +34,7 @@ pub async fn end_at_shutdown(State(shutdown): State<Signal>, response: Response)
     if response.headers().contains_key(Status::GRPC_STATUS) {
         return response;
     }
-    let stopped = async move {
-        let watch = WatchSet::new();
-        watch.add_signal(&shutdown);
-        watch.changed().await;
-    };
+    let stopped = async move { until_fired(&shutdown).await };
     // A call that ends by itself has sent its own trailers, and hyper reads nothing after those.
     let farewell = stream::once(async {
         let mut trailers = HeaderMap::new();

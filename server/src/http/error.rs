@@ -60,7 +60,9 @@ impl From<AclError> for ApiError {
 impl From<ApplyError> for ApiError {
     fn from(error: ApplyError) -> Self {
         match error {
-            ApplyError::Unavailable(_) => Self::new(StatusCode::SERVICE_UNAVAILABLE, error),
+            ApplyError::Unavailable(_) | ApplyError::IntentionsReadOnly => {
+                Self::new(StatusCode::SERVICE_UNAVAILABLE, error)
+            }
             ApplyError::MissingIntention(_) => Self::not_found(error),
             _ => Self::bad_request(error),
         }

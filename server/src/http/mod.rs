@@ -13,5 +13,11 @@ pub use self::error::ApiError;
 pub use self::guard::{foreign_page, refuse_foreign_pages};
 pub use self::listener::{Listener, Room};
 pub use self::params::{MeshParams, Params, Reading, secret};
-pub use self::protocol::Protocol;
-pub use self::tls::tls_config;
+pub use self::protocol::{HEADER_TIME, Protocol};
+pub use self::tls::{crypto, read_certificates, tls_config};
+
+pub async fn until_fired(signal: &watchpost::Signal) {
+    let watch = watchpost::WatchSet::new();
+    watch.add_signal(signal);
+    watch.changed().await;
+}

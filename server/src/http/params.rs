@@ -111,6 +111,9 @@ impl Params {
                     self.wait =
                         duration(&value).ok_or_else(|| invalid("a duration such as 30s"))?;
                 }
+                // Any other route has been forwarded. As in Consul, an agent speaks for itself.
+                "dc" if self.path.starts_with("/v1/agent/")
+                    && self.agent.remotes.named(&value).is_some() => {}
                 "dc" => self.agent.require_own_datacenter(&value)?,
                 "token" => self.reading.secret = Some(SecretHash::of(&*value)),
                 "filter" => self.reading.filter = value.into_owned(),

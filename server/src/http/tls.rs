@@ -1,32 +1,41 @@
 //! The server's certificate and key.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use tokio_rustls::rustls::ServerConfig;
-use tokio_rustls::rustls::crypto::ring;
+use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 pub fn tls_config(certificate: &Path, key: &Path) -> Result<ServerConfig> {
-    let (chain_pem, key_pem) = (read_pem(certificate)?, read_pem(key)?);
-    // The parser's errors can quote the file, and either file may hold the key.
-    let chain: Vec<_> =
-        CertificateDer::pem_slice_iter(&chain_pem).collect::<Result<_, _>>().unwrap_or_default();
-    ensure!(!chain.is_empty(), "{} holds no valid PEM certificate", certificate.display());
+    let (chain, key_pem) = (read_certificates(certificate)?, read_pem(key)?);
     let secret = PrivateKeyDer::from_pem_slice(&key_pem)
         .map_err(|_| anyhow!("{} holds no valid, unencrypted PEM private key", key.display()))?;
 
-    #[allow(
-        deprecated,
-        reason = "ring has no post-quantum key exchange, but builds anywhere in seconds"
-    )]
-    let builder = ServerConfig::builder_with_provider(ring::default_provider().into());
-    let config = builder
+    let config = ServerConfig::builder_with_provider(crypto())
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_single_cert(chain, secret);
     config.with_context(|| format!("cannot use {} with {}", certificate.display(), key.display()))
+}
+
+pub fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    // The parser's errors can quote the file, which may hold a key.
+    let all: Vec<_> = CertificateDer::pem_slice_iter(&read_pem(path)?)
+        .collect::<Result<_, _>>()
+        .unwrap_or_default();
+    ensure!(!all.is_empty(), "{} holds no valid PEM certificate", path.display());
+    Ok(all)
+}
+
+#[allow(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but builds anywhere in seconds"
+)]
+pub fn crypto() -> Arc<CryptoProvider> {
+    ring::default_provider().into()
 }
 
 fn read_pem(path: &Path) -> Result<Vec<u8>> {

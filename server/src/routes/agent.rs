@@ -12,7 +12,8 @@ use super::writes::field;
 use crate::http::{ApiError, Params, parse_json, read_body};
 
 pub async fn datacenters(params: Params) -> Answer {
-    params.json(&[&params.agent.node.datacenter])
+    let own = &*params.agent.node.datacenter;
+    params.json(&Vec::from_iter([own].into_iter().chain(params.agent.remotes.names())))
 }
 
 pub async fn leader(params: Params) -> Answer {
@@ -30,7 +31,7 @@ pub async fn describe(params: Params) -> Answer {
     params.json(&json!({
         "Config": {
             "Datacenter": node.datacenter,
-            "PrimaryDatacenter": node.datacenter,
+            "PrimaryDatacenter": params.agent.primary_datacenter(),
             "NodeName": node.name,
             "NodeID": id,
             "Server": true,

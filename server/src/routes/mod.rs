@@ -8,6 +8,7 @@ mod metrics;
 mod proxy;
 mod query;
 mod reads;
+mod replication;
 mod snapshot;
 mod writes;
 
@@ -21,6 +22,7 @@ use axum::{Router, middleware};
 pub use self::query::SharedQueries;
 use crate::agent::Agent;
 use crate::http::{ApiError, refuse_foreign_pages};
+use crate::remote::forward_to_other_datacenters;
 
 /// What Consul serves under each path, and this server does not. The first match counts.
 const NOT_IMPLEMENTED: &[(&str, &str)] = &[
@@ -75,6 +77,10 @@ pub fn router(agent: Arc<Agent>) -> Router {
         .route("/v1/agent/services", get(agent::services))
         .route("/v1/agent/service/register", put(agent::register))
         .route("/v1/snapshot", get(snapshot::save).put(snapshot::restore))
+        .route("/v1/replication/config-entries", get(replication::config_entries))
+        .route("/v1/replication/legacy-intentions", get(replication::legacy_intentions))
+        .route("/v1/replication/mesh-gateways", get(replication::mesh_gateways))
+        .route("/v1/replication/status", get(replication::status))
         .route("/metrics", get(metrics::scrape))
         .method_not_allowed_fallback(|| async {
             ApiError::new(
@@ -83,6 +89,7 @@ pub fn router(agent: Arc<Agent>) -> Router {
             )
         })
         .fallback(unknown)
+        .layer(middleware::from_fn_with_state(Arc::clone(&agent), forward_to_other_datacenters))
         .layer(middleware::from_fn_with_state(Arc::clone(&agent), refuse_foreign_pages))
         .with_state(agent)
 }

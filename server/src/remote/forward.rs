@@ -1,0 +1,103 @@
+//! Passes a request on to the datacenter that it is for, under the caller's own token.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::http::header::{AUTHORIZATION, CONNECTION, TRANSFER_ENCODING};
+use axum::http::request::Parts;
+use axum::http::{HeaderName, Method, StatusCode};
+use axum::middleware::Next;
+use axum::response::Response;
+use watchpost::config::{ConfigEntry, ConfigKind};
+
+use super::Remote;
+use crate::agent::Agent;
+use crate::http::{ApiError, parse_json, read_body, secret, until_fired};
+
+/// Counts the servers that have passed the request on.
+const HOPS: HeaderName = HeaderName::from_static("x-watchpost-hops");
+/// To a secondary, and from there to the primary.
+const MOST_HOPS: u8 = 2;
+/// That of a blocking query, with its jitter.
+const LONGEST_WAIT: Duration = Duration::from_secs(640);
+
+pub async fn forward_to_other_datacenters(
+    State(agent): State<Arc<Agent>>,
+    request: Request,
+    next: Next,
+) -> Result<Response, ApiError> {
+    let (parts, mut body) = request.into_parts();
+    let named = query_value(&parts, "dc").filter(|_| !parts.uri.path().starts_with("/v1/agent/"));
+    let mut to = named.as_deref().and_then(|name| agent.remotes.named(name));
+    if let (None, Some(primary)) = (to, agent.remotes.primary())
+        && writes_config(&parts)
+    {
+        agent.require_own_datacenter(&named.unwrap_or_default())?;
+        let bytes = read_body(body).await?;
+        to = Some(primary).filter(|_| !stays_local(&parts, &bytes));
+        body = bytes.into();
+    }
+    match to {
+        Some(to) => forward(&agent, to, parts, body).await,
+        None => Ok(next.run(Request::from_parts(parts, body)).await),
+    }
+}
+
+fn query_value(parts: &Parts, key: &str) -> Option<String> {
+    let pairs = form_urlencoded::parse(parts.uri.query()?.as_bytes());
+    pairs
+        .filter(|(name, value)| name == key && !value.is_empty())
+        .last()
+        .map(|it| it.1.into_owned())
+}
+
+/// A secondary's own copy would be overwritten by replication.
+fn writes_config(parts: &Parts) -> bool {
+    let is_config = |start| parts.uri.path().starts_with(start);
+    matches!(parts.method, Method::PUT | Method::POST | Method::DELETE)
+        && (is_config("/v1/config") || is_config("/v1/connect/intentions"))
+}
+
+/// Each datacenter has its own exports.
+fn stays_local(parts: &Parts, body: &[u8]) -> bool {
+    let kind = match parts.uri.path().strip_prefix("/v1/config/") {
+        Some(rest) => rest.split('/').next().and_then(|kind| kind.parse().ok()),
+        None => parse_json::<ConfigEntry>(body).ok().map(|entry| entry.kind()),
+    };
+    kind == Some(ConfigKind::ExportedServices)
+}
+
+async fn forward(
+    agent: &Agent,
+    to: &Remote,
+    parts: Parts,
+    body: Body,
+) -> Result<Response, ApiError> {
+    // This server is no way into another network for callers that it does not know.
+    let in_query = query_value(&parts, "token").map(watchpost::SecretHash::of);
+    agent.permissions(in_query.or_else(|| secret(&parts.headers)))?;
+    let hops = parts.headers.get(HOPS).and_then(|it| it.to_str().ok()?.parse::<u8>().ok());
+    if hops >= Some(MOST_HOPS) {
+        let cause = format!("the --remote flags lead in a circle, and never to {:?}", to.name);
+        return Err(ApiError::new(StatusCode::LOOP_DETECTED, cause));
+    }
+    let wait = query_value(&parts, "index").map_or(Duration::ZERO, |_| LONGEST_WAIT);
+    let mut request = Request::new(Body::from(read_body(body).await?));
+    for name in [AUTHORIZATION, HeaderName::from_static("x-consul-token")] {
+        request.headers_mut().extend(parts.headers.get(&name).map(|value| (name, value.clone())));
+    }
+    request.headers_mut().insert(HOPS, u16::from(hops.unwrap_or(0) + 1).into());
+    (*request.method_mut(), *request.uri_mut()) = (parts.method, parts.uri);
+
+    let outcome = tokio::select! {
+        outcome = agent.remotes.send(to, request, wait) => outcome,
+        () = until_fired(&agent.shutdown) => Err("the server is shutting down".to_owned()),
+    };
+    let mut response = outcome.map_err(|cause| ApiError::new(StatusCode::BAD_GATEWAY, cause))?;
+    for name in [CONNECTION, TRANSFER_ENCODING] {
+        response.headers_mut().remove(name);
+    }
+    Ok(response.map(Body::new))
+}

@@ -1,0 +1,100 @@
+//! The flags that say where other datacenters are.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use axum::http::{HeaderValue, Uri};
+use hyper_rustls::{ConfigBuilderExt, HttpsConnectorBuilder};
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use tokio::runtime::Handle;
+use tokio_rustls::rustls::{ClientConfig, RootCertStore};
+
+use super::{Remote, Remotes};
+use crate::http::{HEADER_TIME, crypto, read_certificates};
+
+#[derive(clap::Args)]
+pub struct RemoteOptions {
+    /// The datacenter whose config entries and intentions this one copies [default: this one]
+    #[arg(long, value_name = "NAME")]
+    primary_datacenter: Option<String>,
+    /// Another datacenter, such as dc2=https://10.0.0.5:8500. May be repeated
+    #[arg(long, value_name = "NAME=URL", value_parser = remote)]
+    remote: Vec<Remote>,
+    /// Check other datacenters' certificates against these PEM roots, not the public ones
+    #[arg(long, value_name = "FILE")]
+    remote_ca: Option<PathBuf>,
+    /// The secret with which this server reads other datacenters. Prefer the variable
+    #[arg(
+        long,
+        value_name = "SECRET",
+        env = "WATCHPOST_REPLICATION_TOKEN",
+        hide_env_values = true
+    )]
+    replication_token: Option<String>,
+}
+
+fn remote(text: &str) -> Result<Remote> {
+    let (name, url) = text.split_once('=').context("expected NAME=URL")?;
+    ensure!(!name.is_empty(), "the name is empty");
+    let url = Uri::try_from(url).context("expected a URL such as http://10.0.0.5:8500")?;
+    let (Some(scheme @ ("http" | "https")), Some(authority)) = (url.scheme_str(), url.authority())
+    else {
+        return Err(anyhow!("the URL must start with http:// or https://"));
+    };
+    let is_bare = url.path() == "/" && url.query().is_none() && !authority.as_str().contains('@');
+    ensure!(is_bare, "the URL may have only a scheme, a host and a port");
+    Ok(Remote { name: name.to_owned(), origin: format!("{scheme}://{authority}") })
+}
+
+impl RemoteOptions {
+    pub fn build(self, own_datacenter: &str) -> Result<Remotes> {
+        let mut names = vec![own_datacenter];
+        for Remote { name, .. } in &self.remote {
+            let is_new = !names.iter().any(|known| known.eq_ignore_ascii_case(name));
+            ensure!(is_new, "--remote {name:?} is this datacenter, or is given twice");
+            names.push(name);
+        }
+        let token = self.replication_token.as_deref().map(str::trim).filter(|it| !it.is_empty());
+        let mut replication_token = token
+            .map(HeaderValue::try_from)
+            .transpose()
+            .context("the replication token has a character that a header cannot hold")?;
+        replication_token.iter_mut().for_each(|token| token.set_sensitive(true));
+
+        let tls =
+            ClientConfig::builder_with_provider(crypto()).with_safe_default_protocol_versions()?;
+        let tls = match &self.remote_ca {
+            None => tls.with_webpki_roots(),
+            Some(path) => {
+                let mut roots = RootCertStore::empty();
+                let add = |root| roots.add(root).with_context(|| path.display().to_string());
+                read_certificates(path)?.into_iter().try_for_each(add)?;
+                tls.with_root_certificates(roots)
+            }
+        };
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        tcp.set_connect_timeout(Some(Duration::from_secs(5)));
+        let connector = HttpsConnectorBuilder::new().with_tls_config(tls.with_no_client_auth());
+        let client = Client::builder(TokioExecutor::new())
+            .pool_timer(TokioTimer::new())
+            // Well before the other side would close it, which could cross a request.
+            .pool_idle_timeout(HEADER_TIME / 2)
+            .build(connector.https_or_http().enable_http1().wrap_connector(tcp));
+
+        let runtime = Handle::current();
+        let mut all =
+            Remotes { remotes: self.remote, primary: None, client, replication_token, runtime };
+        if let Some(name) =
+            self.primary_datacenter.filter(|it| !it.eq_ignore_ascii_case(own_datacenter))
+        {
+            let missing = || format!("--primary-datacenter {name:?} needs --remote {name}=URL");
+            all.primary = Some(all.named(&name).with_context(missing)?.clone());
+        }
+        Ok(all)
+    }
+}

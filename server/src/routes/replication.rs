@@ -1,0 +1,53 @@
+//! `/v1/replication`: what other datacenters copy from this one, and how this one's copying goes.
+
+use axum::http::StatusCode;
+use serde_json::json;
+use watchpost::config::ConfigKind;
+use watchpost::{
+    Access, Authorizer, Indexed, Permissions, Readable, Replica, Resource, ServiceKind,
+};
+
+use super::query::{Answer, Found};
+use crate::http::{ApiError, MeshParams};
+
+pub async fn config_entries(MeshParams(params): MeshParams) -> Answer {
+    params
+        .find(|view, caller| {
+            let mut entries = Replica::of_config_entries(view);
+            entries.value.rows.retain(|entry| entry.kind() != ConfigKind::ExportedServices);
+            whole(entries, caller)
+        })
+        .await
+}
+
+pub async fn legacy_intentions(MeshParams(params): MeshParams) -> Answer {
+    params.find(|view, caller| whole(Replica::of_legacy_intentions(view), caller)).await
+}
+
+pub async fn mesh_gateways(MeshParams(params): MeshParams) -> Answer {
+    params.rows(|view| view.health_of_kind(ServiceKind::MeshGateway)).await
+}
+
+pub async fn status(MeshParams(params): MeshParams) -> Answer {
+    let agent = &params.agent;
+    agent.permissions(params.reading.secret)?.require(Resource::Operator, Access::Read)?;
+    params.json(&json!({
+        "PrimaryDatacenter": agent.primary_datacenter(),
+        "IntentionFormat": agent.catalog.read().view().intention_format().value,
+        "Progress": agent.federation.progress(),
+    }))
+}
+
+/// A secondary would take the rows that were left out for deleted ones.
+fn whole<T: Readable + Clone>(
+    table: Indexed<Replica<T>>,
+    caller: &Permissions,
+) -> Found<Replica<T>> {
+    caller.require(Resource::AnyService, Access::Read)?;
+    let rows = &table.value.rows;
+    if caller.readable(rows.iter().cloned()).len() < rows.len() {
+        let cause = "Permission denied: replication needs read access to every service";
+        return Err(ApiError::new(StatusCode::FORBIDDEN, cause));
+    }
+    Ok(table.map(Ok))
+}
