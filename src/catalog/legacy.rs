@@ -54,8 +54,9 @@ pub struct FederationChange(pub(crate) FederationOp);
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all_fields = "PascalCase")]
 pub(crate) enum FederationOp {
-    /// Goes back to the legacy format, unless the switch has been made.
-    EnterLegacy,
+    /// Goes back to the legacy format, which hides the entries' intentions, if the entries still
+    /// have this index and the switch has not been made.
+    EnterLegacy { entries_index: u64 },
     /// An edit of the converted entries. It is refused after the switch, so that one from a former
     /// leader cannot undo a client's.
     Stage(EntryEdit),

@@ -111,6 +111,18 @@ pub(super) struct Term {
     pub(super) replicated: Watched<Option<Replicated>>,
 }
 
+/// Starts a term's routines when it is dropped, so that they run even if `lead` is cancelled.
+struct Election<'a> {
+    federation: &'a Federation,
+    term: Arc<Term>,
+}
+
+impl Drop for Election<'_> {
+    fn drop(&mut self) {
+        self.federation.start_routines(Arc::clone(&self.term));
+    }
+}
+
 impl Federation {
     /// Does nothing until [`lead`](Self::lead) is called. It tells time by the catalog's clock.
     pub fn new(catalog: &Catalog, options: FederationOptions) -> Self {
@@ -139,9 +151,13 @@ impl Federation {
                 replicated: Watched::default(),
             })))
         };
-        if term.shared.primary.is_none() {
-            term.switch_if_nothing_is_left().await;
+        let election = Election { federation: self, term };
+        if self.shared.primary.is_none() {
+            election.term.switch_if_nothing_is_left().await;
         }
+    }
+
+    fn start_routines(&self, term: Arc<Term>) {
         term.is_done(&WatchSet::new());
         let current = self.term.lock();
         if current.as_ref().is_some_and(|current| Arc::ptr_eq(current, &term)) {

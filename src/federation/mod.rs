@@ -31,6 +31,8 @@ mod progress;
 mod replicate;
 mod routines;
 mod secondary;
+#[cfg(test)]
+mod tests;
 
 pub use self::handle::{Federation, FederationOptions, Member};
 pub use self::progress::{Progress, Stage};

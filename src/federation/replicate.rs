@@ -8,7 +8,9 @@ use watchpost_store::WatchSet;
 use super::diff::{batches, edit_size, entry_edits};
 use super::handle::{Primary, Term};
 use super::pace::Retry;
-use crate::catalog::{CatalogView, Command, FederationOp, IntentionFormat, prepare_edit};
+use crate::catalog::{
+    CatalogView, Command, EntryEdit, FederationOp, IntentionFormat, prepare_edit,
+};
 use crate::datacenters::Replica;
 use crate::model::entry::{ConfigEntry, ConfigKind};
 use crate::runtime::{Clock, SourceError, Updates, Watched, follow};
@@ -63,6 +65,11 @@ pub(super) fn commands(
         .map(|entries| Vec::from_iter(entries.into_iter().filter(is_replicated)));
     let (mut edits, mut faults) = (entry_edits(stored, wanted), Vec::new());
     edits.retain_mut(|edit| prepare_edit(edit).map_err(|it| faults.push(it.to_string())).is_ok());
+    // Another release may normalise differently, and its entry would be written for ever.
+    edits.retain(|edit| match edit {
+        EntryEdit::Put(it) => local.config_entry(it.kind(), it.name()).value.as_ref() != Some(it),
+        EntryEdit::Delete(..) => true,
+    });
     let batches = batches(edits, edit_size).into_iter();
     (batches.map(|batch| FederationOp::Replicate(batch).into()).collect(), faults)
 }

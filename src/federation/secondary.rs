@@ -15,7 +15,7 @@ use crate::catalog::{
     ApplyError, CatalogView, Command, FederationOp, IntentionFormat, prepare_row,
 };
 use crate::datacenters::Replica;
-use crate::model::entry::Intention;
+use crate::model::entry::{ConfigKind, Intention};
 
 /// The stage that a secondary is at, and what it has to write there. With nothing to write, it
 /// waits.
@@ -25,28 +25,48 @@ pub(super) fn next_step(
     primary: Option<&Replica<Intention>>,
     replicated: Option<Replicated>,
 ) -> Result<(Stage, Vec<Command>), ApplyError> {
+    // If the entries have changed since, replication is about to look at them again.
+    let replicated = replicated.filter(|it| it.local_index == local.intention_indexes().1);
     let copying =
         if members_are_ready { Stage::WaitingForPrimary } else { Stage::ReplicatingLegacy };
     let Some(primary) = primary else { return Ok((copying, Vec::new())) };
     // Only the format says that the primary has switched. An empty table does not.
     if primary.format == IntentionFormat::Legacy {
-        let mut wanted = primary.rows.clone();
-        wanted.iter_mut().try_for_each(prepare_row)?;
-        let is_legacy = local.intention_format().value == IntentionFormat::Legacy;
-        let enter = (!is_legacy).then(|| FederationOp::EnterLegacy.into());
-        let edits = legacy_commands(&local.legacy_intentions().value, &wanted);
-        return Ok((copying, enter.into_iter().chain(edits).collect()));
+        return Ok((copying, copy_rows(local, primary.rows.clone(), replicated)?));
     }
     let caught_up = replicated.filter(|it| it.has_intentions && it.primary_index >= primary.index);
     Ok(match caught_up {
         _ if !members_are_ready => (Stage::WaitingForServers, Vec::new()),
-        // If the entries have changed since, replication is about to look at them again.
-        Some(Replicated { local_index, .. }) if local_index == local.intention_indexes().1 => {
+        Some(Replicated { local_index, .. }) => {
             let switch = FederationOp::Switch { legacy_index: None, entries_index: local_index };
             (Stage::CleaningUp, vec![switch.into()])
         }
-        _ => (Stage::WaitingForEntries, Vec::new()),
+        None => (Stage::WaitingForEntries, Vec::new()),
     })
+}
+
+/// The commands that put the local catalog in the legacy format, with these rows.
+fn copy_rows(
+    local: CatalogView<'_, '_>,
+    mut rows: Vec<Intention>,
+    replicated: Option<Replicated>,
+) -> Result<Vec<Command>, ApplyError> {
+    rows.iter_mut().try_for_each(prepare_row)?;
+    let mut commands = legacy_commands(&local.legacy_intentions().value, &rows);
+    if local.intention_format().value == IntentionFormat::Legacy {
+        return Ok(commands);
+    }
+    if local.config_entries(ConfigKind::ServiceIntentions).value.is_empty() {
+        // The first write enters the format, and is refused if entries have arrived before it.
+        if commands.is_empty() {
+            commands.push(Command::legacy_intentions(Vec::new()));
+        }
+        return Ok(commands);
+    }
+    // The entries may be the primary's, from a switch that is newer than these rows.
+    let Some(own) = replicated.filter(|it| !it.has_intentions) else { return Ok(Vec::new()) };
+    commands.insert(0, FederationOp::EnterLegacy { entries_index: own.local_index }.into());
+    Ok(commands)
 }
 
 impl Term {
@@ -71,24 +91,28 @@ impl Term {
                 primary.as_ref().and_then(|it| it.as_ref().ok()).map(Arc::as_ref),
                 self.replicated.read(&watch),
             );
-            let outcome = match step {
-                Ok((stage, commands)) => {
-                    self.enter(stage);
-                    if commands.is_empty() {
-                        self.report_outcome(&primary.transpose());
-                        watch.changed().await;
-                        continue;
-                    }
-                    // Only writing is paced, and what to write is worked out after the wait.
-                    if !std::mem::replace(&mut has_turn, false) && stage != Stage::CleaningUp {
-                        retry.rounds.turn(self.clock()).await;
-                        has_turn = true;
-                        continue;
-                    }
-                    self.write_all(commands).await
+            let (stage, commands) = match step {
+                Ok(step) => step,
+                // A bad row stays bad until the primary says something else.
+                Err(bad_row) => {
+                    self.report_outcome(&Err::<(), _>(bad_row));
+                    watch.changed().await;
+                    continue;
                 }
-                Err(error) => Err(error),
             };
+            self.enter(stage);
+            if commands.is_empty() {
+                self.report_outcome(&primary.transpose());
+                watch.changed().await;
+                continue;
+            }
+            // Only writing is paced, and what to write is worked out after the wait.
+            if !std::mem::replace(&mut has_turn, false) && stage != Stage::CleaningUp {
+                retry.rounds.turn(self.clock()).await;
+                has_turn = true;
+                continue;
+            }
+            let outcome = self.write_all(commands).await;
             let pause = retry.after(&outcome, self.clock());
             self.report_outcome(&outcome);
             pause.elapsed().await;

@@ -40,9 +40,11 @@ pub(crate) fn spawn_tracked(job: impl Future<Output = ()> + Send + 'static) -> (
     }
 
     let done = Signal::new();
-    let guard = Done(done.clone());
+    // In this order, so that a job that never ran is dropped before the signal fires too.
+    let held = (job, Done(done.clone()));
     let tracked = spawn(async move {
-        let _guard = guard;
+        let whole = held;
+        let (job, _guard) = whole;
         job.await;
     });
     (tracked, done)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::txn::compare;
 use super::{Writer, config, written};
 use crate::catalog::counters::Counted;
-use crate::catalog::entries::HOME;
+use crate::catalog::entries::{ENTRIES_BY_LEGACY_ID, HOME};
 use crate::catalog::legacy::{EntryEdit, FederationOp, LEGACY, LEGACY_BY_NAMES};
 use crate::catalog::{ApplyError, CatalogView, IntentionFormat};
 use crate::model::Verb;
@@ -23,7 +23,7 @@ pub(super) fn prepare(operation: &mut FederationOp) -> Result<(), ApplyError> {
     match operation {
         FederationOp::Stage(edit) => prepare_edit(edit),
         FederationOp::Replicate(edits) => edits.iter_mut().try_for_each(prepare_edit),
-        FederationOp::EnterLegacy | FederationOp::Switch { .. } => Ok(()),
+        FederationOp::EnterLegacy { .. } | FederationOp::Switch { .. } => Ok(()),
     }
 }
 
@@ -76,7 +76,10 @@ impl Writer<'_> {
 
     pub(super) fn federate(&mut self, operation: FederationOp) -> Result<(), ApplyError> {
         match operation {
-            FederationOp::EnterLegacy => self.enter_legacy()?,
+            FederationOp::EnterLegacy { entries_index } => {
+                compare(Verb::Cas, entries_index, Some(self.queries().intention_indexes().1))?;
+                self.enter_legacy()?;
+            }
             FederationOp::Stage(_) if !self.is_legacy() => {
                 return Err(ApplyError::IntentionsMigrated);
             }
@@ -90,6 +93,9 @@ impl Writer<'_> {
                 let (legacy, entries) = self.queries().intention_indexes();
                 compare(Verb::Cas, legacy_index.unwrap_or(legacy), Some(legacy))?;
                 compare(Verb::Cas, entries_index, Some(entries))?;
+                if legacy_index.is_some() {
+                    self.require_converted()?;
+                }
                 written(self.txn.delete_all(&LEGACY, |view| view.all(&LEGACY)));
                 // One index for both, so that a secondary can compare the two.
                 self.raise(HOME, [Counted::LegacyIntentions, Counted::ConfigEntries]);
@@ -97,6 +103,18 @@ impl Writer<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Indexes alone do not show it, since a restore can bring other rows at the same ones. Rows
+    /// with a wildcard or another namespace may have been left out.
+    fn require_converted(&self) -> Result<(), ApplyError> {
+        let view = self.view();
+        let is_missing = |row: &&Arc<Intention>| {
+            row.is_within_default_namespace()
+                && view.list(&ENTRIES_BY_LEGACY_ID, &row.id).first().is_none()
+        };
+        let missing = view.all(&LEGACY).find(is_missing);
+        missing.map_or(Ok(()), |row| Err(refused(row, "it is in no entry yet".to_owned())))
     }
 
     fn edit_entry(&mut self, edit: EntryEdit) {

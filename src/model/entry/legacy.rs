@@ -28,6 +28,12 @@ impl Intention {
         namespaces.into_iter().all(|it| it == WILDCARD || same_name(it, DEFAULT_NAMESPACE))
     }
 
+    /// Whether it names the default namespace on both sides, as an entry's source does.
+    pub(crate) fn is_within_default_namespace(&self) -> bool {
+        let namespaces = [&self.source_namespace, &self.destination_namespace];
+        namespaces.into_iter().all(|it| same_name(it, DEFAULT_NAMESPACE))
+    }
+
     /// For messages.
     pub(crate) fn describe(&self) -> String {
         let [id, source, destination] =

@@ -10,7 +10,8 @@ use crate::model::entry::Intention;
 use crate::model::{clip, folded};
 
 /// Reads a saved answer of Consul's `GET /v1/connect/intentions`, or the same rows as JSON Lines.
-/// Give them to [`Command::legacy_intentions`](crate::Command::legacy_intentions).
+/// Give them to [`Command::legacy_intentions`](crate::Command::legacy_intentions). `[]`,
+/// `null` and an empty file hold no rows.
 ///
 /// # Errors
 ///
@@ -20,6 +21,11 @@ pub fn read_legacy_intentions(input: impl Read) -> Result<Vec<Intention>, FileEr
     let (mut splitter, mut rows) = (Splitter::new(input), Vec::new());
     let (mut by_id, mut by_names) = (HashMap::new(), HashMap::new());
     while let Some((line, json)) = splitter.next_record()? {
+        // Go writes an empty list so.
+        if rows.is_empty() && json == b"null" {
+            let more = FileErrorKind::InvalidField("intention 1: it is null".to_owned()).at(line);
+            return splitter.next_record()?.map_or(Ok(rows), |_| Err(more));
+        }
         let number = rows.len() + 1;
         let fault = |cause: String| {
             let id = serde_json::from_slice(json).ok().and_then(id_in);
