@@ -164,3 +164,37 @@ impl Shared {
         .await
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pauses(code: Code, count: usize) -> Vec<u128> {
+        let mut redial = Redial::new();
+        (0..count).map(|_| redial.pause_after(&Status::new(code, "")).as_millis()).collect()
+    }
+
+    #[test]
+    fn pauses_double_and_start_short_when_a_leader_is_near() {
+        assert_eq!(pauses(Code::UNAVAILABLE, 7), [2, 4, 8, 16, 32, 64, 64].map(|it| it * 1000));
+        assert_eq!(
+            pauses(Code::FAILED_PRECONDITION, 16),
+            [8, 8, 8, 8, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 8192]
+        );
+    }
+
+    #[test]
+    fn servers_take_turns_and_a_named_leader_is_tried_once() {
+        let peer_server_addresses = vec!["a:1".into(), "b:1".into()];
+        let mut peering = Peering { peer_server_addresses, ..Peering::default() };
+        let elsewhere = Status::new(Code::FAILED_PRECONDITION, "").with_leader_address("c:1");
+        let mut redial = Redial::new();
+        redial.pause_after(&elsewhere);
+        let dialled = [(); 4].map(|()| redial.destination(&peering).address);
+        assert_eq!(dialled, ["c:1", "a:1", "b:1", "a:1"]);
+
+        peering.manual_server_addresses = vec!["balancer:1".into()];
+        redial.pause_after(&elsewhere);
+        assert_eq!(redial.destination(&peering).address, "balancer:1");
+    }
+}

@@ -195,3 +195,46 @@ impl Tracker {
         outcome
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(seconds: u64) -> SystemTime {
+        SystemTime::UNIX_EPOCH + Duration::from_secs(seconds)
+    }
+
+    fn fault() -> Status {
+        Status::new(Code::INTERNAL, "broken")
+    }
+
+    /// The last second at which the peering is healthy, if there is one.
+    fn healthy_until<const N: usize>(events: [(u64, Happened); N]) -> Option<u64> {
+        let mut status = StreamStatus::default();
+        events.into_iter().for_each(|(when, what)| status.note(what, at(when).into()));
+        (0..1000).find(|&now| !status.is_healthy(at(now + 1)))
+    }
+
+    #[test]
+    fn a_fault_is_borne_for_two_minutes_from_its_start() {
+        let (ack, nack) = (|| Happened::Answered(None), || Happened::Answered(Some(fault())));
+        let (refused, applied) = (|| Happened::Refused(fault()), Happened::Applied { list: None });
+        let down = [(10, Happened::Disconnected(fault())), (90, Happened::DialFailed(fault()))];
+        assert_eq!(healthy_until([]), None);
+        assert_eq!(healthy_until(down), Some(130));
+        assert_eq!(healthy_until([(10, ack()), (50, nack()), (90, nack())]), Some(130));
+        assert_eq!(healthy_until([(10, nack()), (50, ack())]), None);
+        assert_eq!(healthy_until([(10, refused()), (90, refused())]), Some(130));
+        assert_eq!(healthy_until([(10, refused()), (50, applied)]), None);
+    }
+
+    #[test]
+    fn a_reconnected_peering_is_healthy() {
+        let (tracker, peering) = (Tracker::default(), Peering::default());
+        tracker.note("", Happened::Disconnected(fault()), at(0));
+        assert!(!tracker.status(&peering, true, at(500)).healthy);
+        tracker.connect("").unwrap();
+        let status = tracker.status(&peering, true, at(500));
+        assert_eq!((status.healthy, status.peering.state), (true, PeeringState::Active));
+    }
+}

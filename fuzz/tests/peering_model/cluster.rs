@@ -1,0 +1,67 @@
+//! A catalog that peers, on a clock that stands still.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_lite::future::{block_on, pending};
+use watchpost::peering::{Invitation, LocalTransport, PeeringOptions, Peerings};
+use watchpost::{
+    BoxFuture, CaRoot, CaRoots, Catalog, Certificates, Leaf, LeafRequest, ManualClock, NodeInfo,
+    Scope, Secret, SourceError, Timestamp, Updates,
+};
+
+/// Only a failing test waits this long.
+pub const GUARD: Duration = Duration::from_secs(20);
+
+pub struct Cluster {
+    pub name: &'static str,
+    pub time: ManualClock,
+    pub catalog: Catalog,
+    pub peerings: Peerings,
+}
+
+impl Cluster {
+    pub fn new(name: &'static str, network: &LocalTransport) -> Self {
+        let time = ManualClock::new();
+        let catalog = Catalog::with_clock(time.clock());
+        let root = CaRoot::new("root", "pem", Timestamp::default(), Timestamp::default());
+        let roots = Arc::new(Fixed(Some(CaRoots::new("mesh", vec![root]))));
+        let options = PeeringOptions::new("dc1", Arc::new(network.clone()), roots);
+        Self { name, time, peerings: Peerings::start(&catalog, options), catalog }
+    }
+
+    pub fn invite(&self, peer: &str) -> Secret {
+        let invitation = Invitation::new(peer).with_address(format!("{}:1", self.name));
+        block_on(self.peerings.generate_token(invitation)).expect("the invitation is valid")
+    }
+}
+
+/// All that is stored for a peer, or locally for `""`, with its indexes.
+pub fn dump(catalog: &Catalog, peer: &str) -> Vec<NodeInfo> {
+    let scope = Scope::peer(peer).with_partition("*").with_namespace("*");
+    catalog.read().view().in_scope(&scope).node_dump().value
+}
+
+/// Gives its value, if it has one, and never another.
+struct Fixed<T>(Option<T>);
+
+impl<T: Send> Updates<T> for Fixed<T> {
+    fn next(&mut self) -> BoxFuture<'_, Result<T, SourceError>> {
+        Box::pin(async {
+            match self.0.take() {
+                Some(value) => Ok(value),
+                None => pending().await,
+            }
+        })
+    }
+}
+
+impl Certificates for Fixed<CaRoots> {
+    fn roots(&self) -> Box<dyn Updates<CaRoots>> {
+        Box::new(Self(self.0.clone()))
+    }
+
+    fn leaf(&self, _: &LeafRequest) -> Box<dyn Updates<Leaf>> {
+        Box::new(Fixed(None))
+    }
+}
