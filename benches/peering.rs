@@ -84,9 +84,9 @@ impl Importing {
         let before = self.catalog.read().last_index();
         self.import(update);
         let rows = self.catalog.read().view().in_scope(&Scope::peer("west")).health("web").value;
-        let indexes = rows
-            .iter()
-            .flat_map(|it| [it.node.modify_index, it.service.modify_index, it.checks[0].modify_index]);
+        let indexes = rows.iter().flat_map(|it| {
+            [it.node.modify_index, it.service.modify_index, it.checks[0].modify_index]
+        });
         indexes.filter(|&index| index > before).count()
     }
 }

@@ -52,10 +52,19 @@ fn either_side_may_delete_and_the_other_keeps_only_the_record() {
             until_purged(here, there.name);
             assert_eq!(here.rows(""), [format!("{}: web", here.name)]);
         }
-        other.delete(deleter.name);
-        other.until(|view| view.peerings().value.is_empty());
-        other.delete(deleter.name);
     }
+}
+
+#[test]
+fn a_terminated_peering_s_record_can_be_deleted_and_then_deleting_does_nothing() {
+    let east = Cluster::alone();
+    RawPeer::admitted(&east, &RawPeer::greeting(&east, "west")).send(Message::Terminated);
+    east.until_state("west", PeeringState::Terminated);
+    east.delete("west");
+    east.until(|view| view.peerings().value.is_empty());
+    let before = east.catalog.read().last_index();
+    east.delete("west");
+    assert_eq!(east.catalog.read().last_index(), before);
 }
 
 #[test]
@@ -92,7 +101,11 @@ fn a_terminated_peering_can_be_made_again_in_either_direction() {
         east.delete("west");
         east.until(|view| view.peerings().value.is_empty());
         until_purged(&west, "east");
-        if same_direction { west.dial(&east) } else { east.dial(&west) }
+        if same_direction {
+            west.dial(&east)
+        } else {
+            east.dial(&west)
+        }
         west.until_rows("east", &["east: web"]);
         east.until_rows("west", &["west: web"]);
         assert_ne!(west.status("east").peering.id, old);

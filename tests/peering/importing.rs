@@ -100,7 +100,10 @@ fn a_list_removes_what_is_neither_on_it_nor_a_sidecar_of_what_is() {
     for name in ["api", "api-sidecar-proxy", "db", "db-sidecar-proxy"] {
         accept(&importer, upsert(name, [row(&name[..2], name, name, &[])]));
     }
-    accept(&importer, resource(ResourceType::ServiceList, Content::ServiceList(vec!["API".into()])));
+    accept(
+        &importer,
+        resource(ResourceType::ServiceList, Content::ServiceList(vec!["API".into()])),
+    );
     assert_eq!(east.rows("west"), ["ap: api api-sidecar-proxy"]);
 }
 
@@ -123,7 +126,8 @@ fn of_duplicates_the_first_node_and_instance_and_the_last_check_count() {
     let both = [version("::1", 1, CheckStatus::Passing), version("::2", 2, CheckStatus::Warning)];
     accept(&importer, upsert("api", both));
     let stored = health(&east, "api");
-    let stored = Vec::from_iter(stored.iter().map(|it| (it.best_address(false).to_string(), it.status())));
+    let stored =
+        Vec::from_iter(stored.iter().map(|it| (it.best_address(false).to_string(), it.status())));
     assert_eq!(stored, [("[::1]:1".to_owned(), CheckStatus::Warning)]);
 }
 

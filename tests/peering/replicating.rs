@@ -6,8 +6,8 @@ use std::time::Duration;
 use watchpost::peering::{LocalTransport, PeeringOptions, PeeringState, Peerings};
 use watchpost::proxy::{ConfigSource, Manager, ManagerOptions, SourceOptions};
 use watchpost::{
-    BuiltinCa, Catalog, Check, CheckStatus, Deregistration, Proxy, Scope, Service,
-    ServiceKind, Upstream,
+    BuiltinCa, Catalog, Check, CheckStatus, Deregistration, Proxy, Scope, Service, ServiceKind,
+    Upstream,
 };
 
 use crate::support::{Cluster, FIRST_REDIAL, GUARD, on, options, peered};
@@ -111,7 +111,10 @@ fn a_peering_that_was_open_before_a_restart_reads_as_failing() {
     let (east, _west) = peered();
     let restarted = Peerings::start(&east.catalog, options("east", &LocalTransport::new()));
     let status = restarted.status(east.catalog.read().view(), "west").value.unwrap();
-    assert_eq!((status.peering.state, status.stream.ever_connected), (PeeringState::Failing, false));
+    assert_eq!(
+        (status.peering.state, status.stream.ever_connected),
+        (PeeringState::Failing, false)
+    );
 }
 
 #[test]

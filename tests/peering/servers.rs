@@ -28,7 +28,8 @@ fn the_dialler_follows_the_servers_as_they_are_replaced_and_finds_the_leader() {
         let (id, address) = (NodeId::from_u128(n + 1), format!("10.0.0.{n}"));
         let node = Node::new(format!("s{n}"), &address).with_id(id);
         let node = node.with_tagged_address("wan", format!("2001:db8::{n}"));
-        let service = Service::new("consul").with_meta("grpc_port", if n == 0 { "0" } else { "8502" });
+        let service =
+            Service::new("consul").with_meta("grpc_port", if n == 0 { "0" } else { "8502" });
         east.apply(Registration::new(node).with_service(service));
         ServerState::new(id, format!("{address}:8300"))
     }));

@@ -150,7 +150,8 @@ impl Cluster {
 }
 
 pub fn options(name: &str, network: &LocalTransport) -> PeeringOptions {
-    let root = CaRoot::new("root", format!("{name}-pem"), Timestamp::default(), Timestamp::default());
+    let root =
+        CaRoot::new("root", format!("{name}-pem"), Timestamp::default(), Timestamp::default());
     let roots = Fixed(Some(CaRoots::new(format!("{name}.consul"), vec![root])));
     PeeringOptions::new(format!("dc-{name}"), Arc::new(network.clone()), Arc::new(roots))
 }
@@ -189,7 +190,11 @@ pub fn row(node: &str, name: &str, id: &str, checks: &[&str]) -> ServiceHealth {
         let owner = if check.starts_with("node") { "" } else { id };
         Arc::new(Check::new(check, CheckStatus::Passing).for_service(owner))
     });
-    ServiceHealth::new(Node::new(node, "10.0.0.1"), Service::new(name).with_id(id), checks.collect())
+    ServiceHealth::new(
+        Node::new(node, "10.0.0.1"),
+        Service::new(name).with_id(id),
+        checks.collect(),
+    )
 }
 
 pub fn upsert(name: &str, rows: impl Into<Vec<ServiceHealth>>) -> Response {

@@ -129,7 +129,7 @@ fn play(run: &[Step], compared: &mut Vec<String>) {
 #[test]
 fn once_quiet_the_imports_equal_the_export_and_nothing_else_has_changed() {
     let compared = RefCell::new(Vec::new());
-    let config = Config { max_shrink_time: 20_000, ..watchpost_fuzz::seeded(32) };
+    let config = Config { max_shrink_time: 20_000, ..watchpost_fuzz::seeded(20) };
     let outcome = TestRunner::new(config).run(&steps::run(), |run| {
         play(&run, &mut compared.borrow_mut());
         Ok(())

@@ -89,9 +89,10 @@ fn response() -> impl Strategy<Value = Response> {
 }
 
 fn message() -> impl Strategy<Value = Message> {
-    let request = (resource_type(), text(NONCES), any::<bool>()).prop_map(|(of, nonce, refuses)| {
-        Request::answer(of, nonce, refuses.then(|| Status::new(Code::INTERNAL, "no")))
-    });
+    let request =
+        (resource_type(), text(NONCES), any::<bool>()).prop_map(|(of, nonce, refuses)| {
+            Request::answer(of, nonce, refuses.then(|| Status::new(Code::INTERNAL, "no")))
+        });
     prop_oneof![
         40 => response().prop_map(Message::Response),
         12 => resource_type().prop_map(|it| Message::Request(Request::subscribe(it))),

@@ -49,7 +49,8 @@ pub fn exported(catalog: &Catalog, peer: &str) -> Lines {
             let plain = service.clone().with_connect(Default::default());
             add(at, service, &service.id, service_line(&at.node, &plain));
         }
-        if resolved.contains(name) || instances().any(|(_, it)| it.connect_name().is_some_and(is_it))
+        if resolved.contains(name)
+            || instances().any(|(_, it)| it.connect_name().is_some_and(is_it))
         {
             for (position, (at, gateway)) in of_kind(ServiceKind::MeshGateway).enumerate() {
                 let id = format!("{name}-sidecar-proxy-instance-{position}");

@@ -51,9 +51,11 @@ pub fn exports(names: &[&str]) -> Command {
 fn command() -> impl Strategy<Value = Command> {
     let resolver = (select(NAMES), any::<bool>()).prop_map(|(name, set)| match set {
         true => ServiceResolver::new(name).into(),
-        false => {
-            Command::DeleteConfig { kind: ConfigKind::ServiceResolver, name: name.into(), cas: None }
-        }
+        false => Command::DeleteConfig {
+            kind: ConfigKind::ServiceResolver,
+            name: name.into(),
+            cas: None,
+        },
     });
     prop_oneof![
         14 => registration().prop_map(Command::from),
@@ -78,15 +80,16 @@ pub fn status() -> impl Strategy<Value = CheckStatus> {
 }
 
 fn registration() -> impl Strategy<Value = Registration> {
-    let service = (select(NAMES), select(IDS), 0..8, 1..3_u16).prop_map(|(name, id, kind, port)| {
-        let service = match kind {
-            0 => Service::connect_proxy("proxy", name),
-            1 => Service::new(name).with_connect(Connect::new().with_native(true)),
-            2 | 3 => Service::new(name).with_kind(ServiceKind::MeshGateway),
-            _ => Service::new(name),
-        };
-        service.with_id(id).with_port(port).with_tags([format!("v{port}")])
-    });
+    let service =
+        (select(NAMES), select(IDS), 0..8, 1..3_u16).prop_map(|(name, id, kind, port)| {
+            let service = match kind {
+                0 => Service::connect_proxy("proxy", name),
+                1 => Service::new(name).with_connect(Connect::new().with_native(true)),
+                2 | 3 => Service::new(name).with_kind(ServiceKind::MeshGateway),
+                _ => Service::new(name),
+            };
+            service.with_id(id).with_port(port).with_tags([format!("v{port}")])
+        });
     let check = proptest::option::weighted(0.4, (select(CHECKS), status(), any::<bool>()));
     (node(NODES), any::<bool>(), service, check).prop_map(|(node, skip, service, check)| {
         let mut request = Registration::new(node).with_skip_node_update(skip);

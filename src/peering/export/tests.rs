@@ -23,8 +23,12 @@ impl Rig {
     /// With the peer `west` subscribed to services.
     fn exporting(names: &[&str]) -> Self {
         let exporter = Exporter::new(Parties { datacenter: "dc1".into(), peer: "west".into() });
-        let mut rig =
-            Self { catalog: Catalog::new(), facts: Facts::default(), exporter, now: Duration::ZERO };
+        let mut rig = Self {
+            catalog: Catalog::new(),
+            facts: Facts::default(),
+            exporter,
+            now: Duration::ZERO,
+        };
         rig.facts.roots.set(Some(roots("pem-1")));
         rig.exporter.subscribe(ResourceType::Service);
         rig.export(names);
@@ -184,7 +188,8 @@ fn a_star_follows_local_typical_services_and_chains() {
 fn mesh_gateways_pose_as_a_mesh_service_s_sidecars() {
     let mut rig = Rig::exporting(&["web"]);
     let wan = ServiceAddress::new("203.0.113.1", 8443);
-    let first = gateway("10.0.0.8").with_tagged_address("wan", wan).with_weights(Weights::new(5, 2));
+    let first =
+        gateway("10.0.0.8").with_tagged_address("wan", wan).with_weights(Weights::new(5, 2));
     rig.apply(on("g1", first));
     rig.apply(on("g2", gateway("10.0.0.9")).with_check(Check::new("disk", CheckStatus::Critical)));
     assert_eq!(rig.rows("web-sidecar-proxy"), []);
