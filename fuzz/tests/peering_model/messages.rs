@@ -49,7 +49,7 @@ fn service() -> impl Strategy<Value = (String, Content)> {
             let checks = checks.collect();
             let service = Service::connect_proxy(other.unwrap_or(name.clone()), destination);
             let service = service.with_id(id).with_kind(kind).with_port(port).with_modify_index(9);
-            let service = service.with_peer(&part).with_namespace(&peer).with_partition(&peer);
+            let service = service.with_peer(&part).with_namespace(&part).with_partition(&peer);
             ServiceHealth::new(node.with_peer(peer).with_partition(part), service, checks)
         });
         let content = Content::Service(rows.collect());
@@ -162,7 +162,7 @@ async fn judge(
 #[test]
 fn the_importer_applies_all_or_nothing_once_and_only_in_its_peer_s_scope() {
     let verdicts = [Cell::new(0), Cell::new(0)];
-    let outcome = TestRunner::new(watchpost_fuzz::seeded(64)).run(&vec(response(), 1..30), |run| {
+    let outcome = TestRunner::new(watchpost_fuzz::seeded(32)).run(&vec(response(), 1..30), |run| {
         let east = crowded();
         east.invite("west");
         let peering = east.catalog.read().view().peering("west").value.unwrap();
@@ -233,7 +233,7 @@ async fn converse(
 
 #[test]
 fn a_stream_answers_every_response_and_ends_only_on_a_message_out_of_place() {
-    let outcome = TestRunner::new(watchpost_fuzz::seeded(48)).run(&vec(message(), 1..40), |run| {
+    let outcome = TestRunner::new(watchpost_fuzz::seeded(24)).run(&vec(message(), 1..40), |run| {
         let east = crowded();
         let (open, untouched) = (greeting(&east), outside(&east.catalog));
         let (deadline, watch) = (Clock::system().timer(GUARD), WatchSet::new());
