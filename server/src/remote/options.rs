@@ -13,7 +13,7 @@ use tokio::runtime::Handle;
 use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 
 use super::{Remote, Remotes};
-use crate::http::{HEADER_TIME, crypto, read_certificates};
+use crate::http::{HEADER_TIME, crypto, parse_certificates};
 
 #[derive(clap::Args)]
 pub struct RemoteOptions {
@@ -71,7 +71,7 @@ impl RemoteOptions {
             Some(path) => {
                 let mut roots = RootCertStore::empty();
                 let add = |root| roots.add(root).with_context(|| path.display().to_string());
-                read_certificates(path)?.into_iter().try_for_each(add)?;
+                parse_certificates(path)?.into_iter().try_for_each(add)?;
                 tls.with_root_certificates(roots)
             }
         };

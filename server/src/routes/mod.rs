@@ -5,6 +5,7 @@ mod chain;
 mod config;
 mod intentions;
 mod metrics;
+mod peering;
 mod proxy;
 mod query;
 mod reads;
@@ -17,11 +18,12 @@ use std::sync::Arc;
 
 use axum::http::{StatusCode, Uri};
 use axum::routing::{MethodRouter, any, get, put};
-use axum::{Router, middleware};
+use axum::{Extension, Router, middleware};
 
 pub use self::query::SharedQueries;
 use crate::agent::Agent;
 use crate::http::{ApiError, refuse_foreign_pages};
+use crate::peers::Peers;
 use crate::remote::forward_to_other_datacenters;
 
 /// What Consul serves under each path, and this server does not. The first match counts.
@@ -39,11 +41,10 @@ const NOT_IMPLEMENTED: &[(&str, &str)] = &[
     ("coordinate", "network coordinates"),
     ("operator", "the operator API"),
     ("connect/ca", "configuring the certificate authority"),
-    ("peering", "the peering API"),
     ("internal", "the web UI or its API"),
 ];
 
-pub fn router(agent: Arc<Agent>) -> Router {
+pub fn router(agent: Arc<Agent>, peers: Arc<Peers>) -> Router {
     let by_name: [(&str, MethodRouter<Arc<Agent>>); 11] = [
         ("catalog/node", get(reads::node)),
         ("catalog/node-services", get(reads::node_services)),
@@ -65,6 +66,7 @@ pub fn router(agent: Arc<Agent>) -> Router {
     });
     router
         .merge(mesh_routes())
+        .merge(peering::routes(&peers))
         .route("/v1/catalog/datacenters", get(agent::datacenters))
         .route("/v1/catalog/nodes", get(reads::nodes))
         .route("/v1/catalog/services", get(reads::services))
@@ -81,7 +83,7 @@ pub fn router(agent: Arc<Agent>) -> Router {
         .route("/v1/replication/legacy-intentions", get(replication::legacy_intentions))
         .route("/v1/replication/mesh-gateways", get(replication::mesh_gateways))
         .route("/v1/replication/status", get(replication::status))
-        .route("/metrics", get(metrics::scrape))
+        .route("/metrics", get(metrics::scrape).layer(Extension(peers)))
         .method_not_allowed_fallback(|| async {
             ApiError::new(
                 StatusCode::METHOD_NOT_ALLOWED,
