@@ -1,26 +1,43 @@
-//! The running server: its catalog, and who it is in there.
+//! The running server: its catalog, who it is in there, and the systems on it.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
+use axum::http::StatusCode;
+use tokio::task::{block_in_place, spawn_blocking};
 use uuid::Uuid;
 use watchpost::federation::{Federation, FederationOptions};
 use watchpost::proxy::{ConfigSource, Manager, ManagerOptions, SourceOptions};
 use watchpost::{
-    Applied, ApplyError, BuiltinCa, Catalog, CatalogView, Check, CheckStatus, Command, Node,
+    Applied, Apply, ApplyError, BuiltinCa, Catalog, CatalogView, Check, CheckStatus, Command, Node,
     NodeId, Permissions, Registration, SecretHash, Service, Signal, Token, VirtualIp,
 };
 
-use crate::http::ApiError;
+use crate::cluster::{Caller, Cluster, ThroughLog};
+use crate::contents::{Contents, is_blank};
+use crate::http::{ApiError, until_fired};
 use crate::remote::Remotes;
 use crate::routes::SharedQueries;
 
+pub const SERVER_SERVICE: &str = "consul";
+pub const LIVENESS_CHECK: &str = "serfHealth";
+/// How long a request is held while a member has no catalog to serve.
+const HOLD: Duration = Duration::from_secs(7);
+
 pub struct Agent {
     pub catalog: Catalog,
+    pub contents: Contents,
+    /// Present with `--data-dir`.
+    pub cluster: Option<Arc<Cluster>>,
+    /// Where the systems write.
+    pub writer: Arc<dyn Apply>,
+    pub ca: Arc<BuiltinCa>,
     pub node: Node,
     /// Where the server listens for HTTP.
     pub bound: SocketAddr,
+    /// Fires once a member's flags and record have reached the catalog.
+    pub settled: Signal,
     /// Ends every blocked query and gRPC stream.
     pub shutdown: Signal,
     pub queries: SharedQueries,
@@ -28,71 +45,73 @@ pub struct Agent {
     pub federation: Federation,
     pub manager: Manager,
     pub proxies: ConfigSource,
-    /// The highest index that the catalog had before any restore.
-    abandoned_index: AtomicU64,
     /// The server's own `consul` service.
     service: Service,
-    /// The tokens of `--tokens`.
     tokens: Option<Vec<Token>>,
     virtual_ips: bool,
-    /// The address of `--advertise`.
     advertise: Option<IpAddr>,
 }
 
+/// What the flags say of a server.
+pub struct Settings {
+    pub datacenter: String,
+    pub node: String,
+    pub http: SocketAddr,
+    /// The port, and whether it speaks TLS.
+    pub grpc: Option<(u16, bool)>,
+    pub advertise: Option<IpAddr>,
+    pub tokens: Option<Vec<Token>>,
+    pub virtual_ips: bool,
+    pub proxies: SourceOptions,
+    pub remotes: Arc<Remotes>,
+}
+
 impl Agent {
-    pub fn new(
-        catalog: Catalog,
-        datacenter: String,
-        name: String,
-        bound: SocketAddr,
-        tokens: Option<Vec<Token>>,
-        proxies: SourceOptions,
-        remotes: Arc<Remotes>,
-    ) -> Self {
-        // Derived, so that a restarted server is the same node as the one in its snapshots.
-        let id = Uuid::new_v5(&Uuid::NAMESPACE_DNS, format!("{name}.node.{datacenter}").as_bytes());
-        let ca = Arc::new(BuiltinCa::new(&catalog));
-        let options = ManagerOptions::new(&datacenter, ca).with_datacenters(remotes.clone());
+    pub fn new(contents: Contents, cluster: Option<Arc<Cluster>>, settings: Settings) -> Self {
+        let Settings { datacenter, node: name, http, advertise, remotes, .. } = settings;
+        let catalog = contents.catalog.clone();
+        let writer: Arc<dyn Apply> = match &cluster {
+            Some(cluster) => Arc::new(ThroughLog(Arc::clone(cluster))),
+            None => Arc::new(catalog.clone()),
+        };
+        let ca = Arc::new(BuiltinCa::new(&catalog).with_apply(Arc::clone(&writer)));
+        let options =
+            ManagerOptions::new(&datacenter, ca.clone()).with_datacenters(remotes.clone());
         let manager = Manager::new(&catalog, options);
         let role = remotes.primary().map_or_else(FederationOptions::primary, |primary| {
             FederationOptions::secondary(&primary.name, remotes.clone())
         });
-        let node = Node::new(name, advertised(bound).ip().to_string())
+        // Derived, so that a restarted server is the same node as the one in its snapshots.
+        let id = Uuid::new_v5(&Uuid::NAMESPACE_DNS, format!("{name}.node.{datacenter}").as_bytes());
+        let node = Node::new(name, advertised(http, advertise).ip().to_string())
             .with_id(NodeId::from_u128(id.as_u128()))
             .with_datacenter(datacenter);
+        let mut service = Service::new(SERVER_SERVICE).with_port(http.port());
+        // This is where Consul's clients look for it.
+        if let Some((port, tls)) = settings.grpc {
+            service = service
+                .with_meta(if tls { "grpc_tls_port" } else { "grpc_port" }, port.to_string());
+        }
         Self {
-            federation: Federation::new(&catalog, role),
-            remotes,
+            federation: Federation::new(&catalog, role.with_apply(Arc::clone(&writer))),
+            proxies: ConfigSource::new(&manager, settings.proxies),
             catalog,
+            contents,
+            cluster,
+            writer,
+            ca,
             node,
-            bound,
+            bound: http,
+            settled: Signal::new(),
             shutdown: Signal::new(),
             queries: SharedQueries::default(),
-            proxies: ConfigSource::new(&manager, proxies),
+            remotes,
             manager,
-            abandoned_index: AtomicU64::new(0),
-            service: Service::new("consul").with_port(bound.port()),
-            tokens,
-            virtual_ips: false,
-            advertise: None,
+            service,
+            tokens: settings.tokens,
+            virtual_ips: settings.virtual_ips,
+            advertise,
         }
-    }
-
-    pub fn with_virtual_ips(self, virtual_ips: bool) -> Self {
-        Self { virtual_ips, ..self }
-    }
-
-    pub fn with_advertise(mut self, advertise: Option<IpAddr>) -> Self {
-        self.advertise = advertise;
-        self.node.address = self.address().ip().to_string();
-        self
-    }
-
-    /// Publishes the gRPC port where Consul's clients look for it.
-    pub fn with_grpc_port(mut self, port: u16, tls: bool) -> Self {
-        let key = if tls { "grpc_tls_port" } else { "grpc_port" };
-        self.service = self.service.with_meta(key, port.to_string());
-        self
     }
 
     /// Loaded data may hold the node's name under another ID, and defend it, so that one counts.
@@ -107,45 +126,62 @@ impl Agent {
 
     /// Where clients reach the listener at `bound`.
     pub fn advertised(&self, bound: SocketAddr) -> SocketAddr {
-        self.advertise.map_or(advertised(bound), |ip| SocketAddr::new(ip, bound.port()))
+        advertised(bound, self.advertise)
     }
 
-    /// Writes what any catalog must hold before this server serves it: its tokens, its node,
-    /// its settings and a root certificate.
-    pub async fn add_own_records(&self, catalog: &Catalog) -> Result<(), ApplyError> {
-        if let Some(tokens) = &self.tokens {
-            catalog.apply(Command::ReplaceTokens(tokens.clone()))?;
-        }
-        let alive = Check::new("serfHealth", CheckStatus::Passing).with_name("Serf Health Status");
+    /// What the flags ask to have in the catalog.
+    pub fn settings(&self) -> Vec<Command> {
+        let (key, value) = (VirtualIp::SWITCH.to_owned(), "true".to_owned());
+        let virtual_ips = self.virtual_ips.then_some(Command::SetSystemMetadata { key, value });
+        self.tokens.clone().map(Command::ReplaceTokens).into_iter().chain(virtual_ips).collect()
+    }
+
+    pub fn own_registration(&self, view: CatalogView<'_, '_>) -> Registration {
         let mut own = Registration::new(self.node.clone())
             .with_service(self.service.clone())
-            .with_check(alive);
-        own.node.id = self.node_id(catalog.read().view());
-        catalog.apply(own)?;
-        if self.virtual_ips {
-            let (key, value) = (VirtualIp::SWITCH.to_owned(), "true".to_owned());
-            catalog.apply(Command::SetSystemMetadata { key, value })?;
-        }
-        // `catalog` may be a staged one, which the manager's authority does not write to.
+            .with_check(liveness_check(CheckStatus::Passing));
+        own.node.id = self.node_id(view);
+        own
+    }
+
+    /// Writes what any catalog must hold before this server serves it: its settings, its node and
+    /// a root certificate.
+    pub async fn add_own_records(&self, catalog: &Catalog) -> Result<(), ApplyError> {
+        self.settings().into_iter().try_for_each(|setting| catalog.apply(setting).map(drop))?;
+        catalog.apply(self.own_registration(catalog.read().view()))?;
+        // `catalog` may be a staged one, which the server's own authority does not write to.
         let roots = BuiltinCa::new(catalog).current_roots().await;
         roots.map(drop).map_err(|cause| ApplyError::Unavailable(cause.to_string()))
     }
 
     /// Replaces the catalog's contents with those of `staged`, and returns their last index.
-    /// It holds the writer's lock, so run it on a thread that may block.
     pub async fn restore(&self, staged: &Catalog) -> Result<u64, ApplyError> {
         // Added before the swap, so that there is no moment without this server's tokens or a root.
         self.add_own_records(staged).await?;
         let snapshot = staged.read();
-        self.abandoned_index.fetch_max(self.catalog.read().last_index(), Ordering::SeqCst);
-        self.catalog.restore(&snapshot);
-        Ok(snapshot.last_index())
+        let index = snapshot.last_index();
+        match &self.cluster {
+            Some(cluster) => cluster.restore(snapshot, false).await?,
+            None => block_in_place(|| self.contents.restore(&snapshot)),
+        }
+        Ok(index)
     }
 
-    /// A client that was between two requests during a restore would wait for an index that is gone.
-    pub fn was_lost_in_a_restore(&self, index: u64) -> bool {
-        index <= self.abandoned_index.load(Ordering::SeqCst)
-            && index > self.catalog.read().last_index()
+    /// A member starts with an empty catalog, which has no tokens and so would allow everything.
+    pub fn is_servable(&self) -> bool {
+        let lacks_tokens =
+            || self.tokens.is_some() && !self.catalog.read().view().has_tokens().value;
+        !is_blank(&self.catalog) && !lacks_tokens()
+    }
+
+    pub async fn until_servable(&self) -> Result<(), ApiError> {
+        if !self.is_servable() {
+            _ = tokio::time::timeout(HOLD, until_fired(&self.settled)).await;
+        }
+        let cause = "No cluster leader: this server has not joined a cluster yet";
+        self.is_servable()
+            .then_some(())
+            .ok_or_else(|| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, cause))
     }
 
     pub fn primary_datacenter(&self) -> &str {
@@ -171,13 +207,20 @@ impl Agent {
         command: Command,
     ) -> Result<Result<Applied, ApplyError>, ApiError> {
         let command = command.with_default_datacenter(&self.node.datacenter);
+        if let Some(cluster) = &self.cluster {
+            return Ok(cluster.write(Caller::Client(secret), &command).await?);
+        }
         // A restore holds the writer's lock for a while, and must not stall the threads that serve reads.
-        Ok(tokio::task::spawn_blocking(move || self.catalog.apply_as(secret, command)).await??)
+        Ok(spawn_blocking(move || self.catalog.apply_as(secret, command)).await??)
     }
 }
 
-/// An address of every interface cannot be dialled, so loopback stands in for it.
-fn advertised(bound: SocketAddr) -> SocketAddr {
-    let ip = Some(bound.ip()).filter(|ip| !ip.is_unspecified());
+pub fn liveness_check(status: CheckStatus) -> Check {
+    Check::new(LIVENESS_CHECK, status).with_name("Serf Health Status")
+}
+
+/// An address of every interface cannot be dialled, so loopback stands in for it unless one is given.
+pub fn advertised(bound: SocketAddr, given: Option<IpAddr>) -> SocketAddr {
+    let ip = given.or(Some(bound.ip()).filter(|ip| !ip.is_unspecified()));
     SocketAddr::new(ip.unwrap_or(IpAddr::V4(Ipv4Addr::LOCALHOST)), bound.port())
 }

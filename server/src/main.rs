@@ -1,6 +1,8 @@
 //! The `watchpost` binary: a server that speaks Consul's HTTP API, and a client for its snapshots.
 
 mod agent;
+mod cluster;
+mod contents;
 mod grpc;
 mod http;
 mod peers;

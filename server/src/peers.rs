@@ -10,10 +10,11 @@ use anyhow::{Context, Result, ensure};
 use tokio::runtime::Handle;
 use tokio::task::block_in_place;
 use tokio_rustls::rustls::pki_types::ServerName;
+use watchpost::ReadyServers;
 use watchpost::peering::{PeeringOptions, Peerings};
-use watchpost::{BuiltinCa, ReadyServers};
 
 use crate::agent::Agent;
+use crate::grpc::Tls;
 use crate::grpc::peering::Dialler;
 use crate::http::read_certificates;
 
@@ -63,6 +64,13 @@ impl Options {
     }
 }
 
+impl Reach {
+    /// How this server verifies the others of its cluster.
+    pub fn member_tls(&self) -> Result<Option<Tls>> {
+        (!self.ca_pems.is_empty()).then(|| Tls::new(&self.ca_pems, &self.server_name)).transpose()
+    }
+}
+
 pub struct Peers {
     pub peerings: Peerings,
     /// Why no peer may dial this server, if none may.
@@ -88,10 +96,13 @@ impl Peers {
         };
         let lacks_address =
             listening.is_some_and(|ip| ip.is_unspecified()) && reach.advertise.is_none();
-        let (dialler, ca) = (Dialler(Handle::current()), BuiltinCa::new(&agent.catalog));
-        let mut options =
-            PeeringOptions::new(&agent.node.datacenter, Arc::new(dialler), Arc::new(ca))
-                .with_tls(reach.ca_pems, reach.server_name);
+        let dialler = Arc::new(Dialler(Handle::current()));
+        let mut options = PeeringOptions::new(&agent.node.datacenter, dialler, agent.ca.clone())
+            .with_apply(Arc::clone(&agent.writer))
+            .with_tls(reach.ca_pems, reach.server_name);
+        if agent.cluster.is_some() {
+            options = options.as_follower();
+        }
         if let Some((_, ready)) = grpc {
             options = options.with_ready_servers(Arc::clone(ready));
         }

@@ -2,17 +2,22 @@
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::NonEmptyStringValueParser;
-use futures_util::future::{FutureExt, OptionFuture};
+use futures_util::future::{FutureExt, OptionFuture, join, select};
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
 use watchpost::proxy::SourceOptions;
 use watchpost::{Catalog, Publisher};
 
-use crate::agent::Agent;
-use crate::http::{self, Listener, Protocol, Room};
+use crate::agent::{Agent, Settings, advertised};
+use crate::cluster::{Cluster, ClusterOptions, Duties, Host};
+use crate::contents::Contents;
+use crate::http::{self, Listener, Protocol, Room, until_fired};
 use crate::peers::{self, Peers};
 use crate::remote::RemoteOptions;
 use crate::{grpc, routes, startup};
@@ -28,7 +33,7 @@ pub struct Options {
     /// The datacenter's name
     #[arg(long, value_name = "NAME", default_value = "dc1", value_parser = NonEmptyStringValueParser::new())]
     datacenter: String,
-    /// This server's node name [default: the host name]
+    /// This server's node name [default: the host name, and in a cluster the gRPC port]
     #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     node: Option<String>,
     /// Register bodies or a saved health answer, to apply before serving. May be repeated
@@ -65,6 +70,8 @@ pub struct Options {
     legacy_intentions: Option<PathBuf>,
     #[command(flatten)]
     remotes: RemoteOptions,
+    #[command(flatten)]
+    cluster: ClusterOptions,
 }
 
 fn duration(text: &str) -> Result<Duration> {
@@ -77,7 +84,15 @@ fn address(text: &str) -> Result<SocketAddr> {
 }
 
 pub fn run(options: Options) -> Result<()> {
-    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
+    // Raft reports every call that fails. What matters of that is logged in this server's own words.
+    let levels =
+        Targets::new().with_default(LevelFilter::INFO).with_target("openraft", LevelFilter::OFF);
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .finish()
+        .with(levels)
+        .init();
     for address in [options.http].into_iter().chain(options.grpc) {
         ensure!(
             address.ip().to_canonical().is_loopback()
@@ -107,34 +122,50 @@ pub fn run(options: Options) -> Result<()> {
         let bind = |address, protocol| Listener::bind(address, protocol, tls.clone(), room.clone());
         let listener = bind(options.http, Protocol::Http1)?;
         let grpc = options.grpc.map(|address| bind(address, Protocol::Http2)).transpose()?;
-        let node = options
-            .node
-            .unwrap_or_else(|| gethostname::gethostname().to_string_lossy().into_owned());
-        let proxies = SourceOptions::new()
-            .with_grace_period(options.proxy_grace)
-            .with_watch_limit(options.max_proxy_watches);
-        let mut agent = Agent::new(
-            catalog,
-            options.datacenter,
-            node,
-            listener.address(),
+        let grpc_address = grpc.as_ref().map(Listener::address);
+        let has_files = !options.load.is_empty() || options.legacy_intentions.is_some();
+        let (contents, seed) = match options.cluster.data_dir {
+            Some(_) => (Contents::default(), has_files.then_some(catalog)),
+            None => (Contents::new(catalog), None),
+        };
+        let host = Host {
+            contents: &contents,
+            datacenter: &options.datacenter,
+            grpc: grpc_address.map(|bound| (bound, advertised(bound, reach.advertise))),
+            tls: reach.member_tls()?,
+            has_seed: has_files,
+        };
+        let cluster = Cluster::open(&options.cluster, host)?;
+        let in_cluster = grpc_address.filter(|_| !options.cluster.cluster.is_empty());
+        let settings = Settings {
+            datacenter: options.datacenter,
+            node: options.node.unwrap_or_else(|| default_node_name(in_cluster)),
+            http: listener.address(),
+            grpc: grpc_address.map(|bound| (bound.port(), tls.is_some())),
+            advertise: reach.advertise,
             tokens,
-            proxies,
+            virtual_ips: options.virtual_ips,
+            proxies: SourceOptions::new()
+                .with_grace_period(options.proxy_grace)
+                .with_watch_limit(options.max_proxy_watches),
             remotes,
-        )
-        .with_virtual_ips(options.virtual_ips)
-        .with_advertise(reach.advertise);
-        if let Some(grpc) = &grpc {
-            agent = agent.with_grpc_port(grpc.address().port(), tls.is_some());
+        };
+        let agent = Arc::new(Agent::new(contents, cluster, settings));
+        if agent.cluster.is_none() {
+            agent.add_own_records(&agent.catalog).await.context("could not set up the catalog")?;
+            agent.federation.lead().await;
         }
-        let agent = Arc::new(agent);
-        agent.add_own_records(&agent.catalog).await.context("could not set up the catalog")?;
-        agent.federation.lead().await;
-        serve(agent, listener, grpc, reach).await
+        serve(agent, listener, grpc, reach, seed).await
     });
     // A transfer that outlasted the grace period must not hold up the exit.
     runtime.shutdown_background();
     outcome
+}
+
+/// Several members may share a host.
+fn default_node_name(in_cluster: Option<SocketAddr>) -> String {
+    let host = gethostname::gethostname().to_string_lossy().into_owned();
+    in_cluster.map_or(host.clone(), |grpc| format!("{host}-{}", grpc.port()))
 }
 
 async fn serve(
@@ -142,30 +173,48 @@ async fn serve(
     http: Listener,
     grpc: Option<Listener>,
     reach: peers::Reach,
+    seed: Option<Catalog>,
 ) -> Result<()> {
     let stop = stop_requested().context("could not listen for signals")?;
     let stopping = async {
         stop.await;
         tracing::info!("shutting down");
+        OptionFuture::from(agent.cluster.as_ref().map(|cluster| cluster.leave())).await;
         agent.shutdown.fire();
     }
     .shared();
-    let (peers, serving_grpc) = match grpc {
-        None => (Peers::start(&agent, reach, None), None),
-        Some(listener) => {
-            // Made only for gRPC, since every commit pays for its change feed.
-            let publisher = Publisher::new(&agent.catalog);
-            let ready = grpc::ready_servers(&agent, &publisher, listener.address())?;
-            let peers = Peers::start(&agent, reach, Some((listener.address(), &ready)));
-            let router = grpc::router(&agent, ready, &peers, listener.address()).await?;
-            tracing::info!("serving gRPC on {}", listener.url());
-            (peers, Some(listener.serve(router, stopping.clone()).map(move |()| drop(publisher))))
+    // Made only for gRPC, since every commit pays for its change feed.
+    let publisher = grpc.as_ref().map(|it| (Publisher::new(&agent.catalog), it.address()));
+    let ready = publisher.as_ref().map(|(it, bound)| grpc::ready_servers(&agent, it, *bound));
+    let ready = ready.transpose()?;
+    let peers =
+        Peers::start(&agent, reach, grpc.as_ref().map(Listener::address).zip(ready.as_ref()));
+    let mut serving_grpc = None;
+    if let Some((listener, ready)) = grpc.zip(ready.clone()) {
+        let mut router = grpc::router(&agent, ready, &peers, listener.address()).await?;
+        if let Some(cluster) = agent.cluster.as_ref().filter(|cluster| cluster.has_peers()) {
+            router =
+                router.merge(cluster.router(routes::leader_router(Arc::clone(&agent), &peers)));
         }
+        tracing::info!("serving gRPC on {}", listener.url());
+        serving_grpc = Some(listener.serve(router, stopping.clone()));
+    }
+    let serving_http = async {
+        // A server that is alone is ready when it says so. Members must first find each other.
+        if agent.cluster.as_ref().is_some_and(|cluster| !cluster.has_peers()) {
+            select(pin!(until_fired(&agent.settled)), stopping.clone()).await;
+        }
+        tracing::info!("listening on {}", http.url());
+        http.serve(routes::router(Arc::clone(&agent), Arc::clone(&peers)), stopping.clone()).await;
     };
-    tracing::info!("listening on {}", http.url());
-    let serving_http = http.serve(routes::router(Arc::clone(&agent), peers), stopping);
-    tokio::join!(serving_http, OptionFuture::from(serving_grpc));
-    Ok(())
+    let duties = agent.cluster.clone().map(|cluster| {
+        let (agent, peers) = (Arc::clone(&agent), Arc::clone(&peers));
+        tokio::spawn(Duties { cluster, agent, peers, ready_servers: ready, seed }.run())
+    });
+    tokio::select! {
+        Some(failure) = OptionFuture::from(duties) => failure?.map(|never| match never {}),
+        _ = join(serving_http, OptionFuture::from(serving_grpc)) => Ok(()),
+    }
 }
 
 /// Installs the handlers now, so that no signal is missed before the first poll.

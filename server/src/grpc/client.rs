@@ -82,6 +82,10 @@ impl Channel {
             .with_context(|| format!("could not connect to {address:?}"))
     }
 
+    pub fn is_closed(&self) -> bool {
+        self.sender.is_closed()
+    }
+
     async fn open(address: &str, tls: Option<&Tls>) -> Result<Self> {
         let authority = address.parse().context("expected host:port")?;
         let stream = TcpStream::connect(address).await?;

@@ -24,6 +24,9 @@ pub async fn guard(
 ) -> Response {
     match foreign_page(&agent, bound, &request) {
         Some(cause) => Status::permission_denied(cause).into_http(),
+        None if !agent.is_servable() => {
+            Status::unavailable("this server has not joined a cluster yet").into_http()
+        }
         None => next.run(request).await,
     }
 }

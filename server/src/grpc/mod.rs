@@ -15,6 +15,7 @@ use tonic_reflection::pb::{v1, v1alpha};
 use tonic_reflection::server::Builder;
 use watchpost::{Publisher, RaftRole, ReadyServers, ServerState};
 
+pub use self::client::{Channel, Tls, host_of};
 use self::discovery::Discovery;
 use self::proto::server_discovery_service_server::ServerDiscoveryServiceServer;
 use crate::agent::Agent;
@@ -44,7 +45,8 @@ pub fn ready_servers(
             .with_role(RaftRole::Leader)
             .with_healthy(true)
     });
-    ready.update(Vec::from_iter(own));
+    // A cluster feeds it from its members' health.
+    ready.update(Vec::from_iter(own.filter(|_| agent.cluster.is_none())));
     Ok(Arc::new(ready))
 }
 

@@ -14,8 +14,8 @@ use super::ApiError;
 use crate::agent::Agent;
 
 /// The parameters that only some routes read.
-const ARGUMENTS: [&str; 7] =
-    ["cas", "compile-dc", "source", "source-type", "destination", "by", "name"];
+const ARGUMENTS: [&str; 9] =
+    ["cas", "compile-dc", "source", "source-type", "destination", "by", "name", "address", "id"];
 
 /// Unknown parameters are ignored, as in Consul.
 pub struct Params {
@@ -159,7 +159,7 @@ impl FromRequestParts<Arc<Agent>> for Params {
         params.read(parts.uri.query().unwrap_or_default())?;
         // Before any work is done for the request, such as compiling its filter.
         agent.permissions(params.reading.secret)?;
-        params.index_is_lost = agent.was_lost_in_a_restore(params.index);
+        params.index_is_lost = agent.contents.was_lost_in_a_restore(params.index);
         Ok(params)
     }
 }

@@ -76,6 +76,7 @@ async fn forward(
     body: Body,
 ) -> Result<Response, ApiError> {
     // This server is no way into another network for callers that it does not know.
+    agent.until_servable().await?;
     let in_query = query_value(&parts, "token").map(watchpost::SecretHash::of);
     agent.permissions(in_query.or_else(|| secret(&parts.headers)))?;
     let hops = parts.headers.get(HOPS).and_then(|it| it.to_str().ok()?.parse::<u8>().ok());

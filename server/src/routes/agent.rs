@@ -16,14 +16,6 @@ pub async fn datacenters(params: Params) -> Answer {
     params.json(&Vec::from_iter([own].into_iter().chain(params.agent.remotes.names())))
 }
 
-pub async fn leader(params: Params) -> Answer {
-    params.json(&params.agent.address())
-}
-
-pub async fn peers(params: Params) -> Answer {
-    params.json(&[params.agent.address()])
-}
-
 /// Clients ask this before anything else, so it takes no rule. A wrong secret is still refused.
 pub async fn describe(params: Params) -> Answer {
     let (node, address) = (&params.agent.node, params.agent.address());

@@ -3,8 +3,10 @@
 mod agent;
 mod chain;
 mod config;
+mod consistency;
 mod intentions;
 mod metrics;
+mod operator;
 mod peering;
 mod proxy;
 mod query;
@@ -39,7 +41,7 @@ const NOT_IMPLEMENTED: &[(&str, &str)] = &[
     ("query", "prepared queries or DNS"),
     ("event", "user events"),
     ("coordinate", "network coordinates"),
-    ("operator", "the operator API"),
+    ("operator", "this part of the operator API"),
     ("connect/ca", "configuring the certificate authority"),
     ("internal", "the web UI or its API"),
 ];
@@ -73,8 +75,13 @@ pub fn router(agent: Arc<Agent>, peers: Arc<Peers>) -> Router {
         .route("/v1/catalog/register", put(writes::register))
         .route("/v1/catalog/deregister", put(writes::deregister))
         .route("/v1/txn", put(writes::txn))
-        .route("/v1/status/leader", get(agent::leader))
-        .route("/v1/status/peers", get(agent::peers))
+        .route("/v1/status/leader", get(operator::leader))
+        .route("/v1/status/peers", get(operator::peers))
+        .route("/v1/operator/raft/configuration", get(operator::configuration))
+        .route(
+            "/v1/operator/raft/peer",
+            put(operator::add).post(operator::add).delete(operator::remove),
+        )
         .route("/v1/agent/self", get(agent::describe))
         .route("/v1/agent/services", get(agent::services))
         .route("/v1/agent/service/register", put(agent::register))
@@ -91,8 +98,16 @@ pub fn router(agent: Arc<Agent>, peers: Arc<Peers>) -> Router {
             )
         })
         .fallback(unknown)
+        .layer(middleware::from_fn_with_state(Arc::clone(&agent), consistency::keep_reads_fresh))
         .layer(middleware::from_fn_with_state(Arc::clone(&agent), forward_to_other_datacenters))
         .layer(middleware::from_fn_with_state(Arc::clone(&agent), refuse_foreign_pages))
+        .with_state(agent)
+}
+
+/// For the requests that a follower passes on. It has checked where they come from.
+pub fn leader_router(agent: Arc<Agent>, peers: &Arc<Peers>) -> Router {
+    peering::routes(peers)
+        .route("/v1/replication/status", get(replication::status))
         .with_state(agent)
 }
 

@@ -1,0 +1,181 @@
+//! Calls from one member to another: JSON over HTTP/2, on the gRPC port.
+
+use std::collections::{BTreeMap, HashMap};
+use std::net::IpAddr;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use axum::body::Body;
+use axum::http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use subtle::ConstantTimeEq;
+use tonic::codegen::Service;
+
+use super::storage::Identity;
+use crate::grpc::{Channel, Tls, host_of};
+
+/// Every path starts so. The number is that of the protocol.
+pub(super) const ROOT: &str = "/watchpost.cluster.v1";
+const KEY: HeaderName = HeaderName::from_static("x-watchpost-key");
+/// The cluster and the member that a call is meant for.
+const ADDRESSEE: HeaderName = HeaderName::from_static("x-watchpost-to");
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Peer {
+    /// Unknown for a server that is only being asked who it is.
+    pub id: Option<u64>,
+    pub address: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum CallError {
+    /// The other side has done nothing, so the call can be made again.
+    #[error("{0}")]
+    NotTaken(String),
+    #[error("{0}")]
+    Broken(String),
+}
+
+type Line = Arc<tokio::sync::Mutex<Option<Channel>>>;
+
+pub struct Links {
+    tls: Option<Tls>,
+    key: Option<HeaderValue>,
+    routes: BTreeMap<String, String>,
+    pub(super) identity: OnceLock<Identity>,
+    /// By address and lane.
+    lines: Mutex<HashMap<(String, Lane), Line>>,
+}
+
+/// Each has a connection of its own, so that no heartbeat waits behind a crowd or a large message.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Lane {
+    Control,
+    Log,
+    Clients,
+}
+
+impl Links {
+    pub(super) fn new(
+        tls: Option<Tls>,
+        key: Option<HeaderValue>,
+        routes: BTreeMap<String, String>,
+    ) -> Self {
+        Self { tls, key, routes, identity: OnceLock::new(), lines: Mutex::default() }
+    }
+
+    /// The certificate proves who is called, and the key who calls.
+    pub(super) fn require_safe(&self, address: &str) -> Result<()> {
+        let host = host_of(address);
+        let is_loopback = host == "localhost"
+            || host.parse().is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback());
+        ensure!(
+            is_loopback || self.tls.is_some() && self.key.is_some(),
+            "{address} is not a loopback address, so the members must authenticate each other: \
+             give --tls-cert, --tls-key and --cluster-key"
+        );
+        Ok(())
+    }
+
+    /// Why a call must be refused, if it must.
+    pub(super) fn refusal(
+        &self,
+        headers: &HeaderMap,
+        names_addressee: bool,
+    ) -> Option<(StatusCode, &'static str)> {
+        let [own, given] = [self.key.as_ref(), headers.get(KEY)]
+            .map(|it| it.map_or(&[][..], HeaderValue::as_bytes));
+        if !bool::from(own.ct_eq(given)) {
+            return Some((StatusCode::FORBIDDEN, "the cluster key differs"));
+        }
+        let own = self.identity.get().and_then(|own| self.addressee(own.member));
+        (names_addressee && (own.is_none() || own.as_ref() != headers.get(ADDRESSEE)))
+            .then_some((StatusCode::MISDIRECTED_REQUEST, "this is not the member that was meant"))
+    }
+
+    pub(super) async fn call<T: DeserializeOwned>(
+        &self,
+        to: &Peer,
+        (lane, name): (Lane, &str),
+        message: &impl Serialize,
+        limit: Duration,
+    ) -> Result<T, CallError> {
+        let json =
+            serde_json::to_vec(message).map_err(|error| CallError::NotTaken(error.to_string()))?;
+        self.post(to, (lane, name), HeaderMap::new(), json.into(), limit).await
+    }
+
+    pub(super) async fn post<T: DeserializeOwned>(
+        &self,
+        to: &Peer,
+        (lane, name): (Lane, &str),
+        headers: HeaderMap,
+        body: Body,
+        limit: Duration,
+    ) -> Result<T, CallError> {
+        let failed = |cause: &dyn std::fmt::Display| format!("member {}: {cause}", to.address);
+        let request = Request::post(format!("{ROOT}/{name}")).body(body);
+        let mut request = request.map_err(|error| CallError::NotTaken(failed(&error)))?;
+        *request.headers_mut() = headers;
+        let exchange = async {
+            let (head, body) = self.send(to, lane, request).await?.into_parts();
+            let body =
+                body.collect().await.map_err(|it| CallError::Broken(failed(&it)))?.to_bytes();
+            let cause = || {
+                failed(&format_args!("{}: {:.300}", head.status, String::from_utf8_lossy(&body)))
+            };
+            match head.status {
+                StatusCode::OK => {
+                    serde_json::from_slice(&body).map_err(|it| CallError::Broken(failed(&it)))
+                }
+                status if status.is_client_error() => Err(CallError::NotTaken(cause())),
+                _ => Err(CallError::Broken(cause())),
+            }
+        };
+        tokio::time::timeout(limit, exchange).await.unwrap_or_else(|_| {
+            // The connection may be dead without either end having been told.
+            self.lines.lock().remove(&(to.address.clone(), lane));
+            Err(CallError::Broken(failed(&"it did not answer in time")))
+        })
+    }
+
+    pub(super) async fn send(
+        &self,
+        to: &Peer,
+        lane: Lane,
+        mut request: Request<Body>,
+    ) -> Result<Response<Incoming>, CallError> {
+        request.headers_mut().extend(self.key.clone().map(|key| (KEY, key)));
+        request
+            .headers_mut()
+            .extend(to.id.and_then(|id| self.addressee(id)).map(|it| (ADDRESSEE, it)));
+        let connected = self.channel(&to.address, lane).await;
+        let mut channel = connected.map_err(|error| CallError::NotTaken(format!("{error:#}")))?;
+        let response = channel.call(request.map(tonic::body::Body::new)).await;
+        let mut response = response
+            .map_err(|error| CallError::Broken(format!("member {}: {error}", to.address)))?;
+        // The connection lasts only as long as some clone of the channel.
+        response.extensions_mut().insert(channel);
+        Ok(response)
+    }
+
+    async fn channel(&self, address: &str, lane: Lane) -> Result<Channel> {
+        let line = Arc::clone(self.lines.lock().entry((address.to_owned(), lane)).or_default());
+        let mut line = line.lock().await;
+        if let Some(open) = line.as_ref().filter(|channel| !channel.is_closed()) {
+            return Ok(open.clone());
+        }
+        let dialled = self.routes.get(address).map_or(address, String::as_str);
+        self.require_safe(dialled)?;
+        Ok(line.insert(Channel::connect(dialled, self.tls.as_ref()).await?).clone())
+    }
+
+    fn addressee(&self, member: u64) -> Option<HeaderValue> {
+        format!("{:x}/{member:x}", self.identity.get()?.cluster).try_into().ok()
+    }
+}

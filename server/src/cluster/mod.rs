@@ -1,0 +1,252 @@
+//! Durability and replication: a second `Apply`, which puts each command in a Raft log first.
+
+mod duties;
+mod founding;
+mod leader;
+mod link;
+mod members;
+mod network;
+mod options;
+mod propose;
+mod roster;
+mod service;
+mod storage;
+mod types;
+
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use openraft::async_runtime::WatchReceiver;
+use openraft::errors::{InitializeError, RaftError};
+use openraft::{BasicNode, ChangeMembers, Config, SnapshotPolicy};
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use watchpost::{HealthRule, MemberStatus, RaftProgress, WatchSet};
+
+pub use self::duties::Duties;
+pub use self::leader::Contact;
+use self::link::Links;
+pub use self::members::Change;
+use self::network::Network;
+pub use self::options::{ClusterOptions, member};
+pub use self::propose::{Freshness, ThroughLog};
+pub use self::roster::Seat;
+use self::storage::{Folder, Ledger, Log, Machine};
+pub use self::types::Caller;
+use self::types::Raft;
+use crate::contents::{Contents, is_blank};
+use crate::grpc::Tls;
+
+const HEARTBEAT: Duration = Duration::from_millis(150);
+const SHORTEST_ELECTION: Duration = Duration::from_millis(500);
+/// Also the leader's lease.
+const LONGEST_ELECTION: Duration = Duration::from_millis(1000);
+/// How far a healthy member may be behind.
+const TRAILING_ENTRIES: u64 = 5000;
+
+pub struct Cluster {
+    contents: Contents,
+    datacenter: String,
+    /// This server's, as the members know it; empty if it is durable and alone.
+    address: String,
+    /// The addresses of `--cluster`, which matter only until this server is a member.
+    listed: Vec<String>,
+    has_seed: bool,
+    was_blank: bool,
+    compact_after: u64,
+    folder: Arc<Folder>,
+    /// Until Raft takes it.
+    storage: Mutex<Option<(Log, Machine)>>,
+    ledger: Arc<Ledger>,
+    links: Arc<Links>,
+    raft: OnceLock<Raft>,
+    started: Instant,
+    heard_from_leader: Mutex<Option<Instant>>,
+    runtime: Handle,
+}
+
+/// What a cluster needs to know of its server.
+pub struct Host<'a> {
+    pub contents: &'a Contents,
+    pub datacenter: &'a str,
+    /// Where it listens for gRPC, and where others reach that.
+    pub grpc: Option<(SocketAddr, SocketAddr)>,
+    pub tls: Option<Tls>,
+    pub has_seed: bool,
+}
+
+impl Cluster {
+    /// `None` without `--data-dir`. This reads and checks the folder, and calls nobody.
+    pub fn open(options: &ClusterOptions, host: Host<'_>) -> Result<Option<Arc<Self>>> {
+        let Some(path) = &options.data_dir else { return Ok(None) };
+        let links = options.links(host.grpc.map(|it| it.0), host.tls)?;
+        let address = options.own_address(host.grpc.map(|it| it.1))?;
+        let open = || {
+            let folder = Arc::new(Folder::open(path, host.datacenter)?);
+            let (log, machine) = storage::open(&folder, host.contents)?;
+            ensure!(
+                log.is_blank() || folder.identity().is_some(),
+                "it does not say which member it is"
+            );
+            Ok((folder, log, machine))
+        };
+        let (folder, log, machine) =
+            open().with_context(|| format!("data folder {}", path.display()))?;
+        Ok(Some(Arc::new(Self {
+            contents: host.contents.clone(),
+            datacenter: host.datacenter.to_owned(),
+            address,
+            listed: options.cluster.clone(),
+            has_seed: host.has_seed,
+            was_blank: log.is_blank(),
+            compact_after: options.compact_after,
+            folder,
+            ledger: machine.ledger(),
+            storage: Mutex::new(Some((log, machine))),
+            links: Arc::new(links),
+            raft: OnceLock::new(),
+            started: Instant::now(),
+            heard_from_leader: Mutex::default(),
+            runtime: Handle::current(),
+        })))
+    }
+
+    /// Whether it was started with `--cluster`, and so takes calls from other servers.
+    pub fn has_peers(&self) -> bool {
+        !self.listed.is_empty()
+    }
+
+    pub fn own_id(&self) -> Option<u64> {
+        self.links.identity.get().map(|own| own.member)
+    }
+
+    /// Takes part in the cluster until that becomes impossible, and says why.
+    pub async fn run(&self) -> Result<std::convert::Infallible> {
+        let identity = match self.folder.identity() {
+            Some(identity) => identity,
+            None => {
+                let identity = self.find_identity().await?;
+                self.folder.set_identity(identity)?;
+                identity
+            }
+        };
+        _ = self.links.identity.set(identity);
+        let (log, machine) = self.storage.lock().take().context("Raft has been started already")?;
+        let network = Network(Arc::clone(&self.links));
+        let raft = Raft::new(identity.member, self.config()?, network, log, machine).await;
+        let raft = raft.map_err(|cause| self.failure(cause))?;
+        if identity.is_founder && self.was_blank {
+            match raft.initialize(self.founders(identity.member)).await {
+                Ok(()) | Err(RaftError::APIError(InitializeError::NotAllowed(_))) => {}
+                Err(cause) => return Err(self.failure(cause)),
+            }
+        }
+        let raft = self.raft.get_or_init(|| raft);
+
+        let settle = async {
+            self.settle_address(raft, identity.member).await?;
+            self.rejoin(identity.member).await;
+            std::future::pending().await
+        };
+        let stopped = raft.wait(None);
+        let stopped = stopped.metrics(|it| it.running_state.is_err(), "Raft stops");
+        tokio::select! {
+            failure = settle => failure,
+            _ = stopped => {
+                let state = raft.metrics().borrow_watched().running_state.clone();
+                Err(self.failure(state.err().map_or("Raft has stopped".to_owned(), |it| it.to_string())))
+            }
+        }
+    }
+
+    /// A leader hands over first, which spares the cluster an election.
+    pub async fn leave(&self) {
+        let Some(raft) = self.raft.get() else { return };
+        let healthy = self.healthy_members().unwrap_or_default();
+        let others = self.members().into_iter().filter(|it| Some(it.id) != self.own_id());
+        if let Some(heir) = others.filter(|it| it.votes).find(|it| healthy.contains(&it.id)) {
+            _ = raft.trigger().transfer_leader(heir.id).await;
+            _ = raft.wait(Some(SHORTEST_ELECTION)).current_leader(heir.id, "handing over").await;
+        }
+    }
+
+    /// Only the leader knows.
+    fn healthy_members(&self) -> Option<BTreeSet<u64>> {
+        use openraft::Instant as _;
+
+        let metrics = self.raft.get()?.metrics().borrow_watched().clone();
+        let (heard, matched) = (metrics.heartbeat?, metrics.replication?);
+        let mut rule = HealthRule::default();
+        (rule.max_last_contact, rule.max_trailing_entries) = (LONGEST_ELECTION, TRAILING_ENTRIES);
+        let leader = RaftProgress::new(metrics.current_term, metrics.last_log_index?, None);
+        let is_healthy = |id: &u64| {
+            let silence = heard.get(id).and_then(|at| Some(at.as_ref()?.elapsed()));
+            let last = matched.get(id).copied().flatten().map_or(0, |it| it.index);
+            // A member that answers the leader is in its term.
+            rule.is_healthy(
+                MemberStatus::Alive,
+                RaftProgress::new(leader.term, last, silence),
+                leader,
+            )
+        };
+        Some(matched.keys().copied().filter(is_healthy).chain([metrics.id]).collect())
+    }
+
+    pub async fn until_seeded(&self) {
+        while is_blank(&self.contents.catalog) {
+            let watch = WatchSet::new();
+            self.contents.catalog.read().watching(&watch).ca_roots();
+            if is_blank(&self.contents.catalog) {
+                watch.changed().await;
+            }
+        }
+    }
+
+    /// A server that is alone may move. One of several may not, since the others could not find it.
+    async fn settle_address(&self, raft: &Raft, own: u64) -> Result<()> {
+        // The metrics are filled in once Raft has taken its first request.
+        raft.is_initialized().await?;
+        let members = self.members();
+        let Some(known) = members.iter().find(|it| it.id == own) else { return Ok(()) };
+        if members.len() > 1 {
+            ensure!(
+                known.address == self.address,
+                "data folder {} is that of the member at {}: start it with that --grpc, and with --cluster",
+                self.folder.path().display(),
+                known.address
+            );
+            return Ok(());
+        }
+        if !raft.is_leader() {
+            raft.trigger().elect(false).await?;
+        }
+        if known.address != self.address {
+            self.catch_up(Freshness::Leased).await?;
+            let moved = ChangeMembers::SetNodes([(own, BasicNode::new(&self.address))].into());
+            raft.change_membership(moved, false).await?;
+        }
+        Ok(())
+    }
+
+    fn config(&self) -> Result<Arc<Config>> {
+        let config = Config {
+            heartbeat_interval: HEARTBEAT.as_millis() as u64,
+            election_timeout_min: SHORTEST_ELECTION.as_millis() as u64,
+            election_timeout_max: LONGEST_ELECTION.as_millis() as u64,
+            snapshot_policy: SnapshotPolicy::LogsSinceLast(self.compact_after),
+            max_in_snapshot_log_to_keep: self.compact_after / 10,
+            replication_lag_threshold: self.compact_after.saturating_mul(2),
+            enable_pre_vote: Some(true),
+            enable_leader_restore: Some(false),
+            ..Config::default()
+        };
+        Ok(Arc::new(config.validate()?))
+    }
+
+    fn failure(&self, cause: impl std::fmt::Display) -> anyhow::Error {
+        anyhow!("data folder {}: {cause}", self.folder.path().display())
+    }
+}

@@ -1,0 +1,112 @@
+//! The members as the catalog has them. Each registers itself, and the leader keeps their health,
+//! so that every server knows which are ready.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use watchpost::{
+    CatalogView, Check, CheckStatus, Command, Deregistration, MemberStatus, RaftRole, Registration,
+    ServerState, ServiceHealth,
+};
+
+use super::members::Member;
+use crate::agent::{LIVENESS_CHECK, SERVER_SERVICE};
+
+/// In the meta of a server's own service.
+pub const ID_KEY: &str = "raft_id";
+pub const VERSION_KEY: &str = "version";
+
+/// A member, and its record once it has written one.
+pub struct Seat {
+    pub member: Member,
+    pub record: Option<ServiceHealth>,
+}
+
+fn id_in(record: &ServiceHealth) -> Option<u64> {
+    record.service.meta.get(ID_KEY)?.parse().ok()
+}
+
+fn liveness(record: &ServiceHealth) -> Option<&Arc<Check>> {
+    record.checks.iter().find(|check| check.id == LIVENESS_CHECK)
+}
+
+impl Seat {
+    pub fn all(members: &[Member], view: CatalogView<'_, '_>) -> Vec<Self> {
+        let records = view.health(SERVER_SERVICE).value;
+        let seats = members.iter().map(|member| Self {
+            member: member.clone(),
+            record: records.iter().find(|it| id_in(it) == Some(member.id)).cloned(),
+        });
+        seats.collect()
+    }
+
+    pub fn is_healthy(&self) -> bool {
+        self.record.as_ref().and_then(liveness).is_some_and(|it| it.status == CheckStatus::Passing)
+    }
+
+    /// Where clients reach it.
+    pub fn http_address(&self) -> Option<String> {
+        Some(self.record.as_ref()?.best_address(false).to_string())
+    }
+
+    pub(super) fn state(&self) -> Option<ServerState> {
+        let ServiceHealth { node, service, .. } = self.record.as_ref()?;
+        let healthy = self.is_healthy();
+        let state = ServerState::new(node.id?, &node.address)
+            .with_node_name(&node.name)
+            .with_version(service.meta.get(VERSION_KEY).cloned().unwrap_or_default())
+            .with_status(if healthy { MemberStatus::Alive } else { MemberStatus::Failed })
+            .with_role(if self.member.votes { RaftRole::Voter } else { RaftRole::NonVoter })
+            .with_healthy(healthy);
+        Some(state)
+    }
+}
+
+/// The leader's writes: each member's health, and the removal of servers that are no members.
+pub(super) fn corrections(
+    members: &[Member],
+    healthy: &BTreeSet<u64>,
+    view: CatalogView<'_, '_>,
+) -> Vec<Command> {
+    let records = view.health(SERVER_SERVICE).value;
+    let corrections = records.iter().filter_map(|record| {
+        let (id, name) = (id_in(record)?, &record.node.name);
+        if !members.iter().any(|member| member.id == id) {
+            let has_more = view.node_services(name).value.is_some_and(|it| it.services.len() > 1);
+            let gone = if has_more {
+                Deregistration::service(name, &record.service.id)
+            } else {
+                Deregistration::node(name)
+            };
+            return Some(gone.into());
+        }
+        let status =
+            if healthy.contains(&id) { CheckStatus::Passing } else { CheckStatus::Critical };
+        liveness(record).is_none_or(|check| check.status != status).then(|| {
+            let node = Registration::new((*record.node).clone()).with_skip_node_update(true);
+            node.with_check(crate::agent::liveness_check(status)).into()
+        })
+    });
+    corrections.collect()
+}
+
+/// Whether the catalog has `own` as it should be, or another member has taken the node's name.
+pub(super) fn is_registered(
+    own: &Registration,
+    members: &[Member],
+    view: CatalogView<'_, '_>,
+) -> Result<bool, String> {
+    let records = view.health(SERVER_SERVICE).value;
+    let stored = records.iter().find(|it| it.node.name.eq_ignore_ascii_case(&own.node.name));
+    let (Some(stored), Some(wanted)) = (stored, &own.service) else { return Ok(false) };
+    let rival = id_in(stored).filter(|id| wanted.meta.get(ID_KEY) != Some(&id.to_string()));
+    if let Some(rival) = members.iter().find(|member| Some(member.id) == rival) {
+        return Err(format!(
+            "the member at {} has this server's node name: give another --node",
+            rival.address
+        ));
+    }
+    Ok(stored.node.address == own.node.address
+        && stored.service.port == wanted.port
+        && stored.service.meta == wanted.meta)
+}

@@ -1,0 +1,94 @@
+//! The snapshot that stands for the compacted part of the log: a file in the catalog's own format.
+
+use std::fs::{self, File};
+use std::io::{self, BufReader, BufWriter, Write};
+use std::sync::Arc;
+
+use tokio::sync::Mutex;
+use watchpost::{Catalog, CatalogSnapshot};
+
+use super::Folder;
+use super::database::{Change, Database, SnapshotRecord};
+use crate::cluster::types::{Snapshot, SnapshotMeta};
+
+const PREFIX: &str = "snapshot-";
+
+/// A snapshot's contents.
+#[derive(Debug)]
+pub enum Image {
+    Saved(File),
+    /// One from the leader, which is read and checked before Raft hears of it.
+    Received(CatalogSnapshot),
+}
+
+impl Image {
+    pub(super) fn load(self) -> io::Result<CatalogSnapshot> {
+        match self {
+            Self::Received(contents) => Ok(contents),
+            Self::Saved(file) => Catalog::read_from(BufReader::new(file))
+                .map(|it| it.read())
+                .map_err(io::Error::other),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Snapshots {
+    folder: Arc<Folder>,
+    database: Database,
+    current: Arc<parking_lot::Mutex<Option<SnapshotRecord>>>,
+    /// One that is being built may finish after a newer one has been installed.
+    saving: Arc<Mutex<()>>,
+}
+
+impl Snapshots {
+    pub(super) fn new(
+        folder: Arc<Folder>,
+        database: Database,
+        current: Option<SnapshotRecord>,
+    ) -> Self {
+        Self { folder, database, current: Arc::new(current.into()), saving: Arc::default() }
+    }
+
+    pub(super) fn current(&self) -> io::Result<Option<Snapshot>> {
+        let current = self.current.lock();
+        let Some(SnapshotRecord { meta, file }) = &*current else { return Ok(None) };
+        let opened = File::open(self.folder.path().join(file));
+        let opened =
+            opened.map_err(|error| io::Error::new(error.kind(), format!("{file}: {error}")))?;
+        Ok(Some(Snapshot { meta: meta.clone(), snapshot: Image::Saved(opened) }))
+    }
+
+    /// Makes this the current snapshot, unless that is newer.
+    pub(super) async fn save(
+        &self,
+        meta: SnapshotMeta,
+        contents: CatalogSnapshot,
+    ) -> io::Result<()> {
+        let _one_at_a_time = self.saving.lock().await;
+        if self.current.lock().as_ref().is_some_and(|it| it.meta.last_log_id > meta.last_log_id) {
+            return Ok(());
+        }
+        let file = format!("{PREFIX}{}.snap", meta.last_log_id.map_or(0, |last| last.index));
+        let (folder, name) = (Arc::clone(&self.folder), file.clone());
+        let write = move || {
+            folder.write(&name, |file| {
+                let mut output = BufWriter::new(file);
+                contents.write_to(&mut output).map_err(io::Error::other)?;
+                output.flush()
+            })
+        };
+        tokio::task::spawn_blocking(write).await??;
+        let record = SnapshotRecord { meta, file: file.clone() };
+        self.database.save(Change::Snapshot(record.clone())).await?;
+        *self.current.lock() = Some(record);
+
+        // One that cannot be removed now, as it is being sent, goes next time.
+        for entry in fs::read_dir(self.folder.path())?.flatten() {
+            if entry.file_name().to_str().is_some_and(|it| it.starts_with(PREFIX) && it != file) {
+                _ = fs::remove_file(entry.path());
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,1 @@
+//! The storage, against openraft's own suite and damaged folders.

@@ -1,0 +1,67 @@
+//! In a cluster, holds each request until this server may answer it, and says how fresh the answer is.
+
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::header::{CONNECTION, HOST, ORIGIN, TRANSFER_ENCODING};
+use axum::http::{HeaderValue, Method};
+use axum::middleware::Next;
+use axum::response::Response;
+
+use crate::agent::Agent;
+use crate::cluster::{Contact, Freshness};
+use crate::http::ApiError;
+
+/// They tell of this server, so they are answered whatever state the cluster is in.
+const ABOUT_THE_SERVER: [&str; 2] = ["/v1/status/", "/v1/agent/self"];
+/// Only the leader has the streams and the routines that they tell of.
+const FOR_THE_LEADER: [&str; 2] = ["/v1/peering", "/v1/replication/status"];
+
+pub async fn keep_reads_fresh(
+    State(agent): State<Arc<Agent>>,
+    mut request: Request,
+    next: Next,
+) -> Result<Response, ApiError> {
+    let path = request.uri().path();
+    let is_under = |starts: [&str; 2]| starts.iter().any(|start| path.starts_with(start));
+    let Some(cluster) = agent.cluster.as_ref().filter(|_| !is_under(ABOUT_THE_SERVER)) else {
+        return Ok(next.run(request).await);
+    };
+    let query = request.uri().query().unwrap_or_default().as_bytes();
+    let has = |name| form_urlencoded::parse(query).any(|(key, _)| key == name);
+    let is_read = matches!(*request.method(), Method::GET | Method::HEAD)
+        || path.starts_with("/v1/discovery-chain");
+    let for_leader = is_under(FOR_THE_LEADER) && !(is_read && has("stale"));
+    let freshness = match () {
+        () if has("stale") && is_read || path == "/metrics" || !is_read && !for_leader => None,
+        () if has("consistent") => Some(Freshness::Confirmed),
+        () => Some(Freshness::Leased),
+    };
+    let may_block = has("index");
+
+    agent.until_servable().await?;
+    if let Some(freshness) = freshness {
+        cluster.catch_up(freshness).await?;
+    }
+    if for_leader && let Contact { leader: Some(leader), is_leader: false, .. } = cluster.contact()
+    {
+        // They have been checked here, and do not hold for the next hop.
+        for name in [HOST, ORIGIN, CONNECTION, TRANSFER_ENCODING] {
+            request.headers_mut().remove(name);
+        }
+        return cluster.relay(&leader, request).await;
+    }
+    let mut response = next.run(request).await;
+    // A wait may have ended with nothing new only because this server was cut off meanwhile.
+    if let Some(freshness) = freshness.filter(|_| may_block && !agent.shutdown.is_fired()) {
+        cluster.catch_up(freshness).await?;
+    }
+    let headers = response.headers_mut();
+    if headers.contains_key("x-consul-index") {
+        let Contact { leader, silence, .. } = cluster.contact();
+        let known = if leader.is_some() { "true" } else { "false" };
+        headers.insert("x-consul-knownleader", HeaderValue::from_static(known));
+        headers.insert("x-consul-lastcontact", (silence.as_millis() as u64).into());
+    }
+    Ok(response)
+}
