@@ -234,7 +234,7 @@ impl Term {
         if done {
             self.shared.members_are_ready.set(true);
             self.report(|it| {
-                (it.stage, it.last_error, it.entries_to_write) = (Stage::Done, None, 0)
+                (it.stage, it.last_error, it.entries_to_write) = (Stage::Done, None, 0);
             });
         }
         done
