@@ -101,7 +101,7 @@ impl StreamStatus {
                 self.disconnected = Some(Failure { at, message });
             }
             Happened::Answered(None) => {
-                (self.last_ack, self.refused_by_peer_since) = (Some(at), None)
+                (self.last_ack, self.refused_by_peer_since) = (Some(at), None);
             }
             Happened::Answered(Some(status)) => {
                 self.refused_by_peer_since.get_or_insert(self.last_ack.unwrap_or(at));

@@ -102,9 +102,9 @@ fn a_terminated_peering_can_be_made_again_in_either_direction() {
         east.until(|view| view.peerings().value.is_empty());
         until_purged(&west, "east");
         if same_direction {
-            west.dial(&east)
+            west.dial(&east);
         } else {
-            east.dial(&west)
+            east.dial(&west);
         }
         west.until_rows("east", &["east: web"]);
         east.until_rows("west", &["west: web"]);

@@ -20,7 +20,10 @@ fn assert_refused(code: Code, cases: impl IntoIterator<Item = (Response, &'stati
         let error = answer.error.unwrap_or_else(|| panic!("accepted in spite of: {cause}"));
         assert!(error.code == code && error.message.contains(cause), "{cause}: {error:?}");
         assert_eq!(east.catalog.read().last_index(), before);
-        assert_eq!(east.status("west").stream.last_receive_error.unwrap().message, error.message);
+        assert_eq!(
+            east.status("west").stream.last_receive_error.expect("it is recorded").message,
+            error.message
+        );
     }
     assert_eq!(peer.ask(upsert("api", [])).error, None);
     assert!(east.rows("west").is_empty());

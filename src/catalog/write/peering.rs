@@ -63,7 +63,7 @@ impl Writer<'_> {
                 let peering =
                     Peering { name, meta, ..old.unwrap_or(Peering { id, ..Peering::default() }) };
                 self.edit_secrets(&peering.id, |it| {
-                    (it.establishment, it.pending) = (Some(secret), None)
+                    (it.establishment, it.pending) = (Some(secret), None);
                 });
                 self.put_peering(peering);
             }

@@ -108,7 +108,7 @@ pub(super) async fn say_farewell(shared: &Shared, connection: &Connection) -> St
     let deadline = shared.clock().timer(FAREWELL);
     let tell = async {
         _ = connection.send(Message::Terminated).await;
-        pending().await
+        pending::<()>().await;
     };
     let drain = async {
         while connection.recv().await.is_ok() {
