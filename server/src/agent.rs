@@ -31,6 +31,8 @@ pub struct Agent {
     /// The tokens of `--tokens`.
     tokens: Option<Vec<Token>>,
     virtual_ips: bool,
+    /// The address of `--advertise`.
+    advertise: Option<IpAddr>,
 }
 
 impl Agent {
@@ -61,11 +63,18 @@ impl Agent {
             service: Service::new("consul").with_port(bound.port()),
             tokens,
             virtual_ips: false,
+            advertise: None,
         }
     }
 
     pub fn with_virtual_ips(self, virtual_ips: bool) -> Self {
         Self { virtual_ips, ..self }
+    }
+
+    pub fn with_advertise(mut self, advertise: Option<IpAddr>) -> Self {
+        self.advertise = advertise;
+        self.node.address = self.address().ip().to_string();
+        self
     }
 
     /// Publishes the gRPC port where Consul's clients look for it.
@@ -82,7 +91,12 @@ impl Agent {
 
     /// Where clients reach the server.
     pub fn address(&self) -> SocketAddr {
-        advertised(self.bound)
+        self.advertised(self.bound)
+    }
+
+    /// Where clients reach the listener at `bound`.
+    pub fn advertised(&self, bound: SocketAddr) -> SocketAddr {
+        self.advertise.map_or(advertised(bound), |ip| SocketAddr::new(ip, bound.port()))
     }
 
     /// Writes what any catalog must hold before this server serves it: its tokens, its node,
@@ -148,7 +162,7 @@ impl Agent {
 }
 
 /// An address of every interface cannot be dialled, so loopback stands in for it.
-pub fn advertised(bound: SocketAddr) -> SocketAddr {
+fn advertised(bound: SocketAddr) -> SocketAddr {
     let ip = Some(bound.ip()).filter(|ip| !ip.is_unspecified());
     SocketAddr::new(ip.unwrap_or(IpAddr::V4(Ipv4Addr::LOCALHOST)), bound.port())
 }

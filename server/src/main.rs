@@ -3,6 +3,7 @@
 mod agent;
 mod grpc;
 mod http;
+mod peers;
 mod routes;
 mod serve;
 mod snapshot;

@@ -13,6 +13,7 @@ use watchpost::{Catalog, Publisher};
 
 use crate::agent::Agent;
 use crate::http::{self, Listener, Protocol, Room};
+use crate::peers::{self, Peers};
 use crate::{grpc, routes, startup};
 
 #[derive(clap::Args)]
@@ -20,7 +21,7 @@ pub struct Options {
     /// Where to listen. Port 0 takes a free one
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8500", value_parser = address)]
     http: SocketAddr,
-    /// Also serve gRPC server discovery, here
+    /// Also serve gRPC server discovery and peering, here
     #[arg(long, value_name = "ADDR", value_parser = address)]
     grpc: Option<SocketAddr>,
     /// The datacenter's name
@@ -41,6 +42,8 @@ pub struct Options {
     /// The certificate's PEM private key
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
+    #[command(flatten)]
+    peers: peers::Options,
     /// Listen on an address other than loopback even without --tokens
     #[arg(long)]
     allow_unauthenticated: bool,
@@ -81,6 +84,7 @@ pub fn run(options: Options) -> Result<()> {
     let tokens = options.tokens.as_deref().map(startup::read_token_file).transpose()?;
     let tls = options.tls_cert.as_deref().zip(options.tls_key.as_deref());
     let tls = tls.map(|(certificate, key)| http::tls_config(certificate, key)).transpose()?;
+    let reach = options.peers.reach(options.tls_cert.as_deref())?;
 
     let catalog = Catalog::new();
     for path in &options.load {
@@ -101,20 +105,26 @@ pub fn run(options: Options) -> Result<()> {
             .with_watch_limit(options.max_proxy_watches);
         let mut agent =
             Agent::new(catalog, options.datacenter, node, listener.address(), tokens, proxies)
-                .with_virtual_ips(options.virtual_ips);
+                .with_virtual_ips(options.virtual_ips)
+                .with_advertise(reach.advertise);
         if let Some(grpc) = &grpc {
             agent = agent.with_grpc_port(grpc.address().port(), tls.is_some());
         }
         let agent = Arc::new(agent);
         agent.add_own_records(&agent.catalog).await.context("could not set up the catalog")?;
-        serve(agent, listener, grpc).await
+        serve(agent, listener, grpc, reach).await
     });
     // A transfer that outlasted the grace period must not hold up the exit.
     runtime.shutdown_background();
     outcome
 }
 
-async fn serve(agent: Arc<Agent>, http: Listener, grpc: Option<Listener>) -> Result<()> {
+async fn serve(
+    agent: Arc<Agent>,
+    http: Listener,
+    grpc: Option<Listener>,
+    reach: peers::Reach,
+) -> Result<()> {
     let stop = stop_requested().context("could not listen for signals")?;
     let stopping = async {
         stop.await;
@@ -122,18 +132,20 @@ async fn serve(agent: Arc<Agent>, http: Listener, grpc: Option<Listener>) -> Res
         agent.shutdown.fire();
     }
     .shared();
-    let serving_grpc = match grpc {
-        None => None,
+    let (peers, serving_grpc) = match grpc {
+        None => (Peers::start(&agent, reach, None), None),
         Some(listener) => {
             // Made only for gRPC, since every commit pays for its change feed.
             let publisher = Publisher::new(&agent.catalog);
-            let router = grpc::router(&agent, &publisher, listener.address()).await?;
+            let ready = grpc::ready_servers(&agent, &publisher, listener.address())?;
+            let peers = Peers::start(&agent, reach, Some((listener.address(), &ready)));
+            let router = grpc::router(&agent, ready, &peers, listener.address()).await?;
             tracing::info!("serving gRPC on {}", listener.url());
-            Some(listener.serve(router, stopping.clone()).map(move |()| drop(publisher)))
+            (peers, Some(listener.serve(router, stopping.clone()).map(move |()| drop(publisher))))
         }
     };
     tracing::info!("listening on {}", http.url());
-    let serving_http = http.serve(routes::router(Arc::clone(&agent)), stopping);
+    let serving_http = http.serve(routes::router(Arc::clone(&agent), peers), stopping);
     tokio::join!(serving_http, OptionFuture::from(serving_grpc));
     Ok(())
 }

@@ -1,7 +1,9 @@
-//! Consul's gRPC server discovery, with reflection and health.
+//! Consul's gRPC server discovery and peering stream, with reflection and health.
 
+mod client;
 mod discovery;
 mod layers;
+pub mod peering;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -15,7 +17,8 @@ use watchpost::{Publisher, RaftRole, ReadyServers, ServerState};
 
 use self::discovery::Discovery;
 use self::proto::server_discovery_service_server::ServerDiscoveryServiceServer;
-use crate::agent::{Agent, advertised};
+use crate::agent::Agent;
+use crate::peers::Peers;
 
 #[allow(clippy::doc_markdown, reason = "the code is generated")]
 mod proto {
@@ -28,24 +31,34 @@ mod proto {
 const MOST_MESSAGE_BYTES: usize = 16 << 10;
 
 /// Its streams work for as long as `publisher` lives.
-pub async fn router(
+pub fn ready_servers(
     agent: &Arc<Agent>,
     publisher: &Publisher,
     bound: SocketAddr,
-) -> Result<Router> {
+) -> Result<Arc<ReadyServers>> {
     let ready = ReadyServers::start(publisher)?;
     let own = agent.node.id.map(|id| {
-        ServerState::new(id, advertised(bound).to_string())
+        ServerState::new(id, agent.advertised(bound).to_string())
             .with_node_name(&agent.node.name)
             .with_version(env!("CARGO_PKG_VERSION"))
             .with_role(RaftRole::Leader)
             .with_healthy(true)
     });
     ready.update(Vec::from_iter(own));
-    let discovery = Discovery { agent: Arc::clone(agent), ready: Arc::new(ready) };
+    Ok(Arc::new(ready))
+}
+
+pub async fn router(
+    agent: &Arc<Agent>,
+    ready: Arc<ReadyServers>,
+    peers: &Arc<Peers>,
+    bound: SocketAddr,
+) -> Result<Router> {
+    let discovery = Discovery { agent: Arc::clone(agent), ready };
 
     let (reporter, health) = tonic_health::server::health_reporter();
     reporter.set_serving::<ServerDiscoveryServiceServer<Discovery>>().await;
+    reporter.set_service_status(peering::SERVICE, tonic_health::ServingStatus::Serving).await;
 
     let discovery = ServerDiscoveryServiceServer::new(discovery);
     Ok(Routes::new(discovery.max_decoding_message_size(MOST_MESSAGE_BYTES))
@@ -53,8 +66,13 @@ pub async fn router(
         .add_service(reflection().build_v1()?.max_decoding_message_size(MOST_MESSAGE_BYTES))
         .add_service(reflection().build_v1alpha()?.max_decoding_message_size(MOST_MESSAGE_BYTES))
         .into_axum_router()
-        .layer(middleware::map_response_with_state(agent.shutdown.clone(), layers::end_at_shutdown))
-        .layer(middleware::from_fn_with_state((Arc::clone(agent), bound), layers::guard)))
+        .layer(middleware::from_fn_with_state((Arc::clone(agent), bound), layers::guard))
+        // Unguarded: a peer may know this server by a relay's name, and a web page has no secret.
+        .merge(peering::router(Arc::clone(peers)))
+        .layer(middleware::map_response_with_state(
+            agent.shutdown.clone(),
+            layers::end_at_shutdown,
+        )))
 }
 
 /// Left to itself, each version of reflection would leave the other out.

@@ -5,6 +5,7 @@ use std::fmt::Display;
 use axum::http::StatusCode;
 use axum::http::header::X_CONTENT_TYPE_OPTIONS;
 use axum::response::{IntoResponse, Response};
+use watchpost::peering::{Code, PeeringError};
 use watchpost::proxy::ProxyError;
 use watchpost::{AclError, ApplyError, FilterError};
 
@@ -76,6 +77,21 @@ impl From<ProxyError> for ApiError {
             _ => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(status, error)
+    }
+}
+
+impl From<PeeringError> for ApiError {
+    fn from(error: PeeringError) -> Self {
+        match error {
+            PeeringError::Apply(error) => error.into(),
+            PeeringError::NoRandomness(_) => Self::internal(error),
+            PeeringError::Peer(ref status)
+                if ![Code::PERMISSION_DENIED, Code::INVALID_ARGUMENT].contains(&status.code) =>
+            {
+                Self::new(StatusCode::BAD_GATEWAY, error)
+            }
+            _ => Self::bad_request(error),
+        }
     }
 }
 

@@ -13,5 +13,5 @@ pub use self::error::ApiError;
 pub use self::guard::{foreign_page, refuse_foreign_pages};
 pub use self::listener::{Listener, Room};
 pub use self::params::{MeshParams, Params, Reading, secret};
-pub use self::protocol::Protocol;
-pub use self::tls::tls_config;
+pub use self::protocol::{Protocol, Stream};
+pub use self::tls::{read_certificates, tls_config};

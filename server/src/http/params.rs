@@ -60,6 +60,13 @@ impl Params {
         self.index > 0 && !self.index_is_lost
     }
 
+    /// The same request, to be answered without blocking.
+    pub fn at_once(&self) -> Self {
+        let (agent, path, reading) =
+            (Arc::clone(&self.agent), self.path.clone(), self.reading.clone());
+        Self { agent, path, reading, index: 0, ..*self }
+    }
+
     /// Every value of one of [`ARGUMENTS`].
     pub fn arguments(&self, key: &'static str) -> impl Iterator<Item = &str> {
         debug_assert!(ARGUMENTS.contains(&key), "?{key} is not kept");

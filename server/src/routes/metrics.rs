@@ -1,5 +1,8 @@
 //! `/metrics`, for Prometheus.
 
+use std::sync::Arc;
+
+use axum::Extension;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use prometheus_client::encoding::text::encode;
@@ -7,14 +10,16 @@ use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
+use watchpost::peering::PeeringStatus;
 use watchpost::{Access, Authorizer, Resource};
 
 use super::query::Answer;
 use crate::http::{ApiError, Params};
+use crate::peers::Peers;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub async fn scrape(params: Params) -> Answer {
+pub async fn scrape(Extension(peers): Extension<Arc<Peers>>, params: Params) -> Answer {
     let agent = &params.agent;
     agent.permissions(params.reading.secret)?.require(Resource::Operator, Access::Read)?;
     let (stats, (blocked, distinct)) = (agent.catalog.stats(), agent.queries.count());
@@ -46,8 +51,30 @@ pub async fn scrape(params: Params) -> Answer {
     ] {
         registry.register(name, help, ConstCounter::new(value));
     }
+    add_peerings(&mut registry, &peers.peerings.list(agent.catalog.read().view()).value);
 
     let mut text = String::new();
     encode(&mut text, &registry).map_err(ApiError::internal)?;
     Ok(([(CONTENT_TYPE, OPEN_METRICS)], text).into_response())
+}
+
+fn add_peerings(registry: &mut Registry, peerings: &[PeeringStatus]) {
+    registry.register("peerings", "Peerings on record", ConstGauge::new(peerings.len() as u64));
+    let mut by_peer = |name, help, value: fn(&PeeringStatus) -> usize| {
+        let family = Family::<[(&str, String); 1], Gauge>::default();
+        for status in peerings {
+            family
+                .get_or_create(&[("peer", status.peering.name.clone())])
+                .set(value(status) as i64);
+        }
+        registry.register(name, help, family);
+    };
+    by_peer("peering_connected", "Whether the stream is open", |it| it.stream.connected.into());
+    by_peer("peering_healthy", "Whether no fault has lasted two minutes", |it| it.healthy.into());
+    by_peer("peering_imported_services", "Names in the peer's last list", |it| {
+        it.stream.imported_services.len()
+    });
+    by_peer("peering_exported_services", "Names in the last list sent to the peer", |it| {
+        it.stream.exported_services.len()
+    });
 }

@@ -5,6 +5,7 @@ mod chain;
 mod config;
 mod intentions;
 mod metrics;
+mod peering;
 mod proxy;
 mod query;
 mod reads;
@@ -16,11 +17,12 @@ use std::sync::Arc;
 
 use axum::http::{StatusCode, Uri};
 use axum::routing::{MethodRouter, any, get, put};
-use axum::{Router, middleware};
+use axum::{Extension, Router, middleware};
 
 pub use self::query::SharedQueries;
 use crate::agent::Agent;
 use crate::http::{ApiError, refuse_foreign_pages};
+use crate::peers::Peers;
 
 /// What Consul serves under each path, and this server does not. The first match counts.
 const NOT_IMPLEMENTED: &[(&str, &str)] = &[
@@ -37,11 +39,10 @@ const NOT_IMPLEMENTED: &[(&str, &str)] = &[
     ("coordinate", "network coordinates"),
     ("operator", "the operator API"),
     ("connect/ca", "configuring the certificate authority"),
-    ("peering", "the peering API"),
     ("internal", "the web UI or its API"),
 ];
 
-pub fn router(agent: Arc<Agent>) -> Router {
+pub fn router(agent: Arc<Agent>, peers: Arc<Peers>) -> Router {
     let by_name: [(&str, MethodRouter<Arc<Agent>>); 11] = [
         ("catalog/node", get(reads::node)),
         ("catalog/node-services", get(reads::node_services)),
@@ -63,6 +64,7 @@ pub fn router(agent: Arc<Agent>) -> Router {
     });
     router
         .merge(mesh_routes())
+        .merge(peering::routes(&peers))
         .route("/v1/catalog/datacenters", get(agent::datacenters))
         .route("/v1/catalog/nodes", get(reads::nodes))
         .route("/v1/catalog/services", get(reads::services))
@@ -75,7 +77,7 @@ pub fn router(agent: Arc<Agent>) -> Router {
         .route("/v1/agent/services", get(agent::services))
         .route("/v1/agent/service/register", put(agent::register))
         .route("/v1/snapshot", get(snapshot::save).put(snapshot::restore))
-        .route("/metrics", get(metrics::scrape))
+        .route("/metrics", get(metrics::scrape).layer(Extension(peers)))
         .method_not_allowed_fallback(|| async {
             ApiError::new(
                 StatusCode::METHOD_NOT_ALLOWED,

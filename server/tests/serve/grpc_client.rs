@@ -13,6 +13,7 @@ use tonic::codegen::{BoxFuture, Service};
 use tonic::{Request, Status, Streaming};
 use tonic_health::pb::health_client::HealthClient;
 
+use self::internal::peerstream::peer_stream_service_client::PeerStreamServiceClient;
 use self::proto::server_discovery_service_client::ServerDiscoveryServiceClient;
 use self::proto::{WatchServersRequest, WatchServersResponse};
 use crate::support::{PATIENCE, Server};
@@ -20,6 +21,16 @@ use crate::support::{PATIENCE, Server};
 #[allow(clippy::doc_markdown, reason = "the code is generated")]
 mod proto {
     tonic::include_proto!("hashicorp.consul.serverdiscovery");
+}
+
+#[allow(clippy::doc_markdown, dead_code, reason = "the code is generated")]
+pub mod internal {
+    pub mod peerstream {
+        tonic::include_proto!("hashicorp.consul.internal.peerstream");
+    }
+    pub mod service {
+        tonic::include_proto!("hashicorp.consul.internal.service");
+    }
 }
 
 #[derive(Clone)]
@@ -40,6 +51,10 @@ impl Channel {
     /// Changes the `:authority` that requests carry, and not where they go.
     pub fn naming(self, authority: &str) -> Self {
         Self { origin: format!("http://{authority}").parse().expect("it is a URL"), ..self }
+    }
+
+    pub fn peer_stream(&self) -> PeerStreamServiceClient<Self> {
+        PeerStreamServiceClient::with_origin(self.clone(), self.origin.clone())
     }
 
     pub fn health(&self) -> HealthClient<Self> {

@@ -1,0 +1,86 @@
+//! Answers the peers that dial this server.
+
+use std::convert::Infallible;
+use std::future::ready;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::{Body, Bytes};
+use axum::extract::{Request, State};
+use axum::http::HeaderMap;
+use axum::http::header::CONTENT_TYPE;
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use futures_util::{Stream, StreamExt, stream};
+use http_body_util::StreamBody;
+use hyper::body::Frame;
+use tokio::time::timeout;
+use watchpost::Secret;
+use watchpost::peering::{Code, Connection, Status};
+
+use super::frames::{Frames, frame};
+use super::proto::peerstream::{ExchangeSecretRequest, ExchangeSecretResponse};
+use super::pump::pump;
+use super::{EXCHANGE_SECRET, GRPC, STREAM_RESOURCES, status};
+use crate::peers::{Peers, may_block};
+
+const REQUEST_TIME: Duration = Duration::from_secs(10);
+
+pub fn router(peers: Arc<Peers>) -> Router {
+    Router::new()
+        .route(STREAM_RESOURCES, post(stream_resources))
+        .route(EXCHANGE_SECRET, post(exchange_secret))
+        .route_layer(middleware::from_fn_with_state(Arc::clone(&peers), refuse_if_unsafe))
+        .with_state(peers)
+}
+
+async fn refuse_if_unsafe(
+    State(peers): State<Arc<Peers>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    match peers.refusal {
+        Some(cause) => tonic::Status::permission_denied(cause).into_http(),
+        None => next.run(request).await,
+    }
+}
+
+async fn stream_resources(State(peers): State<Arc<Peers>>, body: Body) -> Response {
+    let (ours, theirs) = Connection::pair();
+    tokio::spawn(may_block(peers.peerings.accept(theirs)));
+    let (messages, pump) = pump(ours);
+    let pumping = tokio::spawn(pump.run(ready(Ok(Frames::new(body)))));
+    answer(messages, async { pumping.await.unwrap_or_else(|it| Status::new(Code::INTERNAL, it)) })
+}
+
+async fn exchange_secret(State(peers): State<Arc<Peers>>, body: Body) -> Response {
+    let exchange = async {
+        let late = |_| Status::new(Code::DEADLINE_EXCEEDED, "the request did not come in time");
+        let request: ExchangeSecretRequest =
+            timeout(REQUEST_TIME, Frames::new(body).only()).await.map_err(late)??;
+        let secret = Secret::new(request.establishment_secret);
+        may_block(peers.peerings.exchange_secret(&request.peer_id, &secret)).await
+    };
+    match exchange.await {
+        Ok(secret) => {
+            let message = frame(&ExchangeSecretResponse { stream_secret: secret.reveal().into() });
+            answer(stream::iter([Ok(Frame::data(message))]), ready(Status::new(Code::OK, "")))
+        }
+        Err(refusal) => status::to_grpc(&refusal).into_http(),
+    }
+}
+
+fn answer(
+    messages: impl Stream<Item = Result<Frame<Bytes>, Infallible>> + Send + 'static,
+    ending: impl Future<Output = Status> + Send + 'static,
+) -> Response {
+    let trailers = stream::once(async {
+        let mut trailers = HeaderMap::new();
+        // The code goes in first, and the rest is escaped.
+        _ = status::to_grpc(&ending.await).add_header(&mut trailers);
+        Ok(Frame::trailers(trailers))
+    });
+    ([(CONTENT_TYPE, GRPC)], Body::new(StreamBody::new(messages.chain(trailers)))).into_response()
+}

@@ -1,0 +1,101 @@
+//! Dials the peers whose tokens this server took.
+
+use std::net::IpAddr;
+
+use axum::body::Body;
+use axum::http::header::{CONTENT_TYPE, TE};
+use http_body_util::StreamBody;
+use hyper::Request;
+use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
+use tonic::codegen::Service;
+use watchpost::peering::{Code, Connection, Destination, Status, Transport};
+use watchpost::{BoxFuture, Secret};
+
+use super::frames::{Frames, frame};
+use super::proto::peerstream::{ExchangeSecretRequest, ExchangeSecretResponse};
+use super::pump::pump;
+use super::{EXCHANGE_SECRET, GRPC, STREAM_RESOURCES, status};
+use crate::grpc::client::{Channel, Tls, host_of};
+
+/// The library polls its futures on threads of its own, so the work is handed to this runtime.
+pub struct Dialler(pub Handle);
+
+impl Dialler {
+    /// Dropping the future ends the work.
+    async fn run<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T, Status>> + Send + 'static,
+    ) -> Result<T, Status> {
+        let wanted = CancellationToken::new();
+        let _while_polled = wanted.clone().drop_guard();
+        let outcome = self.0.spawn(wanted.run_until_cancelled_owned(work)).await;
+        let stopped = || Err(Status::new(Code::UNAVAILABLE, "the call was stopped"));
+        outcome.ok().flatten().unwrap_or_else(stopped)
+    }
+}
+
+impl Transport for Dialler {
+    fn exchange_secret(
+        &self,
+        to: Destination,
+        peer_id: String,
+        secret: Secret,
+    ) -> BoxFuture<'_, Result<Secret, Status>> {
+        Box::pin(self.run(async move {
+            let (mut channel, establishment_secret) = (channel(&to).await?, secret.reveal().into());
+            let request = frame(&ExchangeSecretRequest { peer_id, establishment_secret });
+            let answer = call(&mut channel, EXCHANGE_SECRET, request.into()).await?;
+            Ok(Secret::new(answer.only::<ExchangeSecretResponse>().await?.stream_secret))
+        }))
+    }
+
+    fn connect(&self, to: Destination) -> BoxFuture<'_, Result<Connection, Status>> {
+        Box::pin(self.run(async move {
+            let (mut channel, (ours, theirs)) = (channel(&to).await?, Connection::pair());
+            let (messages, pump) = pump(ours);
+            let body = Body::new(StreamBody::new(messages));
+            // It ends when `theirs` is dropped.
+            tokio::spawn(async move { pump.run(call(&mut channel, STREAM_RESOURCES, body)).await });
+            Ok(theirs)
+        }))
+    }
+}
+
+async fn channel(to: &Destination) -> Result<Channel, Status> {
+    let tls = tls_for(&to.address, &to.ca_pems, &to.server_name)?;
+    let channel = Channel::connect(&to.address, tls.as_ref()).await;
+    channel.map_err(|error| Status::new(Code::UNAVAILABLE, format_args!("{error:#}")))
+}
+
+pub(super) fn tls_for(address: &str, roots: &[String], name: &str) -> Result<Option<Tls>, Status> {
+    let host = host_of(address);
+    let is_loopback = host.eq_ignore_ascii_case("localhost")
+        || host.parse().is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback());
+    let tls = match roots {
+        [] if is_loopback => Ok(None),
+        [] => Err(anyhow::anyhow!(
+            "{address:?} is not a loopback address, and the token has no CA: peering off \
+             loopback needs TLS, so start the peer with --tls-cert and --tls-key"
+        )),
+        _ => Tls::new(roots, name).map(Some),
+    };
+    tls.map_err(|cause| Status::new(Code::INVALID_ARGUMENT, cause))
+}
+
+/// The answer's headers may come only with its first message.
+async fn call(channel: &mut Channel, path: &str, body: Body) -> Result<Frames, Status> {
+    let request = Request::post(path).header(CONTENT_TYPE, GRPC).header(TE, "trailers");
+    let request = request
+        .body(tonic::body::Body::new(body))
+        .map_err(|error| Status::new(Code::INTERNAL, error))?;
+    let answer = channel.call(request).await.map_err(|error| status::broken(&error))?;
+    if let Some(refusal) = status::in_headers(answer.headers()) {
+        return Err(refusal);
+    }
+    if !answer.status().is_success() {
+        let cause = format!("the other side answered with HTTP status {}", answer.status());
+        return Err(Status::new(Code::UNAVAILABLE, cause));
+    }
+    Ok(Frames::new(Body::new(answer.into_body())))
+}

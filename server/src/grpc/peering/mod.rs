@@ -1,0 +1,39 @@
+//! `PeerStreamService`: both ends of a peering, on the wire.
+
+mod accept;
+mod bulk;
+mod codec;
+mod dial;
+mod field;
+mod frames;
+mod pump;
+mod records;
+mod status;
+#[cfg(test)]
+mod tests;
+
+pub use self::accept::router;
+pub use self::dial::Dialler;
+pub use self::proto::peerstream::peer_stream_service_server::SERVICE_NAME as SERVICE;
+
+#[allow(clippy::doc_markdown, dead_code, reason = "the code is generated")]
+mod proto {
+    pub mod peering {
+        tonic::include_proto!("hashicorp.consul.internal.peering");
+    }
+    pub mod peerstream {
+        tonic::include_proto!("hashicorp.consul.internal.peerstream");
+    }
+    pub mod service {
+        tonic::include_proto!("hashicorp.consul.internal.service");
+    }
+}
+
+const STREAM_RESOURCES: &str =
+    "/hashicorp.consul.internal.peerstream.PeerStreamService/StreamResources";
+const EXCHANGE_SECRET: &str =
+    "/hashicorp.consul.internal.peerstream.PeerStreamService/ExchangeSecret";
+const GRPC: &str = "application/grpc";
+
+/// The limit on a message once the other side has been admitted.
+const MOST_STREAM_BYTES: usize = 64 << 20;

@@ -1,0 +1,174 @@
+//! `/v1/peering` and `/v1/peerings`: tokens, and the peerings made with them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::Path;
+use axum::http::StatusCode;
+use axum::http::header::{ALLOW, CACHE_CONTROL};
+use axum::response::IntoResponse;
+use axum::routing::get;
+use axum::{Extension, Router};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use watchpost::peering::Invitation;
+use watchpost::{Access, Authorizer, CatalogView, Indexed, Resource};
+
+use super::nameless;
+use super::query::Answer;
+use super::writes::field;
+use crate::agent::Agent;
+use crate::http::{ApiError, MeshParams, Params, parse_json, read_body};
+use crate::peers::{Peers, may_block};
+
+type Shared = Extension<Arc<Peers>>;
+
+pub fn routes(peers: &Arc<Peers>) -> Router<Arc<Agent>> {
+    let shared = || Extension(Arc::clone(peers));
+    Router::new()
+        .route("/v1/peerings", get(list).layer(shared()))
+        // One route, since a peer may be named `token` or `establish`.
+        .route("/v1/peering/{name}", get(read).delete(delete).post(act).layer(shared()))
+        .route("/v1/peering/", nameless("peering/<name>"))
+        .route("/v1/peering", nameless("peering/<name>"))
+}
+
+async fn list(Extension(peers): Shared, MeshParams(params): MeshParams) -> Answer {
+    let statuses = move |view: CatalogView<'_, '_>| peers.peerings.list(view).map(Ok);
+    once_changed(params, |view| view.peerings(), statuses).await
+}
+
+async fn read(
+    Extension(peers): Shared,
+    Path(name): Path<String>,
+    MeshParams(params): MeshParams,
+) -> Answer {
+    let wanted = name.clone();
+    let status = move |view: CatalogView<'_, '_>| {
+        let absent = || ApiError::not_found(format_args!("Peering not found for {name:?}"));
+        peers.peerings.status(view, &name).map(|found| found.ok_or_else(absent))
+    };
+    once_changed(params, move |view| view.peering(&wanted), status).await
+}
+
+/// Blocks on the records, and only then reads the streams, which no watch or index follows.
+async fn once_changed<R: Serialize, S: Serialize>(
+    params: Params,
+    records: impl Fn(CatalogView<'_, '_>) -> Indexed<R> + Send + Sync + 'static,
+    statuses: impl Fn(CatalogView<'_, '_>) -> Indexed<Result<S, ApiError>> + Send + Sync + 'static,
+) -> Answer {
+    let afterwards = params.at_once();
+    if params.blocks() {
+        params
+            .find(move |view, caller| {
+                caller.require(Resource::Operator, Access::Read)?;
+                Ok(records(view).map(Ok))
+            })
+            .await?;
+    }
+    afterwards
+        .find(move |view, caller| {
+            caller.require(Resource::Operator, Access::Read)?;
+            Ok(statuses(view))
+        })
+        .await
+}
+
+async fn delete(
+    Extension(peers): Shared,
+    Path(name): Path<String>,
+    MeshParams(params): MeshParams,
+) -> Answer {
+    require_write(&params)?;
+    may_block(peers.peerings.delete(&name)).await?;
+    Ok(().into_response())
+}
+
+async fn act(
+    Extension(peers): Shared,
+    Path(action): Path<String>,
+    MeshParams(params): MeshParams,
+    body: Body,
+) -> Answer {
+    match &*action {
+        "token" => token(&peers, &params, Asked::read(&params, body).await?).await,
+        "establish" => establish(peers, &params, Asked::read(&params, body).await?).await,
+        _ => {
+            let cause = "only /v1/peering/token and /v1/peering/establish take POST";
+            let error = ApiError::new(StatusCode::METHOD_NOT_ALLOWED, cause);
+            Ok(([(ALLOW, "GET,HEAD,DELETE")], error).into_response())
+        }
+    }
+}
+
+async fn token(peers: &Peers, params: &Params, asked: Asked) -> Answer {
+    if let Some(cause) = peers.refusal {
+        return Err(ApiError::bad_request(cause));
+    }
+    let addresses: Vec<String> = member(&asked.body, "ServerExternalAddresses", "a list of text")?;
+    if addresses.is_empty() && peers.lacks_address {
+        return Err(ApiError::bad_request(
+            "this server listens on every interface, so it has no address to put in a token: \
+             give ServerExternalAddresses, or start it with --advertise",
+        ));
+    }
+    let invitation =
+        addresses.into_iter().fold(Invitation::new(asked.name), Invitation::with_address);
+    let invitation =
+        asked.meta.into_iter().fold(invitation, |it, (key, value)| it.with_meta(key, value));
+    let token = may_block(peers.peerings.generate_token(invitation)).await?;
+    let body = params.json(&json!({"PeeringToken": token}))?;
+    Ok(([(CACHE_CONTROL, "no-store")], body).into_response())
+}
+
+async fn establish(peers: Arc<Peers>, params: &Params, asked: Asked) -> Answer {
+    let token = required(&asked.body, "PeeringToken")?;
+    let redeem = async move { peers.peerings.establish(&asked.name, &token, asked.meta).await };
+    // On its own task, so that a caller who hangs up cannot leave the token used and not recorded.
+    tokio::spawn(may_block(redeem)).await??;
+    params.json(&json!({}))
+}
+
+fn require_write(params: &Params) -> Result<(), ApiError> {
+    let caller = params.agent.permissions(params.reading.secret)?;
+    Ok(caller.require(Resource::Operator, Access::Write)?)
+}
+
+/// The body of a POST, from a caller who may make it.
+struct Asked {
+    name: String,
+    meta: BTreeMap<String, String>,
+    body: Value,
+}
+
+impl Asked {
+    async fn read(params: &Params, body: Body) -> Result<Self, ApiError> {
+        require_write(params)?;
+        let body: Value = parse_json(&read_body(body).await?)?;
+        let partition: String = member(&body, "Partition", "text")?;
+        if !partition.is_empty() && !partition.eq_ignore_ascii_case("default") {
+            return Err(ApiError::bad_request("only the default Partition can have peers"));
+        }
+        let name = required(&body, "PeerName")?;
+        Ok(Self { name, meta: member(&body, "Meta", "an object of text")?, body })
+    }
+}
+
+/// Serde's own error would quote the value, which may be a token.
+fn member<T: DeserializeOwned + Default>(
+    body: &Value,
+    key: &str,
+    expected: &str,
+) -> Result<T, ApiError> {
+    let given = field(body, key).filter(|value| !value.is_null());
+    given.map_or(Ok(T::default()), T::deserialize).map_err(|_| {
+        ApiError::bad_request(format_args!("Request decode failed: {key} must be {expected}"))
+    })
+}
+
+fn required(body: &Value, key: &str) -> Result<String, ApiError> {
+    let text = Some(member::<String>(body, key, "text")?).filter(|text| !text.is_empty());
+    text.ok_or_else(|| ApiError::bad_request(format_args!("Missing {key} in the request body")))
+}
