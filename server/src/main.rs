@@ -22,7 +22,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[command(name = "watchpost", version)]
 enum Cli {
     /// Run the server
-    Serve(serve::Options),
+    Serve(Box<serve::Options>),
     /// Save a running server's catalog to a file, or restore it from one
     #[command(subcommand)]
     Snapshot(snapshot::Action),
@@ -30,7 +30,7 @@ enum Cli {
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse() {
-        Cli::Serve(options) => serve::run(options),
+        Cli::Serve(options) => serve::run(*options),
         Cli::Snapshot(action) => snapshot::run(&action),
     };
     match outcome {

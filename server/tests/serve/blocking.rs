@@ -2,7 +2,7 @@
 
 use std::net::TcpStream;
 
-use crate::support::{Answer, Server, failure, file, path, watchpost};
+use crate::support::{Answer, OWN_WATCHES, Server, failure, file, path, watchpost};
 
 fn block_on_web(server: &Server, count: usize) -> Vec<TcpStream> {
     let request = format!(
@@ -13,7 +13,7 @@ fn block_on_web(server: &Server, count: usize) -> Vec<TcpStream> {
         (0..count).map(|n| server.send(&format!("{request}&wait={}s", 100 + n), "", "")).collect();
     server.until_metric("", &format!("blocked_queries {count}"));
     // One set for each caller's deadline, and one for the query.
-    server.until_metric("", &format!("armed_sets {}", count + 1));
+    server.until_armed("", count + 1);
     callers
 }
 
@@ -34,10 +34,11 @@ fn hanging_up_frees_the_watch() {
     let server = Server::start(&[]);
     drop(block_on_web(&server, 5));
     for metric in
-        ["blocked_queries 0", "distinct_blocked_queries 0", "armed_sets 0", "armed_spans 0"]
+        ["blocked_queries 0", "distinct_blocked_queries 0", &format!("armed_spans {OWN_WATCHES}")]
     {
         server.until_metric("", metric);
     }
+    server.until_armed("", 0);
 }
 
 #[test]

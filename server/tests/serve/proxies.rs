@@ -121,9 +121,10 @@ fn nothing_is_left_of_a_proxy_after_its_grace_period() {
     let server = Server::start(&["--proxy-grace", "1ms"]);
     register_proxy(&server, "", "web", 21000);
     server.get(PROXY).is(200, "PRIVATE KEY");
-    for metric in ["proxy_snapshots_total 1", "proxies 0", "proxy_queries 0", "armed_sets 0"] {
+    for metric in ["proxy_snapshots_total 1", "proxies 0", "proxy_queries 0"] {
         server.until_metric("", metric);
     }
+    server.until_armed("", 0);
 }
 
 #[test]

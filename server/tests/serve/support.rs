@@ -11,6 +11,9 @@ use tempfile::NamedTempFile;
 /// Turns a hang into a failure.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
+/// An idle server watches its peerings and its roots, each with one set of one span.
+pub const OWN_WATCHES: usize = 2;
+
 pub fn watchpost(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_watchpost"));
     for variable in ["CONSUL_HTTP_ADDR", "CONSUL_HTTP_TOKEN", "CONSUL_CACERT"] {
@@ -138,6 +141,11 @@ impl Server {
         let caller = self.send(&format!("GET {path}?index={}", self.get(path).index()), "", "");
         self.until_metric("", "blocked_queries 1");
         caller
+    }
+
+    /// Returns once `count` watch sets are armed, besides the server's own.
+    pub fn until_armed(&self, secret: &str, count: usize) {
+        self.until_metric(secret, &format!("armed_sets {}", OWN_WATCHES + count));
     }
 
     /// Returns once the server's metrics hold `line`.
