@@ -67,3 +67,15 @@ fn importers_are_those_named_for_the_service_or_for_the_wildcard() {
     assert_eq!(importers("db"), ["east", "north"]);
     assert!(importers("consul").is_empty());
 }
+
+#[test]
+fn a_peers_target_is_not_judged_by_the_local_resolver_of_its_name() {
+    let to_peer = json!({"Failover": {"*": {"Targets": [{"Service": "db", "Peer": "west"}]}}});
+    let away = resolver("db", json!({"Failover": {"*": {"Datacenters": ["dc2"]}}}));
+    let catalog = catalog_of([all_speak("http"), export("main"), away]);
+    catalog.ok(resolver("main", to_peer));
+
+    let both = json!([{"Service": "db", "Peer": "west"}, {"Service": "DB"}]);
+    let both = resolver("main", json!({"Failover": {"*": {"Targets": both}}}));
+    catalog.refuses(both, "cross-datacenter failover");
+}

@@ -116,3 +116,10 @@ fn a_chain_has_the_virtual_ip_of_its_own_service() {
     let web = catalog.ask(|view| chain(view, "web"));
     assert_eq!((web.index, web.value.virtual_ips), (index, vec![[240, 0, 0, 2].into()]));
 }
+
+#[test]
+fn a_chain_named_like_the_wildcard_is_tried_as_any_other() {
+    let catalog = catalog_of([speaks("web", "http"), listener("http", &["*"])]);
+    catalog.refuses(split("*", "other"), NO_ROUTING);
+    catalog.ok(resolver("*", json!({"ConnectTimeout": "1s"})));
+}

@@ -9,7 +9,7 @@ use watchpost_store::View;
 use super::Writer;
 use crate::catalog::entries::{ENTRIES, ENTRIES_BY_REFERENCE, HOME, SERVERS, listed_services};
 use crate::catalog::{ApplyError, CatalogView};
-use crate::chain::{Chain, ChainError, ChainRequest, NodeKey, compile};
+use crate::chain::{Chain, ChainError, ChainRequest, NodeKey, compile, referenced_services};
 use crate::model::entry::{
     ConfigEntry, ConfigKind, Entry, ExportedServices, IngressGateway, Mesh, MutualTlsMode,
     ProxyDefaults, ServiceIntentions, ServiceResolver, is_http_like,
@@ -121,9 +121,7 @@ impl<'a> Review<'a> {
     }
 
     fn add(&mut self, service: &'a str) {
-        if service != WILDCARD {
-            self.services.entry(folded(service)).or_insert(service);
-        }
+        self.services.entry(folded(service)).or_insert(service);
     }
 
     fn all(&self, kind: ConfigKind) -> impl Iterator<Item = &'a ConfigEntry> + use<'a> {
@@ -182,7 +180,7 @@ impl<'a> Review<'a> {
         for listener in &gateway.listeners {
             // So that a service can change protocol before the listener follows it.
             let is_tolerant = !is_written && !is_http_like(&listener.protocol);
-            for service in &listener.services {
+            for service in listener.services.iter().filter(|it| it.name != WILDCARD) {
                 if let Some(Served { protocol, is_routed }) = served.get(&folded(&service.name))
                     && *protocol != listener.protocol
                     && (*is_routed || !is_tolerant)
@@ -201,7 +199,7 @@ impl<'a> Review<'a> {
     }
 }
 
-/// A chain, and the resolvers that went into it.
+/// A chain, and the resolvers of its local services.
 struct Trial {
     chain: Chain,
     resolvers: Vec<Arc<ServiceResolver>>,
@@ -209,16 +207,23 @@ struct Trial {
 
 impl Trial {
     fn run(view: View<'_, '_>, service: &str) -> Result<Self, ChainError> {
-        let resolvers = RefCell::new(BTreeMap::new());
+        let read = RefCell::new(BTreeMap::<String, Vec<ConfigEntry>>::new());
         let request = ChainRequest::new(service, STAND_IN_DATACENTER, STAND_IN_TRUST_DOMAIN);
         let chain = compile(&request, |kind, name| {
             let entry = CatalogView::new(view).entry(kind, name);
-            if let Some(resolver) = entry.as_ref().and_then(ServiceResolver::of) {
-                resolvers.borrow_mut().insert(resolver.name.clone(), Arc::clone(resolver));
-            }
+            read.borrow_mut().entry(folded(name)).or_default().extend(entry.clone());
             entry
         })?;
-        Ok(Self { chain, resolvers: resolvers.into_inner().into_values().collect() })
+        // A peer's target reads the local resolver of its name too, but does not follow it.
+        let (mut read, mut pending) = (read.into_inner(), vec![folded(service)]);
+        let mut resolvers = Vec::new();
+        while let Some(service) = pending.pop() {
+            for entry in read.remove(&service).unwrap_or_default() {
+                pending.extend(referenced_services(&entry).into_iter().map(folded));
+                resolvers.extend(ServiceResolver::of(&entry).cloned());
+            }
+        }
+        Ok(Self { chain, resolvers })
     }
 }
 
