@@ -1,6 +1,6 @@
 //! Merges proxy-defaults and service-defaults into a proxy's registration.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::UpstreamId;
@@ -8,7 +8,7 @@ use crate::catalog::CatalogView;
 use crate::model::entry::{ProxyDefaults, ServiceDefaults, UpstreamConfig};
 use crate::model::{
     ConfigValue, MeshGateway, Proxy, ProxyMode, Service, ServiceKind, Upstream, UpstreamType,
-    WILDCARD, same_name,
+    WILDCARD,
 };
 
 const PROTOCOL: &str = "protocol";
@@ -59,6 +59,10 @@ fn topmost<'a, T: Clone + Default + PartialEq + 'a>(layers: impl IntoIterator<It
     layers.into_iter().filter(|layer| **layer != unset).last().cloned().unwrap_or(unset)
 }
 
+fn override_key(name: &str, peer: &str) -> UpstreamId {
+    UpstreamId::service(name, peer).folded()
+}
+
 impl Central<'_, '_, '_> {
     fn settings(&self) -> Proxy {
         let Self { global, own, registered, .. } = self;
@@ -91,6 +95,9 @@ impl Central<'_, '_, '_> {
 
     fn upstreams(&self, mode: ProxyMode) -> Vec<Upstream> {
         let mut upstreams = self.registered.upstreams.clone();
+        // Backwards, so that of two for one upstream the first stays.
+        let overrides = self.overrides().rev().map(|it| (override_key(&it.name, &it.peer), it));
+        let overrides: HashMap<_, _> = overrides.collect();
         if mode == ProxyMode::Transparent {
             let listed =
                 BTreeSet::from_iter(upstreams.iter().map(|it| UpstreamId::of(it).folded()));
@@ -107,14 +114,15 @@ impl Central<'_, '_, '_> {
         }
         let services =
             upstreams.iter_mut().filter(|it| it.destination_type == UpstreamType::Service);
-        services.for_each(|upstream| self.merge_upstream(upstream));
+        for upstream in services {
+            let key = override_key(&upstream.destination_name, &upstream.destination_peer);
+            self.merge_upstream(upstream, overrides.get(&key).copied());
+        }
         upstreams
     }
 
-    fn merge_upstream(&self, upstream: &mut Upstream) {
+    fn merge_upstream(&self, upstream: &mut Upstream, overridden: Option<&UpstreamConfig>) {
         let (name, peer) = (&upstream.destination_name, &upstream.destination_peer);
-        let overridden =
-            self.overrides().find(|it| same_name(&it.name, name) && same_name(&it.peer, peer));
         let mut config = BTreeMap::new();
         if name != WILDCARD && peer.is_empty() {
             config.extend(self.protocol_of(name).map(|it| (PROTOCOL.to_owned(), it)));
@@ -151,7 +159,7 @@ impl Central<'_, '_, '_> {
         self.own.upstream_config.as_ref()?.defaults.as_ref()
     }
 
-    fn overrides(&self) -> impl Iterator<Item = &UpstreamConfig> {
+    fn overrides(&self) -> impl DoubleEndedIterator<Item = &UpstreamConfig> {
         self.own.upstream_config.iter().flat_map(|it| &it.overrides)
     }
 }

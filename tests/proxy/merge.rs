@@ -198,3 +198,20 @@ fn a_sidecar_takes_its_destinations_entry_and_a_gateway_its_own() {
     });
     assert_eq!(limits, [1, 3]);
 }
+
+/// Searching the list for each upstream would take far longer than the guard allows.
+#[test]
+fn each_of_very_many_overrides_finds_its_upstream() {
+    const COUNT: usize = 20_000;
+    let overrides = (1..=COUNT).map(|it| json!({"Name": format!("U{it}"), "ConnectTimeoutMs": it}));
+    let layers = Layers::new()
+        .with("proxy.Mode", json!("transparent"))
+        .with("proxy.Upstreams.0.DestinationName", json!(format!("u{COUNT}")))
+        .with("web.UpstreamConfig.Overrides", overrides.collect());
+    let start = std::time::Instant::now();
+    let upstreams = &layers.merged()["Upstreams"];
+    assert!(start.elapsed() < PATIENCE);
+    assert_eq!(upstreams.as_array().unwrap().len(), COUNT);
+    assert_eq!(upstreams[0]["Config"], json!({"connect_timeout_ms": COUNT}));
+    assert_eq!(upstreams[1]["Config"], json!({"connect_timeout_ms": 1}));
+}
