@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::acl::AclError;
+use crate::model::InvalidRecord;
 
 /// Why a proxy cannot be watched, or is no longer.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -11,6 +12,9 @@ pub enum ProxyError {
     /// The instance with the given ID is an ordinary service.
     #[error("service {0:?} must be a sidecar proxy or a gateway")]
     NotAProxy(String),
+    /// A local proxy breaks a rule of registrations.
+    #[error(transparent)]
+    Invalid(#[from] InvalidRecord),
     /// The token is unknown, or may not write the service that the proxy stands for.
     #[error(transparent)]
     Acl(#[from] AclError),

@@ -24,7 +24,7 @@ pub trait LocalSource: Send + Sync {
 pub struct LocalProxies {
     manager: Manager,
     node: String,
-    proxies: Mutex<HashMap<ProxyId, ProxySync>>,
+    proxies: Mutex<HashMap<ProxyId, (Claim, ProxySync)>>,
 }
 
 impl LocalProxies {
@@ -37,18 +37,20 @@ impl LocalProxies {
     ///
     /// # Errors
     ///
-    /// As [`Manager::register`].
+    /// As [`Manager::register`], and if the catalog would refuse the service as invalid.
     pub fn add(&self, mut service: Service, token: Option<SecretHash>) -> Result<(), ProxyError> {
         service.normalize();
-        let (id, service) = (ProxyId::new(&self.node, &service.id, None), Arc::new(service));
-        Claim { service: Arc::clone(&service), token }.check(self.manager.catalog())?;
+        service.validate_request()?;
+        service.validate_stored()?;
+        let id = ProxyId::new(&self.node, &service.id, None);
+        let claim = Claim { service: Arc::new(service), token };
+        claim.check(self.manager.catalog().read().view())?;
         let mut wakes = Wakes::default();
         let mut proxies = self.proxies.lock();
-        proxies.remove(&id).into_iter().for_each(ProxySync::hand_over);
-        let find = move |_: CatalogView<'_, '_>| Some(Arc::clone(&service));
-        let sync = ProxySync::start(&self.manager, &id, (Owner::Local, token), find);
+        proxies.remove(&id).into_iter().for_each(|(_, sync)| sync.hand_over());
+        let sync = self.start_sync(&id, claim.clone());
         sync.catch_up(&mut wakes)?;
-        proxies.insert(id, sync);
+        proxies.insert(id, (claim, sync));
         Ok(())
     }
 
@@ -57,7 +59,12 @@ impl LocalProxies {
         let mut wakes = Wakes::default();
         let mut proxies = self.proxies.lock();
         let removed = proxies.remove(&ProxyId::new(&self.node, service_id, None));
-        removed.into_iter().for_each(|sync| sync.stop(&mut wakes));
+        removed.into_iter().for_each(|(_, sync)| sync.stop(&mut wakes));
+    }
+
+    fn start_sync(&self, id: &ProxyId, Claim { service, token }: Claim) -> ProxySync {
+        let find = move |_: CatalogView<'_, '_>| Some(Arc::clone(&service));
+        ProxySync::start(&self.manager, id, (Owner::Local, token), find)
     }
 }
 
@@ -65,8 +72,12 @@ impl LocalSource for LocalProxies {
     fn watch(&self, node: &str, service_id: &str) -> Option<ProxyWatch> {
         let id = ProxyId::new(&self.node, service_id, None);
         let mut wakes = Wakes::default();
-        let proxies = self.proxies.lock();
-        let sync = proxies.get(&id).filter(|_| same_name(node, &self.node))?;
+        let mut proxies = self.proxies.lock();
+        let (claim, sync) = proxies.get_mut(&id).filter(|_| same_name(node, &self.node))?;
+        // The token that it failed on may be good again.
+        if sync.ending().check().is_err() {
+            *sync = self.start_sync(&id, claim.clone());
+        }
         let mut watch = self.manager.watch(&id);
         if sync.catch_up(&mut wakes).is_err() {
             watch.end_with(sync.ending().clone());
@@ -78,7 +89,7 @@ impl LocalSource for LocalProxies {
 impl Drop for LocalProxies {
     fn drop(&mut self) {
         let mut wakes = Wakes::default();
-        self.proxies.get_mut().drain().for_each(|(_, sync)| sync.stop(&mut wakes));
+        self.proxies.get_mut().drain().for_each(|(_, (_, sync))| sync.stop(&mut wakes));
     }
 }
 

@@ -164,7 +164,7 @@ impl Manager {
         timing: Timing,
         wakes: &mut Wakes,
     ) -> Result<(), ProxyError> {
-        claim.check(self.catalog())?;
+        claim.check(self.catalog().read().view())?;
         self.slot(id).claim(owner, claim, timing, wakes)
     }
 

@@ -48,6 +48,8 @@ struct Work {
 
 pub(super) struct Outlet {
     pub(super) status: Status,
+    /// What the status was made from.
+    pub(super) claim: Option<Claim>,
     pub(super) index: u64,
     pub(super) changed: Signal,
     /// That of the present watchers. Those who come after a failure get another.
@@ -96,7 +98,8 @@ impl Common {
 impl Slot {
     pub(super) fn new(common: Arc<Common>) -> Self {
         let (changed, ending) = Default::default();
-        let outlet = Outlet { status: Status::Absent, index: common.next_index(), changed, ending };
+        let index = common.next_index();
+        let outlet = Outlet { status: Status::Absent, claim: None, index, changed, ending };
         Self { common, work: Mutex::default(), outlet: Mutex::new(outlet) }
     }
 }
@@ -132,7 +135,7 @@ impl SharedSlot {
         wakes.add(std::mem::take(&mut work.reclaimed));
         if work.claims.is_empty() {
             *work = Work::default();
-            self.publish(Status::Absent, wakes);
+            self.publish(Status::Absent, None, wakes);
         }
     }
 
@@ -143,7 +146,7 @@ impl SharedSlot {
     fn fail(&self, work: &mut Work, cause: ProxyError, wakes: &mut Wakes) {
         *work = Work::default();
         std::mem::take(&mut self.outlet.lock().ending).end(cause, wakes);
-        self.publish(Status::Absent, wakes);
+        self.publish(Status::Absent, None, wakes);
     }
 
     async fn follow(self: Arc<Self>, mut watch: WatchSet) {
@@ -185,15 +188,19 @@ impl SharedSlot {
         // Only now, so that the queries that are still wanted never stop.
         work.held = inputs.held;
         // A first snapshot is not a change, and holds none back.
-        if let Some(Status::Ready(_)) = self.publish(status, wakes) {
+        if let Some(Status::Ready(_)) = self.publish(status, Some(claim), wakes) {
             work.quiet_at = self.common.clock().uptime().saturating_add(host.options.burst_window);
         }
         Ok(())
     }
 
     /// Returns what `status` replaced, unless that was equal.
-    fn publish(&self, status: Status, wakes: &mut Wakes) -> Option<Status> {
+    fn publish(&self, status: Status, claim: Option<&Claim>, wakes: &mut Wakes) -> Option<Status> {
         let outlet = &mut *self.outlet.lock();
+        if outlet.claim.as_ref() != claim {
+            outlet.claim = claim.cloned();
+            wakes.add(std::mem::take(&mut outlet.changed));
+        }
         if outlet.status == status {
             return None;
         }

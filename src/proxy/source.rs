@@ -123,11 +123,11 @@ impl ConfigSource {
         token: Option<SecretHash>,
     ) -> Result<ProxyWatch, ProxyError> {
         self.closed.check()?;
-        let mut watch = match self.options.local.as_ref().and_then(|it| it.watch(node, service_id))
-        {
-            Some(local) => local.only_for(token)?,
+        let watch = match self.options.local.as_ref().and_then(|it| it.watch(node, service_id)) {
+            Some(local) => local,
             None => self.watch_catalog(&ProxyId::new(node, service_id, token))?,
         };
+        let mut watch = watch.only_for(token)?;
         watch.end_with(self.closed.clone());
         Ok(watch)
     }

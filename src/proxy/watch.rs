@@ -41,7 +41,7 @@ pub struct ProxyWatch {
     endings: Vec<Ending>,
     seen: Option<Arc<ProxySnapshot>>,
     seen_fault: Option<Fault>,
-    /// The watcher's token, if the snapshots are made with another.
+    /// The watcher's token, if it is to be checked.
     reader: Option<Option<SecretHash>>,
 }
 
@@ -61,7 +61,7 @@ impl ProxyWatch {
         self.guards.push(Box::new(guard));
     }
 
-    /// Checks `token` before each delivery, the present one included.
+    /// Ends the watch once `token` may not have the proxy, which somebody else may register.
     pub(super) fn only_for(mut self, token: Option<SecretHash>) -> Result<Self, ProxyError> {
         self.reader = Some(token);
         self.look(&WatchSet::new())?;
@@ -154,14 +154,16 @@ impl ProxyWatch {
 
     /// `watch` fires when there is more to see.
     fn look(&mut self, watch: &WatchSet) -> Result<Indexed<Status>, ProxyError> {
-        let (now, changed) = {
+        let (now, claim, changed) = {
             let outlet = self.slot.outlet.lock();
-            (Indexed { index: outlet.index, value: outlet.status.clone() }, outlet.changed.clone())
+            let now = Indexed { index: outlet.index, value: outlet.status.clone() };
+            (now, outlet.claim.clone(), outlet.changed.clone())
         };
         watch.add_signal(&changed);
-        if let (Some(token), Status::Ready(snapshot)) = (self.reader, &now.value) {
-            let claim = Claim { service: Arc::clone(&snapshot.service), token };
-            if let Err(refusal) = claim.check(&self.slot.common.host.catalog) {
+        // The slot itself follows the token that the proxy was registered with.
+        if let Some((token, claim)) = self.reader.zip(claim).filter(|(own, it)| *own != it.token) {
+            let catalog = self.slot.common.host.catalog.read();
+            if let Err(refusal) = (Claim { token, ..claim }).check(catalog.watching(watch)) {
                 self.endings.push(Ending(Arc::new((refusal.into(), Signal::new()))));
                 self.reader = None;
             }

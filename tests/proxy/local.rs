@@ -1,6 +1,8 @@
 //! The hand-off to proxies that the host knows itself.
 
-use std::sync::Arc;
+use std::pin::pin;
+use std::sync::{Arc, mpsc};
+use std::task::{Context, Poll, Wake, Waker};
 
 use serde_json::json;
 use watchpost::proxy::*;
@@ -81,4 +83,67 @@ fn a_local_proxy_is_given_only_to_callers_who_may_write_its_service() {
     local.add(sidecar("web").with_port(1), agent).unwrap();
     assert!(matches!(watch.recv(), Err(ProxyError::Acl(_))));
     assert_eq!(first(agent).unwrap().service.port, 1);
+}
+
+fn writer_of(rig: &Rig, name: &str, service: &str) -> Option<SecretHash> {
+    rig.apply(Token::new(name, name, Rules::new().with_service(service, Access::Write)));
+    Some(SecretHash::of(name))
+}
+
+#[test]
+fn an_anonymous_watch_that_came_first_does_not_get_a_local_proxys_key() {
+    let (rig, local) = with_local();
+    let agent = writer_of(&rig, "agent", "web");
+    rig.apply(Token::anonymous(Rules::new().with_service("api", Access::Write)));
+    let mut early = rig.watch("web-proxy");
+    local.add(sidecar("web"), agent).unwrap();
+    let outcome = early.recv_timeout(PATIENCE).map(|it| it.map(|it| it.leaf.is_some()));
+    assert!(matches!(outcome, Err(ProxyError::Acl(AclError::Denied { .. }))), "{outcome:?}");
+}
+
+struct Notify(mpsc::Sender<()>);
+
+impl Wake for Notify {
+    fn wake(self: Arc<Self>) {
+        _ = self.0.send(());
+    }
+}
+
+#[test]
+fn a_waiting_watcher_of_a_local_proxy_is_woken_when_its_token_goes() {
+    let (rig, local) = with_local();
+    local.add(sidecar("web"), writer_of(&rig, "agent", "web")).unwrap();
+    let mut watch = rig.source.watch("home", "web-proxy", writer_of(&rig, "user", "web")).unwrap();
+    next(&mut watch);
+    let (woken, wakes) = mpsc::channel();
+    let waker = Waker::from(Arc::new(Notify(woken)));
+    let mut delivery = pin!(watch.recv_async());
+    let mut poll = || delivery.as_mut().poll(&mut Context::from_waker(&waker));
+    assert!(poll().is_pending());
+
+    rig.apply(Command::DeleteToken { name: "user".to_owned() });
+    wakes.recv_timeout(PATIENCE).expect("the watcher is woken");
+    assert_eq!(poll(), Poll::Ready(Err(ProxyError::Acl(AclError::UnknownToken))));
+}
+
+#[test]
+fn a_local_proxy_works_again_once_its_token_does() {
+    let (rig, local) = with_local();
+    let (agent, user) = (writer_of(&rig, "agent", "web"), writer_of(&rig, "user", "web"));
+    local.add(sidecar("web").with_port(1), agent).unwrap();
+    let first = || rig.source.watch("home", "web-proxy", user)?.recv();
+    rig.apply(Command::DeleteToken { name: "agent".to_owned() });
+    assert_eq!(first(), Err(ProxyError::Acl(AclError::UnknownToken)));
+    writer_of(&rig, "agent", "web");
+    assert_eq!(first().unwrap().service.port, 1);
+}
+
+#[test]
+fn a_local_proxy_meets_the_rules_of_a_registration() {
+    let (rig, local) = with_local();
+    let mut aimless = sidecar("web");
+    aimless.proxy = None;
+    let refusal = local.add(aimless, None).unwrap_err();
+    assert_eq!(refusal.to_string(), InvalidRecord::MissingDestination.to_string());
+    rig.await_idle();
 }

@@ -20,7 +20,7 @@ use super::inputs::{Inputs, Query};
 use super::merge::identity;
 use super::{Fault, ManagerOptions, ProxyError, ProxyId, ProxySnapshot};
 use crate::acl::{AclError, Authorizer, Permissions};
-use crate::catalog::Catalog;
+use crate::catalog::CatalogView;
 use crate::certificates::{Leaf, LeafRequest};
 use crate::model::{Access, Resource, SecretHash, Service, ServiceKind, clip};
 
@@ -38,8 +38,8 @@ pub(super) enum Built {
 }
 
 impl Claim {
-    pub(super) fn check(&self, catalog: &Catalog) -> Result<(), ProxyError> {
-        self.check_for(&Permissions::resolve(catalog.read().view(), self.token)?.value)
+    pub(super) fn check(&self, view: CatalogView<'_, '_>) -> Result<(), ProxyError> {
+        self.check_for(&Permissions::resolve(view, self.token)?.value)
     }
 
     /// A snapshot holds the service's private key, so reading is not enough.
