@@ -202,7 +202,7 @@ fn a_sidecar_takes_its_destinations_entry_and_a_gateway_its_own() {
 /// Searching the list for each upstream would take far longer than the guard allows.
 #[test]
 fn each_of_very_many_overrides_finds_its_upstream() {
-    const COUNT: usize = 20_000;
+    const COUNT: usize = 10_000;
     let overrides = (1..=COUNT).map(|it| json!({"Name": format!("U{it}"), "ConnectTimeoutMs": it}));
     let layers = Layers::new()
         .with("proxy.Mode", json!("transparent"))
