@@ -131,8 +131,8 @@ impl World<'_> {
             let service = home.view().service(key.node, key.id).value;
             let was_absent = std::mem::replace(&mut watcher.was_absent, service.is_none());
             let is_settled = match (&service, admit(home.view(), key, service.as_deref())) {
-                (None, _) => self.settle(watcher, Watcher::is_deregistered),
                 (_, Err(_)) => self.settle(watcher, |_| false),
+                (None, Ok(_)) => self.settle(watcher, Watcher::is_deregistered),
                 (Some(service), Ok(caller)) => {
                     let expected = expected.entry(key).or_insert_with(|| {
                         let (root, reached) = (self.ca.root(), self.reached);

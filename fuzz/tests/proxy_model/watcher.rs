@@ -32,6 +32,7 @@ impl Watcher {
     /// Takes note of a state of the catalog.
     pub fn live_through(&mut self, view: CatalogView<'_, 'static>) {
         let present = view.service(self.key.node, self.key.id).value;
+        self.grounds.extend(admit(view, self.key, present.as_deref()).err());
         self.registrations.extend(present.filter(|it| self.registrations.last() != Some(it)));
         // A token can be judged against a registration that the manager has yet to replace.
         let verdicts = self.registrations.iter().map(|it| admit(view, self.key, Some(it)));
