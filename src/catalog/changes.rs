@@ -48,7 +48,7 @@ pub(crate) fn instance_changes(commit: &Commit) -> Vec<InstanceChange> {
     let mut note = |instance: &Instance, old: Option<&Instance>, new: Option<&Instance>| {
         let (place, id) = (instance.service.place(), &instance.service.id);
         let key = [place.peer, place.partition, place.namespace, &instance.node, id];
-        changed.entry(key.map(|part| folded(part))).or_insert_with(|| InstanceChange {
+        changed.entry(key.map(folded)).or_insert_with(|| InstanceChange {
             replaced: old.map(outline),
             now: new.and_then(|new| snapshot.view().health_of(new)),
         });

@@ -174,7 +174,7 @@ impl Service {
                 &upstream.datacenter,
                 name,
             ]
-            .map(|part| folded(part));
+            .map(folded);
             if !destinations.insert(destination) {
                 return Err(InvalidRecord::DuplicateUpstream(clip(name)));
             }

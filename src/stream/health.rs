@@ -28,7 +28,7 @@ impl ServiceSubject {
     }
 
     fn of_parts(parts: [&str; 4]) -> Self {
-        let [peer, partition, namespace, name] = parts.map(|part| folded(part));
+        let [peer, partition, namespace, name] = parts.map(folded);
         Self(Arc::new((
             Scope::peer(peer).with_partition(partition).with_namespace(namespace),
             name,

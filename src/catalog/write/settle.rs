@@ -39,7 +39,7 @@ impl Writer<'_> {
                 }
             };
             if let Some((place, name)) = node
-                && whole_nodes.insert([place.peer, place.partition, name].map(|it| folded(it)))
+                && whole_nodes.insert([place.peer, place.partition, name].map(folded))
             {
                 self.raise_for_instances_on(place, name);
             }

@@ -120,7 +120,7 @@ impl Seen {
 
     /// The same name may come again with another qualifier, such as a peer or a subset.
     fn once_with(&mut self, field: &str, name: &str, qualifier: &str) -> Verdict {
-        let is_new = self.0.insert([name, qualifier].map(|part| folded(part)));
+        let is_new = self.0.insert([name, qualifier].map(folded));
         if is_new { Ok(()) } else { fail(field, EntryFault::Duplicate(clip(name))) }
     }
 }
