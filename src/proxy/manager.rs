@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::build::Claim;
 use super::inputs::Host;
 use super::pool::Pool;
-use super::slot::{Common, SharedSlot, Slot, Timing};
+use super::slot::{Common, SharedSlot, Slot, Standing, Timing};
 use super::{ProxyError, ProxyId, ProxyWatch};
 use crate::catalog::Catalog;
 use crate::certificates::Certificates;
@@ -130,13 +130,15 @@ impl Manager {
         token: Option<SecretHash>,
     ) -> Result<(), ProxyError> {
         let claim = Claim { service: service.into(), token };
-        self.claim(id, owner, claim, Timing::Now, &mut Wakes::default())
+        claim.check(self.catalog().read().view())?;
+        let standing = Standing { claim, is_judged_by_owner: false };
+        self.claim(id, owner, standing, Timing::Now, &mut Wakes::default())
     }
 
     /// Withdraws `owner`'s registration, if there is one. Watchers hear nothing, and go on when
     /// the proxy is registered again.
     pub fn deregister(&self, id: &ProxyId, owner: Owner) {
-        self.withdraw(id, owner, &mut Wakes::default());
+        self.withdraw(id, owner, None, &mut Wakes::default());
     }
 
     /// Watches a proxy, which need not be registered yet. This checks no permission.
@@ -160,17 +162,22 @@ impl Manager {
         &self,
         id: &ProxyId,
         owner: Owner,
-        claim: Claim,
+        standing: Standing,
         timing: Timing,
         wakes: &mut Wakes,
     ) -> Result<(), ProxyError> {
-        claim.check(self.catalog().read().view())?;
-        self.slot(id).claim(owner, claim, timing, wakes)
+        self.slot(id).claim(owner, standing, timing, wakes)
     }
 
-    pub(super) fn withdraw(&self, id: &ProxyId, owner: Owner, wakes: &mut Wakes) {
+    pub(super) fn withdraw(
+        &self,
+        id: &ProxyId,
+        owner: Owner,
+        cause: Option<ProxyError>,
+        wakes: &mut Wakes,
+    ) {
         if let Some(slot) = self.0.slots.get(id) {
-            slot.withdraw(owner, wakes);
+            slot.withdraw(owner, cause, wakes);
         }
     }
 

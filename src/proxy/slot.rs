@@ -37,13 +37,21 @@ pub(super) struct Slot {
 #[derive(Default)]
 struct Work {
     /// The first one counts.
-    claims: BTreeMap<Owner, Box<Claim>>,
+    claims: BTreeMap<Owner, Box<Standing>>,
     reclaimed: Signal,
     job: Option<Job>,
     held: Held,
     visible: Visible,
     /// By the clock's uptime, when the next change may be published.
     quiet_at: Duration,
+}
+
+#[derive(PartialEq)]
+pub(super) struct Standing {
+    pub(super) claim: Claim,
+    /// Whether its owner withdraws it once its token is refused. A pass may see a token that is
+    /// newer than the claim, so it then only holds the snapshot back.
+    pub(super) is_judged_by_owner: bool,
 }
 
 pub(super) struct Outlet {
@@ -108,14 +116,14 @@ impl SharedSlot {
     pub(super) fn claim(
         self: &Arc<Self>,
         owner: Owner,
-        claim: Claim,
+        standing: Standing,
         timing: Timing,
         wakes: &mut Wakes,
     ) -> Result<(), ProxyError> {
         let work = &mut *self.work.lock();
         self.common.closed.check()?;
-        if work.claims.get(&owner).is_none_or(|old| **old != claim) {
-            work.claims.insert(owner, Box::new(claim));
+        if work.claims.get(&owner).is_none_or(|old| **old != standing) {
+            work.claims.insert(owner, Box::new(standing));
             wakes.add(std::mem::take(&mut work.reclaimed));
         }
         if timing == Timing::Now || work.job.is_none() {
@@ -127,8 +135,12 @@ impl SharedSlot {
         Ok(())
     }
 
-    pub(super) fn withdraw(&self, owner: Owner, wakes: &mut Wakes) {
+    /// A `cause` ends the watchers, if the claim is the one that they are being served from.
+    pub(super) fn withdraw(&self, owner: Owner, cause: Option<ProxyError>, wakes: &mut Wakes) {
         let work = &mut *self.work.lock();
+        if let Some(cause) = cause.filter(|_| work.claims.keys().next() == Some(&owner)) {
+            std::mem::take(&mut self.outlet.lock().ending).end(cause, wakes);
+        }
         if work.claims.remove(&owner).is_none() {
             return;
         }
@@ -172,7 +184,8 @@ impl SharedSlot {
 
     /// Makes the snapshot afresh, and publishes it if it differs.
     fn pass(&self, work: &mut Work, watch: &WatchSet, wakes: &mut Wakes) -> Result<(), ProxyError> {
-        let Some(claim) = work.claims.values().next() else { return Ok(()) };
+        let Some(standing) = work.claims.values().next() else { return Ok(()) };
+        let Standing { claim, is_judged_by_owner } = &**standing;
         let host = &self.common.host;
         self.common.passes.fetch_add(1, Ordering::Relaxed);
         watch.add_signal(&work.reclaimed);
@@ -180,6 +193,7 @@ impl SharedSlot {
         let status = match build(&self.key, claim, &host.options, &mut inputs, &mut work.visible) {
             Ok(Built::Ready(snapshot)) => Status::Ready(snapshot.into()),
             Ok(Built::Pending(fault)) => Status::Pending(fault),
+            Err(ProxyError::Acl(_)) if *is_judged_by_owner => Status::Pending(None),
             Err(error) => {
                 self.fail(work, error.clone(), wakes);
                 return Err(error);

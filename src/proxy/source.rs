@@ -158,10 +158,13 @@ impl ConfigSource {
         let mut wakes = Wakes::default();
         let mut demand = shared.lock();
         self.closed.check()?;
-        let mut watch = self.manager.watch(id);
-        let running = demand.sync.take().filter(|sync| sync.ending().check().is_ok());
-        let sync = running.unwrap_or_else(|| self.start_sync(id));
-        sync.catch_up(&mut wakes)?;
+        let mut join = |sync: ProxySync| {
+            let watch = self.manager.watch(id);
+            sync.catch_up(&mut wakes).map(|()| (watch, sync))
+        };
+        // A sync that has failed may have done so for a reason that no longer holds.
+        let joined = demand.sync.take().and_then(|running| join(running).ok());
+        let (mut watch, sync) = joined.map_or_else(|| join(self.start_sync(id)), Ok)?;
         watch.end_with(sync.ending().clone());
         let (watchers, arrivals) = (demand.watchers + 1, demand.arrivals + 1);
         *demand = Demand { watchers, arrivals, sync: Some(sync), grace: None };

@@ -8,7 +8,7 @@ use watchpost_store::Live;
 
 use super::build::Claim;
 use super::merge::with_central_config;
-use super::slot::Timing;
+use super::slot::{Standing, Timing};
 use super::watch::Ending;
 use super::{Manager, Owner, ProxyError, ProxyId};
 use crate::acl::{AclError, Authorizer, Permissions};
@@ -23,13 +23,12 @@ pub(super) struct ProxySync {
     _job: Job,
 }
 
-type Merged = Live<Result<Option<Arc<Service>>, AclError>>;
+type Merged = Live<Result<Option<Claim>, ProxyError>>;
 
 struct State {
     manager: Manager,
     id: ProxyId,
     owner: Owner,
-    token: Option<SecretHash>,
     /// `None` once stopped. The lock puts this proxy's passes and its end in one order.
     merged: Mutex<Option<Merged>>,
     ending: Ending,
@@ -42,14 +41,17 @@ impl ProxySync {
         (owner, token): (Owner, Option<SecretHash>),
         find: impl Fn(CatalogView<'_, '_>) -> Option<Arc<Service>> + Send + Sync + 'static,
     ) -> Self {
-        let merged = manager.catalog().live(move |view| match find(view) {
-            Some(service) => Ok(Some(with_central_config(view, service))),
-            None => may_wait(view, token).map(|()| None),
+        // The token and the record are judged in one view, so a refusal is one that really held.
+        let merged = manager.catalog().live(move |view| {
+            let Some(service) = find(view) else {
+                return may_wait(view, token).map(|()| None).map_err(ProxyError::from);
+            };
+            let claim = Claim { service: with_central_config(view, service), token };
+            claim.check(view).map(|()| Some(claim))
         });
         let changes = merged.clone();
         let (manager, id, merged) = (manager.clone(), id.clone(), Mutex::new(Some(merged)));
-        let state =
-            Arc::new(State { manager, id, owner, token, merged, ending: Ending::default() });
+        let state = Arc::new(State { manager, id, owner, merged, ending: Ending::default() });
         Self { _job: spawn(Arc::clone(&state).follow(changes)), state }
     }
 
@@ -94,15 +96,15 @@ impl State {
         self.ending.check()?;
         let Some(live) = merged else { return Err(ProxyError::Closed) };
         let outcome = match live.get().as_deref() {
-            Ok(Ok(Some(service))) => {
-                let claim = Claim { service: Arc::clone(service), token: self.token };
-                self.manager.claim(&self.id, self.owner, claim, timing, wakes)
+            Ok(Ok(Some(claim))) => {
+                let standing = Standing { claim: claim.clone(), is_judged_by_owner: true };
+                self.manager.claim(&self.id, self.owner, standing, timing, wakes)
             }
             Ok(Ok(None)) => {
-                self.manager.withdraw(&self.id, self.owner, wakes);
+                self.manager.withdraw(&self.id, self.owner, None, wakes);
                 self.manager.require_open()
             }
-            Ok(Err(refusal)) => Err(refusal.clone().into()),
+            Ok(Err(refusal)) => Err(refusal.clone()),
             Err(_) => Err(ProxyError::Closed),
         };
         outcome.inspect_err(|cause| self.stop(merged, cause.clone(), wakes))
@@ -110,7 +112,8 @@ impl State {
 
     fn stop(&self, merged: &mut Option<Merged>, cause: ProxyError, wakes: &mut Wakes) {
         if merged.take().is_some() {
-            self.manager.withdraw(&self.id, self.owner, wakes);
+            let refusal = Some(cause.clone()).filter(|cause| matches!(cause, ProxyError::Acl(_)));
+            self.manager.withdraw(&self.id, self.owner, refusal, wakes);
             self.ending.end(cause, wakes);
         }
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_lite::future::block_on;
 use watchpost::proxy::{ProxyError, ProxySnapshot, ProxyWatch};
-use watchpost::{CatalogView, Service, Wait};
+use watchpost::{CatalogView, Wait};
 
 use crate::model::{Refusal, admit};
 use crate::steps::Key;
@@ -18,25 +18,20 @@ pub struct Watcher {
     /// Whether the proxy was out of the catalog at the last check point.
     pub was_absent: bool,
     watch: ProxyWatch,
-    registrations: Vec<Arc<Service>>,
     /// What the watch may have ended for. The manager can skip a state, so it need not have.
     grounds: BTreeSet<Refusal>,
 }
 
 impl Watcher {
     pub fn new(key: Key, watch: ProxyWatch) -> Self {
-        let (last, end, was_absent, registrations, grounds) = Default::default();
-        Self { key, last, end, was_absent, watch, registrations, grounds }
+        let (last, end, was_absent, grounds) = Default::default();
+        Self { key, last, end, was_absent, watch, grounds }
     }
 
     /// Takes note of a state of the catalog.
     pub fn live_through(&mut self, view: CatalogView<'_, 'static>) {
         let present = view.service(self.key.node, self.key.id).value;
         self.grounds.extend(admit(view, self.key, present.as_deref()).err());
-        self.registrations.extend(present.filter(|it| self.registrations.last() != Some(it)));
-        // A token can be judged against a registration that the manager has yet to replace.
-        let verdicts = self.registrations.iter().map(|it| admit(view, self.key, Some(it)));
-        self.grounds.extend(verdicts.filter_map(Result::err));
     }
 
     /// Takes what has come, waiting at most `timeout` for it.
