@@ -257,6 +257,7 @@ def hold(start: Start, label: str, services: int) -> Iterator[Row]:
         register_all(server, bodies)
         blocked = partial(server.gauges, "blocked_queries", "distinct_blocked_queries")
         leftovers = partial(server.gauges, "blocked_queries", "armed_sets")
+        idle = leftovers()
         empty, full, after = resident_kb(server), [], []
         for mark in range(1, ROUNDS + 1):
             (index,) = server.gauges("last_index")
@@ -276,10 +277,10 @@ def hold(start: Start, label: str, services: int) -> Iterator[Row]:
                         shown = [(x["Service"]["Service"], x["Node"]["Meta"]) for x in rows]
                         if shown != [(f"s{number % services}", {"round": str(mark)})]:
                             raise Failure(f"query {number} of round {mark} got {shown}")
-            wait_for("blocked queries and armed sets", leftovers, [0, 0])
+            wait_for("blocked queries and armed sets", leftovers, idle)
             wait_until_idle(server)
             after.append(resident_kb(server))
-        left = leftovers()
+        left = [now - before for now, before in zip(leftovers(), idle)]
 
     # The worst round, so that memory which the allocator kept from earlier ones counts too.
     each = (max(full) - empty) / HELD

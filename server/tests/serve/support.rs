@@ -11,8 +11,9 @@ use tempfile::NamedTempFile;
 /// Turns a hang into a failure.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
-/// An idle server watches its peerings and its roots, each with one set of one span.
-pub const OWN_WATCHES: usize = 2;
+/// An idle server watches its peerings, its roots and the format of its intentions, each with one
+/// set of one span.
+pub const OWN_WATCHES: usize = 3;
 
 pub fn watchpost(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_watchpost"));
