@@ -37,7 +37,7 @@ pub(super) struct Slot {
 #[derive(Default)]
 struct Work {
     /// The first one counts.
-    claims: BTreeMap<Owner, Box<Claim>>,
+    claims: BTreeMap<Owner, Box<Standing>>,
     reclaimed: Signal,
     job: Option<Job>,
     held: Held,
@@ -46,8 +46,18 @@ struct Work {
     quiet_at: Duration,
 }
 
+#[derive(PartialEq)]
+pub(super) struct Standing {
+    pub(super) claim: Claim,
+    /// Whether its owner withdraws it once its token is refused. A pass may see a token that is
+    /// newer than the claim, so it then only holds the snapshot back.
+    pub(super) is_judged_by_owner: bool,
+}
+
 pub(super) struct Outlet {
     pub(super) status: Status,
+    /// What the status was made from.
+    pub(super) claim: Option<Claim>,
     pub(super) index: u64,
     pub(super) changed: Signal,
     /// That of the present watchers. Those who come after a failure get another.
@@ -96,7 +106,8 @@ impl Common {
 impl Slot {
     pub(super) fn new(common: Arc<Common>) -> Self {
         let (changed, ending) = Default::default();
-        let outlet = Outlet { status: Status::Absent, index: common.next_index(), changed, ending };
+        let index = common.next_index();
+        let outlet = Outlet { status: Status::Absent, claim: None, index, changed, ending };
         Self { common, work: Mutex::default(), outlet: Mutex::new(outlet) }
     }
 }
@@ -105,14 +116,14 @@ impl SharedSlot {
     pub(super) fn claim(
         self: &Arc<Self>,
         owner: Owner,
-        claim: Claim,
+        standing: Standing,
         timing: Timing,
         wakes: &mut Wakes,
     ) -> Result<(), ProxyError> {
         let work = &mut *self.work.lock();
         self.common.closed.check()?;
-        if work.claims.get(&owner).is_none_or(|old| **old != claim) {
-            work.claims.insert(owner, Box::new(claim));
+        if work.claims.get(&owner).is_none_or(|old| **old != standing) {
+            work.claims.insert(owner, Box::new(standing));
             wakes.add(std::mem::take(&mut work.reclaimed));
         }
         if timing == Timing::Now || work.job.is_none() {
@@ -124,15 +135,19 @@ impl SharedSlot {
         Ok(())
     }
 
-    pub(super) fn withdraw(&self, owner: Owner, wakes: &mut Wakes) {
+    /// A `cause` ends the watchers, if the claim is the one that they are being served from.
+    pub(super) fn withdraw(&self, owner: Owner, cause: Option<ProxyError>, wakes: &mut Wakes) {
         let work = &mut *self.work.lock();
+        if let Some(cause) = cause.filter(|_| work.claims.keys().next() == Some(&owner)) {
+            std::mem::take(&mut self.outlet.lock().ending).end(cause, wakes);
+        }
         if work.claims.remove(&owner).is_none() {
             return;
         }
         wakes.add(std::mem::take(&mut work.reclaimed));
         if work.claims.is_empty() {
             *work = Work::default();
-            self.publish(Status::Absent, wakes);
+            self.publish(Status::Absent, None, wakes);
         }
     }
 
@@ -143,7 +158,7 @@ impl SharedSlot {
     fn fail(&self, work: &mut Work, cause: ProxyError, wakes: &mut Wakes) {
         *work = Work::default();
         std::mem::take(&mut self.outlet.lock().ending).end(cause, wakes);
-        self.publish(Status::Absent, wakes);
+        self.publish(Status::Absent, None, wakes);
     }
 
     async fn follow(self: Arc<Self>, mut watch: WatchSet) {
@@ -169,7 +184,8 @@ impl SharedSlot {
 
     /// Makes the snapshot afresh, and publishes it if it differs.
     fn pass(&self, work: &mut Work, watch: &WatchSet, wakes: &mut Wakes) -> Result<(), ProxyError> {
-        let Some(claim) = work.claims.values().next() else { return Ok(()) };
+        let Some(standing) = work.claims.values().next() else { return Ok(()) };
+        let Standing { claim, is_judged_by_owner } = &**standing;
         let host = &self.common.host;
         self.common.passes.fetch_add(1, Ordering::Relaxed);
         watch.add_signal(&work.reclaimed);
@@ -177,6 +193,7 @@ impl SharedSlot {
         let status = match build(&self.key, claim, &host.options, &mut inputs, &mut work.visible) {
             Ok(Built::Ready(snapshot)) => Status::Ready(snapshot.into()),
             Ok(Built::Pending(fault)) => Status::Pending(fault),
+            Err(ProxyError::Acl(_)) if *is_judged_by_owner => Status::Pending(None),
             Err(error) => {
                 self.fail(work, error.clone(), wakes);
                 return Err(error);
@@ -185,15 +202,19 @@ impl SharedSlot {
         // Only now, so that the queries that are still wanted never stop.
         work.held = inputs.held;
         // A first snapshot is not a change, and holds none back.
-        if let Some(Status::Ready(_)) = self.publish(status, wakes) {
+        if let Some(Status::Ready(_)) = self.publish(status, Some(claim), wakes) {
             work.quiet_at = self.common.clock().uptime().saturating_add(host.options.burst_window);
         }
         Ok(())
     }
 
     /// Returns what `status` replaced, unless that was equal.
-    fn publish(&self, status: Status, wakes: &mut Wakes) -> Option<Status> {
+    fn publish(&self, status: Status, claim: Option<&Claim>, wakes: &mut Wakes) -> Option<Status> {
         let outlet = &mut *self.outlet.lock();
+        if outlet.claim.as_ref() != claim {
+            outlet.claim = claim.cloned();
+            wakes.add(std::mem::take(&mut outlet.changed));
+        }
         if outlet.status == status {
             return None;
         }
