@@ -106,33 +106,49 @@ impl Invitation {
 }
 
 /// Where peers can dial the ready servers.
-pub(super) struct ServerAddresses(Result<Subscription<ReadyServerList>, StreamError>);
+pub(super) struct ServerAddresses {
+    ready: Arc<ReadyServers>,
+    subscription: Option<Subscription<ReadyServerList>>,
+}
 
 impl ServerAddresses {
-    pub(super) fn of(ready: &ReadyServers) -> Self {
-        let request = Subscribe::to(()).authorized_by(Rules::everything(Access::Write));
-        Self(ready.topic().subscribe(request))
+    pub(super) fn of(ready: &Arc<ReadyServers>) -> Self {
+        Self { ready: Arc::clone(ready), subscription: None }
+    }
+
+    async fn next_list(&mut self) -> Result<Arc<ReadyServerList>, StreamError> {
+        loop {
+            let subscription = match &mut self.subscription {
+                Some(open) => open,
+                none => {
+                    let request = Subscribe::to(()).authorized_by(Rules::everything(Access::Write));
+                    none.insert(self.ready.topic().subscribe(request)?)
+                }
+            };
+            match subscription.recv_async().await {
+                Ok(Event::Batch { mut payloads, .. }) => {
+                    if let Some(list) = payloads.pop() {
+                        return Ok(list);
+                    }
+                }
+                Ok(_) => {}
+                Err(StreamError::Restored) => self.subscription = None,
+                Err(error) => return Err(error),
+            }
+        }
     }
 }
 
 impl Updates<Vec<String>> for ServerAddresses {
     fn next(&mut self) -> BoxFuture<'_, Result<Vec<String>, SourceError>> {
         Box::pin(async move {
-            let subscription = self.0.as_mut().map_err(SourceError::new)?;
-            loop {
-                if let Event::Batch { payloads, .. } =
-                    subscription.recv_async().await.map_err(SourceError::new)?
-                    && let Some(list) = payloads.last()
-                {
-                    let servers = list.servers.iter().filter(|server| server.grpc_port != 0);
-                    let addresses = servers.map(|server| {
-                        let (address, port) =
-                            (server.address_for(true).to_owned(), server.grpc_port);
-                        BestAddress { index: 0, address, port }.to_string()
-                    });
-                    return Ok(addresses.collect());
-                }
-            }
+            let list = self.next_list().await.map_err(SourceError::new)?;
+            let servers = list.servers.iter().filter(|server| server.grpc_port != 0);
+            let addresses = servers.map(|server| {
+                let (address, port) = (server.address_for(true).to_owned(), server.grpc_port);
+                BestAddress { index: 0, address, port }.to_string()
+            });
+            Ok(addresses.collect())
         })
     }
 }

@@ -72,7 +72,7 @@ impl Peerings {
     pub async fn generate_token(&self, invitation: Invitation) -> Result<Secret, PeeringError> {
         let (Invitation { name, meta, addresses }, options) = (invitation, &self.shared.options);
         check_peering(&name, &meta)?;
-        let mut own = options.ready_servers.as_deref().map(ServerAddresses::of);
+        let mut own = options.ready_servers.as_ref().map(ServerAddresses::of);
         let own = match &mut own {
             Some(own) => own.next().await.ok(),
             None => None,

@@ -99,8 +99,11 @@ pub(super) fn is_registered(
     let records = view.health(SERVER_SERVICE).value;
     let stored = records.iter().find(|it| it.node.name.eq_ignore_ascii_case(&own.node.name));
     let (Some(stored), Some(wanted)) = (stored, &own.service) else { return Ok(false) };
-    let rival = id_in(stored).filter(|id| wanted.meta.get(ID_KEY) != Some(&id.to_string()));
-    if let Some(rival) = members.iter().find(|member| Some(member.id) == rival) {
+    let own_id = wanted.meta.get(ID_KEY).and_then(|id| id.parse().ok());
+    // A member at the same address is this server's former self, and is being replaced.
+    let own_address = members.iter().find(|it| Some(it.id) == own_id).map(|it| &it.address);
+    let mut others = members.iter().filter(|it| Some(&it.address) != own_address);
+    if let Some(rival) = others.find(|member| Some(member.id) == id_in(stored)) {
         return Err(format!(
             "the member at {} has this server's node name: give another --node",
             rival.address
