@@ -114,6 +114,10 @@ enum Grant {
 }
 
 impl Permissions {
+    pub(crate) fn is_unrestricted(&self) -> bool {
+        self.0 == Grant::Everything
+    }
+
     /// Looks up the caller who presented `secret`. A watching view fires when the answer may change.
     ///
     /// In a catalog without tokens everything is allowed. Otherwise a caller without a secret has

@@ -1,6 +1,6 @@
 //! One proxy in a manager: its registrations, the job that remakes its snapshot, and the snapshot.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -9,7 +9,7 @@ use futures_lite::future::yield_now;
 use parking_lot::Mutex;
 use watchpost_store::{Signal, WatchSet};
 
-use super::build::{Built, Claim, Visible, build};
+use super::build::{Built, Claim, build, rebuild_upstreams};
 use super::inputs::{Held, Host, Watching};
 use super::pool::Member;
 use super::watch::Ending;
@@ -40,8 +40,7 @@ struct Work {
     claims: BTreeMap<Owner, Box<Standing>>,
     reclaimed: Signal,
     job: Option<Job>,
-    held: Held,
-    visible: Visible,
+    held: Vec<Held>,
     /// By the clock's uptime, when the next change may be published.
     quiet_at: Duration,
 }
@@ -182,16 +181,26 @@ impl SharedSlot {
         }
     }
 
-    /// Makes the snapshot afresh, and publishes it if it differs.
+    /// Brings the snapshot up to date, and publishes it if it differs.
     fn pass(&self, work: &mut Work, watch: &WatchSet, wakes: &mut Wakes) -> Result<(), ProxyError> {
         let Some(standing) = work.claims.values().next() else { return Ok(()) };
         let Standing { claim, is_judged_by_owner } = &**standing;
         let host = &self.common.host;
         self.common.passes.fetch_add(1, Ordering::Relaxed);
         watch.add_signal(&work.reclaimed);
-        let mut inputs = Watching { host, watch, held: Vec::with_capacity(work.held.len()) };
-        let status = match build(&self.key, claim, &host.options, &mut inputs, &mut work.visible) {
-            Ok(Built::Ready(snapshot)) => Status::Ready(snapshot.into()),
+        let mut inputs = Watching::new(host);
+        let built = match self.update_upstreams(claim, &mut work.held) {
+            Some(snapshot) => Ok(Built::Ready(snapshot)),
+            None => {
+                let built = build(&self.key, claim, &host.options, &mut inputs);
+                // Only now, so that the queries that are still wanted never stop.
+                work.held = inputs.held;
+                built
+            }
+        };
+        work.held.iter().for_each(|held| watch.add_signal(&held.replaced));
+        let status = match built {
+            Ok(Built::Ready(snapshot)) => Status::Ready(snapshot),
             Ok(Built::Pending(fault)) => Status::Pending(fault),
             Err(ProxyError::Acl(_)) if *is_judged_by_owner => Status::Pending(None),
             Err(error) => {
@@ -199,13 +208,32 @@ impl SharedSlot {
                 return Err(error);
             }
         };
-        // Only now, so that the queries that are still wanted never stop.
-        work.held = inputs.held;
         // A first snapshot is not a change, and holds none back.
         if let Some(Status::Ready(_)) = self.publish(status, Some(claim), wakes) {
             work.quiet_at = self.common.clock().uptime().saturating_add(host.options.burst_window);
         }
         Ok(())
+    }
+
+    /// The usual change is to one upstream's endpoints, and then the rest need not be made again.
+    fn update_upstreams(&self, claim: &Claim, held: &mut Vec<Held>) -> Option<Arc<ProxySnapshot>> {
+        let old = match &*self.outlet.lock() {
+            Outlet { status: Status::Ready(old), claim: Some(same), .. } if same == claim => {
+                Arc::clone(old)
+            }
+            _ => return None,
+        };
+        let outdated = held.iter().filter(|it| it.is_outdated()).map(|it| it.upstream);
+        let outdated: BTreeSet<usize> = outdated.collect::<Option<_>>()?;
+        if outdated.is_empty() {
+            return Some(old);
+        }
+        let host = &self.common.host;
+        let mut inputs = Watching::new(host);
+        let snapshot = rebuild_upstreams(&old, &outdated, claim.token, &host.options, &mut inputs)?;
+        held.retain(|it| it.upstream.is_none_or(|position| !outdated.contains(&position)));
+        held.extend(inputs.held.into_iter().filter(|it| it.upstream.is_some()));
+        Some(Arc::new(snapshot))
     }
 
     /// Returns what `status` replaced, unless that was equal.

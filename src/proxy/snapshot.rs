@@ -43,8 +43,8 @@ pub struct ProxySnapshot {
     pub inbound_trust_bundles: Vec<Arc<TrustBundle>>,
     /// For a connect proxy with `Expose.Checks`, the checks to let through.
     pub exposed_checks: Vec<ExposedCheck>,
-    /// What it calls, by lower-cased name.
-    pub upstreams: Vec<UpstreamState>,
+    /// What it calls, by lower-cased name. Successive snapshots share those that have not changed.
+    pub upstreams: Vec<Arc<UpstreamState>>,
     /// This datacenter's mesh gateways, if calls to a peer may need them.
     pub local_gateways: Option<Endpoints>,
     /// For an ingress gateway, its listeners.
@@ -129,7 +129,10 @@ pub struct ExposedCheck {
 impl ProxySnapshot {
     /// The upstream whose ID has this text, in any case.
     pub fn upstream(&self, id: &str) -> Option<&UpstreamState> {
-        self.upstreams.iter().find(|it| crate::model::same_name(&it.id.to_string(), id))
+        self.upstreams
+            .iter()
+            .find(|it| crate::model::same_name(&it.id.to_string(), id))
+            .map(Arc::as_ref)
     }
 }
 

@@ -15,9 +15,9 @@ fn proxies_with_one_upstream_share_its_chain_and_endpoints() {
         (rig.start(calling("web", "db")), rig.start(calling("api", "db")));
     rig.apply(on("b", sidecar("db")));
     let [of_web, of_api] = [&mut web, &mut api].map(|watch| next(watch).upstreams[0].clone());
-    assert!(Arc::ptr_eq(&of_web.chain.unwrap(), &of_api.chain.unwrap()));
+    assert!(Arc::ptr_eq(of_web.chain.as_ref().unwrap(), of_api.chain.as_ref().unwrap()));
     let [of_web, of_api] =
-        [of_web.targets, of_api.targets].map(|it| it[0].endpoints.clone().unwrap());
+        [&of_web.targets, &of_api.targets].map(|it| it[0].endpoints.clone().unwrap());
     assert!(Arc::ptr_eq(&of_web, &of_api));
 
     drop(web);

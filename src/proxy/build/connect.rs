@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::upstream::Wanted;
 use super::{Pass, passthrough};
-use crate::model::{Proxy, ProxyMode, Upstream, WILDCARD};
+use crate::model::{Proxy, ProxyMode, Service, ServiceKind, Upstream, WILDCARD};
 use crate::proxy::inputs::Inputs;
 use crate::proxy::inputs::queries::{AllowedFor, ChecksOf, Imported, InboundBundles, IntentionsTo};
 use crate::proxy::{ProxySnapshot, UpstreamId};
@@ -26,9 +26,9 @@ impl<I: Inputs> Pass<'_, I> {
             let checks = ChecksOf(node.to_owned(), instance.clone(), name.clone());
             snapshot.exposed_checks = self.read(checks).unwrap_or_default();
         }
-        let transparent = proxy.mode == ProxyMode::Transparent;
+        let transparent = is_transparent(&snapshot.service);
         let wanted = self.wanted_by(proxy, transparent);
-        snapshot.upstreams = wanted.into_iter().map(|it| self.upstream(it, transparent)).collect();
+        snapshot.upstreams = self.upstreams(wanted, transparent);
         if transparent {
             passthrough::assign(&mut snapshot.upstreams, &self.options.datacenter);
         }
@@ -67,4 +67,9 @@ impl<I: Inputs> Pass<'_, I> {
 fn is_explicit(upstream: &Upstream) -> bool {
     let listens = upstream.local_bind_port != 0 || !upstream.local_bind_socket_path.is_empty();
     listens && !upstream.centrally_configured && upstream.destination_name != WILDCARD
+}
+
+pub(super) fn is_transparent(service: &Service) -> bool {
+    let mode = service.proxy.as_ref().map(|proxy| proxy.mode);
+    service.kind == ServiceKind::ConnectProxy && mode == Some(ProxyMode::Transparent)
 }

@@ -22,7 +22,7 @@ impl<I: Inputs> Pass<'_, I> {
         let wanted = BTreeMap::<String, _>::from_iter(services).into_values().map(|service| {
             Wanted { config: Upstream::new(service), explicit: true, implicit: false }
         });
-        snapshot.upstreams = wanted.map(|it| self.upstream(it, false)).collect();
+        snapshot.upstreams = self.upstreams(wanted, false);
         snapshot.ingress = Some(ingress);
     }
 

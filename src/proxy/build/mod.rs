@@ -1,6 +1,6 @@
 //! Makes a snapshot from a registration and the inputs that it leads to.
 //!
-//! Each pass starts from nothing and asks for all that it needs, so a snapshot depends on the
+//! Each part is made from nothing and asks for all that it needs, so a snapshot depends on the
 //! present state alone, and what is no longer asked for is no longer watched.
 
 mod connect;
@@ -10,15 +10,14 @@ mod passthrough;
 #[cfg(test)]
 mod tests;
 mod upstream;
-mod visible;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-pub(super) use self::visible::Visible;
 use super::inputs::queries::{Caller, Gateways, LeafFor, MeshSettings, Roots};
 use super::inputs::{Inputs, Query};
 use super::merge::identity;
-use super::{Fault, ManagerOptions, ProxyError, ProxyId, ProxySnapshot};
+use super::{Fault, ManagerOptions, ProxyError, ProxyId, ProxySnapshot, UpstreamState};
 use crate::acl::{AclError, Authorizer, Permissions};
 use crate::catalog::CatalogView;
 use crate::certificates::{Leaf, LeafRequest};
@@ -32,7 +31,7 @@ pub(super) struct Claim {
 }
 
 pub(super) enum Built {
-    Ready(Box<ProxySnapshot>),
+    Ready(Arc<ProxySnapshot>),
     /// Certificates are awaited. If their source has failed, this says why.
     Pending(Option<Fault>),
 }
@@ -58,7 +57,6 @@ pub(super) fn build(
     claim: &Claim,
     options: &ManagerOptions,
     inputs: &mut impl Inputs,
-    visible: &mut Visible,
 ) -> Result<Built, ProxyError> {
     let caller = inputs.read(Caller(claim.token)).value.ok_or(ProxyError::Closed)??;
     claim.check_for(&caller)?;
@@ -81,10 +79,8 @@ pub(super) fn build(
         ingress: None,
         faults: Vec::new(),
     };
-    visible.start_pass(&caller);
     let mut pass = Pass {
         inputs,
-        visible,
         options,
         caller,
         trust_domain: &known_roots.trust_domain,
@@ -96,12 +92,38 @@ pub(super) fn build(
         let is_failure = |fault: &Fault| matches!(fault, Fault::Unavailable(_));
         return Ok(Built::Pending(snapshot.faults.into_iter().rfind(is_failure)));
     }
-    Ok(Built::Ready(Box::new(snapshot)))
+    Ok(Built::Ready(Arc::new(snapshot)))
+}
+
+/// What [`build`] would give, when only the inputs of some upstreams have changed since `old`.
+/// `None` if one has another chain, which can bear on the rest.
+pub(super) fn rebuild_upstreams(
+    old: &ProxySnapshot,
+    outdated: &BTreeSet<usize>,
+    token: Option<SecretHash>,
+    options: &ManagerOptions,
+    inputs: &mut impl Inputs,
+) -> Option<ProxySnapshot> {
+    let caller = inputs.read(Caller(token)).value?.ok()?;
+    let (trust_domain, faults) = (&*old.roots.trust_domain, Vec::new());
+    let mut pass =
+        Pass { inputs, options, caller, trust_domain, faults, wants_local_gateways: false };
+    let (mut snapshot, transparent) = (old.clone(), connect::is_transparent(&old.service));
+    for &position in outdated {
+        let UpstreamState { ref config, explicit, implicit, ref chain, .. } =
+            *old.upstreams[position];
+        let wanted = upstream::Wanted { config: config.clone(), explicit, implicit };
+        let new = pass.upstream(position, wanted, transparent);
+        snapshot.upstreams[position] = Some(new).filter(|new| new.chain == *chain)?;
+    }
+    if transparent {
+        passthrough::assign(&mut snapshot.upstreams, &options.datacenter);
+    }
+    Some(snapshot)
 }
 
 struct Pass<'a, I> {
     inputs: &'a mut I,
-    visible: &'a mut Visible,
     options: &'a ManagerOptions,
     caller: Permissions,
     trust_domain: &'a str,

@@ -1,13 +1,14 @@
 //! Decides which target each directly dialled address belongs to.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use crate::model::same_name;
 use crate::proxy::UpstreamState;
 
 /// The newest record wins an address, since an older one may be of an instance that has gone and
 /// left it to be reused. Among equals, the first upstream and its first target win.
-pub(super) fn assign(upstreams: &mut [UpstreamState], own_datacenter: &str) {
+pub(super) fn assign(upstreams: &mut [Arc<UpstreamState>], own_datacenter: &str) {
     let mut owners = HashMap::<String, (u64, usize, usize)>::new();
     for (at_upstream, upstream) in upstreams.iter().enumerate() {
         let targets = upstream.targets.iter().enumerate();
@@ -32,7 +33,16 @@ pub(super) fn assign(upstreams: &mut [UpstreamState], own_datacenter: &str) {
             }
         }
     }
+    let mut owned = HashMap::<_, BTreeMap<_, _>>::new();
     for (address, (index, at_upstream, at_target)) in owners {
-        upstreams[at_upstream].targets[at_target].passthroughs.insert(address, index);
+        owned.entry((at_upstream, at_target)).or_default().insert(address, index);
+    }
+    for (at_upstream, upstream) in upstreams.iter_mut().enumerate() {
+        for at_target in 0..upstream.targets.len() {
+            let passthroughs = owned.remove(&(at_upstream, at_target)).unwrap_or_default();
+            if upstream.targets[at_target].passthroughs != passthroughs {
+                Arc::make_mut(upstream).targets[at_target].passthroughs = passthroughs;
+            }
+        }
     }
 }

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use super::{Pass, overrides};
-use crate::acl::Authorizer;
+use crate::acl::{Authorizer, may_read};
 use crate::chain::{Chain, ChainRequest, Target, TargetId};
 use crate::model::{Access, MeshGatewayMode, Resource, ServiceHealth, Upstream, folded, same_name};
 use crate::proxy::inputs::queries::{BundleOf, ChainFor, Gateways, Instances, Origin};
@@ -18,7 +19,25 @@ pub(super) struct Wanted {
 }
 
 impl<I: Inputs> Pass<'_, I> {
-    pub(super) fn upstream(&mut self, wanted: Wanted, transparent: bool) -> UpstreamState {
+    pub(super) fn upstreams(
+        &mut self,
+        wanted: impl IntoIterator<Item = Wanted>,
+        transparent: bool,
+    ) -> Vec<Arc<UpstreamState>> {
+        wanted
+            .into_iter()
+            .enumerate()
+            .map(|(position, it)| self.upstream(position, it, transparent))
+            .collect()
+    }
+
+    pub(super) fn upstream(
+        &mut self,
+        position: usize,
+        wanted: Wanted,
+        transparent: bool,
+    ) -> Arc<UpstreamState> {
+        self.inputs.read_for(Some(position));
         let Wanted { config, explicit, implicit } = wanted;
         let mut upstream = UpstreamState {
             id: UpstreamId::of(&config),
@@ -46,7 +65,8 @@ impl<I: Inputs> Pass<'_, I> {
             }
         }
         upstream.faults = std::mem::replace(&mut self.faults, of_others);
-        upstream
+        self.inputs.read_for(None);
+        Arc::new(upstream)
     }
 
     fn chain_request(&mut self, config: &Upstream) -> ChainRequest {
@@ -120,7 +140,14 @@ impl<I: Inputs> Pass<'_, I> {
     }
 
     pub(super) fn endpoints(&mut self, query: impl Query<Value = Endpoints>) -> Option<Endpoints> {
-        self.read(query).map(|all| self.visible.part_of(all, &self.caller))
+        let all = self.read(query)?;
+        let may_read = |row: &ServiceHealth| {
+            may_read(&self.caller, Some(&row.node.name), Some(&row.service.name))
+        };
+        if self.caller.is_unrestricted() || all.iter().all(may_read) {
+            return Some(all);
+        }
+        Some(self.caller.readable(all.iter().cloned()).into())
     }
 
     fn require_read(&mut self, service: &str) -> bool {

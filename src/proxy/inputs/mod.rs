@@ -7,11 +7,11 @@ use std::fmt::Debug;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use watchpost_store::WatchSet;
+use watchpost_store::Signal;
 
 pub(super) use self::queries::Pools;
 use self::shared::Shared;
-use super::pool::Pool;
+use super::pool::{Member, Pool};
 use super::{Fault, ManagerOptions};
 use crate::catalog::{Catalog, CatalogView};
 use crate::runtime::Updates;
@@ -64,25 +64,60 @@ impl<T> From<Result<T, Fault>> for Reading<T> {
 /// To ask for an input is to want it watched.
 pub(super) trait Inputs {
     fn read<Q: Query>(&mut self, query: Q) -> Reading<Q::Value>;
+
+    /// Says which upstream the next reads are for, by its position, if they are for only one.
+    fn read_for(&mut self, _upstream: Option<usize>) {}
 }
 
-/// Keeps the queries that a proxy last asked for running.
-pub(super) type Held = Vec<Arc<dyn Send + Sync>>;
+/// An input that a proxy's snapshot was made from. It keeps the query running.
+pub(super) struct Held {
+    input: Arc<dyn Input>,
+    /// Fires when the value that was read is replaced.
+    pub(super) replaced: Signal,
+    pub(super) upstream: Option<usize>,
+}
+
+trait Input: Send + Sync {
+    fn is_replaced(&self, read: &Signal) -> bool;
+}
+
+impl<Q: Query> Input for Member<Q, Shared<Q::Value>> {
+    fn is_replaced(&self, read: &Signal) -> bool {
+        self.with_latest(|_, latest| latest != read)
+    }
+}
+
+impl Held {
+    pub(super) fn is_outdated(&self) -> bool {
+        self.input.is_replaced(&self.replaced)
+    }
+}
 
 /// The host's inputs, for one pass over one proxy.
 pub(super) struct Watching<'a> {
-    pub(super) host: &'a Host,
-    pub(super) watch: &'a WatchSet,
-    pub(super) held: Held,
+    host: &'a Host,
+    upstream: Option<usize>,
+    pub(super) held: Vec<Held>,
+}
+
+impl<'a> Watching<'a> {
+    pub(super) fn new(host: &'a Host) -> Self {
+        Self { host, upstream: None, held: Vec::new() }
+    }
 }
 
 impl Inputs for Watching<'_> {
     fn read<Q: Query>(&mut self, query: Q) -> Reading<Q::Value> {
         let Host { catalog, options, pools } = self.host;
         let start = || Shared::start(catalog, query.clone().source(options));
-        let shared = Q::pool(pools).join(&query, start);
-        let reading = shared.read(self.watch);
-        self.held.push(shared);
+        let input = Q::pool(pools).join(&query, start);
+        let (reading, replaced) =
+            input.with_latest(|reading, signal| (reading.clone(), signal.clone()));
+        self.held.push(Held { input, replaced, upstream: self.upstream });
         reading
+    }
+
+    fn read_for(&mut self, upstream: Option<usize>) {
+        self.upstream = upstream;
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_lite::future::yield_now;
 use parking_lot::Mutex;
-use watchpost_store::{Live, Signal, WatchSet};
+use watchpost_store::{Live, Signal};
 
 use super::{Open, Reading, Source};
 use crate::catalog::Catalog;
@@ -56,17 +56,13 @@ impl<T: Clone + PartialEq + Send + Sync + 'static> Shared<T> {
         Self { latest, live, _job: job }
     }
 
-    /// The catalog's part is as of now, even if the job lags. `watch` fires when it changes.
-    pub(super) fn read(&self, watch: &WatchSet) -> Reading<T> {
+    /// The catalog's part is as of now, even if the job lags. The signal fires when it changes.
+    pub(super) fn with_latest<R>(&self, look: impl FnOnce(&Reading<T>, &Signal) -> R) -> R {
         if let Some(run) = self.live.clone().and_then(|mut live| live.get().ok()) {
             self.latest.offer(&run);
         }
-        let (reading, changed) = {
-            let (run, changed) = &*self.latest.0.lock();
-            (run.reading.clone(), changed.clone())
-        };
-        watch.add_signal(&changed);
-        reading
+        let (run, replaced) = &*self.latest.0.lock();
+        look(&run.reading, replaced)
     }
 }
 

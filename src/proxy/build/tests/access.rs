@@ -31,7 +31,7 @@ fn an_unreadable_upstream_is_reported_if_explicit_and_left_out_if_not() {
     let [api, db] = world.snapshot(&transparent([bound("db")])).upstreams.try_into().unwrap();
     assert_eq!(targets(&api), ["api..dc1: a"]);
     assert!(is_denied(&db.faults, "db"), "{db:?}");
-    assert_eq!((db.chain, db.targets), (None, vec![]));
+    assert_eq!((&db.chain, &db.targets), (&None, &vec![]));
     assert_eq!(world.watched("Instances"), ["Local, 'api', ''"]);
 }
 

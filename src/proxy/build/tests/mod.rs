@@ -15,7 +15,7 @@ use std::time::SystemTime;
 use futures_lite::future::{block_on, pending, poll_once};
 use serde_json::{Value, json};
 
-use super::{Built, Claim, Visible, build};
+use super::{Built, Claim, build};
 use crate::config::{ConfigEntry, ConfigKind, Intention, IntentionAction};
 use crate::proxy::inputs::{Inputs, Query, Reading, Source};
 use crate::proxy::*;
@@ -83,7 +83,6 @@ struct World {
     dc2: Catalog,
     options: ManagerOptions,
     token: Option<SecretHash>,
-    visible: Visible,
     /// The queries of the last pass, which are what would be watched.
     asked: BTreeSet<String>,
 }
@@ -94,8 +93,8 @@ impl World {
         let ca = ScriptedCa { roots: Some(Ok(())), leaf: Some(Ok(())) };
         let options = ManagerOptions::new("dc1", Arc::new(ca))
             .with_datacenters(Arc::new(LinkedCatalogs::new().with("dc2", &dc2)));
-        let (token, visible, asked) = Default::default();
-        let world = Self { dc1, dc2, options, token, visible, asked };
+        let (token, asked) = Default::default();
+        let world = Self { dc1, dc2, options, token, asked };
         world.apply(Command::SetSystemMetadata {
             key: VirtualIp::SWITCH.into(),
             value: "on".into(),
@@ -147,21 +146,21 @@ impl World {
         let id = ProxyId::new("home", &service.name, self.token);
         let options = &self.options;
         let mut inputs = Recorder { catalog: self.dc1.read(), options, asked: BTreeSet::new() };
-        let built = build(&id, &claim, options, &mut inputs, &mut self.visible);
+        let built = build(&id, &claim, options, &mut inputs);
         self.asked = inputs.asked;
         built
     }
 
     fn snapshot(&mut self, service: &Service) -> ProxySnapshot {
         match self.pass(service).unwrap() {
-            Built::Ready(snapshot) => *snapshot,
+            Built::Ready(snapshot) => Arc::unwrap_or_clone(snapshot),
             Built::Pending(fault) => panic!("still pending: {fault:?}"),
         }
     }
 
     fn only_upstream(&mut self, service: &Service) -> UpstreamState {
         let [upstream] = self.snapshot(service).upstreams.try_into().unwrap();
-        upstream
+        Arc::unwrap_or_clone(upstream)
     }
 
     /// The keys of the queries of one kind that the last pass asked for.

@@ -14,7 +14,7 @@ fn with_wan(service: Service) -> Service {
 
 /// Lines of `[subset.]service address index`.
 fn owners(world: &mut World, web: &Service) -> Vec<String> {
-    let targets = world.snapshot(web).upstreams.into_iter().flat_map(|it| it.targets);
+    let targets = world.snapshot(web).upstreams.into_iter().flat_map(|it| it.targets.clone());
     let lines = targets.flat_map(|TargetState { id, passthroughs, .. }| {
         let owner = format!("{}.{}", id.subset, id.service).trim_start_matches('.').to_owned();
         passthroughs.into_iter().map(move |(address, index)| format!("{owner} {address} {index}"))

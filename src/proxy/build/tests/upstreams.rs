@@ -80,7 +80,7 @@ fn an_implicit_upstream_has_its_own_settings_or_the_wildcards_or_the_proxys_gate
     let mut settings = |proxy| {
         let upstreams = world.snapshot(&sidecar("web").with_proxy(proxy)).upstreams;
         Vec::from_iter(upstreams.into_iter().map(|it| {
-            let chain = it.chain.unwrap();
+            let chain = it.chain.clone().unwrap();
             let mode = chain.targets[&chain.id()].mesh_gateway.mode;
             format!("{} {} {mode:?}", it.config.destination_name, chain.protocol)
         }))
