@@ -1,7 +1,7 @@
 //! Follows other datacenters' data with blocking queries, under the replication token.
 
 use std::marker::PhantomData;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::body::Body;
 use axum::http::Request;
@@ -25,7 +25,7 @@ struct Followed<T> {
     remotes: Remotes,
     datacenter: String,
     path: String,
-    /// 0 until the first answer.
+    /// What to block on; 0 to be answered at once.
     index: u64,
     answer: PhantomData<fn() -> T>,
 }
@@ -62,6 +62,7 @@ impl Remotes {
         Box::new(Followed { remotes, datacenter, path, index: 0, answer: PhantomData })
     }
 
+    /// The value, and the index to block on next.
     async fn fetch<T: DeserializeOwned>(
         &self,
         from: &Remote,
@@ -75,6 +76,7 @@ impl Remotes {
         }
         let request = request.body(Body::empty()).map_err(|error| failed(error.to_string()))?;
         let wait = if after == 0 { Duration::ZERO } else { WAIT };
+        let asked = Instant::now();
         let (head, body) = self.send(from, request, wait).await?.into_parts();
         let body =
             tokio::time::timeout(TIME_TO_READ, Limited::new(body, MOST_BYTES).collect()).await;
@@ -90,8 +92,10 @@ impl Remotes {
         let index = index.filter(|&it| it > 0).ok_or_else(|| failed("gave no index".to_owned()))?;
         let value = serde_json::from_slice(&body);
         let value = value.map_err(|error| failed(format!("gave an unreadable answer: {error}")))?;
-        if index == after {
+        if index == after && asked.elapsed() < WAIT {
+            // So answers a server that is stopping, and the next one there has indexes of its own.
             tokio::time::sleep(AFTER_NO_NEWS).await;
+            return Ok((0, value));
         }
         Ok((index, value))
     }

@@ -10,6 +10,7 @@ use axum::http::request::Parts;
 use axum::http::{HeaderName, Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::Response;
+use percent_encoding::percent_decode_str;
 use watchpost::config::{ConfigEntry, ConfigKind};
 
 use super::Remote;
@@ -62,9 +63,10 @@ fn writes_config(parts: &Parts) -> bool {
 
 /// Each datacenter has its own exports.
 fn stays_local(parts: &Parts, body: &[u8]) -> bool {
-    let kind = match parts.uri.path().strip_prefix("/v1/config/") {
-        Some(rest) => rest.split('/').next().and_then(|kind| kind.parse().ok()),
-        None => parse_json::<ConfigEntry>(body).ok().map(|entry| entry.kind()),
+    let kind = match Vec::from_iter(parts.uri.path().split('/'))[..] {
+        ["", "v1", "config"] => parse_json::<ConfigEntry>(body).ok().map(|entry| entry.kind()),
+        ["", "v1", "config", kind, ..] => percent_decode_str(kind).decode_utf8_lossy().parse().ok(),
+        _ => None,
     };
     kind == Some(ConfigKind::ExportedServices)
 }

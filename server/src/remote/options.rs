@@ -46,6 +46,10 @@ fn remote(text: &str) -> Result<Remote> {
     };
     let is_bare = url.path() == "/" && url.query().is_none() && !authority.as_str().contains('@');
     ensure!(is_bare, "the URL may have only a scheme, a host and a port");
+    ensure!(!authority.host().is_empty(), "the host is empty");
+    // The client would take a port that it cannot read for the scheme's usual one.
+    let has_no_port = authority.as_str() == authority.host();
+    ensure!(has_no_port || authority.port_u16() > Some(0), "the port must be from 1 to 65535");
     Ok(Remote { name: name.to_owned(), origin: format!("{scheme}://{authority}") })
 }
 
