@@ -3,6 +3,8 @@
 mod access;
 mod blocking;
 mod config;
+mod datacenters;
+mod datacenters_forwarding;
 mod grpc;
 mod grpc_client;
 mod intentions;
