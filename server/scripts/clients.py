@@ -157,8 +157,8 @@ def consul_watches(program: str, server: Server, backends: Backends) -> Steps:
             service=[], services=["consul", "web"], nodes=["a", NODE], checks=["a critical"],
         )  # fmt: skip
     held = partial(server.gauges, "blocked_queries", "armed_sets")
-    # The two that remain are the server's own, on its peerings and its roots.
-    yield "stopped watches are freed", held, [0, 2]
+    # The three that remain are the server's own: its peerings, roots and format of intentions.
+    yield "stopped watches are freed", held, [0, 3]
 
 
 def prometheus(program: str, server: Server, backends: Backends) -> Steps:
