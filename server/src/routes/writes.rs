@@ -60,6 +60,12 @@ pub async fn deregister(params: Params, body: Body) -> Answer {
     if let Some(datacenter) = field(&parse_json(&body)?, "Datacenter").and_then(|it| it.as_str()) {
         params.agent.require_own_datacenter(datacenter)?;
     }
+    // The peer would not send the rows again until they next changed.
+    if !request.peer.is_empty() {
+        return Err(ApiError::bad_request(
+            "PeerName is not allowed: a peer's records go with its export, or with the peering",
+        ));
+    }
     params.fill_scope(&mut request.partition, Some(&mut request.namespace));
     params.apply(request).await??;
     params.json(&true)

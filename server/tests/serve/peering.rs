@@ -90,6 +90,9 @@ fn exports_follow_changes_and_an_outage_and_go_with_the_peering() {
     until_ports(&west, "web", "east", &[80]);
     until_ports(&east, "cache", "west", &[6379]);
     assert_eq!(west.get("/v1/health/service/web").json(), json!([]));
+    let node = &west.get("/v1/catalog/nodes?peer=east").json()[0]["Node"];
+    let by_hand = json!({"Node": node, "PeerName": "east"}).to_string();
+    assert_eq!(west.ask("PUT /v1/catalog/deregister", "", &by_hand).status, 400);
     assert_eq!(west.get("/v1/catalog/services?peer=east").json(), json!({"db": [], "web": []}));
     for (path, pointer) in [("nodes", "/PeerName"), ("service/web", "/PeerName")] {
         let rows = west.get(&format!("/v1/catalog/{path}?peer=east")).json();
