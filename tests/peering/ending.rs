@@ -4,11 +4,14 @@ use std::time::Duration;
 
 use futures_lite::future::block_on;
 use watchpost::peering::{
-    Code, Invitation, Message, Open, PeeringError, PeeringRefusal, PeeringState,
+    Code, Content, Invitation, Message, Open, PeeringError, PeeringRefusal, PeeringState,
+    ResourceType,
 };
-use watchpost::{Scope, Secret};
+use watchpost::{Scope, Secret, TrustBundle};
 
-use crate::support::{Cluster, FIRST_REDIAL, RawPeer, accept, on, peered, row, rows, upsert};
+use crate::support::{
+    Cluster, FIRST_REDIAL, RawPeer, accept, on, peered, resource, row, rows, upsert,
+};
 
 const BETWEEN_BATCHES: Duration = Duration::from_millis(10);
 
@@ -91,6 +94,20 @@ fn a_terminated_peering_is_purged_in_batches() {
     peer.send(Message::Terminated);
     finish_purge(&east);
     assert_eq!(east.status("west").peering.state, PeeringState::Terminated);
+}
+
+#[test]
+fn a_name_that_is_peered_again_during_a_purge_inherits_nothing() {
+    let (east, open) = crowded();
+    let peer = RawPeer::admitted(&east, &open);
+    let roots = Content::TrustBundle(TrustBundle::new("", "old.consul", vec!["pem".into()]));
+    assert_eq!(peer.ask(resource(ResourceType::TrustBundle, roots)).error, None);
+    peer.send(Message::Terminated);
+    until_nodes(&east, 588);
+    east.invite("west");
+    assert!(east.rows("west").is_empty());
+    assert_eq!(east.catalog.read().view().trust_bundle("west").value, None);
+    assert_eq!(east.rows("north"), ["n0: api"]);
 }
 
 #[test]

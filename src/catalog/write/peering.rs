@@ -59,7 +59,7 @@ impl Writer<'_> {
     pub(super) fn change_peering(&mut self, operation: PeeringOp) -> Result<(), ApplyError> {
         match operation {
             PeeringOp::Invite { id, name, meta, secret } => {
-                let old = continued(self.view().get(&PEERINGS, ("", &name)), false)?;
+                let old = self.take_name(&name, false)?;
                 let peering =
                     Peering { name, meta, ..old.unwrap_or(Peering { id, ..Peering::default() }) };
                 self.edit_secrets(&peering.id, |it| {
@@ -68,7 +68,7 @@ impl Writer<'_> {
                 self.put_peering(peering);
             }
             PeeringOp::Establish { mut peering, secret } => {
-                let old = continued(self.view().get(&PEERINGS, ("", &peering.name)), true)?;
+                let old = self.take_name(&peering.name, true)?;
                 peering.id = old.map_or(peering.id, |old| old.id);
                 self.edit_secrets(&peering.id, |it| it.dialling = Some(secret));
                 self.put_peering(peering);
@@ -98,7 +98,7 @@ impl Writer<'_> {
             PeeringOp::Terminate { id } => {
                 self.end_peering(&id, |it| it.state = PeeringState::Terminated);
             }
-            PeeringOp::Purge { id } => self.purge(&id),
+            PeeringOp::Purge { id } => self.purge(&id, PURGE_BATCH),
         }
         Ok(())
     }
@@ -109,6 +109,17 @@ impl Writer<'_> {
             written(self.txn.put(&PEERINGS, Arc::new(peering)));
             self.raise(Place::default(), [Counted::Peerings]);
         }
+    }
+
+    /// Gives the peering that goes on. A terminated one's purge is finished first: with its record
+    /// replaced, its nodes and roots would pass for the successor's.
+    fn take_name(&mut self, name: &str, dials: bool) -> Result<Option<Peering>, PeeringRefusal> {
+        let stored = self.view().get(&PEERINGS, ("", name)).cloned();
+        let live = continued(stored.as_ref(), dials)?;
+        if let (Some(ended), None) = (stored, &live) {
+            self.purge(&ended.id, usize::MAX);
+        }
+        Ok(live)
     }
 
     fn peering(&self, id: &str) -> Option<Peering> {
@@ -141,13 +152,13 @@ impl Writer<'_> {
         }
     }
 
-    fn purge(&mut self, id: &str) {
+    fn purge(&mut self, id: &str, batch: usize) {
         let Some(peering) = self.peering(id).filter(|it| !it.is_live()) else { return };
         let mut nodes = Vec::from_iter(
-            nodes_of_peer(self.view(), &peering.name).take(PURGE_BATCH + 1).cloned(),
+            nodes_of_peer(self.view(), &peering.name).take(batch.saturating_add(1)).cloned(),
         );
-        let is_last = nodes.len() <= PURGE_BATCH;
-        nodes.truncate(PURGE_BATCH);
+        let is_last = nodes.len() <= batch;
+        nodes.truncate(batch);
         nodes.iter().for_each(|node| self.delete_node(node.place(), &node.name));
         if is_last {
             self.delete_trust_bundle(&peering.name);
