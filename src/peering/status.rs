@@ -55,9 +55,9 @@ pub struct StreamStatus {
     pub last_receive: Option<Timestamp>,
     /// When and why one was last refused.
     pub last_receive_error: Option<Failure>,
-    /// The last list that was applied.
+    /// The last list that was applied; empty once the peering has ended.
     pub imported_services: Vec<String>,
-    /// The last list that was sent.
+    /// The last list that was sent; empty once the peering has ended.
     pub exported_services: Vec<String>,
     #[serde(skip)]
     refused_by_peer_since: Option<Timestamp>,
@@ -172,7 +172,10 @@ impl Tracker {
         was_opened: bool,
         now: SystemTime,
     ) -> PeeringStatus {
-        let stream = self.0.lock().0.get(&peering.id).cloned().unwrap_or_default();
+        let mut stream = self.0.lock().0.get(&peering.id).cloned().unwrap_or_default();
+        if !peering.is_live() {
+            (stream.imported_services, stream.exported_services) = Default::default();
+        }
         let state = match peering.state {
             stored if !peering.is_live() => stored,
             _ if stream.connected => PeeringState::Active,

@@ -51,6 +51,8 @@ fn either_side_may_delete_and_the_other_keeps_only_the_record() {
         deleter.delete(other.name);
         deleter.until(|view| view.peerings().value.is_empty());
         other.until_state(deleter.name, PeeringState::Terminated);
+        let stream = other.status(deleter.name).stream;
+        assert_eq!((stream.imported_services.len(), stream.exported_services.len()), (0, 0));
         for (here, there) in [(deleter, other), (other, deleter)] {
             until_purged(here, there.name);
             assert_eq!(here.rows(""), [format!("{}: web", here.name)]);
