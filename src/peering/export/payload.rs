@@ -41,12 +41,25 @@ pub(super) fn names(view: CatalogView<'_, '_>, peer: &str) -> BTreeMap<String, S
 pub(super) fn instances(view: CatalogView<'_, '_>, name: &str) -> Vec<ServiceHealth> {
     let rows = view.health(name).value;
     let typical = rows.iter().filter(|row| row.service.kind == ServiceKind::Typical);
-    let exported = typical.map(|row| {
+    let exported = typical.filter(|row| !may_displace_sidecar(view, row)).map(|row| {
         let stored = Service::clone(&row.service);
         let (proxy, connect, create_index, modify_index) = Default::default();
         stand_in(row, Service { proxy, connect, create_index, modify_index, ..stored })
     });
     exported.collect()
+}
+
+/// Whether it has the node and the ID that one of [`sidecars`] could get. The peer would store
+/// only one of the two, and lose both when that one went.
+fn may_displace_sidecar(view: CatalogView<'_, '_>, row: &ServiceHealth) -> bool {
+    let has_such_id = row.service.id.rsplit_once('-').is_some_and(|(stem, position)| {
+        position.parse::<usize>().is_ok()
+            && folded(stem).strip_suffix("-instance").is_some_and(|it| it.ends_with(SIDECAR_SUFFIX))
+    });
+    has_such_id && {
+        let gateways = view.health_of_kind(ServiceKind::MeshGateway).value;
+        gateways.iter().any(|gateway| same_name(&gateway.node.name, &row.node.name))
+    }
 }
 
 pub(super) fn is_in_mesh(view: CatalogView<'_, '_>, name: &str) -> bool {

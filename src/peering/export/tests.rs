@@ -213,6 +213,17 @@ fn mesh_gateways_pose_as_a_mesh_service_s_sidecars() {
 }
 
 #[test]
+fn an_instance_with_a_stand_in_s_id_is_left_out_only_on_a_gateway_s_node() {
+    let mut rig = Rig::exporting(&["odd"]);
+    for node in ["g1", "n1"] {
+        rig.apply(on(node, Service::new("odd").with_id("Web-sidecar-proxy-instance-0")));
+    }
+    assert_eq!(rig.rows("odd").len(), 2);
+    rig.apply(on("g1", gateway("10.0.0.8")));
+    assert_eq!(Vec::from_iter(rig.rows("odd").iter().map(|it| &it.node.name)), ["n1"]);
+}
+
+#[test]
 fn peer_meta_names_the_other_targets_unless_the_protocol_is_http() {
     let mut rig = Rig::exporting(&[]);
     rig.apply(on("g1", gateway("10.0.0.8")));
