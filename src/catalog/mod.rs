@@ -36,7 +36,9 @@ pub use self::shared::SharedQuery;
 pub use self::tables::SystemMetadata;
 use self::tables::{CatalogRow, TableVisitor};
 pub use self::virtual_ips::VirtualIp;
-pub(crate) use self::write::{at_most, check_peering, continued, prepare_edit, prepare_row};
+pub(crate) use self::write::{
+    at_most, check_peering, continued, is_host_and_port, prepare_edit, prepare_row,
+};
 use crate::runtime::Clock;
 
 /// Nodes, service instances and health checks, in memory. Clones are the same catalog.

@@ -5,6 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 
 use super::PeeringError;
+use crate::catalog::{at_most, is_host_and_port};
 use crate::model::{Secret, clip};
 
 const LONGEST: usize = 256 << 10;
@@ -68,20 +69,12 @@ impl Token {
 
     pub(super) fn check_addresses(&self) -> Result<(), PeeringError> {
         let all = self.server_addresses.iter().chain(&self.manual_server_addresses).flatten();
-        crate::catalog::at_most("server addresses", all.clone().count(), MOST_ADDRESSES)?;
+        at_most("server addresses", all.clone().count(), MOST_ADDRESSES)?;
         all.clone().next().ok_or(PeeringError::NoAddress)?;
         all.clone()
             .find(|it| !is_host_and_port(it))
             .map_or(Ok(()), |it| Err(PeeringError::InvalidAddress(clip(it))))
     }
-}
-
-/// An IPv6 host needs its brackets, or its last group would pass for the port.
-fn is_host_and_port(address: &str) -> bool {
-    let (host, port) = address.rsplit_once(':').unwrap_or_default();
-    let is_bracketed = host.starts_with('[') && host.ends_with(']');
-    let is_stray = |it: char| it.is_whitespace() || it == '/' || (it == ':' && !is_bracketed);
-    !host.is_empty() && !host.contains(is_stray) && port.parse().is_ok_and(|port: u16| port != 0)
 }
 
 /// A UUID from the system's secure source.

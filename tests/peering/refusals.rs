@@ -76,6 +76,10 @@ fn a_resource_that_cannot_be_decoded_or_applied_is_an_internal_error() {
         (spoilt(|it| Arc::make_mut(&mut it.node).id = Some(NodeId::from_u128(1))), "one ID"),
         (bundle("", 1), "needs a TrustDomain"),
         (bundle("west.consul", 0), "RootPEMs"),
+        (
+            resource(ResourceType::ServerAddresses, Content::ServerAddresses(vec!["a b:1".into()])),
+            "host:port",
+        ),
         (addresses(0), "may be empty"),
         (addresses(1), "only the side that dials"),
     ];

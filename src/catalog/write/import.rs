@@ -1,6 +1,7 @@
 //! Makes what is stored for a peer equal what the peer has sent.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::Writer;
@@ -23,6 +24,16 @@ pub(crate) fn at_most(
     limit: usize,
 ) -> Result<(), PeeringRefusal> {
     if found <= limit { Ok(()) } else { Err(PeeringRefusal::TooLarge { what, found, limit }) }
+}
+
+/// An IPv6 host needs its brackets, or its last group would pass for the port.
+pub(crate) fn is_host_and_port(address: &str) -> bool {
+    let (host, port) = address.rsplit_once(':').unwrap_or_default();
+    let is_name = (1..=254).contains(&host.len())
+        && host.bytes().all(|it| it.is_ascii_alphanumeric() || b"-._".contains(&it));
+    (is_name || address.parse::<SocketAddr>().is_ok())
+        && !port.starts_with('+')
+        && port.parse().is_ok_and(|port: u16| port != 0)
 }
 
 fn ensure(holds: bool, otherwise: impl FnOnce() -> String) -> Result<(), PeeringRefusal> {
@@ -53,6 +64,12 @@ pub(super) fn prepare(import: &mut Import) -> Result<(), ApplyError> {
             ensure(is_whole, || {
                 "neither the server addresses nor any of them may be empty".into()
             })?;
+            // They replace the ones that work.
+            for address in addresses.iter() {
+                ensure(is_host_and_port(address), || {
+                    format!("server address {:?} is not of the form host:port", clip(address))
+                })?;
+            }
         }
     }
     Ok(())

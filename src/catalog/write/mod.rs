@@ -20,7 +20,7 @@ use std::collections::BTreeSet;
 
 use watchpost_store::{Snapshot, Store, Txn, View, WriteError};
 
-pub(crate) use self::import::at_most;
+pub(crate) use self::import::{at_most, is_host_and_port};
 pub(crate) use self::legacy::{prepare_edit, prepare_row};
 pub(crate) use self::peering::{check_peering, continued};
 use self::settle::Touched;
