@@ -15,7 +15,7 @@ use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 use super::{Remote, Remotes};
 use crate::http::{HEADER_TIME, crypto, parse_certificates};
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct RemoteOptions {
     /// The datacenter whose config entries and intentions this one copies [default: this one]
     #[arg(long, value_name = "NAME")]

@@ -13,6 +13,7 @@ use super::super::dial::tls_for;
 use super::super::{EXCHANGE_SECRET, STREAM_RESOURCES, router, status};
 use crate::agent::Agent;
 use crate::peers::{Peers, Reach};
+use crate::remote::RemoteOptions;
 use crate::{grpc, routes};
 
 #[test]
@@ -30,8 +31,16 @@ fn a_dialler_goes_without_tls_only_to_loopback() {
 #[tokio::test(flavor = "multi_thread")]
 async fn an_acceptor_off_loopback_without_tls_refuses_tokens_and_calls() {
     let bound = "0.0.0.0:8502".parse().unwrap();
-    let agent =
-        Agent::new(Catalog::new(), "dc1".into(), "a".into(), bound, None, SourceOptions::new());
+    let remotes = Arc::new(RemoteOptions::default().build("dc1").unwrap());
+    let agent = Agent::new(
+        Catalog::new(),
+        "dc1".into(),
+        "a".into(),
+        bound,
+        None,
+        SourceOptions::new(),
+        remotes,
+    );
     let (publisher, agent) = (Publisher::new(&agent.catalog), Arc::new(agent));
     let ready = grpc::ready_servers(&agent, &publisher, bound).unwrap();
     let peers = Peers::start(&agent, Reach::default(), Some((bound, &ready)));
