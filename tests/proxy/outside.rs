@@ -61,6 +61,14 @@ impl Datacenters for Dial<Vec<ServiceHealth>> {
     fn mesh_gateways(&self, _: &str) -> Box<dyn Updates<Vec<ServiceHealth>>> {
         Box::new(Self::silent())
     }
+
+    fn config_entries(&self, _: &str) -> Box<dyn Updates<Replica<config::ConfigEntry>>> {
+        unreachable!("proxies replicate nothing")
+    }
+
+    fn legacy_intentions(&self, _: &str) -> Box<dyn Updates<Replica<config::Intention>>> {
+        unreachable!("proxies replicate nothing")
+    }
 }
 
 impl Certificates for Dial<Leaf> {

@@ -133,7 +133,7 @@ impl Cluster {
         *request.uri_mut() =
             format!("{ROOT}/http{target}").parse().map_err(ApiError::bad_request)?;
         let outcome = tokio::select! {
-            outcome = self.links.send(leader, Lane::Control, request) => outcome.map_err(|it| it.to_string()),
+            outcome = self.links.send(leader, Lane::Relayed, request) => outcome.map_err(|it| it.to_string()),
             () = self.until_deposed(leader) => Err("the leader was lost".to_owned()),
         };
         let response =

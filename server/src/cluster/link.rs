@@ -58,6 +58,8 @@ pub(super) enum Lane {
     Control,
     Log,
     Clients,
+    /// Clients' own requests, which may block for minutes.
+    Relayed,
 }
 
 impl Links {

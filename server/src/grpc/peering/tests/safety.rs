@@ -6,12 +6,13 @@ use axum::body::Body;
 use axum::extract::Request;
 use http_body_util::BodyExt;
 use tonic::codegen::Service;
+use watchpost::Publisher;
 use watchpost::proxy::SourceOptions;
-use watchpost::{Catalog, Publisher};
 
 use super::super::dial::tls_for;
 use super::super::{EXCHANGE_SECRET, STREAM_RESOURCES, router, status};
-use crate::agent::Agent;
+use crate::agent::{Agent, Settings};
+use crate::contents::Contents;
 use crate::peers::{Peers, Reach};
 use crate::remote::RemoteOptions;
 use crate::{grpc, routes};
@@ -32,15 +33,18 @@ fn a_dialler_goes_without_tls_only_to_loopback() {
 async fn an_acceptor_off_loopback_without_tls_refuses_tokens_and_calls() {
     let bound = "0.0.0.0:8502".parse().unwrap();
     let remotes = Arc::new(RemoteOptions::default().build("dc1").unwrap());
-    let agent = Agent::new(
-        Catalog::new(),
-        "dc1".into(),
-        "a".into(),
-        bound,
-        None,
-        SourceOptions::new(),
+    let settings = Settings {
+        datacenter: "dc1".into(),
+        node: "a".into(),
+        http: bound,
+        grpc: None,
+        advertise: None,
+        tokens: None,
+        virtual_ips: false,
+        proxies: SourceOptions::new(),
         remotes,
-    );
+    };
+    let agent = Agent::new(Contents::default(), None, settings);
     let (publisher, agent) = (Publisher::new(&agent.catalog), Arc::new(agent));
     let ready = grpc::ready_servers(&agent, &publisher, bound).unwrap();
     let peers = Peers::start(&agent, Reach::default(), Some((bound, &ready)));
