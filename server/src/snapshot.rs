@@ -13,7 +13,13 @@ use watchpost::Catalog;
 #[derive(clap::Subcommand)]
 pub enum Action {
     /// Save the catalog to FILE, which is replaced only by a whole and verified snapshot
-    Save(Options),
+    Save {
+        #[command(flatten)]
+        options: Options,
+        /// Take what this server has, even without a leader. It may lack the latest writes
+        #[arg(long)]
+        stale: bool,
+    },
     /// Replace the catalog with the snapshot in FILE
     Restore(Options),
 }
@@ -34,16 +40,16 @@ pub struct Options {
 
 pub fn run(action: &Action) -> Result<()> {
     match action {
-        Action::Save(options) => {
-            save(options).with_context(|| format!("could not save {}", options.file.display()))
-        }
+        Action::Save { options, stale } => save(options, *stale)
+            .with_context(|| format!("could not save {}", options.file.display())),
         Action::Restore(options) => restore(options)
             .with_context(|| format!("could not restore {}", options.file.display())),
     }
 }
 
-fn save(options: &Options) -> Result<()> {
-    let request = options.authenticated(options.client()?.get(options.url()))?;
+fn save(options: &Options, stale: bool) -> Result<()> {
+    let url = options.url() + if stale { "?stale" } else { "" };
+    let request = options.authenticated(options.client()?.get(url))?;
     let body = options.accepted(request.call())?;
     let snapshot = Catalog::read_from(body.into_reader())?.read();
     snapshot.save(&options.file)?;
