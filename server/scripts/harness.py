@@ -16,6 +16,7 @@ import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from typing import Any, TypeVar
@@ -130,6 +131,7 @@ class Process:
     handle: subprocess.Popen[bytes]
     name: str
     log: Path
+    was_killed: bool = False
 
     def output(self) -> str:
         return self.log.read_text(encoding="utf-8", errors="replace")
@@ -147,6 +149,11 @@ class Process:
             wait_for("ready", look, True)
         except Failure as error:
             raise self.failure(f"did not start ({error})") from None
+
+    def kill(self) -> None:
+        self.was_killed = True
+        self.handle.kill()
+        self.handle.wait()
 
     def stop(self) -> int:
         """Sends SIGTERM, kills the process if that does not end it, and returns its status."""
@@ -198,13 +205,46 @@ class Server:
 
 
 @contextmanager
-def watchpost(program: str, *flags: str) -> Iterator[Server]:
-    """An empty server on a free port. It must exit cleanly on SIGTERM when the block ends."""
+def watchpost(program: str, *flags: str, node: str = NODE) -> Iterator[Server]:
+    """An empty server on a free port. Unless it was killed, it must exit cleanly on SIGTERM."""
     listening = re.compile(rf"listening on http://{re.escape(HOST)}:(\d+)\s")
-    with running([program, "serve", "--http", f"{HOST}:0", "--node", NODE, *flags]) as process:
+    with running([program, "serve", "--http", f"{HOST}:0", "--node", node, *flags]) as process:
         process.wait_until_ready(lambda: listening.search(process.output()))
         yield Server(process, int(listening.findall(process.output())[0]))
-        if status := process.stop():
+        if (status := process.stop()) and not process.was_killed:
             raise process.failure(f"exited with status {status}")
         if "panicked at" in process.output():
             raise process.failure("panicked")
+
+
+def leader_first(servers: list[Server]) -> list[Server]:
+    """Waits until all of them, be they Watchpost or Consul, vote and have joined the catalog."""
+
+    def members(server: Server) -> Json:
+        return json.loads(fetch(server.port, "/v1/operator/raft/configuration"))["Servers"]
+
+    def ready(server: Server) -> bool:
+        passing = json.loads(fetch(server.port, "/v1/health/service/consul?passing"))
+        return len(passing) == sum(member["Voter"] for member in members(server)) == len(servers)
+
+    def follows(server: Server) -> bool:
+        return json.loads(fetch(server.port, "/v1/agent/self"))["Config"]["NodeName"] not in leaders
+
+    for server in servers:
+        server.process.wait_until_ready(partial(ready, server))
+    leaders = [member["Node"] for member in members(servers[0]) if member["Leader"]]
+    if sum(map(follows, servers)) != len(servers) - 1:
+        raise Failure(f"the cluster should have one leader, and has {leaders}")
+    return sorted(servers, key=follows)
+
+
+@contextmanager
+def watchpost_cluster(program: str) -> Iterator[list[Server]]:
+    """Three members with empty folders, the leader first."""
+    members = [f"{HOST}:{port}" for port in free_ports(3)]
+    flags = ["--data-dir", "data", "--cluster", ",".join(members), "--grpc"]
+    with ExitStack() as stack:
+        yield leader_first([
+            stack.enter_context(watchpost(program, *flags, member, node=f"watchpost-{number}"))
+            for number, member in enumerate(members, 1)
+        ])  # fmt: skip
