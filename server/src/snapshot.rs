@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -10,10 +11,18 @@ use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
 use ureq::{Body, RequestBuilder};
 use watchpost::Catalog;
 
+use crate::http::crypto;
+
 #[derive(clap::Subcommand)]
 pub enum Action {
     /// Save the catalog to FILE, which is replaced only by a whole and verified snapshot
-    Save(Options),
+    Save {
+        #[command(flatten)]
+        options: Options,
+        /// Take what this server has, even without a leader. It may lack the latest writes
+        #[arg(long)]
+        stale: bool,
+    },
     /// Replace the catalog with the snapshot in FILE
     Restore(Options),
 }
@@ -34,16 +43,16 @@ pub struct Options {
 
 pub fn run(action: &Action) -> Result<()> {
     match action {
-        Action::Save(options) => {
-            save(options).with_context(|| format!("could not save {}", options.file.display()))
-        }
+        Action::Save { options, stale } => save(options, *stale)
+            .with_context(|| format!("could not save {}", options.file.display())),
         Action::Restore(options) => restore(options)
             .with_context(|| format!("could not restore {}", options.file.display())),
     }
 }
 
-fn save(options: &Options) -> Result<()> {
-    let request = options.authenticated(options.client()?.get(options.url()))?;
+fn save(options: &Options, stale: bool) -> Result<()> {
+    let url = options.url() + if stale { "?stale" } else { "" };
+    let request = options.authenticated(options.client()?.get(url))?;
     let body = options.accepted(request.call())?;
     let snapshot = Catalog::read_from(body.into_reader())?.read();
     snapshot.save(&options.file)?;
@@ -71,6 +80,7 @@ impl Options {
     }
 
     fn client(&self) -> Result<ureq::Agent> {
+        _ = Arc::unwrap_or_clone(crypto()).install_default();
         let mut tls = TlsConfig::builder();
         if let Some(path) = &self.ca_cert {
             let pem = std::fs::read(path).with_context(|| path.display().to_string())?;
