@@ -171,7 +171,9 @@ impl Agent {
     pub fn is_servable(&self) -> bool {
         let lacks_tokens =
             || self.tokens.is_some() && !self.catalog.read().view().has_tokens().value;
-        !is_blank(&self.catalog) && !lacks_tokens()
+        self.cluster.as_ref().is_none_or(|cluster| cluster.has_replayed_log())
+            && !is_blank(&self.catalog)
+            && !lacks_tokens()
     }
 
     pub async fn until_servable(&self) -> Result<(), ApiError> {

@@ -45,6 +45,7 @@ impl Duties {
     }
 
     async fn keep_own_records(&self, seed: Option<Catalog>) -> Result<Infallible> {
+        self.until_recovered().await;
         self.seed_if_new(seed).await?;
         for setting in self.agent.settings() {
             while self.write(&setting).await.is_err() {
@@ -61,6 +62,17 @@ impl Duties {
             reported = outcome.err();
             self.agent.settled.fire();
             sleep(TICK).await;
+        }
+    }
+
+    /// A server that is alone goes further than the entries that it knew to be committed, so that
+    /// even its first stale read has all that it acknowledged.
+    async fn until_recovered(&self) {
+        let cluster = &self.cluster;
+        while !cluster.has_replayed_log()
+            || !cluster.has_peers() && cluster.catch_up(Freshness::Leased).await.is_err()
+        {
+            sleep(TICK / 10).await;
         }
     }
 
@@ -176,8 +188,11 @@ impl Duties {
     async fn bound_log(&self) -> Infallible {
         let mut purge_from = None;
         loop {
-            sleep(TICK * 10).await;
+            sleep(TICK).await;
             let Some(raft) = self.cluster.raft.get() else { continue };
+            if let Some(last) = self.cluster.spare_entries() {
+                _ = raft.trigger().purge_log(last).await;
+            }
             let (applied, saved) = {
                 let metrics = raft.metrics();
                 let metrics = metrics.borrow_watched();

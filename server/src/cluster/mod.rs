@@ -46,6 +46,8 @@ const SHORTEST_ELECTION: Duration = Duration::from_millis(500);
 const LONGEST_ELECTION: Duration = Duration::from_millis(1000);
 /// How far a healthy member may be behind.
 const TRAILING_ENTRIES: u64 = 5000;
+/// How many entries that a snapshot covers are kept for a member that is catching up.
+const MOST_KEPT_ENTRIES: u64 = 200_000;
 
 pub struct Cluster {
     contents: Contents,
@@ -117,6 +119,11 @@ impl Cluster {
     /// Whether it was started with `--cluster`, and so takes calls from other servers.
     pub fn has_peers(&self) -> bool {
         !self.listed.is_empty()
+    }
+
+    /// Until then the catalog is as old as the last snapshot, and so are its tokens.
+    pub fn has_replayed_log(&self) -> bool {
+        self.raft.get().is_some()
     }
 
     pub fn own_id(&self) -> Option<u64> {
@@ -195,6 +202,23 @@ impl Cluster {
         Some(matched.keys().copied().filter(is_healthy).chain([metrics.id]).collect())
     }
 
+    /// The last entry that can go, if any can. What a member that answers still needs must stay,
+    /// or under load each snapshot that it takes would be too old by the time that it is in.
+    fn spare_entries(&self) -> Option<u64> {
+        use openraft::Instant as _;
+
+        let metrics = self.raft.get()?.metrics().borrow_watched().clone();
+        let (heard, matched) =
+            (metrics.heartbeat.unwrap_or_default(), metrics.replication.unwrap_or_default());
+        let held = matched.iter().filter_map(|(id, last)| {
+            let silence = heard.get(id)?.as_ref()?.elapsed();
+            (silence <= LONGEST_ELECTION).then(|| last.map_or(0, |it| it.index))
+        });
+        let covered = metrics.snapshot?.index.saturating_sub(self.compact_after / 10);
+        Some(held.fold(covered, u64::min))
+            .filter(|last| *last > metrics.purged.map_or(0, |it| it.index))
+    }
+
     pub async fn until_seeded(&self) {
         while is_blank(&self.contents.catalog) {
             let watch = WatchSet::new();
@@ -237,7 +261,8 @@ impl Cluster {
             election_timeout_min: SHORTEST_ELECTION.as_millis() as u64,
             election_timeout_max: LONGEST_ELECTION.as_millis() as u64,
             snapshot_policy: SnapshotPolicy::LogsSinceLast(self.compact_after),
-            max_in_snapshot_log_to_keep: self.compact_after / 10,
+            // Only a limit: as a rule, the log is cut at `spare_entries`.
+            max_in_snapshot_log_to_keep: MOST_KEPT_ENTRIES.max(self.compact_after),
             replication_lag_threshold: self.compact_after.saturating_mul(2),
             enable_pre_vote: Some(true),
             enable_leader_restore: Some(false),
