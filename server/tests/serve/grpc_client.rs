@@ -41,11 +41,15 @@ pub struct Channel {
 
 impl Channel {
     pub async fn to(server: &Server) -> Self {
-        let stream = TcpStream::connect(server.grpc_address()).await.expect("it accepts");
+        Self::at(server.grpc_address()).await
+    }
+
+    pub async fn at(address: &str) -> Self {
+        let stream = TcpStream::connect(address).await.expect("it accepts");
         let (sender, connection) =
             handshake(TokioExecutor::new(), TokioIo::new(stream)).await.expect("it speaks HTTP/2");
         tokio::spawn(connection);
-        Self { sender, origin: Uri::default() }.naming(server.grpc_address())
+        Self { sender, origin: Uri::default() }.naming(address)
     }
 
     /// Changes the `:authority` that requests carry, and not where they go.

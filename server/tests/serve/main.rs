@@ -2,6 +2,8 @@
 
 mod access;
 mod blocking;
+#[cfg(unix)]
+mod cluster;
 mod config;
 mod grpc;
 mod grpc_client;

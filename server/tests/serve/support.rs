@@ -48,14 +48,18 @@ pub const WEB: &str = "web-s3cret";
 /// May read everything.
 pub const READER: &str = "reader-s3cret";
 
-pub fn with_tokens(flags: &[&str]) -> Server {
+pub fn token_file() -> NamedTempFile {
     let all = |access| json!({"NodePrefix": {"": access}, "ServicePrefix": {"": access}, "Operator": access});
     let tokens = json!([
         {"Name": "root", "Secret": ROOT, "Rules": all("write")},
         {"Name": "reader", "Secret": READER, "Rules": all("read")},
         {"Name": "web", "Secret": WEB, "Rules": {"Service": {"web": "write"}, "NodePrefix": {"": "read"}}},
     ]);
-    Server::start(&[flags, &["--tokens", path(&file(&tokens.to_string()))]].concat())
+    file(&tokens.to_string())
+}
+
+pub fn with_tokens(flags: &[&str]) -> Server {
+    Server::start(&[flags, &["--tokens", path(&token_file())]].concat())
 }
 
 /// One field of each row.

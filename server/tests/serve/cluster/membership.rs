@@ -1,0 +1,110 @@
+//! Members that come late, fall behind, lose their folder, join and leave.
+
+use serde_json::json;
+
+use super::group::Group;
+use super::load::Load;
+use super::until;
+
+const CAUGHT_UP: &str = "caught up from the leader's snapshot";
+const COMPACT_OFTEN: [&str; 2] = ["--compact-after", "20"];
+
+fn peer(method: &str, address: &str) -> String {
+    format!("{method} /v1/operator/raft/peer?address={address}")
+}
+
+#[test]
+fn a_late_a_lagging_and_a_wiped_member_catch_up_from_a_snapshot() {
+    let mut group = Group::of(3, &COMPACT_OFTEN);
+    group[0].start();
+    group[1].start();
+    group.until_healthy();
+    let load = Load::on(&group);
+    load.until_more(50, &[0, 1]);
+    group[2].start();
+    group[2].until_logged(CAUGHT_UP);
+    group.until_healthy();
+
+    let lagging = group.follower();
+    let others = group.others(lagging);
+    group[lagging].client.register("web", 79);
+    let caller = group[lagging].client.block_on("web", "stale");
+    group.cut_off(lagging);
+    group[others[0]].client.register("web", 80);
+    // The log is kept for a member that has answered lately.
+    until("it is missed", || {
+        let seats = group.seats(others[0]);
+        seats.iter().any(|it| it["Address"] == group[lagging].grpc && it["Healthy"] == false)
+    });
+    load.until_more(60, &others);
+    let snapshots = || group[lagging].log().matches(CAUGHT_UP).count();
+    let before = snapshots();
+    group.mend();
+    assert_eq!(caller.join().unwrap(), json!([80]));
+    until("it has taken a snapshot", || snapshots() > before);
+    // Though the others take snapshots faster than it can load them.
+    load.until_more(5, &[lagging]);
+
+    // The leader, so that the others must elect one while it asks for its place.
+    let wiped = group.leader();
+    let id = |group: &Group| {
+        let seats = group.seats(group.others(wiped)[0]);
+        let at_its_address = seats.iter().filter(|it| it["Address"] == group[wiped].grpc);
+        Vec::from_iter(at_its_address.map(|it| it["ID"].clone()))
+    };
+    let former = id(&group);
+    group[wiped].kill();
+    group[wiped].wipe();
+    group[wiped].start();
+    group[wiped].until_logged(CAUGHT_UP);
+    until(
+        "it has replaced its former self",
+        || matches!(&id(&group)[..], [new] if *new != former[0]),
+    );
+    group.until_healthy();
+
+    // What came as a snapshot is on its disk.
+    group[wiped].kill();
+    group[wiped].start();
+    load.until_more(5, &[0, 1, 2]);
+    load.assert_kept_by(group.running());
+    group.until_equal();
+}
+
+#[test]
+fn a_member_is_added_and_then_a_follower_and_the_leader_are_removed() {
+    let mut group = Group::of(4, &COMPACT_OFTEN);
+    (0..3).for_each(|n| group[n].start());
+    group.until_healthy();
+    let (load, asked) = (Load::on(&group), group[group.follower()].client.clone());
+    load.until_more(30, &[0, 1, 2]);
+    asked.ask(&peer("PUT", &group[3].grpc), "").is(400, "");
+    asked.ask(&peer("PUT", "no-port"), "").is(400, "HOST:PORT");
+    asked.ask(&peer("DELETE", &group[3].grpc), "").is(404, "no such member");
+
+    group[3].start();
+    group[3].until_logged("must be added");
+    assert_eq!(group.seats(0).len(), 3);
+    asked.ask(&peer("PUT", &group[3].grpc), "").is(200, "true");
+    group[3].until_logged(CAUGHT_UP);
+    group.until_healthy();
+    load.until_more(5, &[0, 1, 2, 3]);
+
+    for (left, choose) in [(3, Group::follower as fn(&Group) -> usize), (2, Group::leader)] {
+        let leaving = choose(&group);
+        let others = group.others(leaving);
+        let client = group[others[0]].client.clone();
+        // It is refused while too few seem healthy, and a try whose answer was lost may have worked.
+        until("it is removed", || {
+            [200, 404].contains(&client.ask(&peer("DELETE", &group[leaving].grpc), "").status)
+        });
+        // It still runs, and must not disturb the rest.
+        load.until_more(10, &others);
+        assert_eq!(group.seats(others[0]).len(), left);
+        until("its record is gone", || client.ports("consul").as_array().unwrap().len() == left);
+        group[leaving].kill();
+        group.until_healthy();
+    }
+    load.assert_kept_by(group.running());
+    group.until_equal();
+}
