@@ -109,7 +109,7 @@ impl Cluster {
                     Ok(it) if it.identity.is_some_and(|theirs| !theirs.is_founder) => {}
                     Ok(it) if it.intended == self.intended() => willing += 1,
                     Ok(it) => {
-                        faults.push(format!("{} was started with another --cluster", it.address))
+                        faults.push(format!("{} was started with another --cluster", it.address));
                     }
                     Err(error) => faults.push(error.to_string()),
                 }
