@@ -71,15 +71,26 @@ fn stays_local(parts: &Parts, body: &[u8]) -> bool {
     kind == Some(ConfigKind::ExportedServices)
 }
 
+/// This server is no way into another network for callers that it does not know.
+fn require_known_caller(agent: &Agent, parts: &Parts) -> Result<(), ApiError> {
+    let in_query = query_value(parts, "token").map(watchpost::SecretHash::of);
+    let secret = in_query.or_else(|| secret(&parts.headers));
+    agent.permissions(secret)?;
+    let snapshot = agent.catalog.read();
+    if snapshot.view().has_tokens().value && snapshot.view().token(secret).value.is_none() {
+        let cause = "Permission denied: a request for another datacenter needs a token";
+        return Err(ApiError::new(StatusCode::FORBIDDEN, cause));
+    }
+    Ok(())
+}
+
 async fn forward(
     agent: &Agent,
     to: &Remote,
     parts: Parts,
     body: Body,
 ) -> Result<Response, ApiError> {
-    // This server is no way into another network for callers that it does not know.
-    let in_query = query_value(&parts, "token").map(watchpost::SecretHash::of);
-    agent.permissions(in_query.or_else(|| secret(&parts.headers)))?;
+    require_known_caller(agent, &parts)?;
     let hops = parts.headers.get(HOPS).and_then(|it| it.to_str().ok()?.parse::<u8>().ok());
     if hops >= Some(MOST_HOPS) {
         let cause = format!("the --remote flags lead in a circle, and never to {:?}", to.name);

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::datacenters::{defaults, secondary, until, until_defaults};
 use crate::relay::Relay;
-use crate::support::{Answer, READER, ROOT, Server, WEB, column, with_tokens};
+use crate::support::{Answer, READER, ROOT, Server, WEB, column, file, path, with_tokens};
 
 #[test]
 fn a_secondary_passes_on_config_writes_except_its_exports() {
@@ -78,6 +78,24 @@ fn a_request_for_another_datacenter_has_the_callers_rights_and_can_block() {
     secondary.until_metric("", "blocked_queries 1");
     secondary.register("", "local", 80).is(200, "true");
     assert_eq!(ports(Answer::from(caller)), json!([80]));
+}
+
+#[test]
+fn a_server_with_tokens_passes_on_nothing_for_a_caller_without_one() {
+    let open = Server::start(&[]);
+    let remote = format!("dc1=http://{}", open.address);
+    let guarded =
+        with_tokens(&["--datacenter", "dc2", "--primary-datacenter", "dc1", "--remote", &remote]);
+    for route in ["/v1/snapshot?dc=dc1", "/v1/catalog/nodes?dc=dc1&token="] {
+        guarded.get(route).is(403, "needs a token");
+    }
+    guarded.configure("", &defaults("db")).is(403, "needs a token");
+    guarded.configure(WEB, &defaults("web")).is(200, "true");
+    assert_eq!(column(&open.get("/v1/config/service-defaults").json(), "/Name"), json!(["web"]));
+
+    let tokens = file(r#"[{"Name": "anonymous", "Rules": {"NodePrefix": {"": "read"}}}]"#);
+    let welcoming = secondary(&open.address, &["--tokens", path(&tokens)]);
+    welcoming.get("/v1/catalog/nodes?dc=dc1").is(200, "dc1");
 }
 
 #[test]
