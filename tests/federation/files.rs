@@ -26,8 +26,16 @@ fn arrays_and_lines_are_read_however_they_were_saved() {
 
 #[test]
 fn a_file_may_hold_no_intentions() {
-    for text in ["", "\r\n", "[]", "[ ]\n", "null", "\u{feff}null\r\n"] {
+    for text in ["[]", "[ ]\n", "null", "\u{feff}null\r\n"] {
         assert_eq!(read_legacy_intentions(text.as_bytes()).unwrap(), [], "{text:?}");
+    }
+}
+
+#[test]
+fn a_blank_file_is_not_taken_for_no_intentions() {
+    for text in ["", "\r\n", " \t\n\n", "\u{feff}", "\u{feff}\n"] {
+        let error = read_legacy_intentions(text.as_bytes()).unwrap_err();
+        assert!(matches!(error.kind(), FileErrorKind::Empty), "{text:?}: {error}");
     }
 }
 
@@ -64,7 +72,7 @@ fn a_bad_row_is_named_by_line_position_and_id() {
 #[test]
 fn what_is_not_a_whole_list_is_refused() {
     let deep = "[".repeat(100_000);
-    for text in [&format!("[{A},"), &format!("[null, {A}]"), "Permission denied", &deep] {
+    for text in [&format!("[{A},"), &format!("[null, {A}]"), "[null]", "Permission denied", &deep] {
         assert_eq!(read_legacy_intentions(text.as_bytes()).unwrap_err().line(), 1);
     }
 }

@@ -276,6 +276,7 @@ fn bad_flags_and_rows_stop_the_start() {
     refused(&["--remote-ca", path(&file("s3cret"))], "no valid PEM certificate");
     refused(&["--replication-token", "s3cret\nmore"], "a header cannot hold");
 
+    refused(&["--legacy-intentions", path(&file(""))], "the file is empty");
     let rows = file(&ROWS.replacen("\"SourceName\": \"cart\"", "\"SourceName\": \"ca*t\"", 1));
     for cause in [path(&rows), "line 4", "bb463f08-20e7-5860-23ea-43d5aefe77ef"] {
         refused(&["--legacy-intentions", path(&rows)], cause);

@@ -34,6 +34,9 @@ pub enum FileErrorKind {
     /// The file is UTF-16. Reading ends.
     #[error("the file looks like UTF-16: save it as UTF-8")]
     Utf16,
+    /// A file of intentions is empty or blank, as a failed download leaves it.
+    #[error("the file is empty: save the intentions again, or write `[]` if there are none")]
+    Empty,
     /// The text is not JSON, for the given reason. Reading ends.
     #[error("invalid JSON: {0}; the rest of the file was not read")]
     Syntax(String),

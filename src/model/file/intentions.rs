@@ -10,21 +10,24 @@ use crate::model::entry::Intention;
 use crate::model::{clip, folded};
 
 /// Reads a saved answer of Consul's `GET /v1/connect/intentions`, or the same rows as JSON Lines.
-/// Give them to [`Command::legacy_intentions`](crate::Command::legacy_intentions). `[]`,
-/// `null` and an empty file hold no rows.
+/// Give them to [`Command::legacy_intentions`](crate::Command::legacy_intentions). `[]` and
+/// `null` hold no rows.
 ///
 /// # Errors
 ///
 /// At the first row that cannot be read, breaks a rule or repeats an earlier one. It is named by
-/// its line, its position and its ID.
+/// its line, its position and its ID. An empty or blank file is refused too, since to take a failed
+/// download for no intentions would allow every call.
 pub fn read_legacy_intentions(input: impl Read) -> Result<Vec<Intention>, FileError> {
     let (mut splitter, mut rows) = (Splitter::new(input), Vec::new());
     let (mut by_id, mut by_names) = (HashMap::new(), HashMap::new());
     while let Some((line, json)) = splitter.next_record()? {
         // Go writes an empty list so.
         if rows.is_empty() && json == b"null" {
-            let more = FileErrorKind::InvalidField("intention 1: it is null".to_owned()).at(line);
-            return splitter.next_record()?.map_or(Ok(rows), |_| Err(more));
+            if splitter.has_met_array() || splitter.next_record()?.is_some() {
+                return Err(FileErrorKind::InvalidField("intention 1: it is null".into()).at(line));
+            }
+            return Ok(rows);
         }
         let number = rows.len() + 1;
         let fault = |cause: String| {
@@ -43,6 +46,9 @@ pub fn read_legacy_intentions(input: impl Read) -> Result<Vec<Intention>, FileEr
             return Err(fault(format!("intention {earlier} has the same source and destination")));
         }
         rows.push(row);
+    }
+    if rows.is_empty() && !splitter.has_met_array() {
+        return Err(FileErrorKind::Empty.at(1));
     }
     Ok(rows)
 }

@@ -16,6 +16,7 @@ pub(super) struct Splitter<R> {
     input: BufReader<R>,
     line: u64,
     place: Place,
+    has_met_array: bool,
     record: Vec<u8>,
 }
 
@@ -29,7 +30,13 @@ enum Place {
 
 impl<R: Read> Splitter<R> {
     pub(super) fn new(input: R) -> Self {
-        Self { input: BufReader::new(input), line: 1, place: Place::TopLevel, record: Vec::new() }
+        let input = BufReader::new(input);
+        Self { input, line: 1, place: Place::TopLevel, has_met_array: false, record: Vec::new() }
+    }
+
+    /// Whether an array has been opened so far, even one with no records.
+    pub(super) fn has_met_array(&self) -> bool {
+        self.has_met_array
     }
 
     /// The next well-formed value outside an array or directly in one, and its first line.
@@ -69,7 +76,7 @@ impl<R: Read> Splitter<R> {
                     }
                 }
                 (TopLevel, Some(b',')) => return syntax("a comma between records, but no array"),
-                (TopLevel, Some(b'[')) => self.place = ArrayStart,
+                (TopLevel, Some(b'[')) => (self.place, self.has_met_array) = (ArrayStart, true),
                 (TopLevel, Some(_)) => return Ok(true),
                 (ArrayStart | AfterElement, Some(b']')) => self.place = TopLevel,
                 (AfterElement, Some(b',')) => self.place = AfterComma,
