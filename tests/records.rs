@@ -89,8 +89,7 @@ fn errors_name_the_field_the_value_and_the_choices() {
     assert_eq!(port.matches("at line").count(), 1, "{port}");
     assert!(refusal::<Service>(json!({"Port": 65536})).starts_with("Port: invalid value"));
     let status = refusal::<Check>(json!({"Status": "ok"}));
-    let expected =
-        r#"Status: unknown check status "ok": expected one of ["passing", "warning", "critical"]"#;
+    let expected = r#"Status: unknown check status "ok": expected one of ["passing", "warning", "critical", "maintenance"]"#;
     assert!(status.starts_with(expected), "{status}");
     assert!("é".repeat(9999).parse::<ServiceKind>().unwrap_err().to_string().len() < 300);
 }

@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 use serde_json::{Value, json};
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use ureq::tls::{Certificate, RootCerts};
 
 use crate::relay::Relay;
 use crate::support::{
@@ -236,8 +236,10 @@ fn over_tls_the_server_must_match_the_tokens_ca_and_name() {
         (file(&(leaf.pem() + &ca.pem() + &key.serialize_pem())), file(&stranger.pem()));
     let roots = RootCerts::from([Certificate::from_der(ca.der()).to_owned()]);
     let config = ureq::Agent::config_builder().proxy(None);
-    let client =
-        config.tls_config(TlsConfig::builder().root_certs(roots).build()).build().new_agent();
+    let client = config
+        .tls_config(crate::support::tls_client().root_certs(roots).build())
+        .build()
+        .new_agent();
 
     let west = Server::start(&[]);
     for (name, flags, root, status, cause) in [

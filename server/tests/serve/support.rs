@@ -203,3 +203,10 @@ impl Answer {
         );
     }
 }
+
+/// Client settings for TLS, with the one crypto library that is built.
+#[allow(deprecated, reason = "the server uses it too")]
+pub fn tls_client() -> ureq::tls::TlsConfigBuilder {
+    let crypto = tokio_rustls::rustls::crypto::ring::default_provider();
+    ureq::tls::TlsConfig::builder().unversioned_rustls_crypto_provider(crypto.into())
+}

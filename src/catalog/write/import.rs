@@ -175,7 +175,10 @@ impl Writer<'_> {
         stale.iter().for_each(|it| self.delete_instance(place, &it.node, &it.service.id));
         // Nodes come first: one that takes another's ID removes that node and what is on it.
         for group in groups.values() {
-            self.put_node(Node { peer: place.peer.to_owned(), ..Node::clone(&group.node) })?;
+            self.put_exported_node(Node {
+                peer: place.peer.to_owned(),
+                ..Node::clone(&group.node)
+            })?;
         }
         groups.into_values().try_for_each(|group| self.import_onto_node(place, group))?;
         for instance in &stale {

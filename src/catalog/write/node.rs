@@ -26,9 +26,22 @@ impl Writer<'_> {
         self.node(place, name).ok_or_else(|| ApplyError::MissingNode(clip(name)))
     }
 
-    pub(super) fn put_node(&mut self, mut node: Node) -> Result<Arc<Node>, ApplyError> {
+    pub(super) fn put_node(&mut self, node: Node) -> Result<Arc<Node>, ApplyError> {
+        self.put_node_over(node, Self::is_alive)
+    }
+
+    /// Who holds a name in a peer's catalog has been settled there.
+    pub(super) fn put_exported_node(&mut self, node: Node) -> Result<Arc<Node>, ApplyError> {
+        self.put_node_over(node, |_, _| false)
+    }
+
+    fn put_node_over(
+        &mut self,
+        mut node: Node,
+        keeps_name: fn(&Self, &Node) -> bool,
+    ) -> Result<Arc<Node>, ApplyError> {
         let holder = self.node(node.place(), &node.name).cloned();
-        let renamed = self.renamed_from(&node, holder.as_deref())?;
+        let renamed = self.renamed_from(&node, holder.as_deref(), keeps_name)?;
         if !self.stamp(&mut node, renamed.as_deref().or(holder.as_deref()))
             && let Some(unchanged) = holder
         {
@@ -54,6 +67,7 @@ impl Writer<'_> {
         &self,
         node: &Node,
         holder: Option<&Node>,
+        keeps_name: fn(&Self, &Node) -> bool,
     ) -> Result<Option<Arc<Node>>, ApplyError> {
         let Some(id) = node.id.filter(|_| holder.is_none_or(|holder| holder.id != node.id)) else {
             return Ok(None);
@@ -64,7 +78,7 @@ impl Writer<'_> {
         }
         // A holder without an ID may be this very node, which is getting its first.
         let is_rival = |holder: &Node| known.is_some() || holder.id.is_some();
-        if holder.is_some_and(|holder| is_rival(holder) && self.is_alive(holder)) {
+        if holder.is_some_and(|holder| is_rival(holder) && keeps_name(self, holder)) {
             return Err(ApplyError::NameReserved(clip(&node.name)));
         }
         Ok(known.cloned())
@@ -72,8 +86,7 @@ impl Writer<'_> {
 
     fn is_alive(&self, node: &Node) -> bool {
         let check = self.view().get(&CHECKS, (node.place(), &node.name, LIVENESS_CHECK));
-        // Who holds a name in a peer's catalog is for the peer to say.
-        node.peer.is_empty() && check.is_some_and(|check| check.status < CheckStatus::Critical)
+        check.is_some_and(|check| check.status < CheckStatus::Critical)
     }
 
     pub(super) fn delete_node(&mut self, place: Place<'_>, name: &str) {

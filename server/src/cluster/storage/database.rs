@@ -109,11 +109,11 @@ fn keep_writing(database: &redb::Database, queue: &Receiver<(Change, Option<Done
 }
 
 fn write(database: &redb::Database, changes: &[Change]) -> Result<()> {
-    let mut transaction = database.begin_write()?;
-    // With one phase, recovery takes a damaged last commit for an unfinished one, and drops it.
-    transaction.set_two_phase_commit(true);
+    let transaction = database.begin_write()?;
     record(&transaction, changes)?;
-    Ok(transaction.commit()?)
+    transaction.commit()?;
+    // Damage can make recovery go back by one commit, so the last one is always empty.
+    Ok(database.begin_write()?.commit()?)
 }
 
 fn record(transaction: &WriteTransaction, changes: &[Change]) -> Result<()> {

@@ -136,9 +136,9 @@ fn private_file() -> OpenOptions {
 
 /// Neither somebody's own folder nor one that has lost its marker is started afresh.
 fn require_unused(path: &Path) -> Result<()> {
+    ensure!(!path.join(LOG).exists(), "{MARKER} is missing");
     for entry in fs::read_dir(path)? {
         let name = entry?.file_name().to_string_lossy().into_owned();
-        ensure!(name != LOG, "{MARKER} is missing");
         let is_ours =
             name == LOCK || [LOG, MARKER].map(Some).contains(&name.strip_suffix(UNFINISHED));
         ensure!(

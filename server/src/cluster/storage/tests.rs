@@ -210,7 +210,7 @@ fn another_datacenter_and_a_newer_version_are_refused() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_missing_file_is_named() {
     for files in written_folders().await.unwrap() {
-        for name in [LOG, SNAPSHOT] {
+        for name in [LOG, MARKER, SNAPSHOT] {
             let mut files = files.clone();
             files.remove(name).unwrap();
             let error = format!("{:#}", history(&files).await.unwrap_err());
@@ -244,6 +244,16 @@ async fn damage_to_the_last_commit_does_not_drop_it() {
         vec![damaged]
     };
     assert_eq!(count_refusals(LOG, last_entry).await.unwrap(), 2);
+}
+
+/// The byte after the magic number picks one of the two latest commits.
+#[tokio::test(flavor = "multi_thread")]
+async fn damage_to_the_choice_of_commit_loses_nothing() {
+    let choice_of_commit = |bytes: &[u8]| {
+        let flip = |bit: u8| [&bytes[..9], &[bytes[9] ^ (1 << bit)], &bytes[10..]].concat();
+        (0..8).map(flip).collect()
+    };
+    count_refusals(LOG, choice_of_commit).await.unwrap();
 }
 
 /// `make_folder.py` made the folder, and saved the same server's last catalog beside it.

@@ -43,7 +43,7 @@ impl Client {
 
     pub fn trusting(&self, root: &[u8]) -> Self {
         let roots = RootCerts::from([Certificate::from_der(root).to_owned()]);
-        let agent = agent(TlsConfig::builder().root_certs(roots).build());
+        let agent = agent(crate::support::tls_client().root_certs(roots).build());
         Self { agent, scheme: "https", ..self.clone() }
     }
 
