@@ -71,7 +71,10 @@ pub(super) fn corrections(
     let records = view.health(SERVER_SERVICE).value;
     let corrections = records.iter().filter_map(|record| {
         let (id, name) = (id_in(record)?, &record.node.name);
-        if !members.iter().any(|member| member.id == id) {
+        // A server that was started under another name has left a record behind.
+        let is_newer = |it: &ServiceHealth| it.service.modify_index > record.service.modify_index;
+        let is_superseded = records.iter().any(|it| id_in(it) == Some(id) && is_newer(it));
+        if is_superseded || !members.iter().any(|member| member.id == id) {
             let has_more = view.node_services(name).value.is_some_and(|it| it.services.len() > 1);
             let gone = if has_more {
                 Deregistration::service(name, &record.service.id)

@@ -31,6 +31,14 @@ struct Marker {
     datacenter: String,
     /// Absent until the server has founded a cluster, or found one.
     identity: Option<Identity>,
+    checksum: u32,
+}
+
+impl Marker {
+    /// The CRC-32 of its compact JSON, with 0 in place of the checksum.
+    fn sum(&self) -> serde_json::Result<u32> {
+        Ok(crc32fast::hash(&serde_json::to_vec(&Self { checksum: 0, ..self.clone() })?))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,7 +67,12 @@ impl Folder {
             Err(TryLockError::WouldBlock) => bail!("another server is using it"),
             other => other.context("could not lock it")?,
         }
-        let marker = Marker { version: VERSION, datacenter: datacenter.to_owned(), identity: None };
+        let marker = Marker {
+            version: VERSION,
+            datacenter: datacenter.to_owned(),
+            identity: None,
+            checksum: 0,
+        };
         let folder = Self { path: path.to_owned(), marker: Mutex::new(marker), _lock: lock };
 
         // The log gets its name last, so that one that is missing is never taken for a new folder.
@@ -118,7 +131,8 @@ impl Folder {
     }
 
     fn write_marker(&self, marker: &Marker) -> io::Result<()> {
-        self.write(MARKER, |file| writeln!(file, "{}", serde_json::to_string_pretty(marker)?))
+        let marker = Marker { checksum: marker.sum()?, ..marker.clone() };
+        self.write(MARKER, |file| writeln!(file, "{}", serde_json::to_string_pretty(&marker)?))
     }
 
     fn sync(&self) -> io::Result<()> {
@@ -163,6 +177,7 @@ fn read_marker(path: &Path, datacenter: &str) -> Result<Marker> {
         "its format is version {version}, and this release reads {VERSION}"
     );
     let marker: Marker = serde_json::from_slice(&json).with_context(damaged)?;
+    ensure!(marker.sum()? == marker.checksum, damaged());
     let own = &marker.datacenter;
     ensure!(
         own.eq_ignore_ascii_case(datacenter),

@@ -207,6 +207,17 @@ fn another_datacenter_and_a_newer_version_are_refused() {
     assert_eq!(refusal(folder.path(), "east"), expected);
 }
 
+#[test]
+fn a_marker_with_one_digit_changed_is_refused() {
+    let folder = tempdir().unwrap();
+    let identity = super::Identity { cluster: 1, member: 777_777_777_777, is_founder: true };
+    Folder::open(folder.path(), "dc1").unwrap().set_identity(identity).unwrap();
+    let marker = folder.path().join(MARKER);
+    let text = fs::read_to_string(&marker).unwrap();
+    fs::write(marker, text.replace("777777777777", "777777777776")).unwrap();
+    assert_eq!(refusal(folder.path(), "dc1"), "watchpost.json is damaged");
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_missing_file_is_named() {
     for files in written_folders().await.unwrap() {
