@@ -158,6 +158,13 @@ impl Agent {
     pub async fn restore(&self, staged: &Catalog) -> Result<u64, ApplyError> {
         // Added before the swap, so that there is no moment without this server's tokens or a root.
         self.add_own_records(staged).await?;
+        // In a cluster this server's flag may be absent, or out of date.
+        let tokens = self.catalog.read().view().tokens().value;
+        if self.cluster.is_some() && !tokens.is_empty() {
+            staged.apply(Command::ReplaceTokens(
+                tokens.iter().map(|it| Token::clone(it)).collect(),
+            ))?;
+        }
         let snapshot = staged.read();
         let index = snapshot.last_index();
         match &self.cluster {

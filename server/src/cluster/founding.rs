@@ -1,6 +1,6 @@
 //! How a server with an empty folder comes to be in a cluster.
 //!
-//! It founds one only together with a majority of its list that has none either. Founders take IDs
+//! It founds one only together with all of its list, when none has one either. Founders take IDs
 //! that follow from their addresses, so they all write the same first entry. Any other server takes
 //! a random ID, and is added.
 
@@ -87,7 +87,7 @@ impl Cluster {
 
     pub(super) async fn find_identity(&self) -> Result<Identity> {
         let random = || id_from(Uuid::new_v4());
-        if self.listed.len() <= 1 {
+        if self.listed.is_empty() {
             return Ok(Identity { cluster: random(), member: random(), is_founder: true });
         }
         let mut reported = BTreeSet::new();
@@ -114,12 +114,13 @@ impl Cluster {
                     Err(error) => faults.push(error.to_string()),
                 }
             }
-            if willing * 2 > self.listed.len() {
+            // One that is silent may hold an earlier cluster with these very IDs.
+            if willing == self.listed.len() {
                 let member = derived_id(&self.address);
                 return Ok(Identity { cluster: self.intended(), member, is_founder: true });
             }
             for fault in faults.into_iter().filter(|fault| reported.insert(fault.clone())) {
-                tracing::info!("waiting for a majority of --cluster: {fault:?}");
+                tracing::info!("waiting for all of --cluster: {fault:?}");
             }
             tokio::time::sleep(ASK_AGAIN_AFTER).await;
         }

@@ -93,6 +93,12 @@ impl Cluster {
                 log.is_blank() || folder.identity().is_some(),
                 "it does not say which member it is"
             );
+            // The lost folder of a member would otherwise become a second cluster.
+            ensure!(
+                options.cluster.len() != 1 || folder.identity().is_some(),
+                "it is empty, and --cluster names no other member: list the others, or leave \
+                 --cluster out to start alone"
+            );
             Ok((folder, log, machine))
         };
         let (folder, log, machine) =
@@ -142,6 +148,10 @@ impl Cluster {
         };
         _ = self.links.identity.set(identity);
         let (log, machine) = self.storage.lock().take().context("Raft has been started already")?;
+        if self.has_peers() && !self.was_blank {
+            // Raft forgets the lease that this server granted before it stopped.
+            tokio::time::sleep(LONGEST_ELECTION.saturating_sub(self.started.elapsed())).await;
+        }
         let network = Network(Arc::clone(&self.links));
         let raft = Raft::new(identity.member, self.config()?, network, log, machine).await;
         let raft = raft.map_err(|cause| self.failure(cause))?;

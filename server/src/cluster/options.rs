@@ -52,6 +52,10 @@ impl ClusterOptions {
         ensure!(distinct == self.cluster.len(), "--cluster names a member twice");
         let is_own =
             |it: &&String| it.to_socket_addrs().is_ok_and(|mut all| all.any(|it| it == own));
+        ensure!(
+            self.cluster.iter().filter(is_own).count() <= 1,
+            "--cluster names this server twice"
+        );
         let found = self.cluster.iter().find(is_own).cloned();
         found.with_context(|| format!("--cluster must include this server's own address, {own}"))
     }

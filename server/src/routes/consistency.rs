@@ -32,8 +32,10 @@ pub async fn keep_reads_fresh(
     let is_read = matches!(*request.method(), Method::GET | Method::HEAD)
         || path.starts_with("/v1/discovery-chain");
     let for_leader = is_under(FOR_THE_LEADER) && !(is_read && has("stale"));
+    // These are judged by this server's tokens, and not in the log.
+    let needs_tokens = for_leader || is_under(["/v1/snapshot", "/v1/operator/"]);
     let freshness = match () {
-        () if has("stale") && is_read || path == "/metrics" || !is_read && !for_leader => None,
+        () if has("stale") && is_read || path == "/metrics" || !is_read && !needs_tokens => None,
         () if has("consistent") => Some(Freshness::Confirmed),
         () => Some(Freshness::Leased),
     };

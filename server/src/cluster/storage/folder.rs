@@ -53,6 +53,7 @@ pub struct Identity {
 
 impl Folder {
     pub fn open(path: &Path, datacenter: &str) -> Result<Self> {
+        ensure!(!path.is_file(), "it is a file, not a folder");
         let mut builder = DirBuilder::new();
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
