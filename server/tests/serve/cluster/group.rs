@@ -67,6 +67,13 @@ impl Group {
         group
     }
 
+    /// Waits until all three are members, and takes the third away with its folder.
+    pub fn lose_third(&mut self) {
+        self.until_healthy();
+        self[2].kill();
+        self[2].wipe();
+    }
+
     pub fn running(&self) -> impl Iterator<Item = &Member> {
         self.iter().filter(|it| it.is_started())
     }

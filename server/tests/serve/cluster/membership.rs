@@ -15,9 +15,8 @@ fn peer(method: &str, address: &str) -> String {
 
 #[test]
 fn a_late_a_lagging_and_a_wiped_member_catch_up_from_a_snapshot() {
-    let mut group = Group::of(3, &COMPACT_OFTEN);
-    group[0].start();
-    group[1].start();
+    let mut group = Group::started(&COMPACT_OFTEN);
+    group.lose_third();
     group.until_healthy();
     let load = Load::on(&group);
     load.until_more(50, &[0, 1]);
@@ -107,4 +106,25 @@ fn a_member_is_added_and_then_a_follower_and_the_leader_are_removed() {
     }
     load.assert_kept_by(group.running());
     group.until_equal();
+}
+
+#[test]
+fn two_that_have_lost_their_folders_do_not_found_the_cluster_again() {
+    let mut group = Group::started(&[]);
+    group[0].client.register("web", 80);
+    group.iter_mut().for_each(|member| member.kill());
+    for member in &mut group[1..] {
+        member.wipe();
+        member.start();
+    }
+    let founded = |group: &Group| {
+        let marker = std::fs::read(group[1].folder().join("watchpost.json")).unwrap();
+        serde_json::from_slice::<serde_json::Value>(&marker).unwrap()["Identity"]["IsFounder"]
+            .take()
+    };
+    group[1].client.ask_once("GET /v1/catalog/nodes?stale", "").unwrap().is(503, "has not joined");
+    assert_eq!(founded(&group), json!(null));
+    group[0].start();
+    until("it has found the old cluster", || !founded(&group).is_null());
+    assert_eq!(founded(&group), false);
 }

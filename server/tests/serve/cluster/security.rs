@@ -4,11 +4,11 @@ use std::thread;
 
 use serde_json::json;
 
-use super::client::registration;
+use super::client::{Client, registration};
 use super::group::Group;
 use super::member::Member;
 use super::until;
-use crate::support::{READER, ROOT, WEB, failure, file, path, token_file};
+use crate::support::{READER, ROOT, Server, WEB, failure, file, path, token_file};
 
 const KEY: &str = "the-members-own-s3cret";
 
@@ -33,9 +33,16 @@ fn nothing_is_served_before_the_tokens_which_are_then_the_same_everywhere() {
         }
         stranger.ask_once("GET /v1/catalog/nodes?stale", "").unwrap().is(503, "has not joined");
         group[1].start_with(&["--tokens", path(&tokens)]);
+        group[2].start_with(&["--tokens", path(&tokens)]);
     });
-    // It has the tokens from the log alone.
+    // It has the tokens from the log alone, and keeps them over a snapshot that has none.
+    group.lose_third();
     group[2].start();
+    group[2].client.presenting("").get("/v1/snapshot?stale").is(403, "Permission denied");
+    group.until_healthy();
+    let open = Server::start(&[]);
+    let without_tokens = Client::to(&open.address).snapshot();
+    group[2].client.ask("PUT /v1/snapshot", without_tokens).is(200, "");
     group[2].client.presenting("").get("/v1/snapshot?stale").is(403, "Permission denied");
     group.until_healthy();
 
@@ -70,8 +77,8 @@ fn members_talk_over_tls_and_refuse_one_with_another_key() {
     let mut group = Group::of(3, &["--tls-cert", path(&pems), "--tls-key", path(&pems)]);
     group.iter_mut().for_each(|member| member.client = member.client.trusting(made.cert.der()));
     let (key, wrong) = (file(KEY), file("some-other-long-s3cret"));
-    group[0].start_with(&["--cluster-key", path(&key)]);
-    group[1].start_with(&["--cluster-key", path(&key)]);
+    group.iter_mut().for_each(|member| member.start_with(&["--cluster-key", path(&key)]));
+    group.lose_third();
     group[0].client.register("web", 80);
 
     for flags in [&["--cluster-key", path(&wrong)][..], &[]] {
@@ -112,4 +119,8 @@ fn flags_that_cannot_make_a_safe_cluster_are_refused_at_start_up() {
         let message = failure(&[&start[..], &["--cluster", members], flags].concat());
         assert!(message.contains(cause), "{members} {flags:?}: {message}");
     }
+    let empty = tempfile::tempdir().unwrap();
+    let alone = [empty.path().to_str().unwrap(), "--cluster", &own.grpc];
+    let message = failure(&[&start[..6], &alone].concat());
+    assert!(message.contains("names no other member"), "{message}");
 }

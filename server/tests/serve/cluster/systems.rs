@@ -19,7 +19,8 @@ fn files_fill_only_a_new_cluster_and_a_restore_reaches_every_member() {
     let (records, intentions) = (file(&registration("web", 80)), file(&legacy_intention("db")));
     let mut group = Group::of(3, &[]);
     group[0].start_with(&["--load", path(&records), "--legacy-intentions", path(&intentions)]);
-    group[1].start();
+    group[1..].iter_mut().for_each(|member| member.start());
+    group.lose_third();
     let migrated = |client: &Client| {
         column(&client.get("/v1/config/service-intentions").json(), "/Name") == json!(["db"])
     };
