@@ -1,7 +1,6 @@
 //! Calls from one member to another: JSON over HTTP/2, on the gRPC port.
 
 use std::collections::{BTreeMap, HashMap};
-use std::net::IpAddr;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -17,7 +16,7 @@ use subtle::ConstantTimeEq;
 use tonic::codegen::Service;
 
 use super::storage::Identity;
-use crate::grpc::{Channel, Tls, host_of};
+use crate::grpc::{Channel, Tls, is_loopback};
 
 /// Every path starts so. The number is that of the protocol.
 pub(super) const ROOT: &str = "/watchpost.cluster.v1";
@@ -73,11 +72,8 @@ impl Links {
 
     /// The certificate proves who is called, and the key who calls.
     pub(super) fn require_safe(&self, address: &str) -> Result<()> {
-        let host = host_of(address);
-        let is_loopback = host == "localhost"
-            || host.parse().is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback());
         ensure!(
-            is_loopback || self.tls.is_some() && self.key.is_some(),
+            is_loopback(address) || self.tls.is_some() && self.key.is_some(),
             "{address} is not a loopback address, so the members must authenticate each other: \
              give --tls-cert, --tls-key and --cluster-key"
         );

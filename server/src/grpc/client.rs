@@ -1,5 +1,6 @@
 //! One HTTP/2 connection to another server, for tonic's generated clients.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -58,8 +59,15 @@ fn name(text: &str) -> Result<ServerName<'static>> {
 }
 
 /// The host of `host:port` or `[host]:port`.
-pub fn host_of(address: &str) -> &str {
+fn host_of(address: &str) -> &str {
     address.rsplit_once(':').map_or(address, |(host, _)| host).trim_matches(['[', ']'])
+}
+
+/// Whether a connection to `host:port` stays on this machine, and so may go without TLS.
+pub fn is_loopback(address: &str) -> bool {
+    let host = host_of(address);
+    host.eq_ignore_ascii_case("localhost")
+        || host.parse().is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback())
 }
 
 /// Clones share the connection. Dropping the last one closes it, and ends the calls under way.

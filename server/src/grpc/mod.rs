@@ -15,7 +15,7 @@ use tonic_reflection::pb::{v1, v1alpha};
 use tonic_reflection::server::Builder;
 use watchpost::{Publisher, RaftRole, ReadyServers, ServerState};
 
-pub use self::client::{Channel, Tls, host_of};
+pub use self::client::{Channel, Tls, is_loopback};
 use self::discovery::Discovery;
 use self::proto::server_discovery_service_server::ServerDiscoveryServiceServer;
 use crate::agent::Agent;

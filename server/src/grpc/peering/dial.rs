@@ -1,7 +1,5 @@
 //! Dials the peers whose tokens this server took.
 
-use std::net::IpAddr;
-
 use axum::body::Body;
 use axum::http::header::{CONTENT_TYPE, TE};
 use http_body_util::StreamBody;
@@ -16,7 +14,7 @@ use super::frames::{Frames, frame};
 use super::proto::peerstream::{ExchangeSecretRequest, ExchangeSecretResponse};
 use super::pump::pump;
 use super::{EXCHANGE_SECRET, GRPC, STREAM_RESOURCES, status};
-use crate::grpc::client::{Channel, Tls, host_of};
+use crate::grpc::client::{Channel, Tls, is_loopback};
 
 /// The library polls its futures on threads of its own, so the work is handed to this runtime.
 pub struct Dialler(pub Handle);
@@ -69,11 +67,8 @@ async fn channel(to: &Destination) -> Result<Channel, Status> {
 }
 
 pub(super) fn tls_for(address: &str, roots: &[String], name: &str) -> Result<Option<Tls>, Status> {
-    let host = host_of(address);
-    let is_loopback = host.eq_ignore_ascii_case("localhost")
-        || host.parse().is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback());
     let tls = match roots {
-        [] if is_loopback => Ok(None),
+        [] if is_loopback(address) => Ok(None),
         [] => Err(anyhow::anyhow!(
             "{address:?} is not a loopback address, and the token has no CA: peering off \
              loopback needs TLS, so start the peer with --tls-cert and --tls-key"
