@@ -1,0 +1,105 @@
+//! The same site at several sizes, with each cost divided by what it should grow with.
+
+use std::hint::black_box;
+use std::time::{Duration, Instant};
+
+use cpu_time::ProcessTime;
+use watchpost::Catalog;
+use watchpost_benches::Random;
+
+use crate::Verdict;
+use crate::churn::Churn;
+use crate::footprint::{heap_bytes, resident_bytes};
+use crate::latency::Kind;
+use crate::options::Options;
+use crate::site::{Site, fill};
+use crate::world::{Size, World};
+
+const SMALLEST: usize = 10_000;
+const QUERIES: usize = 5_000;
+
+type Figures = Vec<(String, f64)>;
+
+pub fn run(options: &Options) -> Verdict {
+    let tenth = |it: &Size| Size { instances: it.instances / 10, proxies: it.proxies / 10 };
+    let smaller = |size: &Size| Some(tenth(size)).filter(|it| it.instances >= SMALLEST);
+    let mut sizes = Vec::from_iter(std::iter::successors(Some(options.size), smaller));
+    sizes.reverse();
+    let Options { rate, duration, .. } = options;
+    println!("Everything grows in proportion but a service's instances, a node's, and the churn:");
+    println!("{rate} commands a second for {duration:?}.");
+    let columns = sizes.iter().map(|&size| measure(size, options));
+    let columns = columns.collect::<Verdict<Vec<_>>>()?;
+
+    print!("\n{:<46}", "instances");
+    sizes.iter().for_each(|size| print!("{:>10}{:8}", size.instances, ""));
+    for (row, (name, smallest)) in columns[0].iter().enumerate() {
+        print!("\n{name:<46}");
+        for (_, value) in columns.iter().map(|column| &column[row]) {
+            print!("{value:>10.1} {:>6.2}x", value / smallest);
+        }
+    }
+    println!("\n\nA ratio that stays near 1 is a cost that grows no faster than the data.");
+    println!("At each size every view equalled a direct query, and no watch was left.");
+    Ok(())
+}
+
+fn measure(size: Size, options: &Options) -> Verdict<Figures> {
+    println!("{size}");
+    let mut figures = Figures::new();
+    let mut note = |name: &str, value| figures.push((name.to_owned(), value));
+    let per_instance = |total: f64| total / size.instances as f64;
+    let each = |total: Duration| per_instance(micros(total));
+
+    let world = World::new(size);
+    let (empty, start) = (heap_bytes(), Instant::now());
+    let catalog = fill(&world);
+    note("fill, µs an instance", each(start.elapsed()));
+    note("heap of the catalog, bytes an instance", per_instance(heap_bytes() - empty));
+    note("health of a random service, µs", micros(query_health(&world, &catalog)));
+
+    let (start, mut site) = (Instant::now(), Site::start(world, catalog));
+    note("views settle at the start, µs an instance", each(site.settle(start)?.viewers));
+    note("heap of everything, bytes an instance", per_instance(heap_bytes() - empty));
+
+    let (mut churn, cpu) = (Churn::new(options.rate), ProcessTime::now());
+    churn.run(&mut site, options.duration);
+    note("churn, commands a second", churn.commands as f64 / options.duration.as_secs_f64());
+    note("churn, µs of all threads' CPU a command", micros(cpu.elapsed()) / churn.commands as f64);
+    for kind in Kind::ALL {
+        let median = churn.latencies.micros(kind, 0.5);
+        match kind {
+            Kind::WriteExports => {
+                note(&format!("{kind}, median µs a name"), median / size.exports().len() as f64);
+            }
+            _ => note(&format!("{kind}, median µs"), median),
+        }
+    }
+    note("views settle after the churn, ms", micros(site.settle(Instant::now())?.viewers) / 1e3);
+
+    let (start, backup) = (Instant::now(), site.save());
+    note("save, µs an instance", each(start.elapsed()));
+    note("saved bytes an instance", per_instance(backup.bytes.len() as f64));
+    let start = Instant::now();
+    site.restore(backup);
+    note("read and restore, µs an instance", each(start.elapsed()));
+    note("the same until views settle, µs an instance", each(site.settle(start)?.viewers));
+    note("heap after that, bytes an instance", per_instance(heap_bytes() - empty));
+    println!("  {:.0} MB resident at the end", resident_bytes() / 1e6);
+    site.shut_down()?;
+    Ok(figures)
+}
+
+fn query_health(world: &World, catalog: &Catalog) -> Duration {
+    let mut random = Random::new();
+    let name = |_| world.service_name(random.below(world.size.services()));
+    let (names, start) = (Vec::from_iter((0..QUERIES).map(name)), Instant::now());
+    for name in &names {
+        black_box(catalog.read().view().health(name));
+    }
+    start.elapsed() / QUERIES as u32
+}
+
+fn micros(duration: Duration) -> f64 {
+    duration.as_secs_f64() * 1e6
+}
