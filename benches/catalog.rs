@@ -120,7 +120,7 @@ impl Slot {
     }
 
     fn report(&self, status: CheckStatus) -> Command {
-        vec![TxnOp::Check { verb: Verb::Set, check: self.check(status) }].into()
+        vec![TxnOp::check(Verb::Set, self.check(status))].into()
     }
 
     fn removal(&self) -> Command {

@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use criterion::{BatchSize, BenchmarkId, SamplingMode, Throughput};
 use futures_lite::future::{block_on, pending};
+use watchpost::certificates::{CaRoots, Certificates, Leaf, LeafRequest};
 use watchpost::peering::{
-    Content, Importer, Invitation, LocalTransport, Operation, PeeringOptions, Peerings,
-    ResourceType, Response,
+    Content, Invitation, LocalTransport, Operation, PeeringOptions, Peerings, ResourceType,
+    Response,
 };
-use watchpost::{
-    BoxFuture, CaRoots, Catalog, Certificates, Check, CheckStatus, Leaf, LeafRequest, Node, Scope,
-    Service, ServiceHealth, SourceError, Updates,
-};
+use watchpost::runtime::{BoxFuture, SourceError, Updates};
+use watchpost::unstable::Importer;
+use watchpost::{Catalog, Check, CheckStatus, Node, Scope, Service, ServiceHealth};
 
 const SIZES: [usize; 3] = [100, 1_000, 10_000];
 

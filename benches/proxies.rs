@@ -10,10 +10,10 @@ use std::time::{Duration, Instant};
 
 use cpu_time::ProcessTime;
 use tokio::runtime::Runtime;
+use watchpost::certificates::BuiltinCa;
+use watchpost::mesh::{Proxy, Upstream};
 use watchpost::proxy::{ConfigSource, Manager, ManagerOptions, ProxySnapshot, SourceOptions};
-use watchpost::{
-    BuiltinCa, Catalog, Check, CheckStatus, Node, Proxy, Registration, Service, Upstream,
-};
+use watchpost::{Catalog, Check, CheckStatus, Node, Registration, Service};
 use watchpost_benches::{Random, service_name};
 
 const PROXIES_PER_SERVICE: usize = 10;

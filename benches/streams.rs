@@ -13,9 +13,8 @@ use std::task::{Context, Wake, Waker};
 use std::time::{Duration, Instant};
 
 use criterion::BenchmarkId;
-use watchpost::{
-    Catalog, Event, HealthEvent, Node, Publisher, Registration, Service, Subscribe, Subscription,
-};
+use watchpost::stream::{Event, HealthEvent, Publisher, Subscribe, Subscription};
+use watchpost::{Catalog, Node, Registration, Service};
 use watchpost_benches::service_name;
 
 const SERVICES: usize = 1_000;

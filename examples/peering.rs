@@ -7,9 +7,10 @@ use std::error::Error;
 use std::sync::Arc;
 
 use futures_lite::future::block_on;
+use watchpost::certificates::BuiltinCa;
 use watchpost::config::{Consumer, ExportedService, ExportedServices};
 use watchpost::peering::{Invitation, LocalTransport, PeeringOptions, Peerings};
-use watchpost::{BuiltinCa, Catalog, CatalogView, Node, Registration, Scope, Service, WatchSet};
+use watchpost::{Catalog, CatalogView, Node, Registration, Scope, Service, WatchSet};
 
 fn main() -> Result<(), Box<dyn Error>> {
     run(|line| println!("{line}"))

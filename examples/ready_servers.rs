@@ -4,10 +4,9 @@
 
 use std::error::Error;
 
-use watchpost::{
-    Catalog, Event, MemberStatus, Node, NodeId, Publisher, ReadyServerList, ReadyServers,
-    Registration, ServerState, Service, StreamError, Subscribe, Subscription,
-};
+use watchpost::ready_servers::{MemberStatus, ReadyServerList, ReadyServers, ServerState};
+use watchpost::stream::{Event, Publisher, StreamError, Subscribe, Subscription};
+use watchpost::{Catalog, Node, NodeId, Registration, Service};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let catalog = Catalog::new();

@@ -6,12 +6,12 @@ use std::error::Error;
 use std::io::Write;
 use std::sync::Arc;
 
+use watchpost::certificates::BuiltinCa;
 use watchpost::config::ConfigEntry;
+use watchpost::federation::LinkedCatalogs;
+use watchpost::mesh::{Proxy, Upstream};
 use watchpost::proxy::{ConfigSource, Manager, ManagerOptions, ProxySnapshot, SourceOptions};
-use watchpost::{
-    BuiltinCa, Catalog, Check, CheckStatus, LinkedCatalogs, Node, Proxy, Registration, Service,
-    Upstream,
-};
+use watchpost::{Catalog, Check, CheckStatus, Node, Registration, Service};
 
 const RESOLVER: &str =
     r#"{"Kind": "service-resolver", "Name": "db", "Failover": {"*": {"Datacenters": ["dc2"]}}}"#;

@@ -5,10 +5,8 @@
 use std::collections::BTreeMap;
 use std::error::Error;
 
-use watchpost::{
-    Catalog, Check, CheckStatus, Deregistration, Event, HealthOp, Node, Publisher, Registration,
-    Service, Subscribe,
-};
+use watchpost::stream::{Event, HealthOp, Publisher, Subscribe};
+use watchpost::{Catalog, Check, CheckStatus, Deregistration, Node, Registration, Service};
 
 fn web_on(node: &str, status: CheckStatus) -> Registration {
     let host = Registration::new(Node::new(node, "10.0.0.1"));
@@ -32,8 +30,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     loop {
         match events.recv()? {
             Event::NewSnapshotToFollow => view.clear(),
-            Event::EndOfSnapshot { index } => println!("{index}: the snapshot is complete"),
-            Event::Batch { index, payloads } => {
+            Event::EndOfSnapshot { index, .. } => println!("{index}: the snapshot is complete"),
+            Event::Batch { index, payloads, .. } => {
                 for event in payloads {
                     let key = format!("{}/{}", event.row.node.name, event.row.service.id);
                     match event.op {

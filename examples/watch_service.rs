@@ -10,7 +10,8 @@ use std::io::{self, Read, Write};
 use std::process::ExitCode;
 use std::{env, thread};
 
-use watchpost::{Catalog, Selection, Signal, WatchSet, read_registrations};
+use watchpost::file::read_registrations;
+use watchpost::{Catalog, Selection, Signal, WatchSet};
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = env::args_os().skip(1).collect();

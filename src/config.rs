@@ -5,6 +5,9 @@
 //! partition and namespace. The catalog normalises an entry when it is written, and refuses one
 //! that breaks a rule with an [`InvalidEntry`].
 //!
+//! Edit one intention with an [`IntentionOp`], and ask whether a call is allowed with an
+//! [`IntentionCheck`].
+//!
 //! ```
 //! use watchpost::config::{ConfigEntry, ServiceSplitter, Split, Weight};
 //!
@@ -21,4 +24,5 @@
 //! # Ok::<(), serde_json::Error>(())
 //! ```
 
+pub use crate::catalog::{Decision, IngressBinding, IntentionCheck, IntentionOp};
 pub use crate::model::entry::*;

@@ -22,62 +22,112 @@
 //! # Ok::<(), watchpost::ApplyError>(())
 //! ```
 //!
-//! For rows of your own types, use the [`store`] underneath.
+//! This page has all that a service catalog needs. The modules add to it, and each can be
+//! learned when it is wanted:
+//!
+//! | To | See |
+//! |---|---|
+//! | Narrow results by an expression | [`filter`] |
+//! | Load registrations from a file | [`mod@file`] |
+//! | Follow changes as events | [`stream`], [`ready_servers`] |
+//! | Serve callers who may not see everything | [`acl`] |
+//! | Run a service mesh | [`mesh`], [`config`], [`chain`], [`proxy`], [`certificates`] |
+//! | Span clusters and datacenters | [`peering`], [`federation`] |
+//! | Control time in tests | [`runtime`] |
+//! | Keep rows of your own types | [`store`] |
+//!
+//! The feature `ca` adds a built-in certificate authority, and needs a C compiler.
+
+// What is public is kept for good, so it must be meant, nameable and able to grow.
+#![warn(
+    unnameable_types,
+    unreachable_pub,
+    clippy::exhaustive_enums,
+    clippy::exhaustive_structs,
+    clippy::missing_errors_doc,
+    clippy::return_self_not_must_use
+)]
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct Readme;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/catalog.md")]
 #[doc = include_str!("../docs/config.md")]
+#[doc = include_str!("../docs/filters.md")]
+#[doc = include_str!("../docs/from-go-memdb.md")]
 #[doc = include_str!("../docs/proxies.md")]
+#[doc = include_str!("../docs/streams.md")]
 struct Manual;
 
-mod acl;
+pub mod acl;
 mod catalog;
-mod certificates;
+pub mod certificates;
 pub mod chain;
 pub mod config;
 mod datacenters;
 pub mod federation;
-mod filter;
+pub mod file;
+pub mod filter;
+pub mod mesh;
 mod model;
 pub mod peering;
 pub mod proxy;
-mod ready_servers;
-mod runtime;
-mod stream;
+pub mod ready_servers;
+pub mod runtime;
+pub mod stream;
 
 /// The store that the catalog is built on, for tables of your own.
 pub use watchpost_store as store;
 pub use watchpost_store::{Fired, Live, Signal, WatchSet};
 
-pub use acl::{AclError, Authorizer, Permissions, Readable, TokenFileError, read_tokens};
 pub use catalog::{
-    Applied, Apply, ApplyError, Catalog, CatalogSnapshot, CatalogView, Command, Decision, Indexed,
-    IngressBinding, IntentionCheck, IntentionFormat, IntentionOp, NodeInfo, NodeServices,
-    QueryResult, Selection, SharedQuery, SnapshotError, SystemMetadata, VirtualIp, Wait,
+    Applied, Apply, ApplyError, Catalog, CatalogSnapshot, CatalogView, Command, Indexed, NodeInfo,
+    NodeServices, QueryResult, Selection, SharedQuery, SnapshotError, SystemMetadata, Wait,
 };
-#[cfg(feature = "ca")]
-pub use certificates::BuiltinCa;
-pub use certificates::{Certificates, Leaf, LeafRequest};
-pub use datacenters::{Datacenters, LinkedCatalogs, Replica};
-pub use filter::{Filter, FilterError, FilterErrorKind, Filterable, check_filter_syntax};
 pub use model::{
-    Access, AccessLogs, Authority, BestAddress, CaRoot, CaRoots, Check, CheckDefinition,
-    CheckStatus, ConfigNumber, ConfigValue, Connect, Deregistration, EnvoyExtension, Expose,
-    ExposePath, FileError, FileErrorKind, FileRecord, InvalidRecord, Locality, LogSink,
-    MeshGateway, MeshGatewayMode, Node, NodeId, PeerMeta, Proxy, ProxyMode, Registration,
-    Registrations, Resource, Rules, Scope, Secret, SecretHash, Service, ServiceAddress,
-    ServiceHealth, ServiceKind, ServiceNode, Timestamp, Token, TransparentProxy, TrustBundle,
-    TxnOp, TxnResult, Upstream, UpstreamType, Verb, Weights, parse_duration, read_registrations,
+    BestAddress, Check, CheckDefinition, CheckStatus, Deregistration, InvalidRecord, Locality,
+    Node, NodeId, Registration, Scope, Secret, Service, ServiceAddress, ServiceHealth, ServiceKind,
+    ServiceNode, Timestamp, TxnOp, TxnResult, Verb, Weights,
 };
-pub use ready_servers::{
-    HealthRule, MemberStatus, RaftProgress, RaftRole, ReadyServer, ReadyServerList, ReadyServers,
-    ServerState,
-};
-pub use runtime::{BoxFuture, Clock, ManualClock, SourceError, Timer, Updates};
-pub use stream::{
-    Event, HealthEvent, HealthOp, Payload, Publisher, ServiceSubject, StreamError, Subscribe,
-    Subscription, Topic, TopicError, TopicOptions,
+
+/// For this workspace's server, tests and benchmarks, which pin the version. Any release may
+/// change or remove what is here.
+#[doc(hidden)]
+pub mod unstable {
+    pub use crate::model::parse_duration;
+    pub use crate::peering::import::Importer;
+}
+
+// The server and the soak benchmark still import these from the root.
+#[cfg(feature = "ca")]
+#[doc(hidden)]
+pub use certificates::BuiltinCa;
+#[doc(hidden)]
+pub use {
+    acl::{
+        Access, AclError, Authorizer, Permissions, Readable, Resource, SecretHash, Token,
+        read_tokens,
+    },
+    certificates::{CaRoots, TrustBundle},
+    config::{IntentionCheck, IntentionOp},
+    federation::{Datacenters, Replica},
+    file::read_registrations,
+    filter::{Filter, FilterError, Filterable},
+    mesh::{
+        AccessLogs, ConfigValue, Connect, EnvoyExtension, Expose, ExposePath, LogSink, MeshGateway,
+        MeshGatewayMode, PeerMeta, Proxy, ProxyMode, TransparentProxy, Upstream, UpstreamType,
+        VirtualIp,
+    },
+    ready_servers::{
+        HealthRule, MemberStatus, RaftProgress, RaftRole, ReadyServerList, ReadyServers,
+        ServerState,
+    },
+    runtime::{BoxFuture, SourceError, Updates},
+    stream::{
+        Event, HealthEvent, HealthOp, Publisher, ServiceSubject, StreamError, Subscribe,
+        Subscription, Topic,
+    },
+    unstable::parse_duration,
 };

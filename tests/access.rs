@@ -1,10 +1,12 @@
 //! Tokens, their rules, and what each command and result takes.
 
-use watchpost::Access::{Deny, Read, Write};
+use watchpost::acl::Access::{self, Deny, Read, Write};
+use watchpost::acl::{
+    AclError, Authorizer, Permissions, Resource, Rules, SecretHash, Token, read_tokens,
+};
 use watchpost::{
-    AclError, ApplyError, Authorizer, Catalog, Check, CheckStatus, Command, Deregistration, Node,
-    NodeId, Permissions, Registration, Resource, Rules, Scope, SecretHash, Service, ServiceKind,
-    Token, TxnOp, Verb, WatchSet, read_tokens,
+    ApplyError, Catalog, Check, CheckStatus, Command, Deregistration, Node, NodeId, Registration,
+    Scope, Service, ServiceKind, TxnOp, Verb, WatchSet,
 };
 
 fn host(name: &str) -> Registration {
@@ -69,7 +71,7 @@ fn everything_is_allowed_until_there_is_a_token_and_a_watcher_learns_of_that() {
 
     catalog.apply(Token::anonymous(Rules::everything(Read))).unwrap();
     assert_eq!(resolve(&catalog, None).unwrap().access(Resource::Mesh), Read);
-    catalog.apply(Command::DeleteToken { name: "WEB".into() }).unwrap();
+    catalog.apply(Command::delete_token("WEB")).unwrap();
     assert_eq!(resolve(&catalog, Some("s3cret")), Err(AclError::UnknownToken));
 }
 
@@ -122,10 +124,9 @@ fn lists_keep_only_rows_whose_node_and_service_are_both_readable() {
 fn a_command_takes_access_to_what_it_writes_and_to_what_it_replaces() {
     let web = |id: &str| Service::new("web").with_id(id).with_port(1);
     let on_a = |service| Command::from(host("a").with_service(service));
-    let op = |verb, service| TxnOp::Service { verb, node: "a".into(), service };
-    let check_op =
-        |verb, id, service| TxnOp::Check { verb, check: check(id, service).with_node("a") };
-    let node_op = |verb, name| Command::from(vec![TxnOp::Node { verb, node: host(name).node }]);
+    let op = |verb, service| TxnOp::service(verb, "a", service);
+    let check_op = |verb, id, service| TxnOp::check(verb, check(id, service).with_node("a"));
+    let node_op = |verb, name| Command::from(vec![TxnOp::node(verb, host(name).node)]);
     let cases: Vec<(Command, bool)> = vec![
         (on_a(web("w2")), true),
         (on_a(web("V1")), false),
@@ -153,23 +154,15 @@ fn a_command_takes_access_to_what_it_writes_and_to_what_it_replaces() {
         (vec![op(Verb::Get, web("v1"))].into(), false),
         (vec![op(Verb::Delete, web("v1"))].into(), false),
         (vec![check_op(Verb::Get, "vault", "w1")].into(), false),
-        (
-            vec![TxnOp::Service { verb: Verb::Get, node: "secret".into(), service: web("w1") }]
-                .into(),
-            false,
-        ),
-        (
-            vec![TxnOp::Check { verb: Verb::Get, check: check("web", "w1").with_node("secret") }]
-                .into(),
-            false,
-        ),
+        (vec![TxnOp::service(Verb::Get, "secret", web("w1"))].into(), false),
+        (vec![TxnOp::check(Verb::Get, check("web", "w1").with_node("secret"))].into(), false),
         (host("secret").with_service(web("w2")).into(), false),
         (host("secret").with_service(web("w2")).with_skip_node_update(true).into(), true),
         (node_op(Verb::Get, "a"), true),
         (node_op(Verb::Get, "secret"), false),
         (node_op(Verb::Delete, "a"), false),
         (Token::anonymous(Rules::everything(Write)).into(), false),
-        (Command::DeleteSystemMetadata { key: "k".into() }, false),
+        (Command::delete_system_metadata("k"), false),
     ];
     let snapshot = catalog().read();
     for (command, allowed) in cases {
@@ -251,12 +244,40 @@ fn a_caller_who_only_repeats_a_node_never_undoes_a_change_to_it() {
 
 #[test]
 fn whoever_may_write_a_node_may_remove_what_is_on_it() {
-    let delete =
-        TxnOp::Service { verb: Verb::Delete, node: "a".into(), service: Service::new("v1") };
+    let delete = TxnOp::service(Verb::Delete, "a", Service::new("v1"));
     for command in [vec![delete].into(), Deregistration::check("a", "vault").into()] {
         assert_eq!(
             Rules::new().with_node("a", Write).authorize(catalog().read().view(), &command),
             Ok(())
         );
     }
+}
+
+#[test]
+fn an_authorizer_behind_a_pointer_keeps_its_own_checks() {
+    struct Frozen;
+
+    impl Authorizer for Frozen {
+        fn access(&self, _: Resource<'_>) -> Access {
+            Write
+        }
+
+        fn authorize(
+            &self,
+            _: watchpost::CatalogView<'_, '_>,
+            _: &Command,
+        ) -> Result<(), AclError> {
+            Err(AclError::UnknownToken)
+        }
+    }
+
+    fn refuses(caller: impl Authorizer) -> bool {
+        let command = Deregistration::node("a").into();
+        caller.authorize(Catalog::new().read().view(), &command).is_err()
+    }
+
+    assert!(!refuses(Rules::everything(Write)));
+    assert!(refuses(&Frozen));
+    assert!(refuses(Box::new(Frozen) as Box<dyn Authorizer>));
+    assert!(refuses(std::sync::Arc::new(Frozen)));
 }

@@ -3,7 +3,8 @@
 use std::io::{self, Read};
 
 use serde_json::Value;
-use watchpost::{FileErrorKind, Registration, ServiceHealth, read_registrations};
+use watchpost::file::{FileErrorKind, read_registrations};
+use watchpost::{Registration, ServiceHealth};
 
 const BODIES: &str = include_str!("data/shop.jsonl");
 const HEALTH: &str = include_str!("data/shop-health.json");

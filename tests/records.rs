@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde_json::{Value, from_str, from_value, json, to_value};
+use watchpost::mesh::{Connect, Proxy};
 use watchpost::*;
 
 fn refusal<T: DeserializeOwned + std::fmt::Debug>(json: Value) -> String {
@@ -173,7 +174,7 @@ fn txn_operations_and_results_have_consuls_shape() {
     let sent = json!({"KV": null, "check": {"verb": "delete-cas", "check": {"ModifyIndex": 7}}});
     let op: TxnOp = from_value(sent).unwrap();
     let check = Check::default().with_modify_index(7);
-    assert_eq!(op, TxnOp::Check { verb: Verb::DeleteCas, check });
+    assert_eq!(op, TxnOp::check(Verb::DeleteCas, check));
     let written = json!({"Check": {"Verb": "delete-cas", "Check": {"ModifyIndex": 7}}});
     assert_covers(&to_value(op).unwrap(), &written);
     let result = TxnResult::Node(Node::new("n1", "").into());

@@ -12,6 +12,10 @@ use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use watchpost::mesh::{
+    AccessLogs, ConfigValue, Connect, EnvoyExtension, Expose, ExposePath, LogSink, MeshGateway,
+    MeshGatewayMode, PeerMeta, Proxy, ProxyMode, TransparentProxy, Upstream, UpstreamType,
+};
 use watchpost::*;
 
 /// A type's values, with the default among them often, since that is what JSON omits.
@@ -207,9 +211,9 @@ proptest! {
             TxnResult::Check(check.clone().into()),
         ])?;
         survives(&[
-            TxnOp::Service { verb, node: node.name.clone(), service },
-            TxnOp::Node { verb, node },
-            TxnOp::Check { verb, check },
+            TxnOp::service(verb, node.name.clone(), service),
+            TxnOp::node(verb, node),
+            TxnOp::check(verb, check),
         ])?;
     }
 }

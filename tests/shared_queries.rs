@@ -6,9 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use futures_lite::future::{block_on, poll_once};
-use watchpost::{
-    Catalog, Indexed, ManualClock, Node, Registration, Service, SharedQuery, Signal, Wait,
-};
+use watchpost::runtime::ManualClock;
+use watchpost::{Catalog, Indexed, Node, Registration, Service, SharedQuery, Signal, Wait};
 
 type Ports = Indexed<Vec<u16>>;
 type Caller = Pin<Box<dyn Future<Output = Arc<Ports>> + Send>>;

@@ -31,11 +31,11 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::TestRunner;
 use steps::{Action, Run};
-use watchpost::{
-    Access, Authorizer, Catalog, Event, HealthEvent, HealthOp, Permissions, Publisher, Resource,
-    Rules, Scope, SecretHash, ServiceHealth, ServiceSubject, Subscribe, Subscription, Token,
-    TopicOptions, TxnOp, Verb,
+use watchpost::acl::{Access, Authorizer, Permissions, Resource, Rules, SecretHash, Token};
+use watchpost::stream::{
+    Event, HealthEvent, HealthOp, Publisher, ServiceSubject, Subscribe, Subscription, TopicOptions,
 };
+use watchpost::{Catalog, Scope, ServiceHealth, TxnOp, Verb};
 
 const SITUATIONS: [&str; 6] =
     ["reset by lag", "reset on return", "resumed", "TokenChanged", "Restored", "deregistered"];
@@ -260,8 +260,8 @@ impl Client {
     fn take_in(&mut self, event: Event<HealthEvent>, world: &World<'_>) {
         match event {
             Event::NewSnapshotToFollow => (self.view, self.cursor) = (View::new(), None),
-            Event::EndOfSnapshot { index } => assert_eq!(self.cursor.replace(index), None),
-            Event::Batch { index, payloads } => {
+            Event::EndOfSnapshot { index, .. } => assert_eq!(self.cursor.replace(index), None),
+            Event::Batch { index, payloads, .. } => {
                 if let Some(cursor) = &mut self.cursor {
                     assert!(std::mem::replace(cursor, index) < index, "index {index} did not rise");
                 }

@@ -45,7 +45,7 @@ pub enum TokenFileError {
 ///         "Service": {"web": "write"}, "NodePrefix": {"": "read"}, "Mesh": "read"}},
 ///     {"Name": "anonymous", "Rules": {"ServicePrefix": {"public-": "read"}}}
 /// ]"#;
-/// let tokens = watchpost::read_tokens(file.as_bytes())?;
+/// let tokens = watchpost::acl::read_tokens(file.as_bytes())?;
 ///
 /// let catalog = watchpost::Catalog::new();
 /// catalog.apply(watchpost::Command::ReplaceTokens(tokens))?;

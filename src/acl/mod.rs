@@ -1,4 +1,9 @@
 //! Who may read and write what.
+//!
+//! A [`Token`] gives [`Rules`] to whoever presents its secret. While a catalog has no tokens,
+//! everything is allowed. The catalog itself checks nothing, so code that serves others writes
+//! through [`Catalog::apply_as`], and passes results through the caller's [`Permissions`] or
+//! another [`Authorizer`].
 
 mod command;
 mod config;
@@ -12,7 +17,7 @@ pub use self::file::{TokenFileError, read_tokens};
 pub use self::readable::Readable;
 pub(crate) use self::readable::may_read;
 use crate::catalog::{Applied, ApplyError, Catalog, CatalogView, Command, Indexed};
-use crate::model::{Access, Resource, Rules, SecretHash, Token};
+pub use crate::model::{Access, Resource, Rules, SecretHash, Token};
 
 /// Decides what one caller may do. Implement [`access`](Self::access) to bring your own policy, or
 /// use the catalog's tokens through [`Permissions`].
@@ -21,7 +26,8 @@ use crate::model::{Access, Resource, Rules, SecretHash, Token};
 /// filters each result.
 ///
 /// ```
-/// use watchpost::{Access, Authorizer, Catalog, Node, Registration, Rules};
+/// use watchpost::acl::{Access, Authorizer, Rules};
+/// use watchpost::{Catalog, Node, Registration};
 ///
 /// let catalog = Catalog::new();
 /// for name in ["db-1", "web-1"] {
@@ -66,9 +72,7 @@ pub trait Authorizer: Send + Sync {
     where
         Self: Sized,
     {
-        rows.into_iter()
-            .filter_map(|row| readable::sealed::Readable::readable_by(row, self))
-            .collect()
+        rows.into_iter().filter_map(|row| row.readable_by(self)).collect()
     }
 }
 
@@ -78,11 +82,26 @@ impl Authorizer for Rules {
     }
 }
 
-impl<A: Authorizer + ?Sized> Authorizer for &A {
-    fn access(&self, resource: Resource<'_>) -> Access {
-        A::access(self, resource)
-    }
+/// A pointer forwards every check, since what it points to may have made them stricter.
+macro_rules! forward_authorizer {
+    ($($pointer:ty),*) => {$(
+        impl<A: Authorizer + ?Sized> Authorizer for $pointer {
+            fn access(&self, resource: Resource<'_>) -> Access {
+                A::access(self, resource)
+            }
+
+            fn require(&self, resource: Resource<'_>, needed: Access) -> Result<(), AclError> {
+                A::require(self, resource, needed)
+            }
+
+            fn authorize(&self, view: CatalogView<'_, '_>, command: &Command) -> Result<(), AclError> {
+                A::authorize(self, view, command)
+            }
+        }
+    )*};
 }
+
+forward_authorizer!(&A, Box<A>, Arc<A>);
 
 /// Why a caller is refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -14,14 +14,13 @@ use crate::model::{Access, Check, Node, Resource, Service, ServiceHealth, Servic
 /// A row needs read access to its node and to its service, where it names them. An intention
 /// needs it to its destination or its source, and a config entry to the service that it is named
 /// for. Anyone may read `proxy-defaults` and `mesh`; `exported-services` takes mesh or operator access.
-pub trait Readable: sealed::Readable {}
+///
+/// This trait is sealed.
+#[expect(private_bounds, reason = "the private supertrait is the seal")]
+pub trait Readable: Redact {}
 
-impl<T: sealed::Readable> Readable for T {}
-
-pub(super) mod sealed {
-    pub trait Readable: Sized {
-        fn readable_by(self, caller: &impl super::Authorizer) -> Option<Self>;
-    }
+pub(super) trait Redact: Sized {
+    fn readable_by(self, caller: &impl Authorizer) -> Option<Self>;
 }
 
 pub(crate) fn may_read(
@@ -35,7 +34,9 @@ pub(crate) fn may_read(
 
 macro_rules! whole_rows {
     ($($row:ty => |$it:ident| $node:expr, $service:expr;)*) => {$(
-        impl sealed::Readable for $row {
+        impl Readable for $row {}
+
+        impl Redact for $row {
             fn readable_by(self, caller: &impl Authorizer) -> Option<Self> {
                 Some(self).filter(|$it| may_read(caller, $node, $service))
             }
@@ -55,19 +56,25 @@ whole_rows! {
     (String, BTreeSet<String>) => |row| None, Some(&row.0);
 }
 
-impl sealed::Readable for ConfigEntry {
+impl Readable for ConfigEntry {}
+
+impl Redact for ConfigEntry {
     fn readable_by(self, caller: &impl Authorizer) -> Option<Self> {
         require_entry(caller, self.kind(), self.name(), Access::Read).is_ok().then_some(self)
     }
 }
 
-impl sealed::Readable for Intention {
+impl Readable for Intention {}
+
+impl Redact for Intention {
     fn readable_by(self, caller: &impl Authorizer) -> Option<Self> {
         may_read_intention(caller, &self).then_some(self)
     }
 }
 
-impl sealed::Readable for NodeServices {
+impl Readable for NodeServices {}
+
+impl Redact for NodeServices {
     fn readable_by(self, caller: &impl Authorizer) -> Option<Self> {
         Some(Self {
             node: self.node.readable_by(caller)?,
@@ -76,7 +83,9 @@ impl sealed::Readable for NodeServices {
     }
 }
 
-impl sealed::Readable for NodeInfo {
+impl Readable for NodeInfo {}
+
+impl Redact for NodeInfo {
     fn readable_by(self, caller: &impl Authorizer) -> Option<Self> {
         Some(Self {
             node: self.node.readable_by(caller)?,

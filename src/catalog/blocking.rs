@@ -61,34 +61,32 @@ impl Wait {
 }
 
 /// What a blocking query may return: an [`Indexed`] value, or a `Result` of one. An error ends
-/// the wait at once.
-pub trait QueryResult: sealed::QueryResult {}
+/// the wait at once. This trait is sealed.
+#[expect(private_bounds, reason = "the private supertrait is the seal")]
+pub trait QueryResult: HasIndex {}
 
-impl<R: sealed::QueryResult> QueryResult for R {}
+impl<T: PartialEq> QueryResult for Indexed<T> {}
+impl<T: PartialEq, E> QueryResult for Result<Indexed<T>, E> {}
 
-mod sealed {
-    use super::Indexed;
+trait HasIndex {
+    type Value: PartialEq;
 
-    pub trait QueryResult {
-        type Value: PartialEq;
+    fn indexed(&self) -> Option<&Indexed<Self::Value>>;
+}
 
-        fn indexed(&self) -> Option<&Indexed<Self::Value>>;
+impl<T: PartialEq> HasIndex for Indexed<T> {
+    type Value = T;
+
+    fn indexed(&self) -> Option<&Self> {
+        Some(self)
     }
+}
 
-    impl<T: PartialEq> QueryResult for Indexed<T> {
-        type Value = T;
+impl<T: PartialEq, E> HasIndex for Result<Indexed<T>, E> {
+    type Value = T;
 
-        fn indexed(&self) -> Option<&Self> {
-            Some(self)
-        }
-    }
-
-    impl<T: PartialEq, E> QueryResult for Result<Indexed<T>, E> {
-        type Value = T;
-
-        fn indexed(&self) -> Option<&Indexed<T>> {
-            self.as_ref().ok()
-        }
+    fn indexed(&self) -> Option<&Indexed<T>> {
+        self.as_ref().ok()
     }
 }
 

@@ -16,7 +16,8 @@ use crate::runtime::BoxFuture;
 ///
 /// Applying reads no clock and no random source, so commands can be logged, sent and replayed.
 /// A [`Registration`], a [`Deregistration`], a [`Token`], a `Vec<TxnOp>`, a config entry and an
-/// [`IntentionOp`] each convert into one.
+/// [`IntentionOp`] each convert into one. The variants with named fields have constructors, such as
+/// [`delete_token`](Self::delete_token).
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all_fields = "PascalCase")]
 #[non_exhaustive]
@@ -40,6 +41,7 @@ pub enum Command {
         value: String,
     },
     /// Removes one entry of the system metadata.
+    #[non_exhaustive]
     DeleteSystemMetadata {
         /// The entry's name.
         key: String,
@@ -47,6 +49,7 @@ pub enum Command {
     /// Writes a token. From the first one on, callers have only what their tokens allow.
     SetToken(Box<Token>),
     /// Removes a token. Once the last is gone, everything is allowed again.
+    #[non_exhaustive]
     DeleteToken {
         /// The token's name.
         name: String,
@@ -59,6 +62,7 @@ pub enum Command {
     /// Writes the roots of a peer.
     SetTrustBundle(Box<TrustBundle>),
     /// Removes the roots of a peer.
+    #[non_exhaustive]
     DeleteTrustBundle {
         /// Our name for the peer.
         peer: String,
@@ -86,6 +90,7 @@ pub enum Command {
     Peering(Box<PeeringChange>),
     /// Edits the legacy table of intentions, and puts the catalog in the legacy format. It is
     /// refused once intentions are config entries.
+    #[non_exhaustive]
     LegacyIntentions {
         /// The IDs of rows to remove first. An unknown one is passed over.
         delete: Vec<String>,
@@ -172,9 +177,44 @@ impl Command {
         Self::Import(Box::new(registration))
     }
 
+    /// A [`SetSystemMetadata`](Self::SetSystemMetadata).
+    pub fn set_system_metadata(key: impl Into<String>, value: impl Into<String>) -> Self {
+        Self::SetSystemMetadata { key: key.into(), value: value.into() }
+    }
+
+    /// A [`DeleteSystemMetadata`](Self::DeleteSystemMetadata).
+    pub fn delete_system_metadata(key: impl Into<String>) -> Self {
+        Self::DeleteSystemMetadata { key: key.into() }
+    }
+
+    /// A [`DeleteToken`](Self::DeleteToken).
+    pub fn delete_token(name: impl Into<String>) -> Self {
+        Self::DeleteToken { name: name.into() }
+    }
+
+    /// A [`DeleteTrustBundle`](Self::DeleteTrustBundle).
+    pub fn delete_trust_bundle(peer: impl Into<String>) -> Self {
+        Self::DeleteTrustBundle { peer: peer.into() }
+    }
+
+    /// A [`SetConfig`](Self::SetConfig). With no `cas` to give, apply the entry itself.
+    pub fn set_config(entry: impl Into<ConfigEntry>, cas: Option<u64>) -> Self {
+        Self::SetConfig { entry: entry.into(), cas }
+    }
+
+    /// A [`DeleteConfig`](Self::DeleteConfig).
+    pub fn delete_config(kind: ConfigKind, name: impl Into<String>, cas: Option<u64>) -> Self {
+        Self::DeleteConfig { kind, name: name.into(), cas }
+    }
+
+    /// A [`LegacyIntentions`](Self::LegacyIntentions).
+    pub fn edit_legacy_intentions(delete: Vec<String>, put: Vec<Intention>) -> Self {
+        Self::LegacyIntentions { delete, put }
+    }
+
     /// A [`LegacyIntentions`](Self::LegacyIntentions) that only writes rows.
     pub fn legacy_intentions(rows: Vec<Intention>) -> Self {
-        Self::LegacyIntentions { delete: Vec::new(), put: rows }
+        Self::edit_legacy_intentions(Vec::new(), rows)
     }
 
     /// Puts the local nodes that the command writes in `datacenter`, unless they name one.
@@ -197,6 +237,26 @@ impl Command {
             _ => {}
         }
         self
+    }
+}
+
+impl IntentionOp {
+    /// A [`Delete`](Self::Delete).
+    pub fn delete(id: impl Into<String>) -> Self {
+        Self::Delete { id: id.into() }
+    }
+
+    /// A [`Remove`](Self::Remove). The peer is empty for a local source.
+    pub fn remove(
+        source: impl Into<String>,
+        source_peer: impl Into<String>,
+        destination: impl Into<String>,
+    ) -> Self {
+        Self::Remove {
+            source: source.into(),
+            source_peer: source_peer.into(),
+            destination: destination.into(),
+        }
     }
 }
 
@@ -228,7 +288,7 @@ macro_rules! set_config_from {
     ($($entry:ty),*) => {$(
         impl From<$entry> for Command {
             fn from(entry: $entry) -> Self {
-                Self::SetConfig { entry: entry.into(), cas: None }
+                Self::set_config(entry, None)
             }
         }
     )*};

@@ -208,3 +208,13 @@ pub enum ApplyError {
     #[error("the catalog is unavailable: {0}")]
     Unavailable(String),
 }
+
+impl ApplyError {
+    /// Whether a compare-and-swap lost, alone or in a transaction. If so, read again and retry.
+    pub fn is_stale(&self) -> bool {
+        match self {
+            Self::Operation { cause, .. } => cause.is_stale(),
+            other => matches!(other, Self::Stale { .. }),
+        }
+    }
+}

@@ -133,8 +133,9 @@ impl Catalog {
 
     /// Replaces everything with the contents of a snapshot, of this catalog or another.
     ///
-    /// Every set that read the old contents fires, and blocked queries return. Indexes may be
-    /// lower afterwards, so a client that sees one fall starts again from 0.
+    /// Every set that read the old contents fires, blocked queries return, and
+    /// [subscriptions](crate::stream) end. Indexes may be lower afterwards, so a client that sees
+    /// one fall starts again from 0.
     pub fn restore(&self, snapshot: &CatalogSnapshot) {
         struct CopyRows<'a, 't>(View<'a, 'static>, &'a mut Txn<'t>);
 

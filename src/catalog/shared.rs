@@ -24,6 +24,7 @@ use super::{Catalog, CatalogView, QueryResult, Wait, counters};
 /// assert_eq!(web.wait(&Wait::after(0)).await.value, 0);
 /// # });
 /// ```
+#[must_use = "it runs only while it is waited on"]
 pub struct SharedQuery<R> {
     catalog: Catalog,
     query: Arc<Query<R>>,

@@ -1,4 +1,7 @@
 //! Where proxies get their certificates.
+//!
+//! Implement [`Certificates`] for your own authority, or turn on the `ca` feature for `BuiltinCa`.
+//! Each gives the [`CaRoots`] that the mesh trusts, and a [`Leaf`] for each service.
 
 #[cfg(feature = "ca")]
 mod builtin;
@@ -9,7 +12,7 @@ mod spiffe;
 pub use self::builtin::BuiltinCa;
 pub use self::leaf::{Leaf, LeafRequest};
 pub(crate) use self::spiffe::{mesh_gateway_spiffe_id, service_spiffe_id};
-use crate::model::CaRoots;
+pub use crate::model::{Authority, CaRoot, CaRoots, TrustBundle};
 use crate::runtime::Updates;
 
 /// A certificate authority, as proxies see it.

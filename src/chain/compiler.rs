@@ -41,7 +41,7 @@ pub fn compile(
 pub(super) struct Spellings(HashMap<String, String>);
 
 impl Spellings {
-    pub fn of(&mut self, name: &str) -> String {
+    pub(super) fn of(&mut self, name: &str) -> String {
         self.0.entry(folded(name)).or_insert_with(|| name.to_owned()).clone()
     }
 }
@@ -158,13 +158,13 @@ impl<'a> Compiler<'a> {
     }
 
     /// A target in the request's datacenter. Valid subset names are in lower case.
-    pub fn local_target(&mut self, service: &str, subset: &str) -> TargetId {
+    pub(super) fn local_target(&mut self, service: &str, subset: &str) -> TargetId {
         TargetId::new(self.services.of(service), self.datacenters.of(&self.request.datacenter))
             .with_subset(folded(subset))
     }
 
     /// Requires the service to speak the protocol of those met before it.
-    pub fn check_protocol(&mut self, service: &str) -> Result<(), ChainError> {
+    pub(super) fn check_protocol(&mut self, service: &str) -> Result<(), ChainError> {
         let found = self.entries.protocol(service);
         if self.protocol.is_empty() {
             self.protocol = found;

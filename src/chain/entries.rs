@@ -20,20 +20,20 @@ pub(super) struct Entries<'a> {
 }
 
 impl<'a> Entries<'a> {
-    pub fn new(source: Source<'a>) -> Self {
+    pub(super) fn new(source: Source<'a>) -> Self {
         Self { source, answers: HashMap::new() }
     }
 
-    pub fn get<T: Entry>(&mut self, name: &str) -> Option<Arc<T>> {
+    pub(super) fn get<T: Entry>(&mut self, name: &str) -> Option<Arc<T>> {
         let answer = self.answers.entry((T::KIND, folded(name)));
         T::of(answer.or_insert_with(|| (self.source)(T::KIND, name)).as_ref()?).cloned()
     }
 
-    pub fn proxy_defaults(&mut self) -> Option<Arc<ProxyDefaults>> {
+    pub(super) fn proxy_defaults(&mut self) -> Option<Arc<ProxyDefaults>> {
         self.get(ProxyDefaults::NAME)
     }
 
-    pub fn protocol(&mut self, service: &str) -> String {
+    pub(super) fn protocol(&mut self, service: &str) -> String {
         match self.get::<ServiceDefaults>(service) {
             Some(own) if !own.protocol.is_empty() => own.protocol.to_lowercase(),
             _ => {

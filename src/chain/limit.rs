@@ -53,11 +53,11 @@ pub(super) struct Budget {
 }
 
 impl Budget {
-    pub fn new(chain: String) -> Self {
+    pub(super) fn new(chain: String) -> Self {
         Self { chain, spent: HashMap::new() }
     }
 
-    pub fn check(&self, limit: ChainLimit, amount: usize) -> Result<(), ChainError> {
+    pub(super) fn check(&self, limit: ChainLimit, amount: usize) -> Result<(), ChainError> {
         if amount > limit.maximum() {
             return Err(ChainError::TooLarge { chain: self.chain.clone(), limit });
         }
@@ -65,7 +65,7 @@ impl Budget {
     }
 
     /// Adds to a running total, and checks that.
-    pub fn spend(&mut self, limit: ChainLimit, amount: usize) -> Result<(), ChainError> {
+    pub(super) fn spend(&mut self, limit: ChainLimit, amount: usize) -> Result<(), ChainError> {
         let spent = self.spent.entry(limit).or_default();
         *spent += amount;
         let total = *spent;

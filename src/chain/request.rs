@@ -58,7 +58,7 @@ pub(super) struct Customization {
 
 impl Customization {
     /// Eight hex digits, or nothing if no override made a difference.
-    pub fn hash(&self) -> String {
+    pub(super) fn hash(&self) -> String {
         if *self == Self::default() {
             return String::new();
         }

@@ -23,7 +23,7 @@ struct Rewrite<'a> {
 }
 
 impl Compiler<'_> {
-    pub fn add_resolver(&mut self, start: TargetId) -> Result<NodeKey, ChainError> {
+    pub(super) fn add_resolver(&mut self, start: TargetId) -> Result<NodeKey, ChainError> {
         let (target, resolver) = self.follow(start)?;
         let key = NodeKey::Resolver(target.clone());
         if self.nodes.contains_key(&key) {

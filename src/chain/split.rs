@@ -18,7 +18,10 @@ pub(super) struct Flattened {
 }
 
 impl Compiler<'_> {
-    pub fn add_splitter_or_resolver(&mut self, target: TargetId) -> Result<NodeKey, ChainError> {
+    pub(super) fn add_splitter_or_resolver(
+        &mut self,
+        target: TargetId,
+    ) -> Result<NodeKey, ChainError> {
         let Some(splitter) = self.splitter_of(&target) else {
             return self.add_resolver(target);
         };

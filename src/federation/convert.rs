@@ -37,7 +37,7 @@ pub(super) fn convert(mut rows: Vec<Intention>) -> Result<Converted, ApplyError>
         entry.sources.push(IntentionSource {
             legacy_create_time: Some(created),
             legacy_update_time: Some(row.updated_at.unwrap_or(created)),
-            ..IntentionSource::from(&row)
+            ..IntentionSource::of(&row)
         });
         kept.insert((source, destination));
     }

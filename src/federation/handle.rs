@@ -88,6 +88,7 @@ impl fmt::Debug for FederationOptions {
 /// entries. Dropping it stops both.
 ///
 /// It can be stopped at any moment: no decision changes, and the next leader finishes the work.
+#[must_use = "dropping it stops its work"]
 pub struct Federation {
     term: Mutex<Option<Arc<Term>>>,
     routines: Routines,

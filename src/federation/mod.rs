@@ -3,11 +3,12 @@
 //! A [`Federation`] does its work while it is told that its server [leads](Federation::lead). In
 //! the primary datacenter, it migrates legacy intentions. In a secondary, it copies the primary's
 //! config entries for good, and its legacy intentions until the primary has migrated them.
+//! It reaches the primary through [`Datacenters`], as proxies reach their remote upstreams.
 //!
 //! ```
 //! use watchpost::config::{Intention, IntentionAction};
-//! use watchpost::federation::{Federation, FederationOptions};
-//! use watchpost::{Catalog, Command, IntentionFormat};
+//! use watchpost::federation::{Federation, FederationOptions, IntentionFormat};
+//! use watchpost::{Catalog, Command};
 //!
 //! let catalog = Catalog::new();
 //! let old = Intention::new("web", "db", IntentionAction::Deny).with_id("0b3c");
@@ -37,5 +38,6 @@ mod tests;
 pub use self::handle::{Federation, FederationOptions, Member};
 pub use self::progress::{Progress, Stage};
 pub use self::routines::Routines;
-pub use crate::catalog::FederationChange;
+pub use crate::catalog::{FederationChange, IntentionFormat};
+pub use crate::datacenters::{Datacenters, LinkedCatalogs, Replica};
 pub use crate::model::read_legacy_intentions;

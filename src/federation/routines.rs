@@ -27,6 +27,7 @@ use crate::runtime::{Job, spawn_tracked};
 /// stopped.wait();
 /// ```
 #[derive(Default)]
+#[must_use = "dropping it stops every routine"]
 pub struct Routines(Mutex<HashMap<String, (Job, Signal)>>);
 
 impl Routines {

@@ -1,5 +1,9 @@
-//! Consul's filter language. A text is parsed to a tree, and each test in the tree is then bound
-//! to a closure that reads one field of the record.
+//! Consul's filter language, for narrowing the rows of a query.
+//!
+//! [Parse](Filter::parse) a [`Filter`] once, and test any number of records with it.
+
+// A text is parsed to a tree, and each test in the tree is then bound to a closure that reads one
+// field of the record.
 
 mod error;
 mod literal;
@@ -23,7 +27,8 @@ pub use error::{FilterError, FilterErrorKind};
 /// Selectors are the record's JSON field names. Clones share the compiled expression.
 ///
 /// ```
-/// use watchpost::{Filter, FilterErrorKind, Service};
+/// use watchpost::filter::{Filter, FilterErrorKind};
+/// use watchpost::Service;
 ///
 /// let filter = Filter::<Service>::parse("v1 in Tags and Port != 443")?;
 /// assert!(filter.matches(&Service::new("web").with_tags(["v1"]).with_port(80)));
@@ -31,7 +36,7 @@ pub use error::{FilterError, FilterErrorKind};
 ///
 /// let error = Filter::<Service>::parse("Prot == 80").unwrap_err();
 /// assert_eq!(error.kind(), FilterErrorKind::UnknownSelector);
-/// # Ok::<(), watchpost::FilterError>(())
+/// # Ok::<(), watchpost::filter::FilterError>(())
 /// ```
 pub struct Filter<T>(Option<Arc<Compiled<T>>>);
 
@@ -85,16 +90,7 @@ impl Filterable for ServiceNode {}
 impl<T: Filterable> Filterable for Arc<T> {}
 
 /// Checks a filter's grammar, length and depth, but not its selectors, values or regexes.
-///
-/// ```
-/// assert!(watchpost::check_filter_syntax("Any.Field == 1").is_ok());
-/// assert!(watchpost::check_filter_syntax("Any.Field ==").is_err());
-/// ```
-///
-/// # Errors
-///
-/// [`FilterErrorKind::Syntax`] or [`FilterErrorKind::Limit`].
-pub fn check_filter_syntax(text: &str) -> Result<(), FilterError> {
+pub(crate) fn check_filter_syntax(text: &str) -> Result<(), FilterError> {
     if text.is_empty() { Ok(()) } else { syntax::parse(text).map(drop) }
 }
 

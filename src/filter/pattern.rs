@@ -20,7 +20,7 @@ pub(super) struct Budget {
 }
 
 impl Budget {
-    pub fn compile(&mut self, pattern: &Word) -> Result<Regex, FilterError> {
+    pub(super) fn compile(&mut self, pattern: &Word) -> Result<Regex, FilterError> {
         let error = |kind, cause: &str| {
             FilterError::new(kind, pattern.at, format!("regex {:?}: {cause}", clip(&pattern.text)))
         };

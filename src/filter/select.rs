@@ -40,12 +40,12 @@ pub(super) struct Binding<'a> {
 }
 
 impl<'a> Binding<'a> {
-    pub fn new(test: &'a Test, budget: &'a mut Budget) -> Self {
+    pub(super) fn new(test: &'a Test, budget: &'a mut Budget) -> Self {
         Self { test, followed: 0, budget }
     }
 
     /// Takes the next name of the selector, which must be one of `fields`.
-    pub fn field(&mut self, fields: &[&str]) -> Result<usize, FilterError> {
+    pub(super) fn field(&mut self, fields: &[&str]) -> Result<usize, FilterError> {
         let Some(name) = self.next_name() else {
             let fields = fields.join(", ");
             return Err(self.wrong_operator(&format!("an object: select one of {fields}")));
@@ -55,7 +55,7 @@ impl<'a> Binding<'a> {
     }
 
     /// Binds the rest to the part of a `T` that `get` returns.
-    pub fn through<T: 'static, F: Select + ?Sized>(self, get: fn(&T) -> &F) -> Bound<T> {
+    pub(super) fn through<T: 'static, F: Select + ?Sized>(self, get: fn(&T) -> &F) -> Bound<T> {
         let part = F::bind(self)?;
         Ok(Box::new(move |whole| part(get(whole))))
     }

@@ -12,7 +12,7 @@ use super::json::plain_value;
 /// Any JSON value, as a proxy's or an upstream's `Config` holds it.
 ///
 /// ```
-/// use watchpost::{ConfigValue, Proxy};
+/// use watchpost::mesh::{ConfigValue, Proxy};
 ///
 /// let proxy = Proxy::new("web").with_config("protocol", "http").with_config("retries", 3);
 /// assert_eq!(proxy.config["protocol"].as_str(), Some("http"));

@@ -19,7 +19,8 @@ use super::{
 /// The settings of a connect proxy or a gateway.
 ///
 /// ```
-/// use watchpost::{Proxy, Service, ServiceKind, Upstream};
+/// use watchpost::mesh::{Proxy, Upstream};
+/// use watchpost::{Service, ServiceKind};
 ///
 /// let proxy = Proxy::new("web")
 ///     .with_local_service_port(8080)

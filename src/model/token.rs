@@ -56,7 +56,7 @@ impl fmt::Display for Resource<'_> {
 /// Names ignore case. A rule for an exact name beats any prefix, and a longer prefix a shorter one.
 ///
 /// ```
-/// use watchpost::{Access, Authorizer, Resource, Rules};
+/// use watchpost::acl::{Access, Authorizer, Resource, Rules};
 ///
 /// let rules = Rules::new()
 ///     .with_service_prefix("", Access::Read)

@@ -58,19 +58,19 @@ impl CaRoot {
     }
 }
 
-/// What the built-in certificate authority keeps in the catalog.
+/// What the built-in certificate authority keeps in the catalog. An [`Apply`](crate::Apply) only
+/// carries it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
-#[non_exhaustive]
 pub struct Authority {
     /// The roots.
-    pub roots: CaRoots,
+    pub(crate) roots: CaRoots,
     /// The active root's private key, in PEM.
-    pub signing_key: Secret,
+    pub(crate) signing_key: Secret,
     /// The index of the write that created the record.
-    pub create_index: u64,
+    pub(crate) create_index: u64,
     /// The index of the last write that changed the record.
-    pub modify_index: u64,
+    pub(crate) modify_index: u64,
 }
 
 /// The roots that a peer's certificates are checked against.

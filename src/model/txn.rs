@@ -16,11 +16,12 @@ keywords! {
         Get = "get",
         /// Writes it.
         Set = "set",
-        /// Writes it if the stored modify index is the one given, 0 standing for no record.
+        /// Writes it if the stored modify index is the record's own `modify_index`, 0 standing for
+        /// no record.
         Cas = "cas",
         /// Removes it.
         Delete = "delete",
-        /// Removes it if the stored modify index is the one given.
+        /// Removes it if the stored modify index is the record's own `modify_index`.
         DeleteCas = "delete-cas",
     }
 }
@@ -31,7 +32,7 @@ keywords! {
 /// use watchpost::{Service, TxnOp, Verb};
 ///
 /// let json = r#"{"Service": {"Verb": "set", "Node": "host-1", "Service": {"Service": "web"}}}"#;
-/// let op = TxnOp::Service { verb: Verb::Set, node: "host-1".into(), service: Service::new("web") };
+/// let op = TxnOp::service(Verb::Set, "host-1", Service::new("web"));
 /// assert_eq!(serde_json::from_str::<TxnOp>(json)?, op);
 /// # Ok::<(), serde_json::Error>(())
 /// ```
@@ -62,6 +63,23 @@ pub enum TxnOp {
         /// The check, which names its node.
         check: Check,
     },
+}
+
+impl TxnOp {
+    /// An operation on a node.
+    pub fn node(verb: Verb, node: Node) -> Self {
+        Self::Node { verb, node }
+    }
+
+    /// An operation on an instance of the named node.
+    pub fn service(verb: Verb, node: impl Into<String>, service: Service) -> Self {
+        Self::Service { verb, node: node.into(), service }
+    }
+
+    /// An operation on a check, which must [name its node](Check::with_node).
+    pub fn check(verb: Verb, check: Check) -> Self {
+        Self::Check { verb, check }
+    }
 }
 
 /// A record that a transaction read or wrote. Its JSON is an element of `Results` in the answer

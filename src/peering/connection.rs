@@ -52,6 +52,7 @@ impl Destination {
 
 /// One end of a stream of messages, in order and with back-pressure. Dropping it closes the stream.
 #[derive(Debug)]
+#[must_use = "dropping it ends the stream"]
 pub struct Connection {
     outgoing: Sender<Message>,
     incoming: Receiver<Message>,

@@ -206,6 +206,7 @@ impl Status {
 
 /// One of gRPC's status codes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[expect(clippy::exhaustive_structs, reason = "it is the number on the wire, and no more")]
 pub struct Code(pub i32);
 
 impl Code {

@@ -13,7 +13,7 @@ mod connection;
 mod dial;
 mod error;
 mod export;
-mod import;
+pub(crate) mod import;
 mod local;
 mod message;
 mod options;
@@ -25,6 +25,7 @@ mod token;
 
 pub use self::connection::{Connection, Destination, Transport};
 pub use self::error::PeeringError;
+#[doc(hidden)]
 pub use self::import::Importer;
 pub use self::local::{Listening, LocalTransport};
 pub use self::message::{

@@ -22,6 +22,7 @@ use crate::runtime::{Clock, Job, Updates, Watched, follow, spawn};
 /// imports.
 ///
 /// Its futures run on any executor. It checks no token's permissions.
+#[must_use = "dropping it ends every stream"]
 pub struct Peerings {
     pub(super) shared: Arc<Shared>,
     _jobs: Vec<Job>,

@@ -21,6 +21,7 @@ pub trait LocalSource: Send + Sync {
 
 /// The proxies of one node, as its agent would hold them. Each gets the central configuration, as
 /// one from the catalog does. Dropping this deregisters them.
+#[must_use = "dropping it deregisters its proxies"]
 pub struct LocalProxies {
     manager: Manager,
     node: String,

@@ -73,8 +73,7 @@ impl fmt::Debug for ManagerOptions {
 
 /// Who registered a proxy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
-pub enum Owner {
+pub(super) enum Owner {
     /// The host itself. While this registration stands, it hides the catalog's.
     Local,
     /// A [`ConfigSource`](super::ConfigSource).
@@ -101,6 +100,7 @@ pub struct ManagerStats {
 /// Most users only hand it to a [`ConfigSource`](super::ConfigSource), which registers proxies
 /// from the catalog as they are asked for.
 #[derive(Clone)]
+#[must_use = "dropping the last clone shuts it down"]
 pub struct Manager(Arc<Core>);
 
 struct Core {
@@ -115,8 +115,9 @@ impl Manager {
         Self(Arc::new(Core { common: Arc::new(Common::new(host)), slots: Pool::default() }))
     }
 
-    /// Registers a proxy as it is given, or replaces `owner`'s registration of it. Its snapshot
-    /// holds what `token` may read.
+    /// Registers a proxy as it is given, or replaces your registration of it. While that stands, it
+    /// hides the one that a [`ConfigSource`](super::ConfigSource) makes from the catalog. Its
+    /// snapshot holds what `token` may read.
     ///
     /// # Errors
     ///
@@ -125,20 +126,19 @@ impl Manager {
     pub fn register(
         &self,
         id: &ProxyId,
-        owner: Owner,
         service: impl Into<Arc<Service>>,
         token: Option<SecretHash>,
     ) -> Result<(), ProxyError> {
         let claim = Claim { service: service.into(), token };
         claim.check(self.catalog().read().view())?;
         let standing = Standing { claim, is_judged_by_owner: false };
-        self.claim(id, owner, standing, Timing::Now, &mut Wakes::default())
+        self.claim(id, Owner::Local, standing, Timing::Now, &mut Wakes::default())
     }
 
-    /// Withdraws `owner`'s registration, if there is one. Watchers hear nothing, and go on when
-    /// the proxy is registered again.
-    pub fn deregister(&self, id: &ProxyId, owner: Owner) {
-        self.withdraw(id, owner, None, &mut Wakes::default());
+    /// Withdraws your registration, if there is one. Watchers go on with the catalog's, or else
+    /// hear nothing until the proxy is registered again.
+    pub fn deregister(&self, id: &ProxyId) {
+        self.withdraw(id, Owner::Local, None, &mut Wakes::default());
     }
 
     /// Watches a proxy, which need not be registered yet. This checks no permission.

@@ -6,8 +6,10 @@
 //! ```
 //! # #[cfg(feature = "ca")] {
 //! use std::sync::Arc;
+//! use watchpost::certificates::BuiltinCa;
+//! use watchpost::mesh::{Proxy, Upstream};
 //! use watchpost::proxy::{ConfigSource, Manager, ManagerOptions, SourceOptions};
-//! use watchpost::{BuiltinCa, Catalog, Node, Proxy, Registration, Service, Upstream};
+//! use watchpost::{Catalog, Node, Registration, Service};
 //!
 //! let catalog = Catalog::new();
 //! let options = ManagerOptions::new("dc1", Arc::new(BuiltinCa::new(&catalog)));
@@ -45,7 +47,8 @@ mod watch;
 pub use self::error::{Fault, ProxyError};
 pub use self::id::{ProxyId, UpstreamId};
 pub use self::local::{LocalProxies, LocalSource};
-pub use self::manager::{Manager, ManagerOptions, ManagerStats, Owner};
+use self::manager::Owner;
+pub use self::manager::{Manager, ManagerOptions, ManagerStats};
 pub use self::snapshot::{
     Endpoints, ExposedCheck, Ingress, ProxySnapshot, TargetState, UpstreamState,
 };

@@ -73,6 +73,7 @@ impl fmt::Debug for SourceOptions {
 }
 
 /// Gives out [`ProxyWatch`]es. Dropping it shuts it down. Use one for each [`Manager`].
+#[must_use = "dropping it shuts it down"]
 pub struct ConfigSource {
     manager: Manager,
     options: SourceOptions,

@@ -34,6 +34,7 @@ impl Ending {
 /// nobody up. Dropping it cancels the watch.
 ///
 /// After an error that [is final](ProxyError::is_final), every call gives that error.
+#[must_use = "dropping it cancels the watch"]
 pub struct ProxyWatch {
     /// First, so that they are dropped while the slot is still held.
     guards: Vec<Box<dyn Send + Sync>>,

@@ -116,6 +116,16 @@ pub struct HealthRule {
 }
 
 impl HealthRule {
+    /// The default limits.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    crate::model::setters! {
+        with_max_last_contact => value max_last_contact: Duration;
+        with_max_trailing_entries => value max_trailing_entries: u64;
+    }
+
     /// Whether a server is alive, in the leader's term and within both limits. While the leader's
     /// term or index is zero, none is.
     pub fn is_healthy(

@@ -1,4 +1,7 @@
-//! Publishes which servers can take requests.
+//! Publishes which servers of a cluster can take requests.
+//!
+//! Tell [`ReadyServers`] the [`ServerState`] of each, and its topic [streams](crate::stream) a
+//! [`ReadyServerList`] whenever that changes. A [`HealthRule`] says which keep up with the leader.
 
 mod cluster;
 mod list;
@@ -12,7 +15,7 @@ use watchpost_store::{Signal, WatchSet};
 
 pub use self::cluster::{HealthRule, MemberStatus, RaftProgress, RaftRole, ServerState};
 pub use self::list::{ReadyServer, ReadyServerList};
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, Indexed};
 use crate::runtime::{Job, spawn};
 use crate::stream::{Publisher, Topic, TopicError, TopicOptions, Wakes};
 
@@ -22,7 +25,9 @@ use crate::stream::{Publisher, Topic, TopicError, TopicOptions, Wakes};
 /// server's node or `consul` service does. Dropping this ends the topic and its subscriptions.
 ///
 /// ```
-/// use watchpost::{Catalog, Event, NodeId, Publisher, ReadyServers, ServerState, Subscribe};
+/// use watchpost::ready_servers::{ReadyServers, ServerState};
+/// use watchpost::stream::{Event, Publisher, Subscribe};
+/// use watchpost::{Catalog, NodeId};
 ///
 /// let publisher = Publisher::new(&Catalog::new());
 /// let ready = ReadyServers::start(&publisher)?;
@@ -33,6 +38,7 @@ use crate::stream::{Publisher, Topic, TopicError, TopicOptions, Wakes};
 /// assert_eq!(payloads[0].servers[0].address, "10.0.0.1");
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+#[must_use = "dropping it ends the topic"]
 pub struct ReadyServers {
     tracker: Arc<Tracker>,
     _job: Job,
@@ -73,7 +79,7 @@ impl ReadyServers {
         options.built_in = true;
         let topic = publisher.topic("ready-servers", options, move |_| {
             let current = current.lock();
-            Ok((current.index, vec![current.list.clone()]))
+            Ok(Indexed::new(current.index, vec![current.list.clone()]))
         })?;
         let tracker = Arc::new(Tracker { catalog: publisher.catalog().clone(), topic, state });
         Ok(Self { _job: spawn(Arc::clone(&tracker).follow_catalog()), tracker })

@@ -18,7 +18,7 @@ pub struct Clock(Arc<Schedule>);
 ///
 /// ```
 /// use std::time::Duration;
-/// use watchpost::ManualClock;
+/// use watchpost::runtime::ManualClock;
 ///
 /// let time = ManualClock::new();
 /// let timer = time.clock().timer(Duration::from_secs(60));
@@ -32,6 +32,7 @@ pub struct ManualClock(Clock);
 
 /// Fires a signal at a deadline, unless it is dropped first.
 #[derive(Debug)]
+#[must_use = "dropping it cancels the timer"]
 pub struct Timer {
     clock: Clock,
     key: TimerKey,

@@ -1,4 +1,8 @@
-//! The worker pool, and time, which everything takes from a [`Clock`] so that tests can set it.
+//! Time, and the types through which background jobs call your code.
+//!
+//! The library needs no async runtime: two threads of its own run every background job, and one
+//! fires every [`Timer`]. All time comes from the catalog's [`Clock`], so a test can set it with a
+//! [`ManualClock`]. Traits that you implement return a [`BoxFuture`] or a source of [`Updates`].
 
 mod backoff;
 mod clock;

@@ -1,6 +1,7 @@
 //! Why a topic or a subscription is refused, or ends.
 
 use crate::acl::AclError;
+use crate::runtime::SourceError;
 
 /// Why a topic cannot be made, or published to.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -38,7 +39,7 @@ pub enum StreamError {
     WildcardNotAllowed(String),
     /// The topic's snapshot handler failed, for the given reason.
     #[error("could not take a snapshot: {0}")]
-    Snapshot(String),
+    Snapshot(SourceError),
     /// The subscriber's token was changed or removed. Subscribe again.
     #[error("the subscription was closed because its token changed; subscribe again")]
     TokenChanged,

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::Payload;
 use crate::acl::{Authorizer, may_read};
-use crate::catalog::{CatalogSnapshot, InstanceChange};
+use crate::catalog::{CatalogSnapshot, Indexed, InstanceChange};
 use crate::model::{Scope, Service, ServiceHealth, WILDCARD, folded};
+use crate::runtime::SourceError;
 
 /// A service's name in one scope, ignoring case. A `&str` converts into one in the local defaults.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -44,6 +45,7 @@ impl From<&str> for ServiceSubject {
 
 /// What to do with a [`HealthEvent`]'s row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(clippy::exhaustive_enums, reason = "a view is wrong if it passes over any operation")]
 pub enum HealthOp {
     /// Add it to the view, in place of any with the same scope, node name and service ID.
     Register,
@@ -94,20 +96,19 @@ impl Listing {
         self,
         catalog: &CatalogSnapshot,
         subject: Option<&ServiceSubject>,
-    ) -> Result<(u64, Vec<HealthEvent>), String> {
+    ) -> Result<Indexed<Vec<HealthEvent>>, SourceError> {
         let Some(subject) = subject else {
             let rows = catalog.view().health_everywhere();
-            return Ok((
+            return Ok(Indexed::new(
                 catalog.last_index(),
                 rows.iter().filter_map(|row| self.event(HealthOp::Register, row)).collect(),
             ));
         };
         let scope = subject.scope();
         if [scope.peer_name(), scope.partition(), scope.namespace()].contains(&WILDCARD) {
-            return Err(
-                "a subject's scope cannot be a wildcard; subscribe to all subjects instead"
-                    .to_owned(),
-            );
+            return Err(SourceError::new(
+                "a subject's scope cannot be a wildcard; subscribe to all subjects instead",
+            ));
         }
         let view = catalog.view().in_scope(scope);
         let found = match self {
@@ -115,7 +116,7 @@ impl Listing {
             Self::ByConnectName => view.connect_health(subject.name()),
         };
         let register = |row| HealthEvent { subject: subject.clone(), op: HealthOp::Register, row };
-        Ok((found.index, found.value.into_iter().map(register).collect()))
+        Ok(found.map(|rows| rows.into_iter().map(register).collect()))
     }
 
     /// Deregistrations come first, so that a wildcard subscriber does not lose a renamed instance.

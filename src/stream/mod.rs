@@ -1,4 +1,9 @@
 //! Event streams: a snapshot, then live events, with no gap and no repeat.
+//!
+//! A [`Publisher`] has [`Topic`]s: two of [`HealthEvent`]s, and any of your own. [`Subscribe`] to
+//! one subject of a topic, and read [`Event`]s from the [`Subscription`]. Use this to keep your own
+//! view of something large. To simply read again after a change, use a
+//! [`WatchSet`](crate::WatchSet).
 
 mod audience;
 mod error;
@@ -42,10 +47,24 @@ pub enum Event<P> {
         payloads: Vec<Arc<P>>,
     },
     /// The snapshot is complete. Every later batch has a higher index.
+    #[non_exhaustive]
     EndOfSnapshot {
         /// The snapshot's index, which is at least 1.
         index: u64,
     },
     /// Discard your view: a whole snapshot follows.
     NewSnapshotToFollow,
+}
+
+/// Payloads are shared, so they need not be `Clone`.
+impl<P> Clone for Event<P> {
+    fn clone(&self) -> Self {
+        match self {
+            Self::Batch { index, payloads } => {
+                Self::Batch { index: *index, payloads: payloads.clone() }
+            }
+            Self::EndOfSnapshot { index } => Self::EndOfSnapshot { index: *index },
+            Self::NewSnapshotToFollow => Self::NewSnapshotToFollow,
+        }
+    }
 }

@@ -11,8 +11,8 @@ use super::audience::Wakes;
 use super::health::{HealthEvent, Listing};
 use super::topic::{AnyRouter, Router};
 use super::{Payload, StreamError, Topic, TopicError, TopicOptions};
-use crate::catalog::{Catalog, CatalogSnapshot, instance_changes};
-use crate::runtime::{Job, spawn};
+use crate::catalog::{Catalog, CatalogSnapshot, Indexed, instance_changes};
+use crate::runtime::{Job, SourceError, spawn};
 
 /// How many changed rows may wait to become events. Past that, every subscriber gets a new snapshot.
 const FEED_ROWS: usize = 16_384;
@@ -23,18 +23,20 @@ const FEED_ROWS: usize = 16_384;
 /// publisher ends every subscription.
 ///
 /// ```
-/// use watchpost::{Catalog, Event, Node, Publisher, Registration, Service, Subscribe};
+/// use watchpost::stream::{Event, Publisher, Subscribe};
+/// use watchpost::{Catalog, Node, Registration, Service};
 ///
 /// let catalog = Catalog::new();
 /// let publisher = Publisher::new(&catalog);
 /// let mut web = publisher.health().subscribe(Subscribe::to("web".into()))?;
-/// assert_eq!(web.recv()?, Event::EndOfSnapshot { index: 1 });
+/// assert!(matches!(web.recv()?, Event::EndOfSnapshot { index: 1, .. }));
 ///
 /// catalog.apply(Registration::new(Node::new("a", "10.0.0.1")).with_service(Service::new("web")))?;
 /// let Event::Batch { payloads, .. } = web.recv()? else { panic!("it is live") };
 /// assert_eq!(payloads[0].row.node.name, "a");
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+#[must_use = "dropping it ends every subscription"]
 pub struct Publisher {
     health: Topic<HealthEvent>,
     connect: Topic<HealthEvent>,
@@ -109,7 +111,7 @@ impl Publisher {
     ) -> Result<Topic<P>, TopicError>
     where
         P: Payload,
-        F: Fn(Option<&P::Subject>) -> Result<(u64, Vec<P>), String> + Send + Sync + 'static,
+        F: Fn(Option<&P::Subject>) -> Result<Indexed<Vec<P>>, SourceError> + Send + Sync + 'static,
     {
         if name.is_empty() {
             return Err(TopicError::Unnamed);

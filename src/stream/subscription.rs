@@ -67,6 +67,7 @@ impl<S> Subscribe<S> {
 }
 
 /// A stream of [`Event`]s. Made by [`Topic::subscribe`]; dropping it unsubscribes.
+#[must_use = "dropping it unsubscribes"]
 pub struct Subscription<P: Payload> {
     seat: Seat<P>,
     dispatcher: Arc<Dispatcher>,

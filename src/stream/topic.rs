@@ -11,7 +11,8 @@ use watchpost_store::{Signal, WatchSet};
 use super::audience::{Audience, Backlog, Batch, Cached, Inbox, Wakes};
 use super::publisher::Dispatcher;
 use super::{Payload, StreamError, Subscribe, Subscription, TopicError};
-use crate::runtime::Clock;
+use crate::catalog::Indexed;
+use crate::runtime::{Clock, SourceError};
 
 /// How a topic treats its subscribers.
 #[derive(Clone, Debug)]
@@ -62,7 +63,7 @@ impl Default for TopicOptions {
     }
 }
 
-/// A stream of payloads `P`, divided by subject. Made by [`Publisher::topic`](crate::Publisher::topic);
+/// A stream of payloads `P`, divided by subject. Made by [`Publisher::topic`](crate::stream::Publisher::topic);
 /// clones are the same topic.
 pub struct Topic<P: Payload> {
     pub(super) router: Arc<Router<P>>,
@@ -72,7 +73,7 @@ pub struct Topic<P: Payload> {
 /// A subject, or `None` for the wildcard.
 pub(super) type Choice<P> = Option<<P as Payload>::Subject>;
 type Handler<P> =
-    dyn Fn(Option<&<P as Payload>::Subject>) -> Result<(u64, Vec<P>), String> + Send + Sync;
+    dyn Fn(Option<&<P as Payload>::Subject>) -> Result<Indexed<Vec<P>>, SourceError> + Send + Sync;
 
 pub(super) struct Router<P: Payload> {
     name: String,
@@ -248,7 +249,8 @@ impl<P: Payload> Seat<P> {
             return Ok(snapshot);
         }
 
-        let (index, payloads) = handler(self.choice.as_ref()).map_err(StreamError::Snapshot)?;
+        let Indexed { index, value: payloads } =
+            handler(self.choice.as_ref()).map_err(StreamError::Snapshot)?;
         let snapshot = Arc::new(Batch {
             index: index.max(1),
             payloads: payloads.into_iter().map(Arc::new).collect(),

@@ -6,7 +6,8 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use futures_lite::future::block_on;
-use watchpost::{Catalog, CatalogView, ManualClock, QueryResult, Wait};
+use watchpost::runtime::ManualClock;
+use watchpost::{Catalog, CatalogView, QueryResult, Wait};
 
 use crate::support::*;
 

@@ -5,11 +5,11 @@ use watchpost::{Applied, Apply, ApplyError, Catalog, Command, Deregistration, Sc
 use crate::support::*;
 
 fn set(key: &str, value: &str) -> Command {
-    Command::SetSystemMetadata { key: key.into(), value: value.into() }
+    Command::set_system_metadata(key, value)
 }
 
 fn delete(key: &str) -> Command {
-    Command::DeleteSystemMetadata { key: key.into() }
+    Command::delete_system_metadata(key)
 }
 
 #[test]

@@ -1,8 +1,7 @@
 //! How queries find records, and in what order they list them.
 
-use watchpost::{
-    Catalog, Check, CheckStatus, Connect, Deregistration, NodeId, Registration, Service,
-};
+use watchpost::mesh::Connect;
+use watchpost::{Catalog, Check, CheckStatus, Deregistration, NodeId, Registration, Service};
 
 use crate::support::*;
 

@@ -12,7 +12,7 @@ fn a_catalog_restored_halfway_through_a_log_agrees_with_one_that_was_not() {
         on("a", "web").with_check(passing("disk")).into(),
         on("b", "db").into(),
         import("east", on("a", "web")),
-        Command::SetSystemMetadata { key: "k".into(), value: "v".into() },
+        Command::set_system_metadata("k", "v"),
         Deregistration::node("b").into(),
         on("c", "api").into(),
         host("a").with_service(proxy("sidecar", "web")).into(),

@@ -37,15 +37,15 @@ pub fn import(peer: &str, mut request: Registration) -> Command {
 }
 
 pub fn node_op(verb: Verb, node: Node) -> TxnOp {
-    TxnOp::Node { verb, node }
+    TxnOp::node(verb, node)
 }
 
 pub fn service_op(verb: Verb, node: &str, service: Service) -> TxnOp {
-    TxnOp::Service { verb, node: node.to_owned(), service }
+    TxnOp::service(verb, node, service)
 }
 
 pub fn check_op(verb: Verb, node: &str, check: Check) -> TxnOp {
-    TxnOp::Check { verb, check: check.with_node(node) }
+    TxnOp::check(verb, check.with_node(node))
 }
 
 /// Each row as `node/instance`.

@@ -32,9 +32,14 @@ fn run<const N: usize>(
         TxnResult::Check(it) => (it.create_index, it.modify_index),
         other => panic!("unexpected result {other:?}"),
     };
-    match catalog.apply(Vec::from(operations)) {
+    let outcome = catalog.apply(Vec::from(operations));
+    let is_stale = outcome.as_ref().is_err_and(ApplyError::is_stale);
+    match outcome {
         Ok(applied) => Ok(applied.results.iter().map(stamps).collect()),
-        Err(ApplyError::Operation { position, cause, .. }) => Err((position, *cause)),
+        Err(ApplyError::Operation { position, cause, .. }) => {
+            assert_eq!(is_stale, matches!(*cause, ApplyError::Stale { .. }));
+            Err((position, *cause))
+        }
         Err(other) => panic!("no position in {other:?}"),
     }
 }

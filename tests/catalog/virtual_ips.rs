@@ -1,14 +1,16 @@
 //! Virtual IPs, the list of typical services' names, and peers' trust bundles.
 
+use watchpost::certificates::TrustBundle;
+use watchpost::mesh::{Connect, VirtualIp};
 use watchpost::{
-    ApplyError, Catalog, Command, Connect, Deregistration, Registration, Scope, Service,
-    ServiceAddress, TrustBundle, Verb, VirtualIp, WatchSet,
+    ApplyError, Catalog, Command, Deregistration, Registration, Scope, Service, ServiceAddress,
+    Verb, WatchSet,
 };
 
 use crate::support::*;
 
 fn switch(value: &str) -> Command {
-    Command::SetSystemMetadata { key: VirtualIp::SWITCH.to_owned(), value: value.to_owned() }
+    Command::set_system_metadata(VirtualIp::SWITCH, value)
 }
 
 fn switched_on() -> Catalog {
@@ -155,7 +157,7 @@ fn setting_the_switch_later_gives_addresses_to_those_already_there() {
 fn once_the_switch_is_off_addresses_stay_but_no_more_are_given() {
     let catalog = switched_on();
     catalog.at(3, sidecar("n1", "web"));
-    catalog.at(4, Command::DeleteSystemMetadata { key: VirtualIp::SWITCH.to_owned() });
+    catalog.at(4, Command::delete_system_metadata(VirtualIp::SWITCH));
     catalog.at(5, sidecar("n2", "web"));
     catalog.at(6, sidecar("n2", "db"));
     assert_eq!(held(&catalog), ["web 240.0.0.1"]);
@@ -256,7 +258,7 @@ fn typical_names_follow_the_scope() {
 #[test]
 fn a_trust_bundle_is_written_replaced_saved_and_deleted() {
     let bundle = |peer: &str, pem: &str| TrustBundle::new(peer, "td.consul", vec![pem.to_owned()]);
-    let delete = |peer: &str| Command::DeleteTrustBundle { peer: peer.to_owned() };
+    let delete = |peer: &str| Command::delete_trust_bundle(peer);
     let catalog = catalog_with(2, bundle("East", "one"));
     let watch = catalog.watch(|view| view.trust_bundle("east"));
     assert!(!catalog.at(3, bundle("East", "one")).changed);

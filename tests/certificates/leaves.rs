@@ -6,7 +6,8 @@ use std::time::Duration;
 use rcgen::{KeyPair, SigningKey};
 use rustls_pki_types::ServerName;
 use serde_json::json;
-use watchpost::{Certificates, Leaf, LeafRequest, Secret};
+use watchpost::Secret;
+use watchpost::certificates::{Certificates, Leaf, LeafRequest};
 use webpki::EndEntityCert;
 use webpki::ring::ECDSA_P256_SHA256;
 

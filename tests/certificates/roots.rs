@@ -7,9 +7,11 @@ use std::time::SystemTime;
 use parking_lot::Mutex;
 use rcgen::KeyPair;
 use serde_json::json;
+use watchpost::certificates::{BuiltinCa, Certificates, TrustBundle};
+use watchpost::runtime::BoxFuture;
 use watchpost::{
-    Applied, Apply, ApplyError, BoxFuture, BuiltinCa, Catalog, CatalogSnapshot, Certificates,
-    Command, Node, Registration, Signal, TrustBundle, WatchSet,
+    Applied, Apply, ApplyError, Catalog, CatalogSnapshot, Command, Node, Registration, Signal,
+    WatchSet,
 };
 
 use crate::support::*;
@@ -232,7 +234,8 @@ fn keys_stay_out_of_debug_output() {
     let command = slow.sent.lock().remove(0);
     let shown = format!("{ca:?} {leaf:?} {command:?} {catalog:?} {:?}", catalog.read());
     let Command::SetAuthority(authority) = command else { panic!("{shown}") };
-    for key in [&leaf.private_key_pem, &authority.signing_key] {
-        assert!(!shown.contains(key.reveal().lines().nth(1).unwrap()));
+    let stored = serde_json::to_value(authority).unwrap();
+    for key in [leaf.private_key_pem.reveal(), stored["SigningKey"].as_str().unwrap()] {
+        assert!(!shown.contains(key.lines().nth(1).unwrap()));
     }
 }

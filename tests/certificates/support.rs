@@ -5,7 +5,9 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use futures_lite::future::{block_on, poll_once};
 use rustls_pki_types::pem::PemObject;
 use rustls_pki_types::{CertificateDer, UnixTime};
-use watchpost::{BuiltinCa, CaRoot, CaRoots, Catalog, Leaf, LeafRequest, ManualClock, SourceError};
+use watchpost::Catalog;
+use watchpost::certificates::{BuiltinCa, CaRoot, CaRoots, Leaf, LeafRequest};
+use watchpost::runtime::{ManualClock, SourceError};
 use webpki::ring::ECDSA_P256_SHA256;
 use webpki::{EndEntityCert, KeyUsage};
 

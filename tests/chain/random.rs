@@ -9,9 +9,9 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{RngSeed, TestRunner};
 use serde_json::{Value, json};
-use watchpost::MeshGatewayMode;
 use watchpost::chain::{Chain, ChainNode, ChainRequest, NodeKey};
 use watchpost::config::ConfigEntry;
+use watchpost::mesh::MeshGatewayMode;
 
 use crate::support::*;
 

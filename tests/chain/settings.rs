@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use serde_json::json;
 use watchpost::chain::{ChainError, ChainRequest};
-use watchpost::{Check, CheckStatus, MeshGatewayMode, Node, Service, ServiceHealth};
+use watchpost::mesh::MeshGatewayMode;
+use watchpost::{Check, CheckStatus, Node, Service, ServiceHealth};
 
 use crate::support::*;
 

@@ -1,7 +1,7 @@
 //! Reading a saved list of intentions.
 
-use watchpost::FileErrorKind;
 use watchpost::federation::read_legacy_intentions;
+use watchpost::file::FileErrorKind;
 
 use crate::support::{allow, deny};
 

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use watchpost::{Applied, Apply, ApplyError, BoxFuture, Catalog, Command};
+use watchpost::runtime::BoxFuture;
+use watchpost::{Applied, Apply, ApplyError, Catalog, Command};
 
 use crate::support::HANG;
 

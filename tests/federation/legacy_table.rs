@@ -3,14 +3,11 @@
 use std::time::{Duration, SystemTime};
 
 use watchpost::config::{
-    ConfigKind, HttpPermission, Intention, IntentionAction, IntentionPermission, IntentionSource,
-    ServiceIntentions,
+    ConfigKind, HttpPermission, Intention, IntentionAction, IntentionCheck, IntentionOp,
+    IntentionPermission, IntentionSource, ServiceIntentions,
 };
-use watchpost::federation::FederationOptions;
-use watchpost::{
-    Catalog, CatalogView, Command, IntentionCheck, IntentionFormat, IntentionOp, Node,
-    Registration, Service, Timestamp, WatchSet,
-};
+use watchpost::federation::{FederationOptions, IntentionFormat};
+use watchpost::{Catalog, CatalogView, Command, Node, Registration, Service, Timestamp, WatchSet};
 
 use crate::support::{Datacenter, allow, delete, deny, ids, put, three_rows};
 
@@ -131,7 +128,7 @@ fn a_snapshot_keeps_the_table_and_the_format() {
         let all = |view: CatalogView<'_, '_>| (view.legacy_intentions(), view.intentions());
         assert_eq!(copy.ask(all), original.ask(all));
         assert!(!copy.allows("web", "db"));
-        original.migrate();
+        drop(original.migrate());
     }
 }
 
@@ -180,19 +177,15 @@ fn clients_write_after_the_switch_and_the_legacy_table_before_it() {
     let edits: [Command; 6] = [
         IntentionOp::Update(dated(20, allow("b", "web", "db"))).into(),
         IntentionOp::Create(dated(20, deny("d", "api", "db"))).into(),
-        IntentionOp::Delete { id: "a".into() }.into(),
+        IntentionOp::delete("a").into(),
         IntentionOp::Set(deny("", "web", "cache")).into(),
         ServiceIntentions::new("cache").with_source(source).into(),
-        Command::DeleteConfig {
-            kind: ConfigKind::ServiceIntentions,
-            name: "cache".into(),
-            cas: None,
-        },
+        Command::delete_config(ConfigKind::ServiceIntentions, "cache", None),
     ];
     for edit in &edits {
         datacenter.refuses(edit.clone(), "read-only");
     }
-    datacenter.migrate();
+    drop(datacenter.migrate());
     for edit in edits {
         datacenter.ok(edit);
     }
@@ -231,6 +224,6 @@ fn decisions_upstreams_and_meta_are_the_same_in_both_formats() {
         assert_eq!(datacenter.ask(|view| view.intention_upstreams("api").value), ["db", "web"]);
         assert!(datacenter.ask(|view| view.intention_upstreams("web").value).is_empty());
         assert!(rows.iter().all(|row| stored(&datacenter, &row.id).meta == row.meta));
-        datacenter.migrate();
+        drop(datacenter.migrate());
     }
 }

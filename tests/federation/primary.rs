@@ -3,9 +3,12 @@
 use std::time::Duration;
 
 use futures_lite::future::{block_on, poll_once};
-use watchpost::config::ServiceDefaults;
-use watchpost::federation::{Federation, FederationOptions, Member, Progress, Stage};
-use watchpost::{ApplyError, Command, IntentionFormat, IntentionOp, MemberStatus};
+use watchpost::config::{IntentionOp, ServiceDefaults};
+use watchpost::federation::{
+    Federation, FederationOptions, IntentionFormat, Member, Progress, Stage,
+};
+use watchpost::ready_servers::MemberStatus;
+use watchpost::{ApplyError, Command};
 
 use crate::gate::Gate;
 use crate::support::{Datacenter, HOUR, NEW, OLD, Waiting, allow, deny, put, three_rows};
@@ -23,7 +26,7 @@ fn with_nothing_to_migrate_the_switch_is_part_of_the_election() {
 #[test]
 fn the_intentions_of_a_new_catalog_outlast_its_first_election() {
     let datacenter = Datacenter::with(IntentionOp::Set(deny("", "web", "db")));
-    datacenter.migrate();
+    drop(datacenter.migrate());
     assert!(!datacenter.allows("web", "db"));
 }
 
@@ -65,7 +68,7 @@ fn it_waits_without_a_timer_until_every_server_that_counts_is_ready() {
 #[test]
 fn a_leader_after_the_switch_writes_nothing_whatever_its_servers() {
     let datacenter = Datacenter::with(three_rows());
-    datacenter.migrate();
+    drop(datacenter.migrate());
     let (leader, gate) = datacenter.lead_gated(FederationOptions::primary().with_members(&[OLD]));
     assert_eq!(leader.progress().stage, Stage::Done);
     assert!(gate.is_idle());
@@ -153,8 +156,8 @@ fn a_former_leaders_late_write_cannot_undo_a_clients() {
     let (former, gate) = datacenter.lead_gated(FederationOptions::primary());
     let late = gate.next();
     former.follow();
-    datacenter.migrate();
-    datacenter.ok(IntentionOp::Delete { id: "a".into() });
+    drop(datacenter.migrate());
+    datacenter.ok(IntentionOp::delete("a"));
     assert_eq!(late.pass(), Err(ApplyError::IntentionsMigrated));
     assert_eq!(datacenter.ids(), ["b", "c"]);
     assert_eq!(former.progress(), Progress::default());

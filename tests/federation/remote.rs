@@ -5,8 +5,9 @@ use std::sync::Arc;
 use async_channel::{Receiver, Sender};
 use parking_lot::Mutex;
 use watchpost::config::{ConfigEntry, Intention};
-use watchpost::federation::FederationOptions;
-use watchpost::{BoxFuture, Datacenters, Replica, ServiceHealth, Signal, SourceError, Updates};
+use watchpost::federation::{Datacenters, FederationOptions, Replica};
+use watchpost::runtime::{BoxFuture, SourceError, Updates};
+use watchpost::{ServiceHealth, Signal};
 
 use crate::support::Datacenter;
 

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use watchpost::config::{ConfigEntry, ConfigKind, ServiceDefaults};
-use watchpost::federation::{Federation, Stage};
-use watchpost::{CatalogView, Command, IntentionFormat, IntentionOp, Replica};
+use watchpost::config::{ConfigEntry, ConfigKind, IntentionOp, ServiceDefaults};
+use watchpost::federation::{Federation, IntentionFormat, Replica, Stage};
+use watchpost::{CatalogView, Command};
 
 use crate::remote::Remote;
 use crate::support::{Datacenter, HOUR, Waiting, deny, entry_names, ids, three_rows};
@@ -24,7 +24,7 @@ fn export(service: &str) -> ConfigEntry {
 }
 
 fn delete(kind: ConfigKind, name: &str) -> Command {
-    Command::DeleteConfig { kind, name: name.into(), cas: None }
+    Command::delete_config(kind, name, None)
 }
 
 /// Without their indexes, which are each datacenter's own.
@@ -52,11 +52,11 @@ fn writes_and_deletes_are_copied_before_and_after_the_migration() {
     secondary.until(|view| ids(view) == ["a", "b", "c"]);
     primary.ok(speaks("web", "http"));
     catches_up(&leader, &secondary, &primary);
-    primary.migrate();
+    drop(primary.migrate());
     leader.reaches(Stage::Done);
     for change in [
         speaks("WEB", "grpc").into(),
-        IntentionOp::Delete { id: "a".into() }.into(),
+        IntentionOp::delete("a").into(),
         IntentionOp::Set(deny("", "api", "db")).into(),
         delete(ConfigKind::ServiceDefaults, "web"),
     ] {

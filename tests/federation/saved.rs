@@ -72,7 +72,7 @@ fn a_secondary_agrees_after_every_write() {
     assert!(secondary.is_legacy());
     assert_agrees_with_consul(&secondary);
 
-    primary.migrate();
+    drop(primary.migrate());
     gate.pass(1);
     assert!(secondary.is_legacy());
     assert_eq!(secondary.entry_names(), primary.entry_names());
@@ -87,7 +87,7 @@ fn a_secondary_agrees_after_every_write() {
 #[test]
 fn a_secondary_that_joins_afterwards_agrees() {
     let (primary, secondary) = (loaded(), Datacenter::new());
-    primary.migrate();
+    drop(primary.migrate());
     secondary.lead(primary.as_primary()).reaches(Stage::Done);
     assert_agrees_with_consul(&secondary);
 }

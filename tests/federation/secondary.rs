@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use watchpost::federation::{FederationOptions, Stage};
-use watchpost::{ApplyError, IntentionFormat, IntentionOp, LinkedCatalogs, Replica};
+use watchpost::ApplyError;
+use watchpost::config::IntentionOp;
+use watchpost::federation::{FederationOptions, IntentionFormat, LinkedCatalogs, Replica, Stage};
 
 use crate::remote::Remote;
 use crate::support::{
@@ -28,7 +29,7 @@ fn it_goes_through_every_stage_with_no_timer() {
     leader.set_members(&[NEW, NEW]);
     rests_at(Stage::WaitingForPrimary);
 
-    primary.migrate();
+    drop(primary.migrate());
     remote.tell_legacy_of(&primary);
     rests_at(Stage::WaitingForEntries);
     assert_eq!(secondary.ids(), ["a", "b", "c"]);
@@ -63,13 +64,13 @@ fn legacy_rows_are_copied_until_the_primary_switches_at_a_bounded_pace() {
     assert_eq!(secondary.ids(), ["d", "c"]);
     secondary.skip_pause();
     secondary.until(|view| ids(view) == ["d"]);
-    secondary.refuses(IntentionOp::Delete { id: "d".into() }, "read-only");
+    secondary.refuses(IntentionOp::delete("d"), "read-only");
 }
 
 #[test]
 fn with_an_old_server_it_idles_after_the_primarys_switch_and_stops_at_once() {
     let (primary, secondary) = (Datacenter::with(three_rows()), Datacenter::with(three_rows()));
-    primary.migrate();
+    drop(primary.migrate());
     let (remote, options) = Remote::new();
     let leader = secondary.lead(options.with_members(&[OLD]));
     remote.tell_legacy_of(&primary);
@@ -135,7 +136,7 @@ fn a_former_leaders_late_copy_hides_no_entries() {
         let (former, gate) = secondary.lead_gated(primary.as_primary());
         let late = gate.next();
         former.follow();
-        primary.migrate();
+        drop(primary.migrate());
         let _leader = secondary.lead(primary.as_primary().with_members(&members));
         secondary.until(|view| ids(view) == ["a", "b", "c"]);
         assert_eq!(late.pass(), Err(ApplyError::IntentionsMigrated));
@@ -146,7 +147,7 @@ fn a_former_leaders_late_copy_hides_no_entries() {
 #[test]
 fn a_restored_secondary_migrates_again() {
     let (primary, secondary) = (Datacenter::with(three_rows()), Datacenter::new());
-    primary.migrate();
+    drop(primary.migrate());
     let leader = secondary.lead(primary.as_primary());
     leader.reaches(Stage::Done);
     secondary.catalog.restore(&Datacenter::with(put([deny("z", "api", "db")])).catalog.read());
@@ -157,12 +158,12 @@ fn a_restored_secondary_migrates_again() {
 #[test]
 fn a_secondary_keeps_its_entries_while_a_restored_primary_migrates_again() {
     let (primary, secondary) = (Datacenter::with(three_rows()), Datacenter::new());
-    primary.migrate();
+    drop(primary.migrate());
     let leader = secondary.lead(primary.as_primary());
     leader.reaches(Stage::Done);
     primary.catalog.restore(&Datacenter::with(put([deny("z", "api", "db")])).catalog.read());
     leader.until(|it| it.replicated_index == 1);
     assert_eq!(secondary.ids(), ["a", "b", "c"]);
-    primary.migrate();
+    drop(primary.migrate());
     secondary.until(|view| ids(view) == ["z"]);
 }

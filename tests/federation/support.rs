@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_lite::future::block_on;
-use watchpost::config::{Intention, IntentionAction};
-use watchpost::federation::{Federation, FederationOptions, Member, Progress, Stage};
-use watchpost::{
-    Catalog, CatalogView, Command, IntentionCheck, IntentionFormat, LinkedCatalogs, ManualClock,
-    MemberStatus, Signal, WatchSet,
+use watchpost::config::{Intention, IntentionAction, IntentionCheck};
+use watchpost::federation::{
+    Federation, FederationOptions, IntentionFormat, LinkedCatalogs, Member, Progress, Stage,
 };
+use watchpost::ready_servers::MemberStatus;
+use watchpost::runtime::ManualClock;
+use watchpost::{Catalog, CatalogView, Command, Signal, WatchSet};
 
 use crate::gate::Gate;
 
@@ -42,7 +43,7 @@ pub fn put(rows: impl Into<Vec<Intention>>) -> Command {
 }
 
 pub fn delete(id: &str) -> Command {
-    Command::LegacyIntentions { delete: vec![id.into()], put: Vec::new() }
+    Command::edit_legacy_intentions(vec![id.into()], Vec::new())
 }
 
 /// Three rows, which become three entries.

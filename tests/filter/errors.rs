@@ -1,11 +1,12 @@
 //! What is refused, where, and with what message.
 
-use watchpost::FilterErrorKind::{
+use watchpost::ServiceHealth;
+use watchpost::filter::FilterErrorKind::{
     InvalidRegex, InvalidValue, Limit, Syntax, UnknownSelector, WrongOperator,
 };
-use watchpost::{Filter, FilterError, ServiceHealth, check_filter_syntax};
+use watchpost::filter::{Filter, FilterError};
 
-use crate::{keeps, row};
+use crate::{check_as_subset, keeps, row};
 
 #[track_caller]
 fn refusal(text: &str) -> FilterError {
@@ -59,14 +60,14 @@ fn errors_have_a_kind_and_a_position() {
         let text = marked.replace('@', "");
         let error = refusal(&text);
         assert_eq!((error.kind(), Some(error.position())), (kind, marked.find('@')), "{marked}");
-        assert_eq!(check_filter_syntax(&text).err(), (kind == Syntax).then_some(error));
+        assert_eq!(check_as_subset(&text).err(), (kind == Syntax).then_some(error));
     }
 }
 
 #[test]
 fn the_syntax_check_reads_neither_selectors_nor_regexes() {
-    assert_eq!(check_filter_syntax("Nope.x matches \"(\""), Ok(()));
-    assert_eq!(check_filter_syntax(""), Ok(()));
+    assert_eq!(check_as_subset("Nope.x matches \"(\""), Ok(()));
+    assert_eq!(check_as_subset(""), Ok(()));
 }
 
 #[test]
@@ -92,7 +93,7 @@ fn length_and_depth_are_limited() {
     let nested = |n| format!("{}Service.Port == 80{}", "not (".repeat(n), ")".repeat(n));
     assert!(keeps(&nested(32), &row()));
     assert_eq!(refusal(&nested(33)).kind(), Limit);
-    assert_eq!(check_filter_syntax(&"(".repeat(16_000)).unwrap_err().position(), 32);
+    assert_eq!(check_as_subset(&"(".repeat(16_000)).unwrap_err().position(), 32);
 }
 
 #[test]

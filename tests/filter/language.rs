@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use watchpost::{Check, CheckStatus, Filter, Node, Service, ServiceHealth, ServiceNode};
+use watchpost::filter::Filter;
+use watchpost::{Check, CheckStatus, Node, Service, ServiceHealth, ServiceNode};
 
 use crate::{keeps, row};
 

@@ -4,9 +4,10 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
-use watchpost::{Filter, FilterErrorKind, ServiceHealth, check_filter_syntax};
+use watchpost::ServiceHealth;
+use watchpost::filter::{Filter, FilterErrorKind};
 
-use crate::{keeps, row};
+use crate::{check_as_subset, keeps, row};
 
 const TOKENS: &str = r#"( ) not and or in is empty contains matches == != . [ ] " ` \ - 0 80 1.5 é
     x "\x4" "\u00e9" `a+` Service Service.Port Service.Tags Service.Meta Node.ID Checks.Status"#;
@@ -50,7 +51,7 @@ proptest! {
             Err(error) => {
                 prop_assert!(text.is_char_boundary(error.position()));
                 let syntax = error.kind() == FilterErrorKind::Syntax;
-                prop_assert_eq!(check_filter_syntax(&text).is_err(), syntax);
+                prop_assert_eq!(check_as_subset(&text).is_err(), syntax);
             }
         }
     }

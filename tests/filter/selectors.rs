@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use watchpost::{Check, Filterable, ServiceHealth, ServiceNode};
+use watchpost::filter::Filterable;
+use watchpost::{Check, ServiceHealth, ServiceNode};
 
 use crate::keeps;
 

@@ -1,9 +1,10 @@
 //! Who may read and write entries and intentions.
 
 use serde_json::json;
-use watchpost::Access::{Read, Write};
-use watchpost::config::ConfigEntry;
-use watchpost::{ApplyError, Authorizer, Catalog, Command, IntentionOp, Rules, SecretHash, Token};
+use watchpost::acl::Access::{Read, Write};
+use watchpost::acl::{Authorizer, Rules, SecretHash, Token};
+use watchpost::config::{ConfigEntry, IntentionOp};
+use watchpost::{ApplyError, Catalog, Command};
 
 use crate::support::*;
 
@@ -82,7 +83,7 @@ fn an_edit_by_id_needs_the_stored_destination_too_and_does_not_name_it() {
     let catalog = catalog_of([create(1, allow("web", "vault")), create(2, allow("api", "web"))]);
     let update =
         |number, destination| IntentionOp::Update(numbered(number, allow("a", destination)));
-    let delete = |number| IntentionOp::Delete { id: id(number) };
+    let delete = |number| IntentionOp::delete(id(number));
     assert_eq!(writers(&catalog, update(1, "web")), "all-w");
     assert_eq!(writers(&catalog, update(2, "vault")), "all-w");
     assert_eq!(writers(&catalog, update(2, "web")), "web-w all-w");

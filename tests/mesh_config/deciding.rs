@@ -1,8 +1,9 @@
 //! Matching intentions, and deciding by them.
 
 use serde_json::json;
-use watchpost::config::{ConfigKind, ServiceIntentions};
-use watchpost::{Catalog, Decision, IntentionCheck, IntentionOp, Rules, Token};
+use watchpost::Catalog;
+use watchpost::acl::{Rules, Token};
+use watchpost::config::{ConfigKind, Decision, IntentionCheck, IntentionOp, ServiceIntentions};
 
 use crate::support::*;
 

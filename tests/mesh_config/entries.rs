@@ -51,13 +51,14 @@ fn writing_an_equal_entry_or_removing_an_absent_one_changes_nothing() {
 #[test]
 fn compare_and_swap_needs_the_modify_index_and_zero_only_creates() {
     let catalog = Catalog::new();
-    let set = |protocol, cas| Command::SetConfig { entry: speaks("web", protocol), cas: Some(cas) };
+    let set = |protocol, cas| Command::set_config(speaks("web", protocol), Some(cas));
     let kind = ConfigKind::ServiceDefaults;
-    let delete = |cas| Command::DeleteConfig { kind, name: "web".into(), cas: Some(cas) };
+    let delete = |cas| Command::delete_config(kind, "web", Some(cas));
 
     catalog.refuses(set("http", 7), "stale");
     let first = catalog.ok(set("http", 0));
     let lost = catalog.refuses(set("tcp", 0), "stale");
+    assert!(lost.is_stale());
     assert!(matches!(lost, ApplyError::Stale { expected: 0, found, .. } if found == first));
     let second = catalog.ok(set("grpc", first));
     catalog.refuses(set("grpc", first), "stale");

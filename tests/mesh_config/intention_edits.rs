@@ -1,8 +1,8 @@
 //! Editing intentions by ID and by name.
 
 use serde_json::json;
-use watchpost::config::{ConfigKind, Intention, IntentionAction};
-use watchpost::{ApplyError, Catalog, IntentionOp};
+use watchpost::config::{ConfigKind, Intention, IntentionAction, IntentionOp};
+use watchpost::{ApplyError, Catalog};
 
 use crate::support::*;
 
@@ -71,11 +71,11 @@ fn the_entry_goes_with_its_last_source() {
     assert_eq!(destinations(&catalog), ["db"]);
     catalog.ok(remove("WEB", "db"));
     assert!(!catalog.apply(remove("web", "db")).unwrap().changed);
-    catalog.ok(IntentionOp::Delete { id: id(2) });
+    catalog.ok(IntentionOp::delete(id(2)));
     assert!(destinations(&catalog).is_empty());
     assert!(!catalog.apply(remove("web", "db")).unwrap().changed);
 
-    for unknown in [IntentionOp::Delete { id: id(2) }, update(2, allow("api", "db"))] {
+    for unknown in [IntentionOp::delete(id(2)), update(2, allow("api", "db"))] {
         assert_eq!(catalog.refuses(unknown, "not found"), ApplyError::MissingIntention(id(2)));
     }
 }

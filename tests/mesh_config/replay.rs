@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::json;
-use watchpost::config::ConfigKind;
-use watchpost::{Catalog, Command, IntentionOp};
+use watchpost::config::{ConfigKind, IntentionOp};
+use watchpost::{Catalog, Command};
 
 use crate::support::*;
 
@@ -38,7 +38,7 @@ fn a_saved_snapshot_keeps_every_kind_and_what_refers_to_what() {
     assert_eq!(copy.ask(|view| chain(view, "web")), original.ask(|view| chain(view, "web")));
     assert_eq!(pairs(copy.ask(|view| view.intentions_from("web"))), ["web>db", "web>vault"]);
     copy.refuses(speaks("db", "grpc"), "inconsistent protocols");
-    copy.ok(IntentionOp::Delete { id: id(1) });
+    copy.ok(IntentionOp::delete(id(1)));
 }
 
 const SERVICES: [&str; 4] = ["a", "b", "c", "d"];
@@ -60,7 +60,7 @@ fn any_command() -> impl Strategy<Value = Command> {
             8 => by_path(x, y).into(),
             9 => create(number, allow(x, y)).into(),
             10 => IntentionOp::Update(numbered(number, deny(x, y))).into(),
-            11 => IntentionOp::Delete { id: id(number) }.into(),
+            11 => IntentionOp::delete(id(number)).into(),
             12 => IntentionOp::Set(deny(x, y)).into(),
             13 => remove(x, y).into(),
             14 => delete(ConfigKind::ProxyDefaults, "global"),

@@ -4,10 +4,10 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 use watchpost::chain::{Chain, ChainRequest};
-use watchpost::config::{ConfigEntry, ConfigKind, Intention, IntentionAction};
+use watchpost::config::{ConfigEntry, ConfigKind, Intention, IntentionAction, IntentionOp};
+use watchpost::mesh::VirtualIp;
 use watchpost::{
-    ApplyError, Catalog, CatalogView, Command, Indexed, IntentionOp, Node, Registration, Service,
-    Timestamp, VirtualIp,
+    ApplyError, Catalog, CatalogView, Command, Indexed, Node, Registration, Service, Timestamp,
 };
 
 pub fn entry(kind: &str, name: &str, mut fields: Value) -> ConfigEntry {
@@ -62,7 +62,7 @@ pub fn by_path(source: &str, destination: &str) -> ConfigEntry {
 }
 
 pub fn delete(kind: ConfigKind, name: &str) -> Command {
-    Command::DeleteConfig { kind, name: name.into(), cas: None }
+    Command::delete_config(kind, name, None)
 }
 
 pub fn allow(source: &str, destination: &str) -> Intention {
@@ -93,8 +93,7 @@ pub fn create(number: u8, intention: Intention) -> IntentionOp {
 }
 
 pub fn remove(source: &str, destination: &str) -> IntentionOp {
-    let (source, destination) = (source.into(), destination.into());
-    IntentionOp::Remove { source, source_peer: String::new(), destination }
+    IntentionOp::remove(source, "", destination)
 }
 
 /// Each as `source>destination`.
@@ -116,7 +115,7 @@ pub fn sidecar(destination: &str) -> Registration {
 }
 
 pub fn give_virtual_ips() -> Command {
-    Command::SetSystemMetadata { key: VirtualIp::SWITCH.into(), value: "on".into() }
+    Command::set_system_metadata(VirtualIp::SWITCH, "on")
 }
 
 pub fn chain(view: CatalogView<'_, '_>, service: &str) -> Indexed<Chain> {

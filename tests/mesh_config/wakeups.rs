@@ -3,11 +3,9 @@
 use std::fmt::Debug;
 
 use serde_json::json;
-use watchpost::config::{ConfigKind, ServiceDefaults};
-use watchpost::{
-    Catalog, CatalogView, Command, Deregistration, Indexed, IntentionCheck, IntentionOp, Rules,
-    Token, WatchSet,
-};
+use watchpost::acl::{Rules, Token};
+use watchpost::config::{ConfigKind, IntentionCheck, IntentionOp, ServiceDefaults};
+use watchpost::{Catalog, CatalogView, Command, Deregistration, Indexed, WatchSet};
 
 use crate::support::*;
 

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use futures_lite::future::block_on;
+use watchpost::certificates::TrustBundle;
 use watchpost::peering::{
     Code, Content, Invitation, Message, Open, PeeringError, PeeringRefusal, PeeringState,
     ResourceType,
 };
-use watchpost::{Scope, Secret, TrustBundle};
+use watchpost::{Scope, Secret};
 
 use crate::support::{
     Cluster, FIRST_REDIAL, RawPeer, accept, on, peered, resource, row, rows, upsert,

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use watchpost::peering::{Content, Importer, Operation, ResourceType, Response};
+use watchpost::certificates::TrustBundle;
+use watchpost::peering::{Content, Operation, ResourceType, Response};
+use watchpost::unstable::Importer;
 use watchpost::{
-    Check, CheckStatus, Locality, Node, NodeId, Scope, Service, ServiceHealth, TrustBundle,
-    WatchSet,
+    Check, CheckStatus, Locality, Node, NodeId, Scope, Service, ServiceHealth, WatchSet,
 };
 
 use crate::support::{Cluster, accept, on, resource, row, rows, upsert};

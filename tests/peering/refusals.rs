@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use futures_lite::future::block_on;
+use watchpost::certificates::TrustBundle;
 use watchpost::peering::{Code, Content, Operation, ResourceType, Response};
-use watchpost::{Check, CheckStatus, NodeId, ServiceHealth, TrustBundle};
+use watchpost::{Check, CheckStatus, NodeId, ServiceHealth};
 
 use crate::support::{Cluster, RawPeer, resource, row, upsert};
 

@@ -3,12 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use watchpost::certificates::BuiltinCa;
+use watchpost::mesh::{Proxy, Upstream};
 use watchpost::peering::{LocalTransport, PeeringOptions, PeeringState, Peerings};
 use watchpost::proxy::{ConfigSource, Manager, ManagerOptions, SourceOptions};
-use watchpost::{
-    BuiltinCa, Catalog, Check, CheckStatus, Deregistration, Proxy, Scope, Service, ServiceKind,
-    Upstream,
-};
+use watchpost::{Catalog, Check, CheckStatus, Deregistration, Scope, Service, ServiceKind};
 
 use crate::support::{Cluster, FIRST_REDIAL, GUARD, on, options, peered};
 

@@ -5,7 +5,9 @@ use std::time::{Duration, SystemTime};
 
 use futures_lite::future::block_on;
 use watchpost::peering::{Invitation, LocalTransport, PeeringError, PeeringState, Peerings};
-use watchpost::{Node, NodeId, Publisher, ReadyServers, Registration, ServerState, Service};
+use watchpost::ready_servers::{ReadyServers, ServerState};
+use watchpost::stream::Publisher;
+use watchpost::{Node, NodeId, Registration, Service};
 
 use crate::support::{Cluster, FIRST_REDIAL, inside, on, options, peered};
 

@@ -8,16 +8,18 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use futures_lite::future::{block_on, or, pending};
 use serde_json::Value;
+use watchpost::certificates::{CaRoot, CaRoots, Certificates, Leaf, LeafRequest};
 use watchpost::config::{Consumer, ExportedService, ExportedServices};
 use watchpost::peering::{
-    Connection, Content, Importer, Invitation, Listening, LocalTransport, Message, Open, Operation,
+    Connection, Content, Invitation, Listening, LocalTransport, Message, Open, Operation,
     PeeringError, PeeringOptions, PeeringState, PeeringStatus, Peerings, Request, ResourceType,
     Response, Status,
 };
+use watchpost::runtime::{BoxFuture, Clock, ManualClock, SourceError, Updates};
+use watchpost::unstable::Importer;
 use watchpost::{
-    BoxFuture, CaRoot, CaRoots, Catalog, CatalogView, Certificates, Check, CheckStatus, Clock,
-    Command, Leaf, LeafRequest, ManualClock, Node, Registration, Scope, Secret, Service,
-    ServiceHealth, SourceError, Timestamp, Updates, WatchSet,
+    Catalog, CatalogView, Check, CheckStatus, Command, Node, Registration, Scope, Secret, Service,
+    ServiceHealth, Timestamp, WatchSet,
 };
 
 /// Only a failing test waits this long.

@@ -6,11 +6,13 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use futures_lite::future::{block_on, pending};
 use serde_json::{Value, json};
+use watchpost::Secret;
+use watchpost::certificates::BuiltinCa;
 use watchpost::peering::{
     Code, Connection, Destination, Invitation, LocalTransport, PeeringError, PeeringOptions,
     PeeringRefusal, PeeringState, Status, Transport,
 };
-use watchpost::{BoxFuture, BuiltinCa, Secret};
+use watchpost::runtime::BoxFuture;
 
 use crate::support::{Cluster, RawPeer, credentials, inside};
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures_lite::future::{block_on, poll_once};
 use watchpost::proxy::*;
+use watchpost::runtime::BoxFuture;
 use watchpost::*;
 
 use crate::support::*;

@@ -5,6 +5,7 @@ use std::sync::{Arc, mpsc};
 use std::task::{Context, Poll, Wake, Waker};
 
 use serde_json::json;
+use watchpost::acl::{Access, AclError, Rules, SecretHash, Token};
 use watchpost::proxy::*;
 use watchpost::*;
 
@@ -121,7 +122,7 @@ fn a_waiting_watcher_of_a_local_proxy_is_woken_when_its_token_goes() {
     let mut poll = || delivery.as_mut().poll(&mut Context::from_waker(&waker));
     assert!(poll().is_pending());
 
-    rig.apply(Command::DeleteToken { name: "user".to_owned() });
+    rig.apply(Command::delete_token("user"));
     wakes.recv_timeout(PATIENCE).expect("the watcher is woken");
     assert_eq!(poll(), Poll::Ready(Err(ProxyError::Acl(AclError::UnknownToken))));
 }
@@ -132,7 +133,7 @@ fn a_local_proxy_works_again_once_its_token_does() {
     let (agent, user) = (writer_of(&rig, "agent", "web"), writer_of(&rig, "user", "web"));
     local.add(sidecar("web").with_port(1), agent).unwrap();
     let first = || rig.source.watch("home", "web-proxy", user)?.recv();
-    rig.apply(Command::DeleteToken { name: "agent".to_owned() });
+    rig.apply(Command::delete_token("agent"));
     assert_eq!(first(), Err(ProxyError::Acl(AclError::UnknownToken)));
     writer_of(&rig, "agent", "web");
     assert_eq!(first().unwrap().service.port, 1);

@@ -9,35 +9,37 @@ fn id() -> ProxyId {
     ProxyId::new("home", "web-proxy", None)
 }
 
-fn register(rig: &Rig, owner: Owner, port: u16) {
+fn register(rig: &Rig, port: u16) {
     let web = sidecar("web").with_port(port);
-    rig.manager.register(&id(), owner, web, None).expect("the proxy is valid");
+    rig.manager.register(&id(), web, None).expect("the proxy is valid");
 }
 
 #[test]
 fn a_local_registration_hides_the_catalogs_until_it_goes() {
     let rig = Rig::new();
     let mut watch = rig.manager.watch(&id());
-    register(&rig, Owner::Local, 1);
+    register(&rig, 1);
     assert_eq!(next(&mut watch).service.port, 1);
 
-    register(&rig, Owner::Catalog, 2);
-    rig.manager.deregister(&id(), Owner::Catalog);
-    register(&rig, Owner::Catalog, 3);
+    // The catalog's registration comes with a watch, and goes with it.
+    rig.add(sidecar("web").with_port(2));
+    drop(rig.watch("web-proxy"));
+    rig.add(sidecar("web").with_port(3));
+    let _from_catalog = rig.watch("web-proxy");
     assert!(is_quiet(&mut watch));
 
-    rig.manager.deregister(&id(), Owner::Local);
+    rig.manager.deregister(&id());
     assert_eq!(next(&mut watch).service.port, 3);
 }
 
 #[test]
 fn an_equal_local_registration_takes_over() {
     let rig = Rig::new();
-    register(&rig, Owner::Catalog, 1);
-    register(&rig, Owner::Local, 1);
-    rig.manager.deregister(&id(), Owner::Catalog);
+    let (from_catalog, first) = rig.start(sidecar("web").with_port(1));
+    rig.manager.register(&id(), first.service.clone(), None).unwrap();
+    drop(from_catalog);
     assert_eq!(next(&mut rig.manager.watch(&id())).service.port, 1);
-    rig.manager.deregister(&id(), Owner::Local);
+    rig.manager.deregister(&id());
     rig.await_idle();
 }
 
@@ -46,7 +48,7 @@ fn a_watcher_that_does_not_read_gets_only_the_latest() {
     let rig = Rig::new();
     let (mut eager, mut idle) = (rig.manager.watch(&id()), rig.manager.watch(&id()));
     for port in 1..=3 {
-        register(&rig, Owner::Local, port);
+        register(&rig, port);
         assert_eq!(next(&mut eager).service.port, port);
     }
     assert_eq!(next(&mut idle).service.port, 3);
@@ -56,8 +58,8 @@ fn a_watcher_that_does_not_read_gets_only_the_latest() {
 #[test]
 fn a_refused_registration_leaves_the_last_one() {
     let rig = Rig::new();
-    register(&rig, Owner::Local, 1);
-    let refusal = rig.manager.register(&id(), Owner::Local, Service::new("web").with_id("w"), None);
+    register(&rig, 1);
+    let refusal = rig.manager.register(&id(), Service::new("web").with_id("w"), None);
     assert_eq!(refusal, Err(ProxyError::NotAProxy("w".to_owned())));
     assert_eq!(next(&mut rig.manager.watch(&id())).service.port, 1);
 }
@@ -69,7 +71,7 @@ fn closing_ends_every_watch_and_refuses_all_that_follows() {
     rig.manager.close();
     assert_eq!(watch.recv(), Err(ProxyError::Closed));
     assert_eq!(rig.manager.watch(&id()).recv(), Err(ProxyError::Closed));
-    let refusal = rig.manager.register(&id(), Owner::Local, sidecar("web"), None);
+    let refusal = rig.manager.register(&id(), sidecar("web"), None);
     assert_eq!(refusal, Err(ProxyError::Closed));
     for service_id in ["web-proxy", "absent"] {
         assert_eq!(rig.source.watch("home", service_id, None).unwrap_err(), ProxyError::Closed);

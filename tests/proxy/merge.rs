@@ -175,12 +175,12 @@ fn transparent_mode_appends_the_unlisted_overrides_and_a_wildcard_in_order() {
 #[test]
 fn editing_or_deleting_an_entry_reaches_a_running_proxy() {
     let rig = Rig::new();
-    let proxy = watchpost::Proxy::new("web").with_config("a", "own");
+    let proxy = watchpost::mesh::Proxy::new("web").with_config("a", "own");
     let (mut watch, first) = rig.start(sidecar("web").with_proxy(proxy));
     rig.configure(json!({"Kind": "proxy-defaults", "Config": {"a": 2, "b": 3}}));
     assert_eq!(json!(next(&mut watch).service.proxy)["Config"], json!({"a": "own", "b": 3}));
     let (kind, name) = (ConfigKind::ProxyDefaults, "global".to_owned());
-    rig.apply(Command::DeleteConfig { kind, name, cas: None });
+    rig.apply(Command::delete_config(kind, name, None));
     assert_eq!(next(&mut watch), first);
 }
 

@@ -6,7 +6,10 @@ use std::time::{Duration, SystemTime};
 use futures_lite::future::block_on;
 use parking_lot::Mutex;
 use serde_json::json;
+use watchpost::certificates::{CaRoots, Certificates, Leaf, LeafRequest};
+use watchpost::federation::{Datacenters, LinkedCatalogs, Replica};
 use watchpost::proxy::*;
+use watchpost::runtime::{BoxFuture, SourceError, Updates};
 use watchpost::*;
 
 use crate::support::*;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::json;
+use watchpost::mesh::{Proxy, ProxyMode, VirtualIp};
 use watchpost::*;
 
 use crate::support::*;
@@ -61,7 +62,7 @@ fn a_write_that_changes_nothing_for_a_proxy_publishes_nothing() {
 #[test]
 fn updates_of_the_imported_services_leave_one_query_for_each() {
     let rig = Rig::new();
-    rig.apply(Command::SetSystemMetadata { key: VirtualIp::SWITCH.into(), value: "on".into() });
+    rig.apply(Command::set_system_metadata(VirtualIp::SWITCH, "on"));
     let import = |number: usize, port| {
         let node = Node::new("far", "10.9.0.1").with_peer("east");
         let service = sidecar(&format!("s{number}")).with_port(port);

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use futures_lite::future::block_on;
 use serde_json::json;
+use watchpost::acl::{Access, Rules, SecretHash, Token};
 use watchpost::proxy::*;
 use watchpost::*;
 

@@ -4,8 +4,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
+use watchpost::certificates::BuiltinCa;
 use watchpost::config::ConfigEntry;
+use watchpost::mesh::{Proxy, Upstream};
 use watchpost::proxy::*;
+use watchpost::runtime::ManualClock;
 use watchpost::*;
 
 /// Only a guard against hanging.

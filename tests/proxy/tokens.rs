@@ -1,5 +1,7 @@
 //! Who may watch, and what happens when a token changes.
 
+use watchpost::acl::{Access, AclError, Rules, SecretHash, Token};
+use watchpost::mesh::Proxy;
 use watchpost::proxy::*;
 use watchpost::*;
 
@@ -54,7 +56,7 @@ fn each_token_has_its_own_view_which_follows_its_rules() {
 
 #[test]
 fn a_token_that_is_deleted_or_loses_write_ends_its_own_watch_alone() {
-    let deleted = Command::DeleteToken { name: "web".to_owned() };
+    let deleted = Command::delete_token("web");
     for change in [deleted, Token::new("web", "web", Rules::everything(Access::Read)).into()] {
         let rig = with_db();
         let [mut watch, mut other] =
@@ -98,7 +100,7 @@ fn a_watch_on_an_absent_proxy_ends_with_its_token() {
     let mut watch = watch_as(&rig, "web", for_web()).unwrap();
     rig.apply(Token::new("admin", "admin", Rules::everything(Access::Write)));
     let mut absent = rig.source.watch("a", "absent", Some(SecretHash::of("web"))).unwrap();
-    rig.apply(Command::DeleteToken { name: "web".to_owned() });
+    rig.apply(Command::delete_token("web"));
     for watch in [&mut watch, &mut absent] {
         assert_eq!(failure(watch), ProxyError::Acl(AclError::UnknownToken));
     }

@@ -1,6 +1,7 @@
 //! Files of version 1 stay readable. The fixture is never to be saved again.
 
-use watchpost::{Catalog, CheckStatus, Scope, SecretHash};
+use watchpost::acl::SecretHash;
+use watchpost::{Catalog, CheckStatus, Scope};
 
 use crate::support::{definition, host, proxy, rules, web};
 

@@ -5,10 +5,8 @@ use std::io::{self, Write};
 use std::sync::mpsc;
 use std::thread;
 
-use watchpost::{
-    Catalog, Check, CheckStatus, ConfigValue, Connect, Deregistration, Node, Proxy, Registration,
-    Service, Wait,
-};
+use watchpost::mesh::{ConfigValue, Connect, Proxy};
+use watchpost::{Catalog, Check, CheckStatus, Deregistration, Node, Registration, Service, Wait};
 
 use crate::support::{HEADER, bytes_of, checksummed, encode, host, sample};
 
@@ -47,7 +45,7 @@ fn an_absent_table_is_empty() {
 fn the_largest_and_deepest_rows_come_back() {
     let nest = |inner, _| ConfigValue::Map(BTreeMap::from([("in".to_owned(), inner)]));
     let config = (1..32).fold(ConfigValue::Null, nest);
-    let upstream = watchpost::Upstream::new("db").with_config("deep", config);
+    let upstream = watchpost::mesh::Upstream::new("db").with_config("deep", config);
     let innermost = Service::new("deep").with_proxy(Proxy::new("web").with_upstream(upstream));
     let deep = (0..32).fold(innermost, |inner, _| {
         Service::new("deep").with_connect(Connect::new().with_sidecar_service(inner))

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use watchpost::acl::{Access, Rules, Token};
+use watchpost::mesh::{Proxy, Upstream};
 use watchpost::{
-    Access, Catalog, Check, CheckDefinition, CheckStatus, Command, Deregistration, Node, NodeId,
-    Proxy, Registration, Rules, Service, ServiceKind, SnapshotError, Token, Upstream,
+    Catalog, Check, CheckDefinition, CheckStatus, Command, Deregistration, Node, NodeId,
+    Registration, Service, ServiceKind, SnapshotError,
 };
 
 pub fn host() -> Node {
@@ -42,7 +44,7 @@ pub fn sample() -> Catalog {
         Command::import(far.with_service(Service::new("db"))),
         on_host(Service::new("gone")).into(),
         Deregistration::service("host-1", "gone").into(),
-        Command::SetSystemMetadata { key: "migrated".into(), value: "yes".into() },
+        Command::set_system_metadata("migrated", "yes"),
         Token::new("deploy", "an example secret", rules()).into(),
         Token::anonymous(Rules::new()).into(),
     ];

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use watchpost::Access::Read;
-use watchpost::{
-    AclError, Catalog, Command, Deregistration, Publisher, Rules, SecretHash, ServiceSubject,
-    StreamError, Subscribe, Token,
-};
+use watchpost::acl::Access::Read;
+use watchpost::acl::{AclError, Rules, SecretHash, Token};
+use watchpost::stream::{Publisher, ServiceSubject, StreamError, Subscribe};
+use watchpost::{Catalog, Command, Deregistration};
 
 use crate::support::*;
 
@@ -52,7 +51,7 @@ fn an_unknown_secret_is_refused() {
 
 #[test]
 fn a_changed_or_removed_token_closes_only_its_own_subscriptions_despite_pending_events() {
-    for change in [token("t", web_on("b")).into(), Command::DeleteToken { name: "t".into() }] {
+    for change in [token("t", web_on("b")).into(), Command::delete_token("t")] {
         let (catalog, publisher) = start();
         catalog.at(2, token("t", web_on("a")));
         catalog.at(3, token("u", web_on("a")));

@@ -4,10 +4,12 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use watchpost::{
-    Authorizer, Catalog, ManualClock, Payload, Publisher, StreamError, Subscribe, Topic,
-    TopicError, TopicOptions,
+use watchpost::acl::Authorizer;
+use watchpost::runtime::{ManualClock, SourceError};
+use watchpost::stream::{
+    Payload, Publisher, StreamError, Subscribe, Topic, TopicError, TopicOptions,
 };
+use watchpost::{Catalog, Indexed};
 
 use crate::support::*;
 
@@ -34,7 +36,7 @@ impl Brief for Word {
 }
 
 fn empty(publisher: &Publisher, name: &str) -> Result<Topic<Word>, TopicError> {
-    publisher.topic(name, TopicOptions::new(), |_| Ok((0, Vec::new())))
+    publisher.topic(name, TopicOptions::new(), |_| Ok(Indexed::new(0, Vec::new())))
 }
 
 /// Also gives the number of snapshots taken.
@@ -43,7 +45,7 @@ fn counted(publisher: &Publisher, options: TopicOptions) -> (Topic<Word>, impl F
     let count = Arc::clone(&runs);
     let topic = publisher.topic("words", options, move |_| {
         count.fetch_add(1, Relaxed);
-        Ok((0, Vec::new()))
+        Ok(Indexed::new(0, Vec::new()))
     });
     (topic.expect("the name is free"), move || runs.load(Relaxed))
 }
@@ -103,12 +105,12 @@ fn a_failed_snapshot_reaches_the_subscriber_and_is_not_kept() {
     let (_catalog, publisher) = start();
     let runs = AtomicU64::new(0);
     let flaky = move |_: Option<&u8>| match runs.fetch_add(1, Relaxed) {
-        0 => Err("no disk".to_owned()),
-        _ => Ok((4, vec![Word("ant")])),
+        0 => Err(SourceError::new("no disk")),
+        _ => Ok(Indexed::new(4, vec![Word("ant")])),
     };
     let words = publisher.topic("words", TopicOptions::new(), flaky).unwrap();
     let refused = words.subscribe(Subscribe::to(b'a'));
-    assert_eq!(refused.unwrap_err(), StreamError::Snapshot("no disk".into()));
+    assert_eq!(refused.unwrap_err(), StreamError::Snapshot(SourceError::new("no disk")));
     assert_eq!(drain(&mut open(&words, Subscribe::to(b'a'))), ["4 ant", "end 4"]);
 }
 
@@ -121,7 +123,7 @@ fn batches_published_during_a_snapshot_appear_once() {
         let slot = own.upgrade().unwrap();
         slot.get().unwrap().publish(2, vec![Word("ant")]).unwrap();
         slot.get().unwrap().publish(3, vec![Word("axe")]).unwrap();
-        Ok((2, vec![Word("ant")]))
+        Ok(Indexed::new(2, vec![Word("ant")]))
     };
     let words = slot.get_or_init(|| publisher.topic("words", TopicOptions::new(), racing).unwrap());
     for mut subscription in [(); 2].map(|()| open(words, Subscribe::to(b'a'))) {
@@ -176,7 +178,7 @@ fn subscribers_that_arrive_while_the_handler_runs_share_its_snapshot() {
         let watch = watchpost::WatchSet::new();
         watch.add_signal(&held);
         watch.wait();
-        Ok((1, Vec::<Word>::new()))
+        Ok(Indexed::new(1, Vec::<Word>::new()))
     };
     let topic = publisher.topic("slow", TopicOptions::new().allow_wildcard(), slow).unwrap();
     std::thread::scope(|scope| {

@@ -1,7 +1,8 @@
 //! Who wakes, and what happens to those who fall behind.
 
 use crossbeam_channel::{bounded, unbounded};
-use watchpost::{Catalog, Publisher, TopicOptions};
+use watchpost::Catalog;
+use watchpost::stream::{Publisher, TopicOptions};
 
 use crate::support::*;
 

@@ -2,9 +2,9 @@
 
 use watchpost::CheckStatus::Critical;
 use watchpost::Verb::Set;
-use watchpost::{
-    Check, Command, Connect, Deregistration, Node, Registration, ServiceKind, Subscribe,
-};
+use watchpost::mesh::Connect;
+use watchpost::stream::Subscribe;
+use watchpost::{Check, Command, Deregistration, Node, Registration, ServiceKind};
 
 use crate::support::*;
 

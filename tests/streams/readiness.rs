@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use watchpost::MemberStatus::{Alive, Failed, Left, Unknown};
-use watchpost::RaftRole::{Leader, NonVoter, Staging, Voter};
-use watchpost::{HealthRule, NodeId, RaftProgress, RaftRole, ServerState};
+use watchpost::NodeId;
+use watchpost::ready_servers::MemberStatus::{Alive, Failed, Left, Unknown};
+use watchpost::ready_servers::RaftRole::{Leader, NonVoter, Staging, Voter};
+use watchpost::ready_servers::{HealthRule, RaftProgress, RaftRole, ServerState};
 
 fn progress(term: u64, index: u64, micros: u64) -> RaftProgress {
     RaftProgress::new(term, index, Some(Duration::from_micros(micros)))

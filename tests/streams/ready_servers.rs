@@ -3,11 +3,13 @@
 use std::time::{Duration, SystemTime};
 
 use futures_lite::future::block_on;
-use watchpost::{
-    Access, Catalog, Event, ManualClock, MemberStatus, Node, NodeId, Publisher, RaftRole,
-    ReadyServer, ReadyServerList, ReadyServers, Registration, Rules, ServerState, Service,
-    Subscribe, Subscription, TopicError,
+use watchpost::acl::{Access, Rules};
+use watchpost::ready_servers::{
+    MemberStatus, RaftRole, ReadyServer, ReadyServerList, ReadyServers, ServerState,
 };
+use watchpost::runtime::ManualClock;
+use watchpost::stream::{Event, Publisher, Subscribe, Subscription, TopicError};
+use watchpost::{Catalog, Node, NodeId, Registration, Service};
 
 use crate::support::*;
 
@@ -236,7 +238,8 @@ fn reading_the_list_takes_write_access_to_some_service() {
 #[test]
 fn a_caller_whose_token_gains_access_gets_the_list_on_resuming() {
     let cluster = Cluster::new();
-    let anonymous = |access| watchpost::Token::anonymous(Rules::new().with_service("web", access));
+    let anonymous =
+        |access| watchpost::acl::Token::anonymous(Rules::new().with_service("web", access));
     cluster.catalog.at(2, anonymous(Access::Read));
     let _other = cluster.lists();
     cluster.report(&[1]);
@@ -258,7 +261,7 @@ fn it_can_be_started_again_as_soon_as_it_is_dropped() {
     let Cluster { publisher, ready, .. } = Cluster::new();
     let mut lists = live(ready.topic(), Subscribe::to(()));
     drop(ready);
-    assert_eq!(lists.recv(), Err(watchpost::StreamError::Shutdown));
+    assert_eq!(lists.recv(), Err(watchpost::stream::StreamError::Shutdown));
     assert!(ReadyServers::start(&publisher).is_ok());
 }
 

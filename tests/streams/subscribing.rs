@@ -1,6 +1,7 @@
 //! Snapshots, markers, subjects and resuming.
 
-use watchpost::{Deregistration, Scope, ServiceSubject, StreamError, Subscribe};
+use watchpost::stream::{ServiceSubject, StreamError, Subscribe};
+use watchpost::{Deregistration, Scope};
 
 use crate::support::*;
 
@@ -66,7 +67,7 @@ fn commits_that_race_with_subscribing_each_appear_once() {
         for _ in 0..20 {
             let (mut web, mut nodes) = (open(publisher.health(), to("web")), Vec::new());
             while nodes.len() < 100 {
-                if let watchpost::Event::Batch { payloads, .. } = web.recv().unwrap() {
+                if let watchpost::stream::Event::Batch { payloads, .. } = web.recv().unwrap() {
                     nodes.extend(payloads.iter().map(|it| it.row.node.name.clone()));
                 }
             }

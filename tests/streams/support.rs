@@ -5,10 +5,11 @@ use std::task::{Context, Wake, Waker};
 use std::time::Duration;
 
 use futures_lite::FutureExt;
-use watchpost::{
-    Catalog, Event, HealthEvent, HealthOp, Payload, Publisher, Service, ServiceSubject, Subscribe,
-    Subscription, Topic,
+use watchpost::stream::{
+    Event, HealthEvent, HealthOp, Payload, Publisher, ServiceSubject, Subscribe, Subscription,
+    Topic,
 };
+use watchpost::{Catalog, Service};
 
 pub use crate::records::*;
 
@@ -41,10 +42,10 @@ impl Brief for HealthEvent {
 
 pub fn line<P: Brief>(event: &Event<P>) -> String {
     match event {
-        Event::Batch { index, payloads } => {
+        Event::Batch { index, payloads, .. } => {
             payloads.iter().fold(index.to_string(), |line, it| format!("{line} {}", it.brief()))
         }
-        Event::EndOfSnapshot { index } => format!("end {index}"),
+        Event::EndOfSnapshot { index, .. } => format!("end {index}"),
         Event::NewSnapshotToFollow => "reset".to_owned(),
         _ => panic!("an event of an unknown kind"),
     }

@@ -154,8 +154,8 @@ impl Draft {
                     results.extend(self.operate(operation)?);
                 }
             }
-            Command::SetSystemMetadata { key, value } => self.set_metadata(&key, Some(value)),
-            Command::DeleteSystemMetadata { key } => self.set_metadata(&key, None),
+            Command::SetSystemMetadata { key, value, .. } => self.set_metadata(&key, Some(value)),
+            Command::DeleteSystemMetadata { key, .. } => self.set_metadata(&key, None),
             other => panic!("{other:?} is not modelled"),
         }
         self.records.sort();
@@ -166,9 +166,9 @@ impl Draft {
         let found = self.records.modify_index(&operation);
         let operation = tidied(operation);
         let (verb, expected) = match &operation {
-            TxnOp::Node { verb, node } => (*verb, node.modify_index),
+            TxnOp::Node { verb, node, .. } => (*verb, node.modify_index),
             TxnOp::Service { verb, service, .. } => (*verb, service.modify_index),
-            TxnOp::Check { verb, check } => (*verb, check.modify_index),
+            TxnOp::Check { verb, check, .. } => (*verb, check.modify_index),
             other => panic!("{other:?} is not modelled"),
         };
         match verb {

@@ -4,9 +4,10 @@ use proptest::collection::vec;
 use proptest::option::weighted;
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
+use watchpost::mesh::{Connect, Proxy};
 use watchpost::{
-    Check, CheckStatus, Command, Connect, Deregistration, Node, NodeId, Proxy, Registration, Scope,
-    Service, ServiceKind, TxnOp, Verb,
+    Check, CheckStatus, Command, Deregistration, Node, NodeId, Registration, Scope, Service,
+    ServiceKind, TxnOp, Verb,
 };
 
 use crate::query::Lens;
@@ -154,14 +155,14 @@ fn deregistration(home: Home) -> impl Strategy<Value = Command> {
 fn operation(home: Home, verb: impl Strategy<Value = Verb>) -> impl Strategy<Value = TxnOp> {
     (place(home), verb, 0..5, node(), service(), check()).prop_map(
         |([_, partition, namespace], verb, record, node, service, check)| match record {
-            0 => TxnOp::Node { verb, node: node.with_partition(partition) },
+            0 => TxnOp::node(verb, node.with_partition(partition)),
             1 | 2 => {
                 let service = service.with_partition(partition).with_namespace(namespace);
-                TxnOp::Service { verb, node: node.name, service }
+                TxnOp::service(verb, node.name, service)
             }
             _ => {
                 let check = check.with_partition(partition).with_namespace(namespace);
-                TxnOp::Check { verb, check: check.with_node(node.name) }
+                TxnOp::check(verb, check.with_node(node.name))
             }
         },
     )
@@ -191,8 +192,8 @@ fn transaction(home: Home) -> impl Strategy<Value = Vec<(TxnOp, Guess)>> {
 fn metadata() -> impl Strategy<Value = Command> {
     (select(&["k", "K", "m"][..]), weighted(0.7, select(&["x", "y"][..]))).prop_map(
         |(key, value)| match value {
-            Some(value) => Command::SetSystemMetadata { key: key.into(), value: value.into() },
-            None => Command::DeleteSystemMetadata { key: key.into() },
+            Some(value) => Command::set_system_metadata(key, value),
+            None => Command::delete_system_metadata(key),
         },
     )
 }

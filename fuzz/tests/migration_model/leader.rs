@@ -4,9 +4,9 @@ use std::sync::{Arc, OnceLock};
 
 use crossbeam_channel::{Receiver, Sender};
 use watchpost::federation::{Federation, FederationOptions, Member, Routines};
-use watchpost::{
-    Applied, Apply, ApplyError, BoxFuture, Catalog, Command, MemberStatus, Signal, WatchSet,
-};
+use watchpost::ready_servers::MemberStatus;
+use watchpost::runtime::BoxFuture;
+use watchpost::{Applied, Apply, ApplyError, Catalog, Command, Signal, WatchSet};
 
 type Outcome = Result<Applied, ApplyError>;
 

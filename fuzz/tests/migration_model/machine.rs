@@ -4,12 +4,10 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use watchpost::config::{ConfigKind, Intention, IntentionAction, ServiceDefaults};
-use watchpost::federation::FederationOptions;
-use watchpost::{
-    Applied, ApplyError, Catalog, Command, IntentionCheck, IntentionFormat, LinkedCatalogs,
-    ManualClock,
-};
+use watchpost::config::{ConfigKind, Intention, IntentionAction, IntentionCheck, ServiceDefaults};
+use watchpost::federation::{FederationOptions, IntentionFormat, LinkedCatalogs};
+use watchpost::runtime::ManualClock;
+use watchpost::{Applied, ApplyError, Catalog, Command};
 
 use crate::leader::{Leader, Write};
 use crate::oracle::{Row, calls, deciding, deciding_ids};

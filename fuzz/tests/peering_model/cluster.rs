@@ -4,11 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_lite::future::{block_on, pending};
+use watchpost::certificates::{CaRoot, CaRoots, Certificates, Leaf, LeafRequest};
 use watchpost::peering::{Invitation, LocalTransport, PeeringOptions, Peerings};
-use watchpost::{
-    BoxFuture, CaRoot, CaRoots, Catalog, Certificates, Leaf, LeafRequest, ManualClock, NodeInfo,
-    Scope, Secret, SourceError, Timestamp, Updates,
-};
+use watchpost::runtime::{BoxFuture, ManualClock, SourceError, Updates};
+use watchpost::{Catalog, NodeInfo, Scope, Secret, Timestamp};
 
 /// Only a failing test waits this long.
 pub const GUARD: Duration = Duration::from_secs(20);

@@ -10,13 +10,17 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::TestRunner;
+use watchpost::certificates::TrustBundle;
+use watchpost::mesh::VirtualIp;
 use watchpost::peering::{
-    Code, Connection, Content, Importer, LocalTransport, Message, Open, Operation, Request,
-    ResourceType, Response, Status,
+    Code, Connection, Content, LocalTransport, Message, Open, Operation, Request, ResourceType,
+    Response, Status,
 };
+use watchpost::runtime::Clock;
+use watchpost::unstable::Importer;
 use watchpost::{
-    Catalog, Check, CheckStatus, Clock, Command, Node, NodeId, Registration, Scope, Secret,
-    Service, ServiceHealth, ServiceKind, TrustBundle, VirtualIp, WatchSet,
+    Catalog, Check, CheckStatus, Command, Node, NodeId, Registration, Scope, Secret, Service,
+    ServiceHealth, ServiceKind, WatchSet,
 };
 
 use crate::cluster::{Cluster, GUARD, dump};
@@ -112,7 +116,7 @@ fn crowded() -> Cluster {
         Registration::new(node).with_service(service).with_check(check)
     };
     let commands = [
-        Command::SetSystemMetadata { key: VirtualIp::SWITCH.into(), value: "on".into() },
+        Command::set_system_metadata(VirtualIp::SWITCH, "on"),
         on("").into(),
         Command::import(on("north")),
         TrustBundle::new("north", "mesh", vec!["pem".into()]).into(),

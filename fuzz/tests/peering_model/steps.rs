@@ -4,9 +4,9 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 use watchpost::config::{ConfigKind, Consumer, ExportedService, ExportedServices, ServiceResolver};
+use watchpost::mesh::Connect;
 use watchpost::{
-    Check, CheckStatus, Command, Connect, Deregistration, Node, NodeId, Registration, Service,
-    ServiceKind,
+    Check, CheckStatus, Command, Deregistration, Node, NodeId, Registration, Service, ServiceKind,
 };
 
 /// Always exported, so that a change to it shows when the peer has caught up.
@@ -51,11 +51,7 @@ pub fn exports(names: &[&str]) -> Command {
 fn command() -> impl Strategy<Value = Command> {
     let resolver = (select(NAMES), any::<bool>()).prop_map(|(name, set)| match set {
         true => ServiceResolver::new(name).into(),
-        false => Command::DeleteConfig {
-            kind: ConfigKind::ServiceResolver,
-            name: name.into(),
-            cas: None,
-        },
+        false => Command::delete_config(ConfigKind::ServiceResolver, name, None),
     });
     prop_oneof![
         14 => registration().prop_map(Command::from),

@@ -2,10 +2,9 @@
 
 use std::time::SystemTime;
 
-use watchpost::{
-    BoxFuture, CaRoot, CaRoots, Catalog, Certificates, Command, Leaf, LeafRequest, Live, Secret,
-    SourceError, Timestamp, Updates,
-};
+use watchpost::certificates::{CaRoot, CaRoots, Certificates, Leaf, LeafRequest};
+use watchpost::runtime::{BoxFuture, SourceError, Updates};
+use watchpost::{Catalog, Command, Live, Secret, Timestamp};
 
 pub const TRUST_DOMAIN: &str = "mesh.test";
 const ROOT: &str = "root";
@@ -17,7 +16,7 @@ pub struct FixedCa(pub Catalog);
 impl FixedCa {
     pub fn rotate(&self) {
         let value = format!("root-{}", self.0.read().last_index());
-        let command = Command::SetSystemMetadata { key: ROOT.to_owned(), value };
+        let command = Command::set_system_metadata(ROOT, value);
         self.0.apply(command).expect("the key is valid");
     }
 

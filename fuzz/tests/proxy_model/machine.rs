@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use watchpost::federation::LinkedCatalogs;
 use watchpost::proxy::{ConfigSource, Manager, ManagerOptions, ProxySnapshot, SourceOptions};
-use watchpost::{Catalog, CatalogSnapshot, LinkedCatalogs, ManualClock};
+use watchpost::runtime::ManualClock;
+use watchpost::{Catalog, CatalogSnapshot};
 
 use crate::certificates::FixedCa;
 use crate::model::{Model, Refusal, admit};

@@ -5,13 +5,12 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use watchpost::acl::{Access, AclError, Authorizer, Permissions, Resource};
 use watchpost::chain::{ChainRequest, TargetId};
-use watchpost::config::{ProxyDefaults, ServiceDefaults};
+use watchpost::config::{IntentionCheck, ProxyDefaults, ServiceDefaults};
+use watchpost::mesh::{MeshGatewayMode, Proxy, ProxyMode, Upstream};
 use watchpost::proxy::ProxyError;
-use watchpost::{
-    Access, AclError, Authorizer, CatalogView, IntentionCheck, MeshGatewayMode, Permissions, Proxy,
-    ProxyMode, Resource, Scope, Service, ServiceHealth, ServiceKind, Upstream,
-};
+use watchpost::{CatalogView, Scope, Service, ServiceHealth, ServiceKind};
 
 use crate::certificates::TRUST_DOMAIN;
 use crate::outline::{

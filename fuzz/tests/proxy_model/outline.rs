@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use watchpost::ServiceHealth;
+use watchpost::certificates::TrustBundle;
 use watchpost::chain::TargetId;
 use watchpost::proxy::{ProxySnapshot, TargetState, UpstreamState};
-use watchpost::{ServiceHealth, TrustBundle};
 
 /// A name, a datacenter and a peer.
 pub type UpstreamKey = [String; 3];

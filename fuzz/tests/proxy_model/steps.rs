@@ -7,10 +7,13 @@ use proptest::option::weighted;
 use proptest::prelude::*;
 use proptest::sample::select;
 use serde_json::{Value, from_value, json};
-use watchpost::config::{ConfigEntry, ConfigKind, Intention, IntentionAction};
+use watchpost::acl::{Access, Rules, SecretHash, Token};
+use watchpost::certificates::TrustBundle;
+use watchpost::config::{ConfigEntry, ConfigKind, Intention, IntentionAction, IntentionOp};
+use watchpost::mesh::VirtualIp;
 use watchpost::{
-    Access, Check, CheckDefinition, CheckStatus, Command, Deregistration, IntentionOp, Node,
-    Registration, Rules, Scope, SecretHash, Service, Token, TrustBundle, VirtualIp,
+    Check, CheckDefinition, CheckStatus, Command, Deregistration, Node, Registration, Scope,
+    Service,
 };
 
 pub const HOME: &str = "dc1";
@@ -163,7 +166,7 @@ fn import() -> impl Strategy<Value = Command> {
     });
     let bundle = select(&["old", "new"][..])
         .prop_map(|pem| TrustBundle::new(PEER, "east.test", vec![pem.to_owned()]).into());
-    let no_bundle = Just(Command::DeleteTrustBundle { peer: PEER.to_owned() });
+    let no_bundle = Just(Command::delete_trust_bundle(PEER));
     prop_oneof![6 => instance, 3 => bundle, 1 => no_bundle]
 }
 
@@ -244,7 +247,7 @@ fn entry() -> impl Strategy<Value = Command> {
     (parts, prop::bool::weighted(0.15)).prop_map(|((names, gateway, flag, which), deletes)| {
         let (kind, name, mut body) = which.get(&entries(names, gateway, flag)).clone();
         if deletes {
-            return Command::DeleteConfig { kind, name: name.to_owned(), cas: None };
+            return Command::delete_config(kind, name, None);
         }
         body["Kind"] = json!(kind);
         if kind != ConfigKind::Mesh {
@@ -308,11 +311,7 @@ fn intention() -> impl Strategy<Value = Command> {
         Command::from(match which {
             0 | 1 => set(IntentionAction::Allow),
             2 | 3 => set(IntentionAction::Deny),
-            _ => IntentionOp::Remove {
-                source: source.to_owned(),
-                source_peer: String::new(),
-                destination: destination.to_owned(),
-            },
+            _ => IntentionOp::remove(source, "", destination),
         })
     })
 }
@@ -335,5 +334,5 @@ fn tokens() -> impl Strategy<Value = Command> {
 }
 
 fn virtual_ips(value: &str) -> Command {
-    Command::SetSystemMetadata { key: VirtualIp::SWITCH.to_owned(), value: value.to_owned() }
+    Command::set_system_metadata(VirtualIp::SWITCH, value)
 }

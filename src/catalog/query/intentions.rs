@@ -121,8 +121,8 @@ impl CatalogView<'_, '_> {
     /// Decides by the matching intention of the highest precedence, or else by the default.
     ///
     /// ```
-    /// use watchpost::config::{Intention, IntentionAction};
-    /// use watchpost::{Catalog, IntentionCheck, IntentionOp};
+    /// use watchpost::config::{Intention, IntentionAction, IntentionCheck, IntentionOp};
+    /// use watchpost::Catalog;
     ///
     /// let catalog = Catalog::new();
     /// catalog.apply(IntentionOp::Set(Intention::new("*", "db", IntentionAction::Deny)))?;

@@ -42,6 +42,11 @@ pub struct Indexed<T> {
 }
 
 impl<T> Indexed<T> {
+    /// A result of your own, as of `index`.
+    pub const fn new(index: u64, value: T) -> Self {
+        Self { index, value }
+    }
+
     /// Changes the result and keeps the index.
     pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Indexed<U> {
         Indexed { index: self.index, value: change(self.value) }

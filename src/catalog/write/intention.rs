@@ -69,7 +69,7 @@ impl Writer<'_> {
                 to: clip(&intention.destination_name),
             });
         }
-        replace_or_add(&mut entry.sources, is_same, intention.into());
+        replace_or_add(&mut entry.sources, is_same, IntentionSource::of(intention));
         entry.normalize_legacy();
         entry.validate_legacy()?;
         self.put_entry(entry.into());
@@ -82,7 +82,7 @@ impl Writer<'_> {
         if !intention.meta.is_empty() && intention.meta != entry.meta {
             return Err(ApplyError::IntentionMeta);
         }
-        let mut source = IntentionSource::from(intention);
+        let mut source = IntentionSource::of(intention);
         source.legacy_meta.clear();
         replace_or_add(&mut entry.sources, |it| is_source_of(it, intention), source);
         let mut entry = ConfigEntry::from(entry);

@@ -39,13 +39,14 @@ const CATCH_UP: Duration = Duration::from_secs(30);
 ///
 /// ```
 /// use futures_lite::future::block_on;
-/// use watchpost::{BuiltinCa, Catalog, Certificates, LeafRequest};
+/// use watchpost::certificates::{BuiltinCa, Certificates, LeafRequest};
+/// use watchpost::Catalog;
 ///
 /// let ca = BuiltinCa::new(&Catalog::new());
 /// let domain = block_on(ca.current_roots())?.trust_domain;
 /// let leaf = block_on(ca.leaf(&LeafRequest::new("web", "dc1")).next())?;
 /// assert_eq!(leaf.service_uri, format!("spiffe://{domain}/ns/default/dc/dc1/svc/web"));
-/// # Ok::<(), watchpost::SourceError>(())
+/// # Ok::<(), watchpost::runtime::SourceError>(())
 /// ```
 #[derive(Clone)]
 pub struct BuiltinCa {

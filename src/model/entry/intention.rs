@@ -159,9 +159,9 @@ pub(super) fn precedence(source: [&str; 2], destination: [&str; 2]) -> u8 {
     3 * exactness(destination) + exactness(source) + 1
 }
 
-/// An intention's ID, labels and times become the legacy fields.
-impl From<&Intention> for IntentionSource {
-    fn from(intention: &Intention) -> Self {
+impl IntentionSource {
+    /// An intention's ID, labels and times become the legacy fields.
+    pub(crate) fn of(intention: &Intention) -> Self {
         Self {
             name: intention.source_name.clone(),
             peer: intention.source_peer.clone(),

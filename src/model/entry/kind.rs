@@ -18,7 +18,8 @@ use crate::model::json::FromJson;
 use crate::model::keyword::keywords;
 
 /// The struct of one kind of config entry. It cannot be implemented outside this crate.
-pub trait Entry: sealed::Sealed {
+#[expect(private_bounds, reason = "the private supertrait is the seal")]
+pub trait Entry: Sealed {
     /// Its kind.
     const KIND: ConfigKind;
 
@@ -26,9 +27,7 @@ pub trait Entry: sealed::Sealed {
     fn of(entry: &ConfigEntry) -> Option<&Arc<Self>>;
 }
 
-mod sealed {
-    pub trait Sealed {}
-}
+trait Sealed {}
 
 macro_rules! kinds {
     ($($(#[$attribute:meta])* $kind:ident = $text:literal,)*) => {
@@ -124,7 +123,7 @@ macro_rules! kinds {
         }
 
         $(
-            impl sealed::Sealed for $kind {}
+            impl Sealed for $kind {}
 
             impl Entry for $kind {
                 const KIND: ConfigKind = ConfigKind::$kind;

@@ -38,7 +38,7 @@ entry! {
 block! {
     /// Some of a service's instances.
     pub struct Subset {
-        /// A [filter](crate::Filter) on their health rows; empty for all.
+        /// A [filter](crate::filter::Filter) on their health rows; empty for all.
         "Filter" filter: String,
         /// Whether instances with a warning are left out, as critical ones always are.
         "OnlyPassing" only_passing: bool => with_only_passing,
@@ -125,7 +125,7 @@ block! {
 
 impl LoadBalancer {
     /// Whether a hash of the request picks the instance.
-    pub fn is_hash_based(&self) -> bool {
+    pub(crate) fn is_hash_based(&self) -> bool {
         matches!(self.policy, BalancerPolicy::RingHash | BalancerPolicy::Maglev)
     }
 }

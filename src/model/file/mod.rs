@@ -31,11 +31,11 @@ use split::Splitter;
 /// {"Node": "host-2", "Address": "10.0.0.2", "Service": {"Service": "web", "Port": "eighty"}}
 /// {"Node": "host-3", "Address": "10.0.0.3"}"#;
 ///
-/// let mut records = watchpost::read_registrations(file.as_bytes());
+/// let mut records = watchpost::file::read_registrations(file.as_bytes());
 /// assert_eq!(records.next().unwrap()?.registration.node.name, "host-1");
 /// assert_eq!(records.next().unwrap().unwrap_err().line(), 2);
 /// assert_eq!(records.next().unwrap()?.line, 3);
-/// # Ok::<(), watchpost::FileError>(())
+/// # Ok::<(), watchpost::file::FileError>(())
 /// ```
 pub fn read_registrations<R: Read>(input: R) -> Registrations<R> {
     Registrations { splitter: Some(Splitter::new(input)) }

@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::config::{ConfigEntry, Consumer, ExportedService, ExportedServices};
-use crate::{
-    CaRoot, Catalog, Check, CheckStatus, Command, Connect, Deregistration, Node, PeerMeta,
-    Registration, Service, ServiceAddress, ServiceHealth, ServiceKind, Timestamp, VirtualIp,
-    Weights,
+use crate::catalog::{Catalog, Command, VirtualIp};
+use crate::model::entry::{ConfigEntry, Consumer, ExportedService, ExportedServices};
+use crate::model::{
+    CaRoot, Check, CheckStatus, Connect, Deregistration, Node, PeerMeta, Registration, Service,
+    ServiceAddress, ServiceHealth, ServiceKind, Timestamp, Weights,
 };
 
 const LIST: &str = "exported-service-list";

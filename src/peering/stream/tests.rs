@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use super::protocol::{Protocol, Step};
-use crate::config::{Consumer, ExportedService, ExportedServices};
+use crate::catalog::Catalog;
+use crate::model::entry::{Consumer, ExportedService, ExportedServices};
+use crate::model::{Node, Registration, Secret, Service};
 use crate::peering::export::{Facts, Parties, Round};
 use crate::peering::status::Happened;
 use crate::peering::{
     Code, Content, Message, Open, Operation, Request, ResourceType, Response, Status,
 };
-use crate::{Catalog, Node, Registration, Secret, Service};
 
 const fn at(seconds: u64) -> Duration {
     Duration::from_secs(seconds)

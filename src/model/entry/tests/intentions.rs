@@ -195,8 +195,8 @@ fn sources_read_back_as_the_intentions_that_they_came_from() {
     let mut by_name = Intention::new("web", "db", Allow).with_source_peer("east");
     let mut entry = ServiceIntentions::new("db")
         .with_meta("shared", "2")
-        .with_source(IntentionSource::from(&by_id))
-        .with_source(IntentionSource::from(&by_name));
+        .with_source(IntentionSource::of(&by_id))
+        .with_source(IntentionSource::of(&by_name));
     (entry.create_index, entry.modify_index) = (4, 5);
     (by_id.create_index, by_id.modify_index) = (4, 5);
     (by_name.create_index, by_name.modify_index) = (4, 5);

@@ -16,10 +16,15 @@ use futures_lite::future::{block_on, pending, poll_once};
 use serde_json::{Value, json};
 
 use super::{Built, Claim, build};
-use crate::config::{ConfigEntry, ConfigKind, Intention, IntentionAction};
+use crate::acl::AclError;
+use crate::catalog::*;
+use crate::certificates::{Certificates, Leaf, LeafRequest};
+use crate::datacenters::*;
+use crate::model::entry::{ConfigEntry, ConfigKind, Intention, IntentionAction};
+use crate::model::*;
 use crate::proxy::inputs::{Inputs, Query, Reading, Source};
 use crate::proxy::*;
-use crate::*;
+use crate::runtime::{BoxFuture, SourceError, Updates};
 
 /// What a source outside the catalog says first; `None` while it is silent.
 type Answer<T> = Option<Result<T, SourceError>>;
