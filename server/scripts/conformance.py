@@ -31,8 +31,8 @@ def main() -> int:
             server = stack.enter_context(watchpost_cluster(program))[-1]
         else:
             server = stack.enter_context(watchpost(program))
-        replay = [sys.executable, CONFORMANCE / "replay.py", f"http://{server.address}", *files]
-        return subprocess.run(replay).returncode
+        replay = [sys.executable, str(CONFORMANCE / "replay.py"), f"http://{server.address}"]
+        return subprocess.run([*replay, *files]).returncode
 
 
 if __name__ == "__main__":

@@ -114,11 +114,12 @@ def wait_for(what: str, look: Callable[[], T], want: T, seconds: float = PATIENC
         time.sleep(0.02)
 
 
-def fetch(port: int, path: str, body: Json = None) -> str:
-    """GETs the path, or PUTs the body to it. Any status but 200 is an error."""
+def fetch(port: int, path: str, body: Json = None, *, method: str = "", secret: str = "") -> str:
+    """By default GETs the path, or PUTs the body to it. Any status but 200 is an error."""
     with closing(HTTPConnection(HOST, port, timeout=PATIENCE_S)) as connection:
-        method, data = ("GET", None) if body is None else ("PUT", json.dumps(body))
-        connection.request(method, path, data)
+        usual, data = ("GET", None) if body is None else ("PUT", json.dumps(body))
+        method = method or usual
+        connection.request(method, path, data, {"X-Consul-Token": secret} if secret else {})
         response = connection.getresponse()
         text = response.read().decode()
     if response.status != 200:

@@ -1,8 +1,7 @@
 //! The running server: its catalog, who it is in there, and the systems on it.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::http::StatusCode;
 use tokio::task::{block_in_place, spawn_blocking};
@@ -14,16 +13,16 @@ use watchpost::{
     NodeId, Permissions, Registration, SecretHash, Service, Signal, Token, VirtualIp,
 };
 
-use crate::cluster::{Caller, Cluster, ThroughLog};
+use crate::address::advertised;
+use crate::blocked::SharedQueries;
+use crate::cluster::{Caller, Cluster, HOLD, ThroughLog};
 use crate::contents::{Contents, is_blank};
-use crate::http::{ApiError, until_fired};
+use crate::http::ApiError;
 use crate::remote::Remotes;
-use crate::routes::SharedQueries;
+use crate::tasks::until_fired;
 
 pub const SERVER_SERVICE: &str = "consul";
 pub const LIVENESS_CHECK: &str = "serfHealth";
-/// How long a request is held while a member has no catalog to serve.
-const HOLD: Duration = Duration::from_secs(7);
 
 pub struct Agent {
     pub catalog: Catalog,
@@ -226,10 +225,4 @@ impl Agent {
 
 pub fn liveness_check(status: CheckStatus) -> Check {
     Check::new(LIVENESS_CHECK, status).with_name("Serf Health Status")
-}
-
-/// An address of every interface cannot be dialled, so loopback stands in for it unless one is given.
-pub fn advertised(bound: SocketAddr, given: Option<IpAddr>) -> SocketAddr {
-    let ip = given.or(Some(bound.ip()).filter(|ip| !ip.is_unspecified()));
-    SocketAddr::new(ip.unwrap_or(IpAddr::V4(Ipv4Addr::LOCALHOST)), bound.port())
 }

@@ -1,16 +1,37 @@
 //! The `watchpost` binary: a server that speaks Consul's HTTP API, and a client for its snapshots.
+//!
+//! Each module uses only those on the lines above it.
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | `address`, `bom`, `contents`, `tasks` | Small things that many need |
+//! | `tls` | Certificates |
+//! | `http` | The protocol, with no routes |
+//! | `blocked`, `cluster`, `reach`, `remote` | Shared queries, the Raft log, and other servers |
+//! | `agent` | The running server |
+//! | `guard`, `peers`, `roster` | Web pages, peerings, and the members' records |
+//! | `duties`, `grpc`, `routes` | What the server does by itself, and when asked |
+//! | `serve`, `snapshot` | The commands |
 
+mod address;
 mod agent;
+mod blocked;
+mod bom;
 mod cluster;
 mod contents;
+mod duties;
 mod grpc;
+mod guard;
 mod http;
 mod peers;
+mod reach;
 mod remote;
+mod roster;
 mod routes;
 mod serve;
 mod snapshot;
-mod startup;
+mod tasks;
+mod tls;
 
 use std::process::ExitCode;
 

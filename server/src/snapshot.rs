@@ -5,13 +5,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use ureq::http::{HeaderValue, Response};
-use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Body, RequestBuilder};
 use watchpost::Catalog;
 
-use crate::http::crypto;
+use crate::http::header;
+use crate::tls::{crypto, read_certificates};
 
 #[derive(clap::Subcommand)]
 pub enum Action {
@@ -38,7 +39,7 @@ pub struct Options {
     token: Option<String>,
     /// Use HTTPS, and trust the certificates in this PEM file
     #[arg(long, value_name = "FILE", env = "CONSUL_CACERT")]
-    ca_cert: Option<PathBuf>,
+    tls_ca: Option<PathBuf>,
 }
 
 pub fn run(action: &Action) -> Result<()> {
@@ -71,7 +72,7 @@ fn restore(options: &Options) -> Result<()> {
 
 impl Options {
     fn url(&self) -> String {
-        let scheme = match self.ca_cert {
+        let scheme = match self.tls_ca {
             _ if self.http.contains("://") => "",
             Some(_) => "https://",
             None => "http://",
@@ -82,15 +83,10 @@ impl Options {
     fn client(&self) -> Result<ureq::Agent> {
         _ = Arc::unwrap_or_clone(crypto()).install_default();
         let mut tls = TlsConfig::builder();
-        if let Some(path) = &self.ca_cert {
-            let pem = std::fs::read(path).with_context(|| path.display().to_string())?;
-            let certificate = |item| match item {
-                Ok(PemItem::Certificate(certificate)) => Some(certificate),
-                _ => None,
-            };
-            let roots: Vec<_> = parse_pem(&pem).filter_map(certificate).collect();
-            ensure!(!roots.is_empty(), "{} holds no PEM certificate", path.display());
-            tls = tls.root_certs(RootCerts::new_with_certs(&roots));
+        if let Some(path) = &self.tls_ca {
+            let roots = read_certificates(path)?;
+            let roots = roots.iter().map(|root| Certificate::from_der(root).to_owned());
+            tls = tls.root_certs(RootCerts::from(roots));
         }
         // The token goes to the named server and to no other: no proxy, and no redirect.
         let config = ureq::Agent::config_builder().proxy(None).max_redirects(0);
@@ -103,7 +99,7 @@ impl Options {
         let Some(secret) = &self.token else { return Ok(request) };
         let secret =
             HeaderValue::from_str(secret.trim()).context("the token is not printable ASCII")?;
-        Ok(request.header("X-Consul-Token", secret))
+        Ok(request.header(header::TOKEN, secret))
     }
 
     fn accepted(&self, response: Result<Response<Body>, ureq::Error>) -> Result<Body> {

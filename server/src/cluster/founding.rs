@@ -33,7 +33,7 @@ pub(super) struct Hello {
     /// Whether its cluster has ever elected a leader.
     has_history: bool,
     /// Whether it was started with files for a new cluster.
-    pub(super) has_seed: bool,
+    has_seed: bool,
     pub(super) leader: Option<(u64, String)>,
 }
 
@@ -71,15 +71,18 @@ impl Cluster {
 
     /// Asks all the others on the list.
     pub(super) async fn greet_all(&self) -> Vec<Result<Hello, CallError>> {
-        join_all(self.listed.iter().filter(|it| **it != self.address).map(|it| self.greet(it)))
-            .await
+        join_all(self.listed_others().map(|it| self.greet(it))).await
+    }
+
+    /// A server that has no files for a new cluster leaves the first write to one that has.
+    pub async fn should_seed(&self) -> bool {
+        self.has_seed || !self.greet_all().await.iter().flatten().any(|it| it.has_seed)
     }
 
     /// The members to start a new cluster with.
     pub(super) fn founders(&self, own: u64) -> BTreeMap<u64, BasicNode> {
-        let others =
-            self.listed.iter().filter(|it| **it != self.address).map(|it| (derived_id(it), it));
-        others
+        self.listed_others()
+            .map(|it| (derived_id(it), it))
             .chain([(own, &self.address)])
             .map(|(id, address)| (id, BasicNode::new(address)))
             .collect()
@@ -87,7 +90,7 @@ impl Cluster {
 
     pub(super) async fn find_identity(&self) -> Result<Identity> {
         let random = || id_from(Uuid::new_v4());
-        if self.listed.is_empty() {
+        if !self.has_peers() {
             return Ok(Identity { cluster: random(), member: random(), is_founder: true });
         }
         let mut reported = BTreeSet::new();
@@ -124,6 +127,10 @@ impl Cluster {
             }
             tokio::time::sleep(ASK_AGAIN_AFTER).await;
         }
+    }
+
+    fn listed_others(&self) -> impl Iterator<Item = &String> {
+        self.listed.iter().filter(|it| **it != self.address)
     }
 
     fn intended(&self) -> u64 {

@@ -12,11 +12,12 @@ use tokio::time::{Instant, sleep};
 use watchpost::ApplyError;
 
 use super::link::{CallError, Lane, Peer, ROOT};
+use super::types::Raft;
 use super::{Cluster, LONGEST_ELECTION};
 use crate::http::ApiError;
 
 /// How long a request is held while there is no leader.
-pub(super) const HOLD: Duration = Duration::from_secs(7);
+pub const HOLD: Duration = Duration::from_secs(7);
 const ASK_AGAIN_AFTER: Duration = Duration::from_millis(20);
 
 /// What a server knows of its leader.
@@ -40,7 +41,16 @@ pub(super) fn not_leader() -> CallError {
     CallError::NotTaken("this server is not the leader".to_owned())
 }
 
+pub(super) fn leader_lost() -> CallError {
+    CallError::Broken("the leader was lost".to_owned())
+}
+
 impl Cluster {
+    /// Raft, if this server leads.
+    pub(super) fn leading(&self) -> Result<&Raft, CallError> {
+        self.raft.get().filter(|_| self.contact().is_leader).ok_or_else(not_leader)
+    }
+
     pub fn contact(&self) -> Contact {
         let heard = self.heard_from_leader.lock().unwrap_or(self.started).elapsed();
         let Some(raft) = self.raft.get() else {
@@ -95,7 +105,7 @@ impl Cluster {
                     tokio::select! {
                         biased;
                         outcome = asked => outcome,
-                        () = self.until_deposed(&leader) => Err(CallError::Broken("the leader was lost".to_owned())),
+                        () = self.until_deposed(&leader) => Err(leader_lost()),
                     }
                 }
             };
@@ -133,8 +143,8 @@ impl Cluster {
         *request.uri_mut() =
             format!("{ROOT}/http{target}").parse().map_err(ApiError::bad_request)?;
         let outcome = tokio::select! {
-            outcome = self.links.send(leader, Lane::Relayed, request) => outcome.map_err(|it| it.to_string()),
-            () = self.until_deposed(leader) => Err("the leader was lost".to_owned()),
+            outcome = self.links.send(leader, Lane::Relayed, request) => outcome,
+            () = self.until_deposed(leader) => Err(leader_lost()),
         };
         let response =
             outcome.map_err(|cause| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, cause))?;

@@ -16,7 +16,8 @@ use subtle::ConstantTimeEq;
 use tonic::codegen::Service;
 
 use super::storage::Identity;
-use crate::grpc::{Channel, Tls, is_loopback};
+use crate::address::{host_of, is_loopback_host};
+use crate::http::{Channel, Tls};
 
 /// Every path starts so. The number is that of the protocol.
 pub(super) const ROOT: &str = "/watchpost.cluster.v1";
@@ -73,7 +74,7 @@ impl Links {
     /// The certificate proves who is called, and the key who calls.
     pub(super) fn require_safe(&self, address: &str) -> Result<()> {
         ensure!(
-            is_loopback(address) || self.tls.is_some() && self.key.is_some(),
+            is_loopback_host(host_of(address)) || self.tls.is_some() && self.key.is_some(),
             "{address} is not a loopback address, so the members must authenticate each other: \
              give --tls-cert, --tls-key and --cluster-key"
         );

@@ -9,7 +9,6 @@ use openraft::{BasicNode, ChangeMembers};
 use serde::{Deserialize, Serialize};
 
 use super::founding::ASK_AGAIN_AFTER;
-use super::leader::not_leader;
 use super::link::{CallError, Lane, Peer};
 use super::types::Raft;
 use super::{Cluster, TRAILING_ENTRIES};
@@ -45,7 +44,7 @@ impl Cluster {
     /// As this server knows them, by address.
     pub fn members(&self) -> Vec<Member> {
         let Some(raft) = self.raft.get() else { return Vec::new() };
-        let config = Arc::clone(&raft.metrics().borrow_watched().membership_config);
+        let config = Arc::clone(&raft.server_metrics().borrow_watched().membership_config);
         let voters = BTreeSet::from_iter(config.voter_ids());
         let members = config.nodes().map(|(&id, node)| Member {
             id,
@@ -55,6 +54,21 @@ impl Cluster {
         let mut members = Vec::from_iter(members);
         members.sort_by(|left, right| left.address.cmp(&right.address));
         members
+    }
+
+    /// Ends at the next change of the members, the leader or the term. Call it before reading them.
+    pub fn next_change(&self) -> impl Future<Output = ()> {
+        let mut metrics = self.raft.get().map(Raft::server_metrics);
+        if let Some(metrics) = &mut metrics {
+            metrics.borrow_and_update();
+        }
+        async move {
+            let Some(mut metrics) = metrics else { return self.until_log_is_replayed().await };
+            if metrics.changed().await.is_err() {
+                // Raft has stopped, which `run` reports.
+                std::future::pending::<()>().await;
+            }
+        }
     }
 
     pub async fn manage(self: &Arc<Self>, change: Change) -> Result<(), ApiError> {
@@ -70,11 +84,7 @@ impl Cluster {
     ) -> Result<Result<(), Refusal>, CallError> {
         let cluster = Arc::clone(self);
         let task = tokio::spawn(async move {
-            let raft = cluster
-                .raft
-                .get()
-                .filter(|_| cluster.contact().is_leader)
-                .ok_or_else(not_leader)?;
+            let raft = cluster.leading()?;
             match change {
                 Change::Replace(address)
                     if !cluster.members().iter().any(|it| it.address == address) =>
@@ -131,7 +141,7 @@ impl Cluster {
     }
 
     async fn candidate(&self, address: &str) -> Result<u64, Refusal> {
-        if self.listed.is_empty() {
+        if !self.has_peers() {
             return Err(
                 "this server was started without --cluster, so it takes no members".to_owned()
             );

@@ -1,21 +1,20 @@
 //! Durability and replication: a second `Apply`, which puts each command in a Raft log first.
 
-mod duties;
+mod compaction;
 mod founding;
+mod health;
 mod leader;
 mod link;
 mod members;
 mod network;
 mod options;
 mod propose;
-mod roster;
 mod service;
 mod storage;
 mod types;
 
-use std::collections::BTreeSet;
 use std::net::SocketAddr;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -24,30 +23,27 @@ use openraft::errors::{InitializeError, RaftError};
 use openraft::{BasicNode, ChangeMembers, Config, SnapshotPolicy};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
-use watchpost::{HealthRule, MemberStatus, RaftProgress, WatchSet};
+use tokio::sync::SetOnce;
 
-pub use self::duties::Duties;
-pub use self::leader::Contact;
+pub use self::leader::{Contact, HOLD};
 use self::link::Links;
-pub use self::members::Change;
+pub use self::link::Peer;
+pub use self::members::{Change, Member};
 use self::network::Network;
 pub use self::options::{ClusterOptions, member};
 pub use self::propose::{Freshness, ThroughLog};
-pub use self::roster::Seat;
 use self::storage::{Folder, Ledger, Log, Machine};
 pub use self::types::Caller;
 use self::types::Raft;
-use crate::contents::{Contents, is_blank};
-use crate::grpc::Tls;
+use crate::contents::Contents;
+use crate::http::Tls;
 
 const HEARTBEAT: Duration = Duration::from_millis(150);
 const SHORTEST_ELECTION: Duration = Duration::from_millis(500);
 /// Also the leader's lease.
-const LONGEST_ELECTION: Duration = Duration::from_millis(1000);
+pub const LONGEST_ELECTION: Duration = Duration::from_millis(1000);
 /// How far a healthy member may be behind.
 const TRAILING_ENTRIES: u64 = 5000;
-/// How many entries that a snapshot covers are kept for a member that is catching up.
-const MOST_KEPT_ENTRIES: u64 = 200_000;
 
 pub struct Cluster {
     contents: Contents,
@@ -56,7 +52,8 @@ pub struct Cluster {
     address: String,
     /// The addresses of `--cluster`, which matter only until this server is a member.
     listed: Vec<String>,
-    has_seed: bool,
+    /// Whether it was started with files for a new cluster.
+    pub has_seed: bool,
     was_blank: bool,
     compact_after: u64,
     folder: Arc<Folder>,
@@ -64,7 +61,7 @@ pub struct Cluster {
     storage: Mutex<Option<(Log, Machine)>>,
     ledger: Arc<Ledger>,
     links: Arc<Links>,
-    raft: OnceLock<Raft>,
+    raft: SetOnce<Raft>,
     started: Instant,
     heard_from_leader: Mutex<Option<Instant>>,
     runtime: Handle,
@@ -115,7 +112,7 @@ impl Cluster {
             ledger: machine.ledger(),
             storage: Mutex::new(Some((log, machine))),
             links: Arc::new(links),
-            raft: OnceLock::new(),
+            raft: SetOnce::new(),
             started: Instant::now(),
             heard_from_leader: Mutex::default(),
             runtime: Handle::current(),
@@ -130,6 +127,10 @@ impl Cluster {
     /// Until then the catalog is as old as the last snapshot, and so are its tokens.
     pub fn has_replayed_log(&self) -> bool {
         self.raft.get().is_some()
+    }
+
+    pub async fn until_log_is_replayed(&self) {
+        self.raft.wait().await;
     }
 
     pub fn own_id(&self) -> Option<u64> {
@@ -161,7 +162,8 @@ impl Cluster {
                 Err(cause) => return Err(self.failure(cause)),
             }
         }
-        let raft = self.raft.get_or_init(|| raft);
+        _ = self.raft.set(raft.clone());
+        let raft = &raft;
 
         let settle = async {
             self.settle_address(raft, identity.member).await?;
@@ -172,6 +174,7 @@ impl Cluster {
         let stopped = stopped.metrics(|it| it.running_state.is_err(), "Raft stops");
         tokio::select! {
             failure = settle => failure,
+            never = self.bound_log(raft) => Ok(never),
             _ = stopped => {
                 let state = raft.metrics().borrow_watched().running_state.clone();
                 Err(self.failure(state.err().map_or("Raft has stopped".to_owned(), |it| it.to_string())))
@@ -187,55 +190,6 @@ impl Cluster {
         if let Some(heir) = others.filter(|it| it.votes).find(|it| healthy.contains(&it.id)) {
             _ = raft.trigger().transfer_leader(heir.id).await;
             _ = raft.wait(Some(SHORTEST_ELECTION)).current_leader(heir.id, "handing over").await;
-        }
-    }
-
-    /// Only the leader knows.
-    fn healthy_members(&self) -> Option<BTreeSet<u64>> {
-        use openraft::Instant as _;
-
-        let metrics = self.raft.get()?.metrics().borrow_watched().clone();
-        let (heard, matched) = (metrics.heartbeat?, metrics.replication?);
-        let mut rule = HealthRule::default();
-        (rule.max_last_contact, rule.max_trailing_entries) = (LONGEST_ELECTION, TRAILING_ENTRIES);
-        let leader = RaftProgress::new(metrics.current_term, metrics.last_log_index?, None);
-        let is_healthy = |id: &u64| {
-            let silence = heard.get(id).and_then(|at| Some(at.as_ref()?.elapsed()));
-            let last = matched.get(id).copied().flatten().map_or(0, |it| it.index);
-            // A member that answers the leader is in its term.
-            rule.is_healthy(
-                MemberStatus::Alive,
-                RaftProgress::new(leader.term, last, silence),
-                leader,
-            )
-        };
-        Some(matched.keys().copied().filter(is_healthy).chain([metrics.id]).collect())
-    }
-
-    /// The last entry that can go, if any can. What a member that answers still needs must stay,
-    /// or under load each snapshot that it takes would be too old by the time that it is in.
-    fn spare_entries(&self) -> Option<u64> {
-        use openraft::Instant as _;
-
-        let metrics = self.raft.get()?.metrics().borrow_watched().clone();
-        let (heard, matched) =
-            (metrics.heartbeat.unwrap_or_default(), metrics.replication.unwrap_or_default());
-        let held = matched.iter().filter_map(|(id, last)| {
-            let silence = heard.get(id)?.as_ref()?.elapsed();
-            (silence <= LONGEST_ELECTION).then(|| last.map_or(0, |it| it.index))
-        });
-        let covered = metrics.snapshot?.index.saturating_sub(self.compact_after / 10);
-        Some(held.fold(covered, u64::min))
-            .filter(|last| *last > metrics.purged.map_or(0, |it| it.index))
-    }
-
-    pub async fn until_seeded(&self) {
-        while is_blank(&self.contents.catalog) {
-            let watch = WatchSet::new();
-            self.contents.catalog.read().watching(&watch).ca_roots();
-            if is_blank(&self.contents.catalog) {
-                watch.changed().await;
-            }
         }
     }
 
@@ -271,8 +225,8 @@ impl Cluster {
             election_timeout_min: SHORTEST_ELECTION.as_millis() as u64,
             election_timeout_max: LONGEST_ELECTION.as_millis() as u64,
             snapshot_policy: SnapshotPolicy::LogsSinceLast(self.compact_after),
-            // Only a limit: as a rule, the log is cut at `spare_entries`.
-            max_in_snapshot_log_to_keep: MOST_KEPT_ENTRIES.max(self.compact_after),
+            // Only a limit: as a rule, the log is cut by `bound_log`.
+            max_in_snapshot_log_to_keep: compaction::MOST_KEPT_ENTRIES.max(self.compact_after),
             replication_lag_threshold: self.compact_after.saturating_mul(2),
             enable_pre_vote: Some(true),
             enable_leader_restore: Some(false),

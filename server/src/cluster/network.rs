@@ -32,22 +32,22 @@ const SNAPSHOT_TIME: Duration = Duration::from_secs(3600);
 
 pub(super) struct Network(pub(super) Arc<Links>);
 
-pub(super) struct Member {
+pub(super) struct Connection {
     links: Arc<Links>,
     peer: Peer,
     lane: Lane,
 }
 
 impl RaftNetworkFactory<Types> for Network {
-    type Network = Member;
+    type Network = Connection;
 
-    async fn new_client(&mut self, id: u64, node: &BasicNode) -> Member {
+    async fn new_client(&mut self, id: u64, node: &BasicNode) -> Connection {
         let peer = Peer { id: Some(id), address: node.addr.clone() };
-        Member { links: Arc::clone(&self.0), peer, lane: Lane::Log }
+        Connection { links: Arc::clone(&self.0), peer, lane: Lane::Log }
     }
 
-    async fn new_heartbeat_client(&mut self, id: u64, node: &BasicNode) -> Member {
-        Member { lane: Lane::Control, ..self.new_client(id, node).await }
+    async fn new_heartbeat_client(&mut self, id: u64, node: &BasicNode) -> Connection {
+        Connection { lane: Lane::Control, ..self.new_client(id, node).await }
     }
 }
 
@@ -55,7 +55,7 @@ fn unreachable(error: &CallError) -> Unreachable<Types> {
     Unreachable::new(error)
 }
 
-impl Member {
+impl Connection {
     async fn control<T: DeserializeOwned>(
         &self,
         name: &str,
@@ -66,7 +66,7 @@ impl Member {
     }
 }
 
-impl RaftNetworkV2<Types> for Member {
+impl RaftNetworkV2<Types> for Connection {
     type SnapshotData = Image;
 
     async fn append_entries(
@@ -126,5 +126,49 @@ impl RaftNetworkV2<Types> for Member {
                 Ok(answer.map_err(|error| unreachable(&error))?)
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[track_caller]
+    fn assert_kept<T: Serialize + DeserializeOwned>(message: Value) {
+        let parsed = T::deserialize(&message).expect("the message is understood");
+        assert_eq!(json!(parsed), message);
+    }
+
+    /// The messages are openraft's types, and members are upgraded one at a time.
+    #[test]
+    fn the_messages_of_version_1_are_read_and_written_alike() {
+        let leader = json!({"term": 2, "node_id": 7});
+        let vote = json!({"leader_id": leader, "committed": true});
+        let last = json!({"leader_id": leader, "index": 9});
+        let entries = json!([{"log_id": last, "payload": "Blank"}]);
+        assert_kept::<AppendEntriesRequest<Types>>(
+            json!({"vote": vote, "prev_log_id": last, "entries": entries, "leader_commit": last}),
+        );
+        for answer in [
+            json!("Success"),
+            json!("Conflict"),
+            json!({"PartialSuccess": last}),
+            json!({"HigherVote": vote}),
+        ] {
+            assert_kept::<AppendEntriesResponse<Types>>(answer);
+        }
+        assert_kept::<VoteRequest<Types>>(
+            json!({"vote": vote, "last_log_id": last, "leadership_transfer": true}),
+        );
+        assert_kept::<VoteResponse<Types>>(
+            json!({"vote": vote, "vote_granted": true, "last_log_id": last}),
+        );
+        assert_kept::<TransferLeaderRequest<Types>>(
+            json!({"from_leader": vote, "to_node_id": 8, "last_log_id": last}),
+        );
+        assert_kept::<TransferLeaderResponse<Types>>(json!({"Ok": null}));
+        assert_kept::<SnapshotResponse<Types>>(json!({"vote": vote}));
     }
 }

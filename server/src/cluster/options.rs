@@ -9,7 +9,8 @@ use axum::http::HeaderValue;
 use axum::http::uri::Authority;
 
 use super::link::Links;
-use crate::grpc::Tls;
+use crate::bom;
+use crate::http::Tls;
 
 const SHORTEST_KEY: usize = 16;
 
@@ -71,9 +72,9 @@ impl ClusterOptions {
 
 fn read_key(path: &Path) -> Result<HeaderValue> {
     let read = || {
-        let text = std::fs::read_to_string(path)?;
-        let key = text.trim_start_matches('\u{feff}').trim();
-        let is_fit = key.len() >= SHORTEST_KEY && key.bytes().all(|byte| byte.is_ascii_graphic());
+        let text = std::fs::read(path)?;
+        let key = bom::skip(&text).trim_ascii();
+        let is_fit = key.len() >= SHORTEST_KEY && key.iter().all(u8::is_ascii_graphic);
         ensure!(
             is_fit,
             "it must hold one word of at least {SHORTEST_KEY} printable ASCII characters"

@@ -8,17 +8,18 @@ use base64::engine::general_purpose::STANDARD;
 use openraft::ReadPolicy;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
-use tokio_util::task::AbortOnDropHandle;
 use watchpost::{
     AclError, Applied, Apply, ApplyError, Authorizer, BoxFuture, CatalogSnapshot, Command,
     Permissions,
 };
 
 use super::Cluster;
-use super::leader::{HOLD, not_leader};
+use super::leader::{HOLD, leader_lost, not_leader};
 use super::link::CallError;
 use super::storage::{Ledger, Outcome};
 use super::types::{Action, Caller, Proposal};
+use crate::contents::until_seeded;
+use crate::tasks::run_on;
 
 pub(super) const MOST_COMMAND_BYTES: usize = 256 << 20;
 const PIECE_BYTES: usize = 512 << 10;
@@ -103,11 +104,9 @@ impl Cluster {
     }
 
     pub(super) async fn propose_here(&self, proposal: Proposal) -> Result<u64, CallError> {
-        let raft = self.raft.get().filter(|_| self.contact().is_leader).ok_or_else(not_leader)?;
+        let raft = self.leading()?;
         let written = raft.client_write(proposal).await;
-        written
-            .map(|it| it.log_id.index)
-            .map_err(|_| CallError::Broken("the leader was lost".to_owned()))
+        written.map(|it| it.log_id.index).map_err(|_| leader_lost())
     }
 
     pub(super) async fn read_index_here(&self, freshness: Freshness) -> Result<u64, CallError> {
@@ -206,11 +205,10 @@ impl Apply for ThroughLog {
         Box::pin(async move {
             let write = async move {
                 // The first write is the seed, and would be lost if another came before it.
-                cluster.until_seeded().await;
+                until_seeded(&cluster.contents.catalog).await;
                 cluster.write(Caller::Server, &command).await
             };
-            let written = AbortOnDropHandle::new(self.0.runtime.spawn(write)).await;
-            written.map_err(unavailable)?.map_err(unavailable)?
+            run_on(&self.0.runtime, write).await.map_err(unavailable)?.map_err(unavailable)?
         })
     }
 }

@@ -13,7 +13,7 @@ use watchpost::{
 use super::proto::server_discovery_service_server::ServerDiscoveryService;
 use super::proto::{Server, WatchServersRequest, WatchServersResponse};
 use crate::agent::Agent;
-use crate::http::secret;
+use crate::http::header::secret;
 
 #[derive(Clone)]
 pub struct Discovery {

@@ -15,7 +15,8 @@ use tonic::Status;
 use watchpost::Signal;
 
 use crate::agent::Agent;
-use crate::http::{foreign_page, until_fired};
+use crate::guard::foreign_page;
+use crate::tasks::until_fired;
 
 pub async fn guard(
     State((agent, bound)): State<(Arc<Agent>, SocketAddr)>,

@@ -1,6 +1,5 @@
 //! Consul's gRPC server discovery and peering stream, with reflection and health.
 
-mod client;
 mod discovery;
 mod layers;
 pub mod peering;
@@ -15,7 +14,6 @@ use tonic_reflection::pb::{v1, v1alpha};
 use tonic_reflection::server::Builder;
 use watchpost::{Publisher, RaftRole, ReadyServers, ServerState};
 
-pub use self::client::{Channel, Tls, is_loopback};
 use self::discovery::Discovery;
 use self::proto::server_discovery_service_server::ServerDiscoveryServiceServer;
 use crate::agent::Agent;

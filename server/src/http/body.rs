@@ -11,6 +11,7 @@ use tokio::runtime::Handle;
 use tokio::time::timeout;
 
 use super::ApiError;
+use crate::bom;
 
 const MOST_JSON_BYTES: usize = 1 << 20;
 /// For a whole JSON body, or for each piece of a streamed one.
@@ -45,9 +46,20 @@ pub async fn read_body(body: Body) -> Result<Bytes, ApiError> {
 
 /// Bodies are often files that were sent as they were saved, so a BOM is skipped.
 pub fn parse_json<T: DeserializeOwned>(body: &[u8]) -> Result<T, ApiError> {
-    let json = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-    serde_json::from_slice(json)
+    serde_json::from_slice(bom::skip(body))
         .map_err(|error| ApiError::bad_request(format_args!("Request decode failed: {error}")))
+}
+
+pub async fn read_json<T: DeserializeOwned>(body: Body) -> Result<T, ApiError> {
+    parse_json(&read_body(body).await?)
+}
+
+/// A field that the library's record has no place for, under a key in any case.
+pub fn field<'v>(object: &'v serde_json::Value, name: &str) -> Option<&'v serde_json::Value> {
+    let mut fields = object.as_object()?.iter();
+    fields.find_map(|(key, value)| {
+        (key.eq_ignore_ascii_case(name) && !value.is_null()).then_some(value)
+    })
 }
 
 /// The body as a stream, for use on a blocking thread.

@@ -1,23 +1,16 @@
-//! HTTP itself: connections, TLS, limits, request parameters and errors.
+//! HTTP itself: connections, limits, headers, query strings and errors.
 
 mod body;
+mod channel;
 mod error;
-mod guard;
+pub mod header;
 mod listener;
-mod params;
 mod protocol;
-mod tls;
+mod query;
 
-pub use self::body::{blocking_reader, parse_json, read_body};
+pub use self::body::{blocking_reader, field, parse_json, read_body, read_json};
+pub use self::channel::{Channel, Tls};
 pub use self::error::ApiError;
-pub use self::guard::{foreign_page, refuse_foreign_pages};
 pub use self::listener::{Listener, Room};
-pub use self::params::{MeshParams, Params, Reading, secret};
-pub use self::protocol::{HEADER_TIME, Protocol, Stream};
-pub use self::tls::{crypto, parse_certificates, read_certificates, tls_config};
-
-pub async fn until_fired(signal: &watchpost::Signal) {
-    let watch = watchpost::WatchSet::new();
-    watch.add_signal(signal);
-    watch.changed().await;
-}
+pub use self::protocol::{HEADER_TIME, Protocol};
+pub use self::query::Query;

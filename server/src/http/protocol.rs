@@ -10,12 +10,13 @@ use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::time::timeout;
 
-/// For a handshake, a ping, and each HTTP/1 request's headers, which also ends an idle connection.
+/// For a handshake and each HTTP/1 request's headers, which also ends an idle connection.
 pub const HEADER_TIME: Duration = Duration::from_secs(10);
 const MOST_HEADER_BYTES: u32 = 64 << 10;
 const MOST_STREAMS: u32 = 128;
-/// A stream may be quiet for days, so only a ping shows that its client has vanished.
-const PING_AFTER: Duration = Duration::from_secs(30);
+/// A stream may be quiet for days, so only a ping shows that the other end has vanished.
+pub const PING_AFTER: Duration = Duration::from_secs(30);
+pub const PING_TIME: Duration = Duration::from_secs(10);
 const PREFACE_BYTES: usize = 24;
 
 pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
@@ -68,7 +69,7 @@ async fn converse_http2(mut stream: impl Stream, router: Router, watcher: Watche
         .max_concurrent_streams(MOST_STREAMS)
         .max_header_list_size(MOST_HEADER_BYTES)
         .keep_alive_interval(PING_AFTER)
-        .keep_alive_timeout(HEADER_TIME)
+        .keep_alive_timeout(PING_TIME)
         .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
     _ = watcher.watch(connection).await;
 }

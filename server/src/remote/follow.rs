@@ -8,11 +8,12 @@ use axum::http::Request;
 use http_body_util::{BodyExt, Limited};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
-use tokio_util::task::AbortOnDropHandle;
 use watchpost::config::{ConfigEntry, Intention};
 use watchpost::{BoxFuture, Datacenters, Replica, ServiceHealth, SourceError, Updates};
 
 use super::{Remote, Remotes};
+use crate::http::header;
+use crate::tasks::run_on;
 
 /// A peer that vanishes without a word is noticed this much later.
 const WAIT: Duration = Duration::from_secs(60);
@@ -72,7 +73,7 @@ impl Remotes {
         let failed = |cause: String| format!("datacenter {:?} {cause}", from.name);
         let mut request = Request::get(format!("{path}?index={after}&wait={}s", WAIT.as_secs()));
         if let Some(token) = &self.replication_token {
-            request = request.header("x-consul-token", token);
+            request = request.header(header::TOKEN, token);
         }
         let request = request.body(Body::empty()).map_err(|error| failed(error.to_string()))?;
         let wait = if after == 0 { Duration::ZERO } else { WAIT };
@@ -87,8 +88,7 @@ impl Remotes {
             let cause = String::from_utf8_lossy(&body[..body.len().min(300)]);
             return Err(failed(format!("answered {}: {cause}", head.status)));
         }
-        let index =
-            head.headers.get("x-consul-index").and_then(|it| it.to_str().ok()?.parse().ok());
+        let index = head.headers.get(header::INDEX).and_then(|it| it.to_str().ok()?.parse().ok());
         let index = index.filter(|&it| it > 0).ok_or_else(|| failed("gave no index".to_owned()))?;
         let value = serde_json::from_slice(&body);
         let value = value.map_err(|error| failed(format!("gave an unreadable answer: {error}")))?;
@@ -108,10 +108,8 @@ impl<T: DeserializeOwned + Send + 'static> Updates<T> for Followed<T> {
                 || SourceError::new(format!("No path to datacenter {:?}", self.datacenter));
             let from = self.remotes.named(&self.datacenter).ok_or_else(unknown)?.clone();
             let (remotes, path, after) = (self.remotes.clone(), self.path.clone(), self.index);
-            // The library polls this on its own threads, where there is no reactor.
-            let task =
-                self.remotes.runtime.spawn(async move { remotes.fetch(&from, &path, after).await });
-            let fetched = AbortOnDropHandle::new(task).await.map_err(SourceError::new)?;
+            let fetch = async move { remotes.fetch(&from, &path, after).await };
+            let fetched = run_on(&self.remotes.runtime, fetch).await.map_err(SourceError::new)?;
             let (index, value) = fetched.map_err(SourceError::new)?;
             self.index = index;
             Ok(value)

@@ -1,7 +1,6 @@
 //! Other datacenters, reached over HTTP.
 
 mod follow;
-mod forward;
 mod options;
 
 use std::error::Error;
@@ -15,8 +14,8 @@ use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use tokio::runtime::Handle;
 
-pub use self::forward::forward_to_other_datacenters;
 pub use self::options::RemoteOptions;
+use crate::http::Query;
 
 /// Beyond whatever a blocking query was asked to wait.
 const TIME_TO_ANSWER: Duration = Duration::from_secs(15);
@@ -53,7 +52,7 @@ impl Remotes {
     }
 
     /// Errors never quote the request, whose query may hold a token.
-    async fn send(
+    pub async fn send(
         &self,
         to: &Remote,
         mut request: Request<Body>,
@@ -63,11 +62,7 @@ impl Remotes {
             format!("datacenter {:?} cannot be reached at {}: {cause}", to.name, to.origin)
         };
         // It names the datacenter, so that a server of another one does not answer as if it were it.
-        let pairs = form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
-        let query = form_urlencoded::Serializer::new(String::new())
-            .extend_pairs(pairs.filter(|(key, _)| key != "dc"))
-            .append_pair("dc", &to.name)
-            .finish();
+        let query = Query::of(request.uri()).with("dc", &to.name);
         let url = format!("{}{}?{query}", to.origin, request.uri().path());
         *request.uri_mut() = Uri::try_from(url).map_err(|error| unreachable(&error))?;
         match tokio::time::timeout(wait + TIME_TO_ANSWER, self.client.request(request)).await {

@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use axum::http::{HeaderValue, Uri};
-use hyper_rustls::{ConfigBuilderExt, HttpsConnectorBuilder};
+use hyper_rustls::HttpsConnectorBuilder;
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use tokio::runtime::Handle;
-use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 
 use super::{Remote, Remotes};
-use crate::http::{HEADER_TIME, crypto, parse_certificates};
+use crate::http::HEADER_TIME;
+use crate::tls;
 
 #[derive(Default, clap::Args)]
 pub struct RemoteOptions {
@@ -68,22 +68,12 @@ impl RemoteOptions {
             .context("the replication token has a character that a header cannot hold")?;
         replication_token.iter_mut().for_each(|token| token.set_sensitive(true));
 
-        let tls =
-            ClientConfig::builder_with_provider(crypto()).with_safe_default_protocol_versions()?;
-        let tls = match &self.remote_ca {
-            None => tls.with_webpki_roots(),
-            Some(path) => {
-                let mut roots = RootCertStore::empty();
-                let add = |root| roots.add(root).with_context(|| path.display().to_string());
-                parse_certificates(path)?.into_iter().try_for_each(add)?;
-                tls.with_root_certificates(roots)
-            }
-        };
+        let roots = self.remote_ca.as_deref().map(tls::read_certificates).transpose()?;
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
         tcp.set_connect_timeout(Some(Duration::from_secs(5)));
-        let connector = HttpsConnectorBuilder::new().with_tls_config(tls.with_no_client_auth());
+        let connector = HttpsConnectorBuilder::new().with_tls_config(tls::client_config(roots)?);
         let client = Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
             // Well before the other side would close it, which could cross a request.

@@ -6,10 +6,11 @@ use axum::response::IntoResponse;
 use serde_json::{Value, json};
 use watchpost::{Authorizer, Deregistration, Filter, Registration, Service};
 
+use super::params::Params;
 use super::query::Answer;
 use super::reads::by_id;
-use super::writes::field;
-use crate::http::{ApiError, Params, parse_json, read_body};
+use crate::agent::SERVER_SERVICE;
+use crate::http::{ApiError, field, parse_json, read_body};
 
 pub async fn datacenters(params: Params) -> Answer {
     let own = &*params.agent.node.datacenter;
@@ -43,7 +44,7 @@ pub async fn services(params: Params) -> Answer {
                 let mut services =
                     caller.readable(found.into_iter().flat_map(|found| found.services));
                 // A Consul agent does not list the server's own service.
-                services.retain(|service| service.id != "consul" && filter.matches(service));
+                services.retain(|service| service.id != SERVER_SERVICE && filter.matches(service));
                 by_id(services)
             })
         })

@@ -9,10 +9,10 @@ use serde_json::Value;
 use watchpost::chain::{Chain, ChainRequest};
 use watchpost::{Access, Authorizer, MeshGateway, Resource, parse_duration};
 
+use super::params::{MeshParams, Params};
 use super::proxy::ca_roots;
 use super::query::Answer;
-use super::writes::field;
-use crate::http::{ApiError, MeshParams, Params, parse_json, read_body};
+use crate::http::{ApiError, field, read_json};
 
 /// A blocked query holds on to its overrides.
 const MOST_PROTOCOL_BYTES: usize = 64;
@@ -33,7 +33,7 @@ pub async fn with_overrides(
     MeshParams(params): MeshParams,
     body: Body,
 ) -> Answer {
-    let request = overridden(request(service, &params)?, &parse_json(&read_body(body).await?)?)?;
+    let request = overridden(request(service, &params)?, &read_json(body).await?)?;
     compile(params, request).await
 }
 

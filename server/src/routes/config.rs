@@ -6,8 +6,9 @@ use serde_json::json;
 use watchpost::config::{ConfigEntry, ConfigKind, Mesh};
 use watchpost::{Applied, ApplyError, Authorizer, Command};
 
+use super::params::{MeshParams, Params};
 use super::query::Answer;
-use crate::http::{ApiError, MeshParams, Params, parse_json, read_body};
+use crate::http::{ApiError, read_json};
 
 pub async fn list(Path(kind): Path<String>, MeshParams(params): MeshParams) -> Answer {
     let kind = parse_kind(&kind)?;
@@ -34,7 +35,7 @@ pub async fn read(
 }
 
 pub async fn write(MeshParams(params): MeshParams, body: Body) -> Answer {
-    let (cas, entry) = (cas(&params)?, parse_json(&read_body(body).await?)?);
+    let (cas, entry) = (cas(&params)?, read_json(body).await?);
     params.json(&won(params.apply(Command::SetConfig { entry, cas }).await?)?)
 }
 

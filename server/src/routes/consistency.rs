@@ -10,7 +10,7 @@ use axum::response::Response;
 
 use crate::agent::Agent;
 use crate::cluster::{Contact, Freshness};
-use crate::http::ApiError;
+use crate::http::{ApiError, Query, header};
 
 /// They tell of this server, so they are answered whatever state the cluster is in.
 const ABOUT_THE_SERVER: [&str; 2] = ["/v1/status/", "/v1/agent/self"];
@@ -27,19 +27,20 @@ pub async fn keep_reads_fresh(
     let Some(cluster) = agent.cluster.as_ref().filter(|_| !is_under(ABOUT_THE_SERVER)) else {
         return Ok(next.run(request).await);
     };
-    let query = request.uri().query().unwrap_or_default().as_bytes();
-    let has = |name| form_urlencoded::parse(query).any(|(key, _)| key == name);
+    let query = Query::of(request.uri());
     let is_read = matches!(*request.method(), Method::GET | Method::HEAD)
         || path.starts_with("/v1/discovery-chain");
-    let for_leader = is_under(FOR_THE_LEADER) && !(is_read && has("stale"));
+    let for_leader = is_under(FOR_THE_LEADER) && !(is_read && query.has("stale"));
     // These are judged by this server's tokens, and not in the log.
     let needs_tokens = for_leader || is_under(["/v1/snapshot", "/v1/operator/"]);
     let freshness = match () {
-        () if has("stale") && is_read || path == "/metrics" || !is_read && !needs_tokens => None,
-        () if has("consistent") => Some(Freshness::Confirmed),
+        () if query.has("stale") && is_read || path == "/metrics" || !is_read && !needs_tokens => {
+            None
+        }
+        () if query.has("consistent") => Some(Freshness::Confirmed),
         () => Some(Freshness::Leased),
     };
-    let may_block = has("index");
+    let may_block = query.has("index");
 
     agent.until_servable().await?;
     if let Some(freshness) = freshness {
@@ -59,11 +60,11 @@ pub async fn keep_reads_fresh(
         cluster.catch_up(freshness).await?;
     }
     let headers = response.headers_mut();
-    if headers.contains_key("x-consul-index") {
+    if headers.contains_key(header::INDEX) {
         let Contact { leader, silence, .. } = cluster.contact();
         let known = if leader.is_some() { "true" } else { "false" };
-        headers.insert("x-consul-knownleader", HeaderValue::from_static(known));
-        headers.insert("x-consul-lastcontact", (silence.as_millis() as u64).into());
+        headers.insert(header::KNOWN_LEADER, HeaderValue::from_static(known));
+        headers.insert(header::LAST_CONTACT, (silence.as_millis() as u64).into());
     }
     Ok(response)
 }

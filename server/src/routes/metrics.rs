@@ -10,18 +10,19 @@ use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
+use watchpost::Access;
 use watchpost::peering::PeeringStatus;
-use watchpost::{Access, Authorizer, Resource};
 
+use super::params::Params;
 use super::query::Answer;
-use crate::http::{ApiError, Params};
+use crate::http::ApiError;
 use crate::peers::Peers;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub async fn scrape(Extension(peers): Extension<Arc<Peers>>, params: Params) -> Answer {
     let agent = &params.agent;
-    agent.permissions(params.reading.secret)?.require(Resource::Operator, Access::Read)?;
+    params.require_operator(Access::Read)?;
     let (stats, (blocked, distinct)) = (agent.catalog.stats(), agent.queries.count());
     let proxies = agent.manager.stats();
     let mut registry = Registry::with_prefix("watchpost");

@@ -4,9 +4,11 @@ mod agent;
 mod chain;
 mod config;
 mod consistency;
+mod forward;
 mod intentions;
 mod metrics;
 mod operator;
+mod params;
 mod peering;
 mod proxy;
 mod query;
@@ -22,11 +24,11 @@ use axum::http::{StatusCode, Uri};
 use axum::routing::{MethodRouter, any, get, put};
 use axum::{Extension, Router, middleware};
 
-pub use self::query::SharedQueries;
+use self::forward::forward_to_other_datacenters;
 use crate::agent::Agent;
-use crate::http::{ApiError, refuse_foreign_pages};
+use crate::guard::refuse_foreign_pages;
+use crate::http::ApiError;
 use crate::peers::Peers;
-use crate::remote::forward_to_other_datacenters;
 
 /// What Consul serves under each path, and this server does not. The first match counts.
 const NOT_IMPLEMENTED: &[(&str, &str)] = &[

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use serde_json::json;
-use watchpost::{Access, Authorizer, Resource};
+use watchpost::Access;
 
+use super::params::Params;
 use super::query::Answer;
 use crate::agent::Agent;
-use crate::cluster::{Change, Cluster, Seat, member};
-use crate::http::{ApiError, Params};
+use crate::cluster::{Change, Cluster, Freshness, member};
+use crate::http::ApiError;
+use crate::roster::Seat;
 
 /// The leader's HTTP address, or an empty text while there is none.
 pub async fn leader(params: Params) -> Answer {
@@ -54,7 +56,7 @@ pub async fn add(params: Params) -> Answer {
 
 pub async fn remove(params: Params) -> Answer {
     let cluster = cluster_for(&params, Access::Write)?;
-    cluster.catch_up(crate::cluster::Freshness::Leased).await?;
+    cluster.catch_up(Freshness::Leased).await?;
     let mut members = cluster.members().into_iter();
     let found = match (params.argument("id")?, params.argument("address")?) {
         (Some(id), None) => members.find(|it| it.id.to_string() == id),
@@ -67,7 +69,7 @@ pub async fn remove(params: Params) -> Answer {
 }
 
 fn cluster_for(params: &Params, needed: Access) -> Result<&Arc<Cluster>, ApiError> {
-    params.agent.permissions(params.reading.secret)?.require(Resource::Operator, needed)?;
+    params.require_operator(needed)?;
     let alone = || ApiError::bad_request("this server has no Raft log: start it with --data-dir");
     params.agent.cluster.as_ref().ok_or_else(alone)
 }

@@ -17,11 +17,12 @@ use watchpost::peering::Invitation;
 use watchpost::{Access, Authorizer, CatalogView, Indexed, Resource};
 
 use super::nameless;
+use super::params::{MeshParams, Params};
 use super::query::Answer;
-use super::writes::field;
 use crate::agent::Agent;
-use crate::http::{ApiError, MeshParams, Params, parse_json, read_body};
-use crate::peers::{Peers, may_block};
+use crate::http::{ApiError, field, read_json};
+use crate::peers::Peers;
+use crate::tasks::may_block;
 
 type Shared = Extension<Arc<Peers>>;
 
@@ -81,7 +82,7 @@ async fn delete(
     Path(name): Path<String>,
     MeshParams(params): MeshParams,
 ) -> Answer {
-    require_write(&params)?;
+    params.require_operator(Access::Write)?;
     may_block(peers.peerings.delete(&name)).await?;
     Ok(().into_response())
 }
@@ -131,11 +132,6 @@ async fn establish(peers: Arc<Peers>, params: &Params, asked: Asked) -> Answer {
     params.json(&json!({}))
 }
 
-fn require_write(params: &Params) -> Result<(), ApiError> {
-    let caller = params.agent.permissions(params.reading.secret)?;
-    Ok(caller.require(Resource::Operator, Access::Write)?)
-}
-
 /// The body of a POST, from a caller who may make it.
 struct Asked {
     name: String,
@@ -145,8 +141,8 @@ struct Asked {
 
 impl Asked {
     async fn read(params: &Params, body: Body) -> Result<Self, ApiError> {
-        require_write(params)?;
-        let body: Value = parse_json(&read_body(body).await?)?;
+        params.require_operator(Access::Write)?;
+        let body: Value = read_json(body).await?;
         let partition: String = member(&body, "Partition", "text")?;
         if !partition.is_empty() && !partition.eq_ignore_ascii_case("default") {
             return Err(ApiError::bad_request("only the default Partition can have peers"));
@@ -162,8 +158,7 @@ fn member<T: DeserializeOwned + Default>(
     key: &str,
     expected: &str,
 ) -> Result<T, ApiError> {
-    let given = field(body, key).filter(|value| !value.is_null());
-    given.map_or(Ok(T::default()), T::deserialize).map_err(|_| {
+    field(body, key).map_or(Ok(T::default()), T::deserialize).map_err(|_| {
         ApiError::bad_request(format_args!("Request decode failed: {key} must be {expected}"))
     })
 }

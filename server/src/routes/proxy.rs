@@ -6,8 +6,9 @@ use axum::http::header::CACHE_CONTROL;
 use axum::response::IntoResponse;
 use watchpost::{CaRoots, CatalogView, Indexed};
 
+use super::params::MeshParams;
 use super::query::{Answer, index_headers};
-use crate::http::{ApiError, MeshParams};
+use crate::http::ApiError;
 
 /// Roots are public, so this takes no rule.
 pub async fn roots(MeshParams(params): MeshParams) -> Answer {

@@ -10,8 +10,9 @@ use watchpost::{
     Selection, Service, ServiceNode,
 };
 
+use super::params::Params;
 use super::query::Answer;
-use crate::http::{ApiError, Params};
+use crate::http::ApiError;
 
 /// Declares the routes that take a name and give a query's rows.
 macro_rules! rows_by_name {

@@ -7,8 +7,10 @@ use watchpost::{
     Access, Authorizer, Indexed, Permissions, Readable, Replica, Resource, ServiceKind,
 };
 
-use super::query::{Answer, Found};
-use crate::http::{ApiError, MeshParams};
+use super::params::MeshParams;
+use super::query::Answer;
+use crate::blocked::Found;
+use crate::http::ApiError;
 
 pub async fn config_entries(MeshParams(params): MeshParams) -> Answer {
     params
@@ -30,7 +32,7 @@ pub async fn mesh_gateways(MeshParams(params): MeshParams) -> Answer {
 
 pub async fn status(MeshParams(params): MeshParams) -> Answer {
     let agent = &params.agent;
-    agent.permissions(params.reading.secret)?.require(Resource::Operator, Access::Read)?;
+    params.require_operator(Access::Read)?;
     params.json(&json!({
         "PrimaryDatacenter": agent.primary_datacenter(),
         "IntentionFormat": agent.catalog.read().view().intention_format().value,

@@ -5,24 +5,18 @@ use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::response::IntoResponse;
 use tokio::runtime::Handle;
 use tokio_util::io::{ReaderStream, SyncIoBridge};
-use watchpost::{Access, Authorizer, Catalog, Resource};
+use watchpost::{Access, Catalog};
 
+use super::params::Params;
 use super::query::{Answer, index_headers};
-use crate::http::{ApiError, Params, blocking_reader};
+use crate::http::{ApiError, blocking_reader};
 
 const MOST_BYTES: u64 = 8 << 30;
 const PIECE_BYTES: usize = 64 << 10;
 
 /// A snapshot holds every record, token and the CA's private key, so even saving one takes write access.
-fn require_operator(params: &Params) -> Result<(), ApiError> {
-    Ok(params
-        .agent
-        .permissions(params.reading.secret)?
-        .require(Resource::Operator, Access::Write)?)
-}
-
 pub async fn save(params: Params) -> Answer {
-    require_operator(&params)?;
+    params.require_operator(Access::Write)?;
     let snapshot = params.agent.catalog.read();
     let headers = (
         index_headers(snapshot.last_index()),
@@ -37,7 +31,7 @@ pub async fn save(params: Params) -> Answer {
 }
 
 pub async fn restore(params: Params, body: Body) -> Answer {
-    require_operator(&params)?;
+    params.require_operator(Access::Write)?;
     let (agent, upload) = (params.agent, blocking_reader(body, MOST_BYTES)?);
     let restoring = tokio::task::spawn_blocking(move || {
         let staged = Catalog::read_from(upload).map_err(ApiError::bad_request)?;

@@ -6,8 +6,9 @@ use axum::response::IntoResponse;
 use serde_json::json;
 use watchpost::{Applied, ApplyError, Command, Deregistration, Registration, TxnOp};
 
+use super::params::Params;
 use super::query::Answer;
-use crate::http::{ApiError, Params, parse_json, read_body};
+use crate::http::{ApiError, field, parse_json, read_body, read_json};
 
 const MOST_OPERATIONS: usize = 128;
 
@@ -38,7 +39,7 @@ impl Params {
 }
 
 pub async fn register(params: Params, body: Body) -> Answer {
-    let mut request: Registration = parse_json(&read_body(body).await?)?;
+    let mut request: Registration = read_json(body).await?;
     params.agent.require_own_datacenter(&request.node.datacenter)?;
     params.fill_scope(
         &mut request.node.partition,
@@ -72,7 +73,7 @@ pub async fn deregister(params: Params, body: Body) -> Answer {
 }
 
 pub async fn txn(params: Params, body: Body) -> Answer {
-    let mut operations: Vec<TxnOp> = parse_json(&read_body(body).await?)?;
+    let mut operations: Vec<TxnOp> = read_json(body).await?;
     if operations.len() > MOST_OPERATIONS {
         let cause = format!(
             "Transaction contains too many operations ({} > {MOST_OPERATIONS})",
@@ -107,12 +108,4 @@ pub async fn txn(params: Params, body: Body) -> Answer {
         }
         Err(other) => Err(other.into()),
     }
-}
-
-/// A field that the library's record has no place for, under a key in any case.
-pub fn field<'v>(object: &'v serde_json::Value, name: &str) -> Option<&'v serde_json::Value> {
-    let mut fields = object.as_object()?.iter();
-    fields.find_map(|(key, value)| {
-        (key.eq_ignore_ascii_case(name) && !value.is_null()).then_some(value)
-    })
 }

@@ -11,14 +11,12 @@ import json
 import subprocess
 import sys
 import tempfile
-from contextlib import closing
-from http.client import HTTPConnection
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "scripts"))
 
 from harness import (  # noqa: E402
-    HOST, PATIENCE_S, Failure, Json, Server, environment, find_server, free_ports, option_parser,
+    HOST, Json, Server, environment, fetch, find_server, free_ports, option_parser,
     run_main, wait_for, watchpost,
 )  # fmt: skip
 
@@ -46,10 +44,7 @@ WRITES: list[tuple[str, str, Json]] = [
 
 
 def write(server: Server, method: str, path: str, body: Json) -> None:
-    with closing(HTTPConnection(HOST, server.port, timeout=PATIENCE_S)) as connection:
-        connection.request(method, f"/v1/{path}", json.dumps(body), {"X-Consul-Token": SECRET})
-        if (response := connection.getresponse()).status != 200:
-            raise Failure(f"{method} {path} gave {response.status}: {response.read()!r}")
+    fetch(server.port, f"/v1/{path}", body, method=method, secret=SECRET)
 
 
 def main() -> int:

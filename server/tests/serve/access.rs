@@ -103,7 +103,7 @@ fn tls_is_served_and_verified() {
     let ((certificate, key), (stranger, other_key), saved) = (identity(), identity(), file(""));
     let server = Server::start(&["--tls-cert", path(&certificate), "--tls-key", path(&key)]);
     let save = |trusted| {
-        ["snapshot", "save", path(&saved), "--http", &server.address, "--ca-cert", trusted]
+        ["snapshot", "save", path(&saved), "--http", &server.address, "--tls-ca", trusted]
     };
     assert!(failure(&save(path(&stranger))).contains("certificate"));
     assert!(watchpost(&save(path(&certificate))).output().unwrap().status.success());

@@ -16,8 +16,8 @@ use tokio::sync::oneshot;
 use crate::cluster::types::{Entry, LogId, SnapshotMeta, Vote};
 
 /// Entries by index, and the rest by name. All values are JSON.
-const ENTRIES: TableDefinition<u64, &[u8]> = TableDefinition::new("entries");
-const STATE: TableDefinition<&str, &[u8]> = TableDefinition::new("state");
+pub(super) const ENTRIES: TableDefinition<u64, &[u8]> = TableDefinition::new("entries");
+pub(super) const STATE: TableDefinition<&str, &[u8]> = TableDefinition::new("state");
 
 const CACHE_BYTES: usize = 16 << 20;
 /// Nobody waits for the commit index, so it waits for company.

@@ -6,7 +6,6 @@
 use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -19,6 +18,7 @@ use tokio::task::{block_in_place, spawn_blocking};
 use watchpost::{AclError, Applied, ApplyError, Catalog, CatalogSnapshot, Command};
 
 use super::snapshots::{Image, Snapshots};
+use super::weight::Weight;
 use crate::cluster::types::{
     Action, Caller, LogId, Membership, Proposal, Snapshot, SnapshotMeta, Types,
 };
@@ -38,8 +38,7 @@ pub type Outcome = Result<Result<Option<Applied>, ApplyError>, AclError>;
 pub struct Ledger {
     /// This server's own proposals, by ID.
     pub waiting: Mutex<HashMap<u64, oneshot::Sender<Outcome>>>,
-    /// The size of the proposals that no snapshot covers.
-    pub uncompacted_bytes: AtomicU64,
+    pub weight: Weight,
 }
 
 pub struct Machine {
@@ -108,7 +107,7 @@ impl Machine {
     }
 
     fn decide(&mut self, proposal: &Proposal, index: u64) -> io::Result<()> {
-        self.ledger.uncompacted_bytes.fetch_add(proposal.size() as u64, Ordering::Relaxed);
+        self.ledger.weight.add(proposal.size());
         let outcome = match proposal.action {
             Action::Apply { .. } if proposal.size() < SMALL_BYTES => {
                 self.perform(&proposal.action, index)
@@ -158,7 +157,7 @@ impl RaftStateMachine<Types> for Machine {
     }
 
     async fn get_snapshot_builder(&mut self) -> Builder {
-        self.ledger.uncompacted_bytes.store(0, Ordering::Relaxed);
+        self.ledger.weight.start_snapshot();
         let (snapshots, meta) = (self.snapshots.clone(), self.state.clone());
         Builder { snapshots, meta, contents: self.contents.catalog.read() }
     }

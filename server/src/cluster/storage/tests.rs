@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -10,10 +10,12 @@ use openraft::storage::{RaftLogStorage, RaftLogStorageExt, RaftStateMachine};
 use openraft::testing::log::{StoreBuilder, Suite};
 use openraft::testing::log_id;
 use openraft::{EntryPayload, RaftLogReader, RaftSnapshotBuilder, StorageError, StorageHelper};
+use redb::{ReadableDatabase, ReadableTable};
 use serde_json::{Value, json};
 use tempfile::{TempDir, tempdir};
 use watchpost::{Catalog, Command, Node, Registration};
 
+use super::database::{Change, Database, ENTRIES, STATE};
 use super::{Folder, Identity, Log, Machine};
 use crate::cluster::types::{Action, Caller, Entry, Proposal, Types, Vote};
 use crate::contents::Contents;
@@ -267,10 +269,52 @@ async fn damage_to_the_choice_of_commit_loses_nothing() {
     count_refusals(LOG, choice_of_commit).await.unwrap();
 }
 
+fn fixtures() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data")
+}
+
+/// Every value in a folder's log, as it is stored.
+fn stored_json(files: &Files) -> Result<Vec<String>> {
+    let copy = folder_of(files)?;
+    let database = redb::Database::open(copy.path().join(LOG))?;
+    let (transaction, mut values) = (database.begin_read()?, Vec::new());
+    for row in transaction.open_table(STATE)?.iter()? {
+        values.push(String::from_utf8(row?.1.value().to_vec())?);
+    }
+    for row in transaction.open_table(ENTRIES)?.iter()? {
+        values.push(String::from_utf8(row?.1.value().to_vec())?);
+    }
+    Ok(values)
+}
+
+/// The values are openraft's types. A release that renamed an optional field would still read them,
+/// and lose that field.
+#[tokio::test]
+async fn a_log_of_version_1_is_written_back_as_it_was() {
+    let files = files_in(&fixtures().join("folder-v1")).unwrap();
+    let copy = folder_of(&files).unwrap();
+    let (_, stored) = Database::open(&copy.path().join(LOG)).unwrap();
+
+    let folder = tempdir().unwrap();
+    Database::create(&folder.path().join(LOG)).unwrap();
+    let (database, _) = Database::open(&folder.path().join(LOG)).unwrap();
+    for change in [
+        Change::Vote(stored.vote.unwrap()),
+        Change::Committed(stored.committed),
+        Change::Purge(stored.purged.unwrap()),
+        Change::Snapshot(stored.snapshot.unwrap()),
+        Change::Append(stored.entries.into_values().collect()),
+    ] {
+        database.save(change).await.unwrap();
+    }
+    let written = stored_json(&files_in(folder.path()).unwrap()).unwrap();
+    assert_eq!(written, stored_json(&files).unwrap());
+}
+
 /// `make_folder.py` made the folder, and saved the same server's last catalog beside it.
 #[tokio::test(flavor = "multi_thread")]
 async fn a_folder_of_version_1_gives_every_row() {
-    let data = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data");
+    let data = fixtures();
     let copy = folder_of(&files_in(&data.join("folder-v1")).unwrap()).unwrap();
     let (mut log, mut machine, catalog) = open(copy.path()).unwrap();
     assert!(node_names(&catalog).contains(&"early-0".to_owned()));

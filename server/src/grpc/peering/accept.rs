@@ -24,7 +24,8 @@ use super::frames::{Frames, frame};
 use super::proto::peerstream::{ExchangeSecretRequest, ExchangeSecretResponse};
 use super::pump::pump;
 use super::{EXCHANGE_SECRET, GRPC, STREAM_RESOURCES, status};
-use crate::peers::{Peers, may_block};
+use crate::peers::Peers;
+use crate::tasks::may_block;
 
 const REQUEST_TIME: Duration = Duration::from_secs(10);
 

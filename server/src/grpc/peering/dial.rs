@@ -5,7 +5,6 @@ use axum::http::header::{CONTENT_TYPE, TE};
 use http_body_util::StreamBody;
 use hyper::Request;
 use tokio::runtime::Handle;
-use tokio_util::sync::CancellationToken;
 use tonic::codegen::Service;
 use watchpost::peering::{Code, Connection, Destination, Status, Transport};
 use watchpost::{BoxFuture, Secret};
@@ -14,22 +13,20 @@ use super::frames::{Frames, frame};
 use super::proto::peerstream::{ExchangeSecretRequest, ExchangeSecretResponse};
 use super::pump::pump;
 use super::{EXCHANGE_SECRET, GRPC, STREAM_RESOURCES, status};
-use crate::grpc::client::{Channel, Tls, is_loopback};
+use crate::address::{host_of, is_loopback_host};
+use crate::http::{Channel, Tls};
+use crate::tasks::run_on;
 
 /// The library polls its futures on threads of its own, so the work is handed to this runtime.
 pub struct Dialler(pub Handle);
 
 impl Dialler {
-    /// Dropping the future ends the work.
     async fn run<T: Send + 'static>(
         &self,
         work: impl Future<Output = Result<T, Status>> + Send + 'static,
     ) -> Result<T, Status> {
-        let wanted = CancellationToken::new();
-        let _while_polled = wanted.clone().drop_guard();
-        let outcome = self.0.spawn(wanted.run_until_cancelled_owned(work)).await;
-        let stopped = || Err(Status::new(Code::UNAVAILABLE, "the call was stopped"));
-        outcome.ok().flatten().unwrap_or_else(stopped)
+        let stopped = |_| Status::new(Code::UNAVAILABLE, "the call was stopped");
+        run_on(&self.0, work).await.map_err(stopped)?
     }
 }
 
@@ -68,7 +65,7 @@ async fn channel(to: &Destination) -> Result<Channel, Status> {
 
 pub(super) fn tls_for(address: &str, roots: &[String], name: &str) -> Result<Option<Tls>, Status> {
     let tls = match roots {
-        [] if is_loopback(address) => Ok(None),
+        [] if is_loopback_host(host_of(address)) => Ok(None),
         [] => Err(anyhow::anyhow!(
             "{address:?} is not a loopback address, and the token has no CA: peering off \
              loopback needs TLS, so start the peer with --tls-cert and --tls-key"

@@ -9,11 +9,12 @@ use uuid::Uuid;
 use watchpost::config::Intention;
 use watchpost::{ApplyError, Authorizer, IntentionOp};
 
-use crate::http::{ApiError, MeshParams, Params, parse_json, read_body};
+use crate::http::{ApiError, read_json};
+use crate::routes::params::{MeshParams, Params};
 use crate::routes::query::Answer;
 
 pub async fn create(MeshParams(params): MeshParams, body: Body) -> Answer {
-    let intention: Intention = parse_json(&read_body(body).await?)?;
+    let intention: Intention = read_json(body).await?;
     if !intention.id.is_empty() {
         return Err(ApiError::bad_request("ID must be empty when creating an intention"));
     }
@@ -33,7 +34,7 @@ pub async fn read(Path(id): Path<String>, MeshParams(params): MeshParams) -> Ans
 }
 
 pub async fn update(Path(id): Path<String>, MeshParams(params): MeshParams, body: Body) -> Answer {
-    let intention: Intention = parse_json(&read_body(body).await?)?;
+    let intention: Intention = read_json(body).await?;
     write(&params, IntentionOp::Update, intention.with_id(id)).await
 }
 

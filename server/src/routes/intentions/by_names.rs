@@ -5,7 +5,8 @@ use watchpost::config::{Intention, IntentionAction};
 use watchpost::{Authorizer, IntentionOp};
 
 use super::name::Names;
-use crate::http::{ApiError, MeshParams, parse_json, read_body};
+use crate::http::{ApiError, read_json};
+use crate::routes::params::MeshParams;
 use crate::routes::query::Answer;
 
 pub async fn read(MeshParams(params): MeshParams) -> Answer {
@@ -28,7 +29,7 @@ pub async fn read(MeshParams(params): MeshParams) -> Answer {
 
 pub async fn write(MeshParams(params): MeshParams, body: Body) -> Answer {
     let names = Names::of(&params)?;
-    let mut intention: Intention = parse_json(&read_body(body).await?)?;
+    let mut intention: Intention = read_json(body).await?;
     for (key, in_body, in_query) in [
         ("SourceName", &mut intention.source_name, names.source),
         ("SourcePeer", &mut intention.source_peer, names.source_peer),

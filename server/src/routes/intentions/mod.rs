@@ -12,7 +12,8 @@ use watchpost::{Authorizer, IntentionCheck, Permissions};
 
 use self::name::{Names, local_name};
 use super::query::Answer;
-use crate::http::{ApiError, MeshParams};
+use crate::http::ApiError;
+use crate::routes::params::MeshParams;
 
 /// Each name repeats every intention with a `*` in the answer.
 const MOST_NAMES: usize = 128;

@@ -1,7 +1,8 @@
 //! Services as the parameters name them: `web`, `default/web`, `default/default/web`, and for a
 //! source also `peer:east/web`.
 
-use crate::http::{ApiError, Params};
+use crate::http::ApiError;
+use crate::routes::params::Params;
 
 /// `?source` and `?destination`.
 pub struct Names {

@@ -9,11 +9,12 @@ use tonic::codegen::Service;
 use watchpost::Publisher;
 use watchpost::proxy::SourceOptions;
 
-use super::super::dial::tls_for;
+use super::super::dial::{Dialler, tls_for};
 use super::super::{EXCHANGE_SECRET, STREAM_RESOURCES, router, status};
 use crate::agent::{Agent, Settings};
 use crate::contents::Contents;
-use crate::peers::{Peers, Reach};
+use crate::peers::Peers;
+use crate::reach::Reach;
 use crate::remote::RemoteOptions;
 use crate::{grpc, routes};
 
@@ -47,7 +48,8 @@ async fn an_acceptor_off_loopback_without_tls_refuses_tokens_and_calls() {
     let agent = Agent::new(Contents::default(), None, settings);
     let (publisher, agent) = (Publisher::new(&agent.catalog), Arc::new(agent));
     let ready = grpc::ready_servers(&agent, &publisher, bound).unwrap();
-    let peers = Peers::start(&agent, Reach::default(), Some((bound, &ready)));
+    let dialler = Dialler(tokio::runtime::Handle::current());
+    let peers = Peers::start(&agent, Reach::default(), dialler, Some((bound, &ready)));
     let post = |path| Request::post(path).body(Body::from(r#"{"PeerName": "b"}"#)).unwrap();
 
     for path in [STREAM_RESOURCES, EXCHANGE_SECRET] {

@@ -9,8 +9,8 @@ use watchpost::{
     ServerState, ServiceHealth,
 };
 
-use super::members::Member;
-use crate::agent::{LIVENESS_CHECK, SERVER_SERVICE};
+use crate::agent::{LIVENESS_CHECK, SERVER_SERVICE, liveness_check};
+use crate::cluster::Member;
 
 /// In the meta of a server's own service.
 pub const ID_KEY: &str = "raft_id";
@@ -49,7 +49,7 @@ impl Seat {
         Some(self.record.as_ref()?.best_address(false).to_string())
     }
 
-    pub(super) fn state(&self) -> Option<ServerState> {
+    pub fn state(&self) -> Option<ServerState> {
         let ServiceHealth { node, service, .. } = self.record.as_ref()?;
         let healthy = self.is_healthy();
         let state = ServerState::new(node.id?, &node.address)
@@ -63,7 +63,7 @@ impl Seat {
 }
 
 /// The leader's writes: each member's health, and the removal of servers that are no members.
-pub(super) fn corrections(
+pub fn corrections(
     members: &[Member],
     healthy: &BTreeSet<u64>,
     view: CatalogView<'_, '_>,
@@ -87,14 +87,14 @@ pub(super) fn corrections(
             if healthy.contains(&id) { CheckStatus::Passing } else { CheckStatus::Critical };
         liveness(record).is_none_or(|check| check.status != status).then(|| {
             let node = Registration::new((*record.node).clone()).with_skip_node_update(true);
-            node.with_check(crate::agent::liveness_check(status)).into()
+            node.with_check(liveness_check(status)).into()
         })
     });
     corrections.collect()
 }
 
 /// Whether the catalog has `own` as it should be, or another member has taken the node's name.
-pub(super) fn is_registered(
+pub fn is_registered(
     own: &Registration,
     members: &[Member],
     view: CatalogView<'_, '_>,

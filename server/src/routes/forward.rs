@@ -13,9 +13,11 @@ use axum::response::Response;
 use percent_encoding::percent_decode_str;
 use watchpost::config::{ConfigEntry, ConfigKind};
 
-use super::Remote;
+use super::params::{is_for_the_agent, secret};
 use crate::agent::Agent;
-use crate::http::{ApiError, parse_json, read_body, secret, until_fired};
+use crate::http::{ApiError, Query, header, parse_json, read_body};
+use crate::remote::Remote;
+use crate::tasks::until_fired;
 
 /// Counts the servers that have passed the request on.
 const HOPS: HeaderName = HeaderName::from_static("x-watchpost-hops");
@@ -30,7 +32,7 @@ pub async fn forward_to_other_datacenters(
     next: Next,
 ) -> Result<Response, ApiError> {
     let (parts, mut body) = request.into_parts();
-    let named = query_value(&parts, "dc").filter(|_| !parts.uri.path().starts_with("/v1/agent/"));
+    let named = Query::of(&parts.uri).value("dc").filter(|_| !is_for_the_agent(parts.uri.path()));
     let mut to = named.as_deref().and_then(|name| agent.remotes.named(name));
     if let (None, Some(primary)) = (to, agent.remotes.primary())
         && writes_config(&parts)
@@ -44,14 +46,6 @@ pub async fn forward_to_other_datacenters(
         Some(to) => forward(&agent, to, parts, body).await,
         None => Ok(next.run(Request::from_parts(parts, body)).await),
     }
-}
-
-fn query_value(parts: &Parts, key: &str) -> Option<String> {
-    let pairs = form_urlencoded::parse(parts.uri.query()?.as_bytes());
-    pairs
-        .filter(|(name, value)| name == key && !value.is_empty())
-        .last()
-        .map(|it| it.1.into_owned())
 }
 
 /// A secondary's own copy would be overwritten by replication.
@@ -73,8 +67,7 @@ fn stays_local(parts: &Parts, body: &[u8]) -> bool {
 
 /// This server is no way into another network for callers that it does not know.
 fn require_known_caller(agent: &Agent, parts: &Parts) -> Result<(), ApiError> {
-    let in_query = query_value(parts, "token").map(watchpost::SecretHash::of);
-    let secret = in_query.or_else(|| secret(&parts.headers));
+    let secret = secret(parts);
     agent.permissions(secret)?;
     let snapshot = agent.catalog.read();
     if snapshot.view().has_tokens().value && snapshot.view().token(secret).value.is_none() {
@@ -97,9 +90,9 @@ async fn forward(
         let cause = format!("the --remote flags lead in a circle, and never to {:?}", to.name);
         return Err(ApiError::new(StatusCode::LOOP_DETECTED, cause));
     }
-    let wait = query_value(&parts, "index").map_or(Duration::ZERO, |_| LONGEST_WAIT);
+    let wait = Query::of(&parts.uri).value("index").map_or(Duration::ZERO, |_| LONGEST_WAIT);
     let mut request = Request::new(Body::from(read_body(body).await?));
-    for name in [AUTHORIZATION, HeaderName::from_static("x-consul-token")] {
+    for name in [AUTHORIZATION, header::TOKEN] {
         request.headers_mut().extend(parts.headers.get(&name).map(|value| (name, value.clone())));
     }
     request.headers_mut().insert(HOPS, u16::from(hops.unwrap_or(0) + 1).into());

@@ -1,118 +1,55 @@
-//! `watchpost serve`: its flags, and its life from binding to shutdown.
+//! `watchpost serve`: its life from binding to shutdown.
 
-use std::net::{SocketAddr, ToSocketAddrs};
-use std::path::PathBuf;
+mod files;
+mod options;
+
+use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use clap::builder::NonEmptyStringValueParser;
 use futures_util::future::{FutureExt, OptionFuture, join, select};
+use tokio::runtime::Handle;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 use watchpost::proxy::SourceOptions;
 use watchpost::{Catalog, Publisher};
 
-use crate::agent::{Agent, Settings, advertised};
-use crate::cluster::{Cluster, ClusterOptions, Duties, Host};
+pub use self::options::Options;
+use crate::address::{advertised, is_loopback_ip};
+use crate::agent::{Agent, Settings};
+use crate::cluster::{Cluster, Host};
 use crate::contents::Contents;
-use crate::http::{self, Listener, Protocol, Room, until_fired};
-use crate::peers::{self, Peers};
-use crate::remote::RemoteOptions;
-use crate::{grpc, routes, startup};
-
-#[derive(clap::Args)]
-pub struct Options {
-    /// Where to listen. Port 0 takes a free one
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8500", value_parser = address)]
-    http: SocketAddr,
-    /// Also serve gRPC server discovery and peering, here
-    #[arg(long, value_name = "ADDR", value_parser = address)]
-    grpc: Option<SocketAddr>,
-    /// The datacenter's name
-    #[arg(long, value_name = "NAME", default_value = "dc1", value_parser = NonEmptyStringValueParser::new())]
-    datacenter: String,
-    /// This server's node name [default: the host name, and in a cluster the gRPC port]
-    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
-    node: Option<String>,
-    /// Register bodies or a saved health answer, to apply before serving. May be repeated
-    #[arg(long, value_name = "FILE")]
-    load: Vec<PathBuf>,
-    /// The tokens that callers must present. Without any, everything is allowed
-    #[arg(long, value_name = "FILE")]
-    tokens: Option<PathBuf>,
-    /// Serve HTTP and gRPC over TLS, with this PEM certificate chain
-    #[arg(long, value_name = "FILE", requires = "tls_key")]
-    tls_cert: Option<PathBuf>,
-    /// The certificate's PEM private key
-    #[arg(long, value_name = "FILE", requires = "tls_cert")]
-    tls_key: Option<PathBuf>,
-    #[command(flatten)]
-    peers: peers::Options,
-    /// Listen on an address other than loopback even without --tokens
-    #[arg(long)]
-    allow_unauthenticated: bool,
-    /// Refuse connections beyond this many
-    #[arg(long, value_name = "N", default_value_t = 20_000, value_parser = clap::value_parser!(u32).range(1..))]
-    max_connections: u32,
-    /// Keep a proxy's snapshot and certificate for this long after the last request for it
-    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration)]
-    proxy_grace: Duration,
-    /// Refuse open requests for proxies' snapshots beyond this many. 0 is no limit
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    max_proxy_watches: usize,
-    /// Give each service of the mesh a virtual IP, for transparent proxies
-    #[arg(long)]
-    virtual_ips: bool,
-    /// A saved answer of Consul's /v1/connect/intentions, to start with and migrate
-    #[arg(long, value_name = "FILE")]
-    legacy_intentions: Option<PathBuf>,
-    #[command(flatten)]
-    remotes: RemoteOptions,
-    #[command(flatten)]
-    cluster: ClusterOptions,
-}
-
-fn duration(text: &str) -> Result<Duration> {
-    watchpost::parse_duration(text).context("expected a duration such as 30s")
-}
-
-fn address(text: &str) -> Result<SocketAddr> {
-    let mut found = text.to_socket_addrs().context("expected HOST:PORT")?;
-    found.next().context("the host has no address")
-}
+use crate::duties::Duties;
+use crate::grpc::peering::Dialler;
+use crate::http::{Listener, Protocol, Room};
+use crate::peers::Peers;
+use crate::reach::Reach;
+use crate::tasks::until_fired;
+use crate::{grpc, routes, tls};
 
 pub fn run(options: Options) -> Result<()> {
-    // Raft reports every call that fails. What matters of that is logged in this server's own words.
-    let levels =
-        Targets::new().with_default(LevelFilter::INFO).with_target("openraft", LevelFilter::OFF);
-    tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .with_target(false)
-        .finish()
-        .with(levels)
-        .init();
+    start_logging();
     for address in [options.http].into_iter().chain(options.grpc) {
         ensure!(
-            address.ip().to_canonical().is_loopback()
+            is_loopback_ip(address.ip())
                 || options.tokens.is_some()
                 || options.allow_unauthenticated,
             "{address} is not a loopback address, and without --tokens anyone who reaches it \
              could use all that it serves; give --tokens FILE, or --allow-unauthenticated"
         );
     }
-    let tokens = options.tokens.as_deref().map(startup::read_token_file).transpose()?;
+    let tokens = options.tokens.as_deref().map(files::read_token_file).transpose()?;
     let tls = options.tls_cert.as_deref().zip(options.tls_key.as_deref());
-    let tls = tls.map(|(certificate, key)| http::tls_config(certificate, key)).transpose()?;
-    let reach = options.peers.reach(options.tls_cert.as_deref())?;
+    let tls = tls.map(|(certificate, key)| tls::server_config(certificate, key)).transpose()?;
+    let reach = options.reach.reach(options.tls_cert.as_deref())?;
 
     let catalog = Catalog::new();
     for path in &options.load {
-        startup::load(&catalog, path, &options.datacenter)?;
+        files::load(&catalog, path, &options.datacenter)?;
     }
     if let Some(path) = &options.legacy_intentions {
-        startup::load_legacy_intentions(&catalog, path)?;
+        files::load_legacy_intentions(&catalog, path)?;
     }
 
     let runtime = tokio::runtime::Runtime::new().context("could not start the runtime")?;
@@ -123,17 +60,16 @@ pub fn run(options: Options) -> Result<()> {
         let listener = bind(options.http, Protocol::Http1)?;
         let grpc = options.grpc.map(|address| bind(address, Protocol::Http2)).transpose()?;
         let grpc_address = grpc.as_ref().map(Listener::address);
-        let has_files = !options.load.is_empty() || options.legacy_intentions.is_some();
-        let (contents, seed) = match options.cluster.data_dir {
-            Some(_) => (Contents::default(), has_files.then_some(catalog)),
-            None => (Contents::new(catalog), None),
+        let contents = match options.cluster.data_dir {
+            Some(_) => Contents::default(),
+            None => Contents::new(catalog.clone()),
         };
         let host = Host {
             contents: &contents,
             datacenter: &options.datacenter,
             grpc: grpc_address.map(|bound| (bound, advertised(bound, reach.advertise))),
             tls: reach.member_tls()?,
-            has_seed: has_files,
+            has_seed: !options.load.is_empty() || options.legacy_intentions.is_some(),
         };
         let cluster = Cluster::open(&options.cluster, host)?;
         let in_cluster = grpc_address.filter(|_| !options.cluster.cluster.is_empty());
@@ -155,11 +91,23 @@ pub fn run(options: Options) -> Result<()> {
             agent.add_own_records(&agent.catalog).await.context("could not set up the catalog")?;
             agent.federation.lead().await;
         }
-        serve(agent, listener, grpc, reach, seed).await
+        serve(agent, listener, grpc, reach, catalog).await
     });
     // A transfer that outlasted the grace period must not hold up the exit.
     runtime.shutdown_background();
     outcome
+}
+
+fn start_logging() {
+    // Raft reports every call that fails. What matters of that is logged in this server's own words.
+    let levels =
+        Targets::new().with_default(LevelFilter::INFO).with_target("openraft", LevelFilter::OFF);
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .finish()
+        .with(levels)
+        .init();
 }
 
 /// Several members may share a host.
@@ -172,8 +120,8 @@ async fn serve(
     agent: Arc<Agent>,
     http: Listener,
     grpc: Option<Listener>,
-    reach: peers::Reach,
-    seed: Option<Catalog>,
+    reach: Reach,
+    seed: Catalog,
 ) -> Result<()> {
     let stop = stop_requested().context("could not listen for signals")?;
     let stopping = async {
@@ -187,8 +135,8 @@ async fn serve(
     let publisher = grpc.as_ref().map(|it| (Publisher::new(&agent.catalog), it.address()));
     let ready = publisher.as_ref().map(|(it, bound)| grpc::ready_servers(&agent, it, *bound));
     let ready = ready.transpose()?;
-    let peers =
-        Peers::start(&agent, reach, grpc.as_ref().map(Listener::address).zip(ready.as_ref()));
+    let listening = grpc.as_ref().map(Listener::address).zip(ready.as_ref());
+    let peers = Peers::start(&agent, reach, Dialler(Handle::current()), listening);
     let mut serving_grpc = None;
     if let Some((listener, ready)) = grpc.zip(ready.clone()) {
         let mut router = grpc::router(&agent, ready, &peers, listener.address()).await?;
@@ -209,7 +157,7 @@ async fn serve(
     };
     let duties = agent.cluster.clone().map(|cluster| {
         let (agent, peers) = (Arc::clone(&agent), Arc::clone(&peers));
-        tokio::spawn(Duties { cluster, agent, peers, ready_servers: ready, seed }.run())
+        tokio::spawn(Duties { cluster, agent, peers, ready_servers: ready }.run(seed))
     });
     tokio::select! {
         Some(failure) = OptionFuture::from(duties) => failure?.map(|never| match never {}),

@@ -1,11 +1,10 @@
-//! One HTTP/2 connection to another server, for tonic's generated clients.
+//! One HTTP/2 connection to another server.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result};
 use hyper::Uri;
 use hyper::body::Incoming;
 use hyper::client::conn::http2::{Builder, SendRequest};
@@ -15,20 +14,19 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
+use tokio_rustls::rustls::ClientConfig;
+use tokio_rustls::rustls::pki_types::ServerName;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName};
-use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tonic::body::Body;
 use tonic::codegen::{BoxFuture, Service};
 
-use crate::http::{Protocol, Stream, crypto};
+use super::protocol::{PING_AFTER, PING_TIME, Protocol, Stream};
+use crate::address::host_of;
+use crate::tls::{self, Certificate};
 
 /// For the name lookup and all the handshakes together.
 const CONNECT_TIME: Duration = Duration::from_secs(5);
-/// A stream may be quiet, so only a ping shows that the server has vanished.
-const PING_AFTER: Duration = Duration::from_secs(30);
-const PING_TIME: Duration = Duration::from_secs(10);
 
 /// How to verify a server.
 #[derive(Clone)]
@@ -40,34 +38,13 @@ pub struct Tls {
 impl Tls {
     /// Trusts these roots and no others. An empty name stands for the host that is dialled.
     pub fn new(root_pems: &[String], server_name: &str) -> Result<Self> {
-        let mut roots = RootCertStore::empty();
-        let given = root_pems.iter().flat_map(|it| CertificateDer::pem_slice_iter(it.as_bytes()));
-        roots.add_parsable_certificates(given.flatten());
-        ensure!(!roots.is_empty(), "the CA holds no valid PEM certificate");
-        let mut config = ClientConfig::builder_with_provider(crypto())
-            .with_safe_default_protocol_versions()?
-            .with_root_certificates(roots)
-            .with_no_client_auth();
+        let roots = root_pems.iter().flat_map(|it| Certificate::pem_slice_iter(it.as_bytes()));
+        let mut config = tls::client_config(Some(roots.flatten().collect()))?;
         config.alpn_protocols = vec![Protocol::Http2.alpn().to_vec()];
-        let server_name = (!server_name.is_empty()).then(|| name(server_name)).transpose()?;
+        let server_name =
+            (!server_name.is_empty()).then(|| tls::server_name(server_name)).transpose()?;
         Ok(Self { config: Arc::new(config), server_name })
     }
-}
-
-fn name(text: &str) -> Result<ServerName<'static>> {
-    ServerName::try_from(text.to_owned()).context("the server name is not a DNS name or an address")
-}
-
-/// The host of `host:port` or `[host]:port`.
-fn host_of(address: &str) -> &str {
-    address.rsplit_once(':').map_or(address, |(host, _)| host).trim_matches(['[', ']'])
-}
-
-/// Whether a connection to `host:port` stays on this machine, and so may go without TLS.
-pub fn is_loopback(address: &str) -> bool {
-    let host = host_of(address);
-    host.eq_ignore_ascii_case("localhost")
-        || host.parse().is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback())
 }
 
 /// Clones share the connection. Dropping the last one closes it, and ends the calls under way.
@@ -101,7 +78,8 @@ impl Channel {
         let Some(Tls { config, server_name }) = tls else {
             return Self::over(stream, Scheme::HTTP, authority).await;
         };
-        let server_name = server_name.clone().map_or_else(|| name(host_of(address)), Ok)?;
+        let server_name =
+            server_name.clone().map_or_else(|| tls::server_name(host_of(address)), Ok)?;
         let handshake = TlsConnector::from(Arc::clone(config)).connect(server_name, stream);
         Self::over(handshake.await.context("TLS failed")?, Scheme::HTTPS, authority).await
     }

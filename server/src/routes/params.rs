@@ -4,14 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::FromRequestParts;
-use axum::http::HeaderMap;
-use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
-use watchpost::chain::ChainRequest;
-use watchpost::{Scope, SecretHash, Selection, Wait};
+use watchpost::{Access, Authorizer, Resource, Scope, SecretHash, Selection, Wait};
 
-use super::ApiError;
 use crate::agent::Agent;
+use crate::blocked::Reading;
+use crate::http::{ApiError, Query, header};
 
 /// The parameters that only some routes read.
 const ARGUMENTS: [&str; 9] =
@@ -31,20 +29,6 @@ pub struct Params {
 /// For the routes of the service mesh, which has one scope and no filters. Ignoring either would
 /// answer another question than the one that was asked, or write to the wrong place.
 pub struct MeshParams(pub Params);
-
-/// With the path, all that decides the body of a read.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct Reading {
-    pub secret: Option<SecretHash>,
-    pub scope: Scope,
-    pub selection: Selection,
-    pub filter: String,
-    pub pretty: bool,
-    /// Those of [`ARGUMENTS`] that were given, in order.
-    arguments: Vec<(&'static str, String)>,
-    /// What a request for a discovery chain asks, its body included.
-    pub chain: Option<Box<ChainRequest>>,
-}
 
 impl Params {
     pub fn wait(&self) -> Wait {
@@ -88,14 +72,18 @@ impl Params {
         value.ok_or_else(|| ApiError::bad_request(format_args!("Missing parameter ?{key}")))
     }
 
+    pub fn require_operator(&self, needed: Access) -> Result<(), ApiError> {
+        Ok(self.agent.permissions(self.reading.secret)?.require(Resource::Operator, needed)?)
+    }
+
     fn wait_after(&self, index: u64) -> Wait {
         Wait::after(index).at_most(self.wait).until(&self.agent.shutdown)
     }
 
-    fn read(&mut self, query: &str) -> Result<(), ApiError> {
+    fn read(&mut self, query: Query<'_>) -> Result<(), ApiError> {
         let (mut peer, mut partition, mut namespace) = Default::default();
         let (mut stale, mut consistent, mut selection) = (false, false, Selection::new());
-        for (key, value) in form_urlencoded::parse(query.as_bytes()) {
+        for (key, value) in query.pairs() {
             if let Some(name) = ARGUMENTS.into_iter().find(|name| *name == key) {
                 self.reading.arguments.push((name, value.into_owned()));
                 continue;
@@ -118,11 +106,10 @@ impl Params {
                     self.wait =
                         duration(&value).ok_or_else(|| invalid("a duration such as 30s"))?;
                 }
-                // Any other route has been forwarded. As in Consul, an agent speaks for itself.
-                "dc" if self.path.starts_with("/v1/agent/")
+                // Any other route has been forwarded.
+                "dc" if is_for_the_agent(&self.path)
                     && self.agent.remotes.named(&value).is_some() => {}
                 "dc" => self.agent.require_own_datacenter(&value)?,
-                "token" => self.reading.secret = Some(SecretHash::of(&*value)),
                 "filter" => self.reading.filter = value.into_owned(),
                 "tag" => selection = selection.with_tag(value),
                 "node-meta" => {
@@ -151,12 +138,12 @@ impl FromRequestParts<Arc<Agent>> for Params {
         let mut params = Self {
             agent: Arc::clone(agent),
             path: parts.uri.path().to_owned(),
-            reading: Reading { secret: secret(&parts.headers), ..Reading::default() },
+            reading: Reading { secret: secret(parts), ..Reading::default() },
             index: 0,
             index_is_lost: false,
             wait: Duration::ZERO,
         };
-        params.read(parts.uri.query().unwrap_or_default())?;
+        params.read(Query::of(&parts.uri))?;
         // Before any work is done for the request, such as compiling its filter.
         agent.permissions(params.reading.secret)?;
         params.index_is_lost = agent.contents.was_lost_in_a_restore(params.index);
@@ -185,15 +172,15 @@ impl FromRequestParts<Arc<Agent>> for MeshParams {
     }
 }
 
-pub fn secret(headers: &HeaderMap) -> Option<SecretHash> {
-    let bearer = || {
-        let (scheme, secret) =
-            headers.get(AUTHORIZATION)?.as_bytes().split_at_checked("Bearer ".len())?;
-        scheme.eq_ignore_ascii_case(b"Bearer ").then_some(secret.trim_ascii())
-    };
-    let own =
-        headers.get("x-consul-token").map(|secret| secret.as_bytes()).filter(|it| !it.is_empty());
-    own.or_else(bearer).map(SecretHash::of)
+/// `?token` counts before the headers.
+pub fn secret(parts: &Parts) -> Option<SecretHash> {
+    let in_query = Query::of(&parts.uri).value("token").map(|secret| SecretHash::of(&*secret));
+    in_query.or_else(|| header::secret(&parts.headers))
+}
+
+/// As in Consul, an agent speaks for itself, whichever datacenter is named.
+pub fn is_for_the_agent(path: &str) -> bool {
+    path.starts_with("/v1/agent/")
 }
 
 /// Go's spellings. A bare flag is true.

@@ -13,8 +13,9 @@ use axum::http::uri::Authority;
 use axum::middleware::Next;
 use axum::response::Response;
 
-use super::ApiError;
+use crate::address::{is_loopback_host, is_loopback_ip};
 use crate::agent::Agent;
+use crate::http::ApiError;
 
 pub async fn refuse_foreign_pages(
     State(agent): State<Arc<Agent>>,
@@ -59,12 +60,8 @@ fn foreign_header(agent: &Agent, bound: SocketAddr, request: &Request) -> Option
 }
 
 fn is_own_host(agent: &Agent, bound: SocketAddr, host: &str) -> bool {
-    let is_public = !bound.ip().to_canonical().is_loopback();
-    match host.trim_matches(['[', ']']).parse::<IpAddr>() {
-        Ok(ip) => is_public || ip.to_canonical().is_loopback(),
-        Err(_) => {
-            host.eq_ignore_ascii_case("localhost")
-                || is_public && host.eq_ignore_ascii_case(&agent.node.name)
-        }
-    }
+    let host = host.trim_matches(['[', ']']);
+    let may_be_own =
+        || host.parse::<IpAddr>().is_ok() || host.eq_ignore_ascii_case(&agent.node.name);
+    is_loopback_host(host) || !is_loopback_ip(bound.ip()) && may_be_own()
 }

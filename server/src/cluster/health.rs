@@ -1,0 +1,43 @@
+//! How the members are doing, which only the leader knows.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use openraft::async_runtime::WatchReceiver;
+use openraft::{Instant as _, RaftMetrics};
+use watchpost::{HealthRule, MemberStatus, RaftProgress};
+
+use super::types::Types;
+use super::{Cluster, LONGEST_ELECTION, TRAILING_ENTRIES};
+
+/// A member that has answered the leader lately.
+pub(super) struct Answering {
+    id: u64,
+    pub(super) last_index: u64,
+    silence: Duration,
+}
+
+pub(super) fn answering(metrics: &RaftMetrics<Types>) -> impl Iterator<Item = Answering> {
+    metrics.replication.iter().flatten().filter_map(|(&id, last)| {
+        let silence = metrics.heartbeat.as_ref()?.get(&id)?.as_ref()?.elapsed();
+        let last_index = last.map_or(0, |it| it.index);
+        (silence <= LONGEST_ELECTION).then_some(Answering { id, last_index, silence })
+    })
+}
+
+impl Cluster {
+    /// `None` unless this server leads.
+    pub fn healthy_members(&self) -> Option<BTreeSet<u64>> {
+        let metrics = self.raft.get()?.metrics().borrow_watched().clone();
+        metrics.replication.as_ref()?;
+        let mut rule = HealthRule::default();
+        (rule.max_last_contact, rule.max_trailing_entries) = (LONGEST_ELECTION, TRAILING_ENTRIES);
+        let leader = RaftProgress::new(metrics.current_term, metrics.last_log_index?, None);
+        let healthy = answering(&metrics).filter(|member| {
+            // A member that answers the leader is in its term.
+            let progress = RaftProgress::new(leader.term, member.last_index, Some(member.silence));
+            rule.is_healthy(MemberStatus::Alive, progress, leader)
+        });
+        Some(healthy.map(|member| member.id).chain([metrics.id]).collect())
+    }
+}

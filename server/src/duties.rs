@@ -1,0 +1,228 @@
+//! What a member does by itself: seed a new cluster, keep its record, and start and stop the
+//! systems as it gains and loses the lead.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+use watchpost::{ApplyError, Catalog, Command, ReadyServers, WatchSet};
+
+use crate::agent::Agent;
+use crate::cluster::{Caller, Cluster, Freshness, LONGEST_ELECTION, Peer};
+use crate::contents::{is_blank, until_seeded};
+use crate::peers::Peers;
+use crate::roster::{self, ID_KEY, Seat, VERSION_KEY};
+
+/// Silence is no event, so the health of the leader and of the members is looked at on a tick.
+const TICK: Duration = Duration::from_millis(100);
+const RETRY_AFTER: Duration = Duration::from_millis(100);
+
+pub struct Duties {
+    pub cluster: Arc<Cluster>,
+    pub agent: Arc<Agent>,
+    pub peers: Arc<Peers>,
+    pub ready_servers: Option<Arc<ReadyServers>>,
+}
+
+#[derive(Clone, PartialEq)]
+enum Leader {
+    Unknown,
+    ThisServer,
+    Other(Peer),
+}
+
+type LeaderWatch = watch::Receiver<Leader>;
+
+impl Duties {
+    /// `seed` has what `--load` and `--legacy-intentions` gave, if anything.
+    pub async fn run(self, seed: Catalog) -> Result<Infallible> {
+        let (tell, leader) = watch::channel(Leader::Unknown);
+        tokio::select! {
+            failure = self.cluster.run() => failure,
+            never = self.watch_leader(&tell) => Ok(never),
+            failure = self.keep_own_records(seed, leader.clone()) => failure,
+            never = self.follow_leadership(leader.clone()) => Ok(never),
+            never = self.keep_roster(leader.clone()) => Ok(never),
+            never = self.publish_ready_servers() => Ok(never),
+        }
+    }
+
+    async fn watch_leader(&self, tell: &watch::Sender<Leader>) -> Infallible {
+        loop {
+            let (change, contact) = (self.cluster.next_change(), self.cluster.contact());
+            let leader = match contact.leader {
+                None => Leader::Unknown,
+                Some(_) if contact.is_leader => Leader::ThisServer,
+                Some(other) => Leader::Other(other),
+            };
+            if *tell.borrow() != leader {
+                tell.send_replace(leader);
+            }
+            _ = timeout(TICK, change).await;
+        }
+    }
+
+    async fn keep_own_records(&self, seed: Catalog, mut leader: LeaderWatch) -> Result<Infallible> {
+        self.until_recovered().await;
+        self.seed_if_new(seed).await?;
+        for setting in self.agent.settings() {
+            while self.write(&setting).await.is_err() {
+                sleep(RETRY_AFTER).await;
+            }
+        }
+        let mut reported = None;
+        loop {
+            let (watch, members_change) = (WatchSet::new(), self.cluster.next_change());
+            // The watch may lag behind, and the first pass must register before the server serves.
+            let has_leader = *leader.borrow_and_update() != Leader::Unknown
+                || self.cluster.contact().leader.is_some();
+            let outcome = self.register(&watch, has_leader).await;
+            if let Some(cause) = outcome.as_ref().err().filter(|it| reported.as_ref() != Some(*it))
+            {
+                tracing::warn!("this server is not in the catalog: {cause:?}");
+            }
+            reported = outcome.err();
+            self.agent.settled.fire();
+            tokio::select! {
+                _ = watch.changed() => {}
+                () = members_change => {}
+                _ = leader.changed() => {}
+                () = sleep(RETRY_AFTER), if reported.is_some() => {}
+            }
+        }
+    }
+
+    /// A server that is alone goes further than the entries that it knew to be committed, so that
+    /// even its first stale read has all that it acknowledged.
+    async fn until_recovered(&self) {
+        self.cluster.until_log_is_replayed().await;
+        if !self.cluster.has_peers() {
+            self.until_caught_up().await;
+        }
+    }
+
+    /// The first write is a whole catalog, so that there is never one without its tokens.
+    async fn seed_if_new(&self, seed: Catalog) -> Result<()> {
+        let (cluster, catalog, mut was_offered) = (&self.cluster, &self.agent.catalog, false);
+        while is_blank(catalog) {
+            let is_new = cluster.catch_up(Freshness::Leased).await.is_ok() && is_blank(catalog);
+            if is_new && cluster.should_seed().await {
+                self.agent.add_own_records(&seed).await?;
+                was_offered = true;
+                _ = cluster.restore(seed.read(), true).await;
+            }
+            _ = timeout(RETRY_AFTER, until_seeded(catalog)).await;
+        }
+        if cluster.has_seed && !was_offered {
+            tracing::warn!(
+                "--load and --legacy-intentions are ignored, since the cluster is not new"
+            );
+        }
+        Ok(())
+    }
+
+    async fn register(&self, watch: &WatchSet, has_leader: bool) -> Result<(), String> {
+        let members = self.cluster.members();
+        let Some(id) = self.cluster.own_id().filter(|own| members.iter().any(|it| it.id == *own))
+        else {
+            return Ok(());
+        };
+        let snapshot = self.agent.catalog.read();
+        let mut own = self.agent.own_registration(snapshot.view());
+        own.service = own.service.map(|it| {
+            it.with_meta(ID_KEY, id.to_string()).with_meta(VERSION_KEY, env!("CARGO_PKG_VERSION"))
+        });
+        if roster::is_registered(&own, &members, snapshot.watching(watch))? || !has_leader {
+            return Ok(());
+        }
+        drop(snapshot);
+        self.write(&own.into()).await.map_err(|error| error.to_string())
+    }
+
+    async fn follow_leadership(&self, mut leader: LeaderWatch) -> Infallible {
+        let (peerings, federation) = (&self.peers.peerings, &self.agent.federation);
+        let mut leads = false;
+        loop {
+            let current = leader.borrow_and_update().clone();
+            if current != Leader::ThisServer {
+                if std::mem::take(&mut leads) {
+                    tracing::info!("this server no longer leads");
+                    federation.follow();
+                }
+                peerings.follow(if let Leader::Other(it) = current {
+                    Some(it.address)
+                } else {
+                    None
+                });
+            } else if !leads {
+                let ready = async {
+                    until_seeded(&self.agent.catalog).await;
+                    self.until_caught_up().await;
+                };
+                tokio::select! {
+                    () = ready => leads = true,
+                    _ = leader.changed() => continue,
+                }
+                tracing::info!("this server leads");
+                peerings.lead();
+                federation.lead().await;
+            }
+            _ = leader.changed().await;
+        }
+    }
+
+    async fn keep_roster(&self, mut leader: LeaderWatch) -> Infallible {
+        loop {
+            _ = leader.wait_for(|it| *it == Leader::ThisServer).await;
+            // A new leader has yet to hear from the others.
+            let mut pause = LONGEST_ELECTION / 2;
+            while timeout(pause, leader.changed()).await.is_err() {
+                self.correct_roster().await;
+                pause = TICK;
+            }
+        }
+    }
+
+    async fn correct_roster(&self) {
+        let Some(healthy) = self.cluster.healthy_members() else { return };
+        let corrections = roster::corrections(
+            &self.cluster.members(),
+            &healthy,
+            self.agent.catalog.read().view(),
+        );
+        for correction in corrections {
+            // The next tick tries again.
+            _ = self.write(&correction).await;
+        }
+    }
+
+    async fn publish_ready_servers(&self) -> Infallible {
+        let Some(ready) = &self.ready_servers else { return std::future::pending().await };
+        loop {
+            let (watch, members_change) = (WatchSet::new(), self.cluster.next_change());
+            let seats =
+                Seat::all(&self.cluster.members(), self.agent.catalog.read().watching(&watch));
+            ready.update(seats.iter().filter_map(Seat::state).collect());
+            tokio::select! {
+                _ = watch.changed() => {}
+                () = members_change => {}
+            }
+        }
+    }
+
+    async fn until_caught_up(&self) {
+        while self.cluster.catch_up(Freshness::Leased).await.is_err() {
+            sleep(RETRY_AFTER).await;
+        }
+    }
+
+    async fn write(&self, command: &Command) -> Result<(), ApplyError> {
+        self.cluster
+            .write(Caller::Server, command)
+            .await
+            .map_or(Ok(()), |applied| applied.map(drop))
+    }
+}

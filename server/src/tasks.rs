@@ -1,0 +1,30 @@
+//! Joins the library's signals and blocking calls to tokio's tasks.
+
+use std::future::poll_fn;
+use std::pin::pin;
+
+use tokio::runtime::Handle;
+use tokio::task::{JoinError, block_in_place};
+use tokio_util::task::AbortOnDropHandle;
+
+pub async fn until_fired(signal: &watchpost::Signal) {
+    let watch = watchpost::WatchSet::new();
+    watch.add_signal(signal);
+    watch.changed().await;
+}
+
+/// For a future that writes to the catalog. A large import, or waiting for the writer's lock, must
+/// not stall the threads that serve reads.
+pub async fn may_block<F: Future>(future: F) -> F::Output {
+    let mut future = pin!(future);
+    poll_fn(|context| block_in_place(|| future.as_mut().poll(context))).await
+}
+
+/// For a future that the library polls on its own threads, where there is no reactor. Dropping it
+/// ends the work.
+pub async fn run_on<T: Send + 'static>(
+    runtime: &Handle,
+    work: impl Future<Output = T> + Send + 'static,
+) -> Result<T, JoinError> {
+    AbortOnDropHandle::new(runtime.spawn(work)).await
+}
