@@ -46,7 +46,7 @@ fn run(out: &mut impl Write) -> Result<(), Box<dyn Error>> {
     dc1.apply(Registration::new(Node::new("web-1", "10.1.0.1")).with_service(web))?;
 
     let options = ManagerOptions::new("dc1", Arc::new(BuiltinCa::new(&dc1)))
-        .with_datacenters(Arc::new(LinkedCatalogs::new().with("dc2", &dc2)));
+        .with_datacenters(Arc::new(LinkedCatalogs::new().with_catalog("dc2", &dc2)));
     let source = ConfigSource::new(&Manager::new(&dc1, options), SourceOptions::new());
     let mut watch = source.watch("web-1", "web-proxy", None)?;
 

@@ -79,9 +79,9 @@ impl LinkedCatalogs {
         Self::default()
     }
 
-    /// Adds one.
+    /// Makes `catalog` the datacenter of this name.
     #[must_use]
-    pub fn with(mut self, datacenter: &str, catalog: &Catalog) -> Self {
+    pub fn with_catalog(mut self, datacenter: &str, catalog: &Catalog) -> Self {
         self.0.insert(folded(datacenter), catalog.clone());
         self
     }

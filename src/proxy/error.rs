@@ -26,7 +26,7 @@ pub enum ProxyError {
     Evicted,
     /// The source or the manager has shut down.
     #[error("the proxy configuration has shut down")]
-    Closed,
+    Shutdown,
     /// There are no certificates yet, for the given reason. The watch goes on, and they are asked
     /// for again.
     #[error("the proxy has no certificates yet: {0}")]

@@ -12,7 +12,7 @@ use super::{ProxyError, ProxyId, ProxyWatch};
 use crate::catalog::Catalog;
 use crate::certificates::Certificates;
 use crate::datacenters::{Datacenters, LinkedCatalogs};
-use crate::model::{SecretHash, Service, setters};
+use crate::model::{SecretHash, Service};
 use crate::stream::Wakes;
 
 /// What a [`Manager`] needs to know of its host.
@@ -51,8 +51,10 @@ impl ManagerOptions {
         Self { domain: domain.into(), ..self }
     }
 
-    setters! {
-        with_alt_domain => text alt_domain;
+    /// Sets a second such domain. There is none by default.
+    #[must_use]
+    pub fn with_alt_domain(self, alt_domain: impl Into<String>) -> Self {
+        Self { alt_domain: alt_domain.into(), ..self }
     }
 
     /// Sets the least time between two changed snapshots of a proxy, which is 25 ms by default.
@@ -95,7 +97,7 @@ pub struct ManagerStats {
 }
 
 /// Keeps a snapshot current for each proxy that is registered with it. Clones are the same
-/// manager, and dropping the last closes it.
+/// manager, and dropping the last shuts it down.
 ///
 /// Most users only hand it to a [`ConfigSource`](super::ConfigSource), which registers proxies
 /// from the catalog as they are asked for.
@@ -122,7 +124,7 @@ impl Manager {
     /// # Errors
     ///
     /// If the service is no proxy, `token` may not write the service that it stands for, or the
-    /// manager is closed. An earlier registration then stays as it was.
+    /// manager has shut down. An earlier registration then stays as it was.
     pub fn register(
         &self,
         id: &ProxyId,
@@ -147,8 +149,8 @@ impl Manager {
     }
 
     /// Ends every registration and every watch, now and later.
-    pub fn close(&self) {
-        self.0.close();
+    pub fn shutdown(&self) {
+        self.0.shutdown();
     }
 
     /// What the manager holds now, and has done so far.
@@ -195,16 +197,16 @@ impl Manager {
 }
 
 impl Core {
-    fn close(&self) {
+    fn shutdown(&self) {
         let mut wakes = Wakes::default();
-        self.common.closed.end(ProxyError::Closed, &mut wakes);
-        self.slots.members().iter().for_each(|slot| slot.stop(ProxyError::Closed, &mut wakes));
+        self.common.closed.end(ProxyError::Shutdown, &mut wakes);
+        self.slots.members().iter().for_each(|slot| slot.stop(ProxyError::Shutdown, &mut wakes));
     }
 }
 
 impl Drop for Core {
     fn drop(&mut self) {
-        self.close();
+        self.shutdown();
     }
 }
 

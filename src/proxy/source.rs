@@ -147,7 +147,7 @@ impl ConfigSource {
     /// Deregisters every proxy, ends every watch and refuses later ones. It may be called again.
     pub fn shutdown(&self) {
         let mut wakes = Wakes::default();
-        self.closed.end(ProxyError::Closed, &mut wakes);
+        self.closed.end(ProxyError::Shutdown, &mut wakes);
         self.proxies.members().iter().for_each(|demand| demand.lock().stop(&mut wakes));
     }
 

@@ -65,7 +65,7 @@ impl ProxySync {
     }
 
     pub(super) fn stop(self, wakes: &mut Wakes) {
-        self.state.stop(&mut self.state.merged.lock(), ProxyError::Closed, wakes);
+        self.state.stop(&mut self.state.merged.lock(), ProxyError::Shutdown, wakes);
     }
 
     /// Stops, and leaves the registration for a successor to replace.
@@ -94,7 +94,7 @@ impl State {
     fn pass(&self, timing: Timing, wakes: &mut Wakes) -> Result<(), ProxyError> {
         let merged = &mut *self.merged.lock();
         self.ending.check()?;
-        let Some(live) = merged else { return Err(ProxyError::Closed) };
+        let Some(live) = merged else { return Err(ProxyError::Shutdown) };
         let outcome = match live.get().as_deref() {
             Ok(Ok(Some(claim))) => {
                 let standing = Standing { claim: claim.clone(), is_judged_by_owner: true };
@@ -105,7 +105,7 @@ impl State {
                 self.manager.require_open()
             }
             Ok(Err(refusal)) => Err(refusal.clone()),
-            Err(_) => Err(ProxyError::Closed),
+            Err(_) => Err(ProxyError::Shutdown),
         };
         outcome.inspect_err(|cause| self.stop(merged, cause.clone(), wakes))
     }

@@ -77,7 +77,7 @@ impl Datacenter {
 
     /// The options of a secondary that follows this datacenter.
     pub fn as_primary(&self) -> FederationOptions {
-        let linked = LinkedCatalogs::new().with("dc1", &self.catalog);
+        let linked = LinkedCatalogs::new().with_catalog("dc1", &self.catalog);
         FederationOptions::secondary("dc1", Arc::new(linked))
     }
 

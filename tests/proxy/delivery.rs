@@ -27,7 +27,7 @@ fn a_blocked_thread_gets_each_change_and_then_the_end() {
         assert_eq!(received.recv_timeout(PATIENCE), Ok(port));
     }
     rig.source.shutdown();
-    assert_eq!(reader.join().unwrap(), ProxyError::Closed);
+    assert_eq!(reader.join().unwrap(), ProxyError::Shutdown);
 }
 
 #[test]

@@ -33,7 +33,7 @@ fn the_local_source_answers_for_its_own_proxies_and_takes_no_place() {
     assert_eq!((next(&mut home).service.port, next(&mut away).service.port), (1, 2));
     assert_eq!(rig.source.watches(), 1);
     rig.source.shutdown();
-    assert_eq!(home.recv(), Err(ProxyError::Closed));
+    assert_eq!(home.recv(), Err(ProxyError::Shutdown));
 }
 
 #[test]

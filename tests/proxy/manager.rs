@@ -65,16 +65,16 @@ fn a_refused_registration_leaves_the_last_one() {
 }
 
 #[test]
-fn closing_ends_every_watch_and_refuses_all_that_follows() {
+fn a_shutdown_ends_every_watch_and_refuses_all_that_follows() {
     let rig = Rig::new();
     let (mut watch, _) = rig.start(sidecar("web"));
-    rig.manager.close();
-    assert_eq!(watch.recv(), Err(ProxyError::Closed));
-    assert_eq!(rig.manager.watch(&id()).recv(), Err(ProxyError::Closed));
+    rig.manager.shutdown();
+    assert_eq!(watch.recv(), Err(ProxyError::Shutdown));
+    assert_eq!(rig.manager.watch(&id()).recv(), Err(ProxyError::Shutdown));
     let refusal = rig.manager.register(&id(), sidecar("web"), None);
-    assert_eq!(refusal, Err(ProxyError::Closed));
+    assert_eq!(refusal, Err(ProxyError::Shutdown));
     for service_id in ["web-proxy", "absent"] {
-        assert_eq!(rig.source.watch("home", service_id, None).unwrap_err(), ProxyError::Closed);
+        assert_eq!(rig.source.watch("home", service_id, None).unwrap_err(), ProxyError::Shutdown);
     }
     drop(watch);
     rig.await_idle();

@@ -109,7 +109,7 @@ fn unavailable(cause: &str) -> [Fault; 1] {
 #[test]
 fn a_linked_catalogs_endpoints_and_gateways_are_followed() {
     let dc2 = Catalog::new();
-    let rig = reaching(LinkedCatalogs::new().with("DC2", &dc2));
+    let rig = reaching(LinkedCatalogs::new().with_catalog("DC2", &dc2));
     let (mut watch, _) = rig.start(calling("web", "db"));
     dc2.apply(on("far", sidecar("db"))).unwrap();
     let snapshot = until(&mut watch, |it| nodes(it) == ["far"]);

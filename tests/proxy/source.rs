@@ -163,8 +163,11 @@ fn a_shutdown_deregisters_ends_and_refuses_and_may_be_repeated() {
     let (mut present, mut absent) = (rig.start(sidecar("web")).0, rig.watch("absent"));
     rig.source.shutdown();
     rig.source.shutdown();
-    assert_eq!((present.recv(), absent.recv()), (Err(ProxyError::Closed), Err(ProxyError::Closed)));
-    assert_eq!(rig.source.watch("home", "web-proxy", None).unwrap_err(), ProxyError::Closed);
+    assert_eq!(
+        (present.recv(), absent.recv()),
+        (Err(ProxyError::Shutdown), Err(ProxyError::Shutdown))
+    );
+    assert_eq!(rig.source.watch("home", "web-proxy", None).unwrap_err(), ProxyError::Shutdown);
     eventually("the queries stop", || rig.manager.stats().queries == 0);
     drop((present, absent));
     rig.await_idle();
@@ -175,5 +178,5 @@ fn dropping_the_source_ends_its_watches() {
     let rig = Rig::new();
     let (mut watch, _) = rig.start(sidecar("web"));
     drop(rig.source);
-    assert_eq!(watch.recv(), Err(ProxyError::Closed));
+    assert_eq!(watch.recv(), Err(ProxyError::Shutdown));
 }

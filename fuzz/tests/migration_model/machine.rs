@@ -109,7 +109,7 @@ impl<'a> Machine<'a> {
             }
             catalog
         });
-        let linked = Arc::new(LinkedCatalogs::new().with("dc1", &primary));
+        let linked = Arc::new(LinkedCatalogs::new().with_catalog("dc1", &primary));
         let following = FederationOptions::secondary("dc1", linked);
         let datacenters = [
             Datacenter::new(primary, FederationOptions::primary(), run.starts_ready[0]),

@@ -42,7 +42,7 @@ impl Site {
     fn new(home: Catalog, ca: &Arc<FixedCa>, burst_window: Duration, grace: Duration) -> Self {
         let away = Catalog::new();
         let options = ManagerOptions::new(HOME, Arc::clone(ca) as _)
-            .with_datacenters(Arc::new(LinkedCatalogs::new().with(AWAY, &away)))
+            .with_datacenters(Arc::new(LinkedCatalogs::new().with_catalog(AWAY, &away)))
             .with_burst_window(burst_window);
         let manager = Manager::new(&home, options);
         let source = ConfigSource::new(&manager, SourceOptions::new().with_grace_period(grace));

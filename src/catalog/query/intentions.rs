@@ -7,8 +7,7 @@ use super::stored_intentions::Lookup;
 use super::{CatalogView, Indexed};
 use crate::catalog::entries::SERVERS;
 use crate::model::entry::{Intention, IntentionAction};
-use crate::model::folded;
-use crate::model::{WILDCARD, same_name, setters};
+use crate::model::{WILDCARD, folded, same_name};
 
 /// The meta key under which another system marks the intentions that it manages.
 const EXTERNAL_SOURCE: &str = "external-source";
@@ -35,8 +34,10 @@ impl IntentionCheck {
         }
     }
 
-    setters! {
-        with_source_peer => text source_peer;
+    /// Asks about a source that is in this peer.
+    #[must_use]
+    pub fn with_source_peer(self, peer: impl Into<String>) -> Self {
+        Self { source_peer: peer.into(), ..self }
     }
 
     /// Sets whether an intention with L7 permissions counts as allow. Unless set, it denies.

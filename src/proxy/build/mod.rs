@@ -58,7 +58,7 @@ pub(super) fn build(
     options: &ManagerOptions,
     inputs: &mut impl Inputs,
 ) -> Result<Built, ProxyError> {
-    let caller = inputs.read(Caller(claim.token)).value.ok_or(ProxyError::Closed)??;
+    let caller = inputs.read(Caller(claim.token)).value.ok_or(ProxyError::Shutdown)??;
     claim.check_for(&caller)?;
     let roots = inputs.read(Roots());
     let Some(known_roots) = roots.value else { return Ok(Built::Pending(roots.fault)) };

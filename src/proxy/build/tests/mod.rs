@@ -97,7 +97,7 @@ impl World {
         let (dc1, dc2) = (Catalog::new(), Catalog::new());
         let ca = ScriptedCa { roots: Some(Ok(())), leaf: Some(Ok(())) };
         let options = ManagerOptions::new("dc1", Arc::new(ca))
-            .with_datacenters(Arc::new(LinkedCatalogs::new().with("dc2", &dc2)));
+            .with_datacenters(Arc::new(LinkedCatalogs::new().with_catalog("dc2", &dc2)));
         let (token, asked) = Default::default();
         let world = Self { dc1, dc2, options, token, asked };
         world.apply(Command::SetSystemMetadata {
