@@ -1,5 +1,6 @@
 //! A table scans in the order of its keys' values, and keeps distinct values apart, for every key type.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -95,6 +96,16 @@ fn duration() -> impl Strategy<Value = Duration> {
 
 fn fold(text: &str) -> String {
     text.chars().flat_map(char::to_lowercase).collect()
+}
+
+#[test]
+fn a_reversed_part_sorts_backwards_and_leaves_the_next_part_alone() {
+    assert_ordered_by_value(any::<i16>().prop_map(Reverse));
+    assert_ordered::<(String, u8), (Reverse<String>, u8), _>(
+        |(text, number)| (Reverse(text), *number),
+        |(text, number)| (Reverse(text.clone()), *number),
+        (text(), byte()),
+    );
 }
 
 #[test]

@@ -13,10 +13,9 @@ pub(super) static LEGACY: Table<Arc<Intention>, Folded> =
 
 /// By the destination's name, the source's, and then their namespaces.
 pub(super) static LEGACY_BY_NAMES: UniqueIndex<Arc<Intention>, (Folded, Folded, Folded, Folded)> =
-    Index::new(&LEGACY, "names", |it| {
+    UniqueIndex::new(&LEGACY, "names", |it| {
         (&*it.destination_name, &*it.source_name, &*it.destination_namespace, &*it.source_namespace)
-    })
-    .unique();
+    });
 
 pub(super) static LEGACY_BY_SOURCE: Index<Arc<Intention>, Folded> =
     Index::new(&LEGACY, "source", |it| &it.source_name);

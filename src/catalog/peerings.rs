@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use watchpost_store::{Folded, Index, Table, UniqueIndex};
+use watchpost_store::{Folded, Table, UniqueIndex};
 
 use super::Command;
 use crate::model::{
@@ -19,7 +19,7 @@ pub(super) static PEERINGS: Table<Arc<Peering>, (Folded, Folded)> =
     Table::new("peerings", |peering| ("", &peering.name));
 
 pub(super) static PEERING_BY_ID: UniqueIndex<Arc<Peering>, Folded> =
-    Index::new(&PEERINGS, "id", |peering| &*peering.id).unique();
+    UniqueIndex::new(&PEERINGS, "id", |peering| &*peering.id);
 
 /// By the peering's ID.
 pub(super) static PEERING_SECRETS: Table<PeeringSecrets, Folded> =

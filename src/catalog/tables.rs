@@ -55,8 +55,7 @@ pub(super) static NODES: Table<Arc<Node>, (PlaceKey, Folded)> =
 
 /// By peer and ID.
 pub(super) static NODE_BY_ID: UniqueIndex<Arc<Node>, (Folded, u128)> =
-    Index::optional(&NODES, "id", |node| Some((&*node.peer, node.id.map(NodeId::as_u128)?)))
-        .unique();
+    UniqueIndex::optional(&NODES, "id", |node| Some((&*node.peer, node.id.map(NodeId::as_u128)?)));
 
 /// By place, node and service ID.
 pub(super) static INSTANCES: Table<Instance, (PlaceKey, Folded, Folded)> =
@@ -108,7 +107,7 @@ pub(super) static SYSTEM_METADATA: Table<Arc<SystemMetadata>, Folded> =
 pub(super) static TOKENS: Table<Arc<Token>, Folded> = Table::new("tokens", |token| &token.name);
 
 pub(super) static TOKEN_BY_SECRET: UniqueIndex<Arc<Token>, Option<[u8; 32]>> =
-    Index::new(&TOKENS, "secret", |token| token.secret_hash.map(|hash| hash.0)).unique();
+    UniqueIndex::new(&TOKENS, "secret", |token| token.secret_hash.map(|hash| hash.0));
 
 /// It has one row at most.
 pub(super) static AUTHORITY: Table<Arc<Authority>, String> = Table::new("authority", |_| "");

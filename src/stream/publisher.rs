@@ -171,7 +171,7 @@ impl Dispatcher {
         loop {
             let watch = WatchSet::new();
             match &self.state.lock().feed {
-                Some(feed) => feed.add_to(&watch),
+                Some(feed) => watch.add_signal(&feed.ready()),
                 None => return,
             }
             watch.changed().await;

@@ -46,7 +46,8 @@ impl StoreBuilder {
                 .iter()
                 .map(|index| *index.erased.downcast_ref().expect("an index has its table's rows"))
                 .collect();
-            Arc::new(TableData::new(Arc::new(Layout { primary: table, secondaries, first_index })))
+            let layout = Layout::<R> { name: table.name(), secondaries, first_index };
+            Arc::new(TableData::new(Arc::new(layout)))
         };
         self.tables.push(DeclaredTable { identity: table.identity(), make: Box::new(make) });
         self

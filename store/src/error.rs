@@ -10,12 +10,14 @@ use crate::stored::Revision;
 pub enum BuildError {
     /// Two tables have one name, or one table was registered twice.
     #[error("two tables are named `{table}`")]
+    #[non_exhaustive]
     DuplicateTable {
         /// The name.
         table: &'static str,
     },
     /// Two indexes of a table have one name, or one index was registered twice.
     #[error("table `{table}` has two indexes named `{index}`")]
+    #[non_exhaustive]
     DuplicateIndex {
         /// The table.
         table: &'static str,
@@ -24,6 +26,7 @@ pub enum BuildError {
     },
     /// An index was registered without its table.
     #[error("index `{index}` belongs to table `{table}`, which is not registered")]
+    #[non_exhaustive]
     MissingTable {
         /// The table.
         table: &'static str,
@@ -38,12 +41,14 @@ pub enum BuildError {
 pub enum WriteError {
     /// The table was not given to the store's builder.
     #[error("table `{table}` is not registered in this store; pass it to `StoreBuilder::table`")]
+    #[non_exhaustive]
     Unregistered {
         /// The table.
         table: &'static str,
     },
     /// Another row holds the same key in a unique index.
     #[error("another row of table `{table}` has the same key in unique index `{index}`")]
+    #[non_exhaustive]
     NotUnique {
         /// The table.
         table: &'static str,
@@ -52,18 +57,21 @@ pub enum WriteError {
     },
     /// An insert found a row with the same primary key.
     #[error("table `{table}` already has a row with this primary key")]
+    #[non_exhaustive]
     Exists {
         /// The table.
         table: &'static str,
     },
     /// An update found no row.
     #[error("table `{table}` has no row with this primary key")]
+    #[non_exhaustive]
     NotFound {
         /// The table.
         table: &'static str,
     },
     /// An update changed the row's primary key.
     #[error("an update may not change a primary key of table `{table}`; delete and insert instead")]
+    #[non_exhaustive]
     KeyChanged {
         /// The table.
         table: &'static str,
@@ -73,6 +81,7 @@ pub enum WriteError {
         "expected a row of table `{table}` at revision {expected}, but it is {}",
         found.map_or("absent".to_owned(), |found| format!("at {found}"))
     )]
+    #[non_exhaustive]
     Stale {
         /// The table.
         table: &'static str,

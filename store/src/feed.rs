@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use slab::Slab;
+use watchpost_watch::Signal;
 use watchpost_watch::hook::Mutex;
-use watchpost_watch::{Signal, WatchSet};
 
 use crate::error::{Closed, FeedError};
 use crate::handle::Table;
@@ -131,19 +131,18 @@ impl Feed {
         receive::wait(|| self.attempt()).await
     }
 
-    /// Makes `watch` fire once the feed has a commit or an error to give, so that one wait can
-    /// cover the feed and other things.
-    pub fn add_to(&self, watch: &WatchSet) {
+    /// A signal that fires once the feed has a commit or an error to give. Add it to a
+    /// [`WatchSet`](crate::WatchSet) to wait for the feed and other things, and ask again for each wait.
+    #[must_use]
+    pub fn ready(&self) -> Signal {
         let mut queues = self.shared.feeds.0.lock();
         let queue = &mut queues[self.queue];
-        let is_ready = !queue.commits.is_empty() || queue.ended.is_some();
-        let ready =
-            if is_ready { Signal::new() } else { queue.ready.get_or_insert_default().clone() };
-        drop(queues);
-        if is_ready {
-            ready.fire();
+        if queue.commits.is_empty() && queue.ended.is_none() {
+            return queue.ready.get_or_insert_default().clone();
         }
-        watch.add_signal(&ready);
+        let already = Signal::new();
+        already.fire();
+        already
     }
 
     fn attempt(&self) -> Result<Attempt<Commit>, FeedError> {

@@ -5,13 +5,13 @@ use std::marker::PhantomData;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use watchpost_watch::hook::{IndexName, KeyBytes};
+use watchpost_watch::hook::IndexName;
 
-use crate::key::{Encoder, Key, encode};
+use crate::key::{Encoder, Key};
 
 /// A table of rows `R`, ordered by their primary key `K`.
 ///
-/// Declare it as a `static`. It holds no data, so several stores can share it.
+/// Declare it as a `static`; a `const` has no address to know it by. It holds no data, so several stores can share it.
 ///
 /// ```
 /// use watchpost_store::Table;
@@ -43,7 +43,7 @@ pub struct Table<R, K: Key> {
 /// static USERS: Table<User, u64> = Table::new("users", |user| user.id);
 /// static BY_TEAM: Index<User, String> = Index::new(&USERS, "team", |user| &user.team);
 /// static BY_EMAIL: UniqueIndex<User, String> =
-///     Index::optional(&USERS, "email", |user| user.email.as_deref()).unique();
+///     UniqueIndex::optional(&USERS, "email", |user| user.email.as_deref());
 /// static BY_ROLE: Index<User, String> =
 ///     Index::multi(&USERS, "role", |user, keys| user.roles.iter().for_each(|role| keys.add(role)));
 /// ```
@@ -53,7 +53,7 @@ pub struct Index<R, K: Key> {
     keys: KeyFunction<R, K>,
 }
 
-/// An [`Index`] in which no two rows may share a key. Made by [`Index::unique`].
+/// An [`Index`] in which no two rows may share a key. A write that would break that is refused.
 pub struct UniqueIndex<R, K: Key>(Index<R, K>);
 
 enum KeyFunction<R, K: Key> {
@@ -70,6 +70,8 @@ pub struct Keys<'k, K> {
 
 impl<R, K: Key> Table<R, K> {
     /// A table whose rows are identified by `key`.
+    ///
+    /// The key is borrowed from the row. To compute one, implement [`Key`] and do that in `encode`.
     pub const fn new(name: &'static str, key: for<'a> fn(&'a R) -> K::Ref<'a>) -> Self {
         Self { identity: Identity::new(name, None), key }
     }
@@ -78,10 +80,17 @@ impl<R, K: Key> Table<R, K> {
     pub const fn name(&self) -> &'static str {
         self.identity.name.table
     }
+
+    /// A row's primary key, as [`View::get`](crate::View::get) and
+    /// [`Txn::delete`](crate::Txn::delete) take it.
+    #[inline]
+    pub fn key<'a>(&self, row: &'a R) -> K::Ref<'a> {
+        (self.key)(row)
+    }
 }
 
 impl<R, K: Key> Index<R, K> {
-    /// An index with one key for each row.
+    /// An index with one key for each row, borrowed from it. For a computed key use [`multi`](Self::multi).
     pub const fn new<P: Key>(
         table: &'static Table<R, P>,
         name: &'static str,
@@ -110,16 +119,37 @@ impl<R, K: Key> Index<R, K> {
         Self::with(&table.identity, name, KeyFunction::Multi(keys))
     }
 
-    /// Makes the store refuse a row that shares a key with another.
-    ///
-    /// Before this call the key's type is not inferred from the `static`, so write the parts of a
-    /// tuple exactly: `(row.team.as_str(), row.number)`.
-    pub const fn unique(self) -> UniqueIndex<R, K> {
-        UniqueIndex(self)
-    }
-
     const fn with(table: &'static Identity, name: &'static str, keys: KeyFunction<R, K>) -> Self {
         Self { identity: Identity::new(table.name.table, Some(name)), table, keys }
+    }
+}
+
+impl<R, K: Key> UniqueIndex<R, K> {
+    /// As [`Index::new`].
+    pub const fn new<P: Key>(
+        table: &'static Table<R, P>,
+        name: &'static str,
+        key: for<'a> fn(&'a R) -> K::Ref<'a>,
+    ) -> Self {
+        Self(Index::new(table, name, key))
+    }
+
+    /// As [`Index::optional`]. Any number of rows may have no key.
+    pub const fn optional<P: Key>(
+        table: &'static Table<R, P>,
+        name: &'static str,
+        key: for<'a> fn(&'a R) -> Option<K::Ref<'a>>,
+    ) -> Self {
+        Self(Index::optional(table, name, key))
+    }
+
+    /// As [`Index::multi`].
+    pub const fn multi<P: Key>(
+        table: &'static Table<R, P>,
+        name: &'static str,
+        keys: fn(&R, &mut Keys<'_, K>),
+    ) -> Self {
+        Self(Index::multi(table, name, keys))
     }
 }
 
@@ -142,6 +172,10 @@ pub trait Source: sealed::Identified {
 }
 
 /// A [`Source`] with at most one row for each key: a [`Table`] or a [`UniqueIndex`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` may hold several rows for a key",
+    note = "use `list(..).first()`, or declare a `UniqueIndex`"
+)]
 pub trait Unique: Source {}
 
 /// An [`Index`] or a [`UniqueIndex`].
@@ -158,18 +192,6 @@ pub(crate) mod sealed {
         fn table(&self) -> &'static Identity;
         fn is_unique(&self) -> bool;
         fn for_each_key(&self, row: &R, emit: &mut dyn FnMut(&mut Encoder));
-    }
-}
-
-/// A table with its key type erased.
-pub(crate) trait Primary<R>: sealed::Identified {
-    fn key_of(&self, row: &R) -> KeyBytes;
-}
-
-impl<R, K: Key> Primary<R> for Table<R, K> {
-    #[inline]
-    fn key_of(&self, row: &R) -> KeyBytes {
-        encode::<K>(&(self.key)(row))
     }
 }
 

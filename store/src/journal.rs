@@ -19,6 +19,12 @@ pub struct Change<R> {
     after: Option<Stored<R>>,
 }
 
+impl<R> Clone for Change<R> {
+    fn clone(&self) -> Self {
+        Self { before: self.before.clone(), after: self.after.clone() }
+    }
+}
+
 impl<R> Change<R> {
     /// The row before the commit, unless it was inserted.
     pub fn before(&self) -> Option<&Stored<R>> {
@@ -58,7 +64,7 @@ trait TableChanges: Any + Send + Sync {
     fn len(&self) -> usize;
 
     /// Leaves one change for each row that differs.
-    fn reduce(&mut self, base: &State, table: usize);
+    fn reduce(&mut self);
 
     fn list_entries(&self, base: &State, table: usize, touched: &mut Vec<Touched>);
 }
@@ -100,9 +106,7 @@ impl Journal {
     /// Reduces the journal to the net effect, and returns whether there is any.
     pub(crate) fn finish(&mut self) -> bool {
         if self.overlaps {
-            for (table, changes) in &mut self.changes.0 {
-                changes.reduce(&self.base, *table);
-            }
+            self.changes.0.iter_mut().for_each(|(_, changes)| changes.reduce());
         }
         self.changes.len() > 0
     }
@@ -162,12 +166,11 @@ impl<R: Send + Sync + 'static> TableChanges for Vec<Change<R>> {
         Vec::len(self)
     }
 
-    fn reduce(&mut self, base: &State, table: usize) {
-        let layout = &base.table::<R>(table).layout;
+    fn reduce(&mut self) {
         let mut first_writes = HashMap::<_, usize, foldhash::fast::RandomState>::default();
         for change in std::mem::take(self) {
             let Some(row) = change.either() else { continue };
-            match first_writes.entry(layout.primary.key_of(row)) {
+            match first_writes.entry(row.key().clone()) {
                 Entry::Occupied(first) => self[*first.get()].after = change.after,
                 Entry::Vacant(first) => {
                     first.insert(Vec::len(self));
@@ -183,9 +186,7 @@ impl<R: Send + Sync + 'static> TableChanges for Vec<Change<R>> {
         for change in self {
             let Some(row) = change.either() else { continue };
             let (old, new) = (change.before.as_deref(), change.after.as_deref());
-            touched.extend(
-                Refiling::new(layout, layout.primary.key_of(row), old, new).touched().cloned(),
-            );
+            touched.extend(Refiling::new(layout, row.key().clone(), old, new).touched().cloned());
         }
     }
 }

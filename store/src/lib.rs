@@ -44,8 +44,9 @@
 //! # Rows
 //!
 //! A row is any `PartialEq + Send + Sync + 'static` type. Writing a row that equals the stored
-//! one is no change, so equality must cover every field that readers care about. Key functions
-//! must give the same keys for a row every time, which rules out keys behind interior mutability.
+//! one is no change, so equality must cover every field that readers care about, and a row
+//! with a NaN always counts as changed. Key functions must give the same keys for a row every time,
+//! which rules out keys behind interior mutability.
 
 mod builder;
 mod current;
@@ -59,6 +60,7 @@ mod map;
 mod receive;
 mod rows;
 mod scan;
+mod shortcuts;
 mod slots;
 mod state;
 mod store;

@@ -60,6 +60,8 @@ impl<'s, 'w, R> Rows<'s, 'w, R> {
     }
 
     /// How many rows there are, found by a scan of the index. Watches the whole span.
+    ///
+    /// [`Store::stats`](crate::Store::stats) has the size of a whole table at once.
     pub fn count(self) -> usize {
         self.0.count()
     }

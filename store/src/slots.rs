@@ -15,7 +15,7 @@ const WIDTH: usize = 1 << BITS;
 
 /// Where a row is. It keeps its slot until it is deleted.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Slot(u32);
+pub(crate) struct Slot(pub(crate) u32);
 
 impl Slot {
     pub(crate) fn numbered(number: usize) -> Self {
@@ -68,7 +68,7 @@ impl<R> Slots<R> {
     /// Finds where the row's pointer is without reading it, so that the caller can prefetch that.
     #[inline]
     pub(crate) fn cell(&self, slot: Slot) -> Option<&Option<Stored<R>>> {
-        let (mut link, mut shift) = (&self.root, self.shift);
+        let (mut link, mut shift) = (self.spans(slot).then_some(&self.root)?, self.shift);
         loop {
             match link {
                 Link::Branch(branch) => link = &branch.children[slot.child(shift)],
@@ -95,13 +95,18 @@ impl<R> Slots<R> {
 
     /// Fills, replaces or frees a slot that is in use or came from `vacant`.
     pub(crate) fn set(&mut self, slot: Slot, row: Option<Stored<R>>) {
-        if (slot.0 >> self.shift) as usize >= WIDTH {
+        if !self.spans(slot) {
             let mut children = [const { Link::Empty }; WIDTH];
             children[0] = std::mem::replace(&mut self.root, Link::Empty);
             self.root = Link::Branch(Arc::new(Branch { full: 1, children }));
             self.shift += BITS;
         }
         self.root.set(self.shift, slot, row);
+    }
+
+    #[inline]
+    fn spans(&self, slot: Slot) -> bool {
+        ((slot.0 >> self.shift) as usize) < WIDTH
     }
 }
 
@@ -206,12 +211,14 @@ impl<R> Clone for Slots<R> {
 
 #[cfg(test)]
 mod tests {
+    use watchpost_watch::hook::KeyBytes;
+
     use super::*;
 
     fn fill(slots: &mut Slots<u32>, count: usize) -> Vec<u32> {
         let fill_one = |_| {
             let slot = slots.vacant();
-            slots.set(slot, Some(Stored::new(0, slot.0)));
+            slots.set(slot, Some(Stored::new(KeyBytes::new(&[]), 0, slot.0)));
             slot.0
         };
         (0..count).map(fill_one).collect()

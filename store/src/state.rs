@@ -71,6 +71,12 @@ impl State {
         let table = Arc::get_mut(table).expect("a fork is not shared");
         (table as &mut dyn Any).downcast_mut().expect(ROW_TYPE)
     }
+
+    /// Readies the tables that this draft wrote, which are those that it does not share.
+    pub(crate) fn finish_writing(&mut self) {
+        let written = self.tables.iter_mut().filter(|table| Arc::strong_count(table) == 1);
+        written.filter_map(Arc::get_mut).for_each(AnyTable::finish_writing);
+    }
 }
 
 impl Version for State {

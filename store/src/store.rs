@@ -34,7 +34,9 @@ struct Owned {
 }
 
 /// What snapshots, sets, feeds and live queries keep alive. It holds no rows once the store is dropped.
+#[repr(C)]
 pub(crate) struct Shared {
+    /// First, for the reason given in its own first field.
     registry: Registry,
     pub(crate) current: Current,
     pub(crate) feeds: Feeds,
@@ -87,6 +89,7 @@ impl Store {
 
     /// The latest committed state.
     #[inline]
+    #[must_use]
     pub fn read(&self) -> Snapshot {
         Snapshot(self.0.shared.current.load().expect("a store has a state until it is dropped"))
     }
@@ -124,11 +127,13 @@ impl Store {
     ///
     /// The feed holds up to `capacity` changed rows, or one commit if that is larger. Past that it
     /// ends with [`FeedError::Lagged`]. It never holds up a writer.
+    #[must_use]
     pub fn feed(&self, capacity: usize) -> (Snapshot, Feed) {
         Feed::open(&self.0.shared, capacity).expect("a store is open until it is dropped")
     }
 
     /// A query that keeps its result up to date. It first runs when a reader asks.
+    #[must_use]
     pub fn live<T, F>(&self, query: F) -> Live<T>
     where
         T: PartialEq + Send + Sync + 'static,
@@ -192,6 +197,7 @@ impl Writer<'_> {
         let Shared { registry, current, feeds, .. } = &*self.store.shared;
         let revision = self.next_revision();
         draft.revision = revision;
+        draft.finish_writing();
         if journal.is_none() {
             draft.replaced_at = revision;
         }

@@ -3,6 +3,10 @@
 use std::fmt;
 use std::ops::Deref;
 
+use watchpost_watch::hook::{KeyBytes, prefetch_at};
+
+use crate::shortcuts::Address;
+
 /// Identifies one write of one row, for compare-and-swap.
 ///
 /// A store's revisions rise and never repeat, even across an abort or a replace. They mean
@@ -34,13 +38,34 @@ impl fmt::Display for Revision {
 /// the snapshot without keeping it alive.
 pub struct Stored<R>(triomphe::Arc<Stamped<R>>);
 
-/// In this order, so that reading the revision also fetches the start of the row.
+/// In this order, so that reading the key or the revision also fetches the start of the row.
 #[repr(C)]
-struct Stamped<R>(Revision, R);
+struct Stamped<R> {
+    /// The primary key, by which a lookup checks a shortcut.
+    key: KeyBytes,
+    revision: Revision,
+    row: R,
+}
 
 impl<R> Stored<R> {
-    pub(crate) fn new(revision: u64, row: R) -> Self {
-        Self(triomphe::Arc::new(Stamped(Revision(revision), row)))
+    pub(crate) fn new(key: KeyBytes, revision: u64, row: R) -> Self {
+        Self(triomphe::Arc::new(Stamped { key, revision: Revision(revision), row }))
+    }
+
+    #[inline]
+    pub(crate) fn key(&self) -> &KeyBytes {
+        &self.0.key
+    }
+
+    #[inline]
+    pub(crate) fn address(&self) -> Address {
+        triomphe::Arc::as_ptr(&self.0).addr()
+    }
+
+    /// Starts loading the row that may be at `address`.
+    #[inline]
+    pub(crate) fn prefetch(address: Address) {
+        prefetch_at(std::ptr::without_provenance::<Stamped<R>>(address));
     }
 
     pub(crate) fn holders(&self) -> usize {
@@ -49,7 +74,7 @@ impl<R> Stored<R> {
 
     /// The revision at which the row was last changed.
     pub fn revision(&self) -> Revision {
-        self.0.0
+        self.0.revision
     }
 }
 
@@ -58,7 +83,14 @@ impl<R> Deref for Stored<R> {
 
     #[inline]
     fn deref(&self) -> &R {
-        &self.0.1
+        &self.0.row
+    }
+}
+
+impl<R> AsRef<R> for Stored<R> {
+    #[inline]
+    fn as_ref(&self) -> &R {
+        self
     }
 }
 
@@ -79,6 +111,9 @@ impl<R: Eq> Eq for Stored<R> {}
 
 impl<R: fmt::Debug> fmt::Debug for Stored<R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Stored").field("revision", &self.0.0.0).field("row", &**self).finish()
+        f.debug_struct("Stored")
+            .field("revision", &self.revision().0)
+            .field("row", &**self)
+            .finish()
     }
 }

@@ -7,16 +7,16 @@ use smallvec::SmallVec;
 use watchpost_watch::hook::{KeyBytes, Range, Span, Tally, Touched};
 
 use crate::error::WriteError;
-use crate::handle::Primary;
 use crate::handle::sealed::Secondary;
 use crate::map::Map;
 use crate::scan::Scan;
+use crate::shortcuts::Shortcuts;
 use crate::slots::{Slot, Slots};
 use crate::stored::Stored;
 
 /// How a table's rows are filed. All its versions share this.
 pub(crate) struct Layout<R: 'static> {
-    pub(crate) primary: &'static dyn Primary<R>,
+    pub(crate) name: &'static str,
     pub(crate) secondaries: Vec<&'static dyn Secondary<R>>,
     /// The store-wide number of the primary index. The secondaries follow it.
     pub(crate) first_index: usize,
@@ -30,6 +30,7 @@ pub(crate) struct TableData<R: 'static> {
     /// The primary index, then the secondaries.
     maps: SmallVec<[Map; 4]>,
     rows: Slots<R>,
+    shortcuts: Shortcuts,
 }
 
 /// A table with its row type erased.
@@ -38,6 +39,7 @@ pub(crate) trait AnyTable: Any + Send + Sync {
     fn len(&self) -> usize;
     fn fork(&self) -> Arc<dyn AnyTable>;
     fn emptied(&self) -> Arc<dyn AnyTable>;
+    fn finish_writing(&mut self);
     fn tally(&self, index: usize, span: &Span) -> Tally;
 }
 
@@ -102,7 +104,7 @@ impl Refiling {
 impl<R> TableData<R> {
     pub(crate) fn new(layout: Arc<Layout<R>>) -> Self {
         let maps = (0..=layout.secondaries.len()).map(|_| Map::default()).collect();
-        Self { layout, maps, rows: Slots::new() }
+        Self { layout, maps, rows: Slots::new(), shortcuts: Shortcuts::default() }
     }
 
     /// The map of the index with this store-wide number.
@@ -113,6 +115,14 @@ impl<R> TableData<R> {
 
     #[inline]
     pub(crate) fn find(&self, index: usize, entry: &KeyBytes) -> Option<(Slot, &Stored<R>)> {
+        if index == self.layout.first_index
+            && let Some((slot, address)) = self.shortcuts.guess(entry)
+        {
+            Stored::<R>::prefetch(address);
+            if let Some(row) = self.rows.get(slot).filter(|row| row.key() == entry) {
+                return Some((slot, row));
+            }
+        }
         let slot = self.map(index).get(entry)?;
         Some((slot, self.rows.get(slot)?))
     }
@@ -157,13 +167,14 @@ impl<R> TableData<R> {
         }
         refiling.removed().for_each(|gone| self.maps[gone.index - first].remove(&gone.entry));
         refiling.added().for_each(|new| self.maps[new.index - first].insert(&new.entry, slot));
+        self.shortcuts.note(key, slot, new.as_ref().map(Stored::address));
         self.rows.set(slot, new);
     }
 }
 
 impl<R: Send + Sync> AnyTable for TableData<R> {
     fn name(&self) -> &'static str {
-        self.layout.primary.identity().name.table
+        self.layout.name
     }
 
     fn len(&self) -> usize {
@@ -171,8 +182,13 @@ impl<R: Send + Sync> AnyTable for TableData<R> {
     }
 
     fn fork(&self) -> Arc<dyn AnyTable> {
-        let Self { layout, maps, rows } = self;
-        Arc::new(Self { layout: Arc::clone(layout), maps: maps.clone(), rows: rows.clone() })
+        let Self { layout, maps, rows, shortcuts } = self;
+        let (maps, rows, shortcuts) = (maps.clone(), rows.clone(), shortcuts.clone());
+        Arc::new(Self { layout: Arc::clone(layout), maps, rows, shortcuts })
+    }
+
+    fn finish_writing(&mut self) {
+        self.shortcuts.commit(self.len());
     }
 
     fn emptied(&self) -> Arc<dyn AnyTable> {

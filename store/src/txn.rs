@@ -6,8 +6,8 @@ use std::sync::Arc;
 use watchpost_watch::hook::KeyBytes;
 
 use crate::error::WriteError;
+use crate::handle::Table;
 use crate::handle::sealed::Identified;
-use crate::handle::{Primary, Table};
 use crate::journal::Journal;
 use crate::key::{Key, encode};
 use crate::rows::Rows;
@@ -117,7 +117,7 @@ impl<'a> Txn<'a> {
     where
         R: PartialEq + Send + Sync + 'static,
     {
-        let target = self.target(table, table.key_of(&row))?;
+        let target = self.target(table, encode::<K>(&table.key(&row)))?;
         self.write(target, row)
     }
 
@@ -130,7 +130,7 @@ impl<'a> Txn<'a> {
     where
         R: PartialEq + Send + Sync + 'static,
     {
-        let target = self.target(table, table.key_of(&row))?;
+        let target = self.target(table, encode::<K>(&table.key(&row)))?;
         if target.current.is_some() {
             return Err(WriteError::Exists { table: target.name });
         }
@@ -158,7 +158,7 @@ impl<'a> Txn<'a> {
             .cloned()
             .ok_or(WriteError::NotFound { table: target.name })?;
         edit(&mut row);
-        if table.key_of(&row) != target.key {
+        if encode::<K>(&table.key(&row)) != target.key {
             return Err(WriteError::KeyChanged { table: target.name });
         }
         self.write(target, row).map(drop)
@@ -178,7 +178,7 @@ impl<'a> Txn<'a> {
     where
         R: PartialEq + Send + Sync + 'static,
     {
-        let target = self.target(table, table.key_of(&row))?.at(expected)?;
+        let target = self.target(table, encode::<K>(&table.key(&row)))?.at(expected)?;
         self.write(target, row).map(drop)
     }
 
@@ -223,7 +223,8 @@ impl<'a> Txn<'a> {
     /// for key in ["queue/1", "queue/2", "quota"] {
     ///     txn.put(&KEYS, key.to_owned())?;
     /// }
-    /// assert_eq!(txn.delete_all(&KEYS, |view| view.prefix(&KEYS, "queue/"))?, 2);
+    /// assert_eq!(txn.delete_where(&KEYS, |view| view.all(&KEYS), |key| key.ends_with('2'))?, 1);
+    /// assert_eq!(txn.delete_all(&KEYS, |view| view.prefix(&KEYS, "queue/"))?, 1);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     ///
@@ -235,8 +236,24 @@ impl<'a> Txn<'a> {
         table: &Table<R, K>,
         query: impl for<'s> FnOnce(View<'s, 'static>) -> Rows<'s, 'static, R>,
     ) -> Result<usize, WriteError> {
+        self.delete_where(table, query, |_| true)
+    }
+
+    /// As [`delete_all`](Self::delete_all), but only the rows that meet `condition`.
+    ///
+    /// # Errors
+    ///
+    /// [`WriteError::Unregistered`].
+    pub fn delete_where<R: Send + Sync + 'static, K: Key>(
+        &mut self,
+        table: &Table<R, K>,
+        query: impl for<'s> FnOnce(View<'s, 'static>) -> Rows<'s, 'static, R>,
+        mut condition: impl FnMut(&R) -> bool,
+    ) -> Result<usize, WriteError> {
         self.number_of(table)?;
-        let keys: Vec<_> = query(self.view()).map(|row| table.key_of(row)).collect();
+        let doomed = query(self.view()).filter(|row| condition(row));
+        // The query may be of another table with the same type of rows.
+        let keys: Vec<_> = doomed.map(|row| encode::<K>(&table.key(row))).collect();
         keys.into_iter().try_fold(0, |deleted, key| {
             let target = self.target(table, key)?;
             Ok(deleted + usize::from(self.remove(target).is_some()))
@@ -284,7 +301,7 @@ impl<'a> Txn<'a> {
             self.journal.as_ref().and_then(|j| j.original(table, &key, current.as_ref()));
         let new = match original {
             Some(original) if **original == row => original.clone(),
-            _ => Stored::new(self.writer.next_revision(), row),
+            _ => Stored::new(key.clone(), self.writer.next_revision(), row),
         };
         let data = self.draft.table::<R>(table);
         let refiling = Refiling::new(&data.layout, key, current.as_deref(), Some(&new));

@@ -25,7 +25,8 @@ const SHORT_PREFIX: usize = 256;
 /// Reads a [`Snapshot`](crate::Snapshot) or a [`Txn`](crate::Txn). Rows borrow from that, for `'s`.
 ///
 /// A view made by [`Snapshot::watching`](crate::Snapshot::watching) records each read in its
-/// [`WatchSet`], so a function that takes a `View` need not know whether it is being watched.
+/// [`WatchSet`], which it borrows for `'w`. So a function that takes a `View` need not know whether
+/// it is being watched. One that returns rows is written `fn f<'s>(view: View<'s, '_>) -> &'s Row`.
 ///
 /// Every query but `get` gives [`Rows`], which run in both directions and have
 /// [`first`](Rows::first), [`last`](Rows::last) and [`count`](Rows::count).
@@ -102,6 +103,8 @@ impl<'s, 'w> View<'s, 'w> {
     }
 
     /// The rows whose tuple key starts with these whole parts, such as `("east",)`.
+    ///
+    /// Here and in [`range`](Self::range), write `name.as_str()`: a `&String` is not coerced.
     #[track_caller]
     pub fn under<S: Source>(self, source: &S, parts: impl Leading<S::Key>) -> Rows<'s, 'w, S::Row> {
         let mut start = Encoder::new();

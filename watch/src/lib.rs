@@ -41,7 +41,7 @@ pub use waiter::{Changed, Selectable};
 #[doc(hidden)]
 pub mod hook {
     pub use crate::key_bytes::KeyBytes;
-    pub use crate::prefetch::{prefetch, prefetch_all};
+    pub use crate::prefetch::{LOOK_AHEAD, prefetch, prefetch_all, prefetch_at};
     pub use crate::registry::{IndexName, Registry, RegistryStats, Touched};
     pub use crate::set::{narrow, record};
     pub use crate::source::{Source, Tally, Version};

@@ -31,8 +31,10 @@ struct Origin {
     revision: u64,
     /// The revision up to which these reads are known to hold.
     checked: u64,
-    /// Alive for as long as an iterator over it is.
-    version: Weak<dyn Version>,
+    /// Alive for as long as an iterator over it is. Arming lets go of it if none is left, so that
+    /// a crowd of woken waiters does not contend for its count.
+    version: Option<Weak<dyn Version>>,
+    open_iterators: usize,
 }
 
 struct Read {
@@ -68,35 +70,44 @@ impl Reads {
         span: Span,
         entries: Option<usize>,
     ) {
-        match self.origins.last_mut() {
-            Some(last) if std::ptr::addr_eq(last.version.as_ptr(), Arc::as_ptr(version)) => {
-                last.checked = last.revision;
-            }
-            _ => self.push_origin(version),
+        let is_same = |last: &Origin| {
+            last.revision == version.revision()
+                && Arc::ptr_eq(&self.sources[last.source], version.source())
+        };
+        if !self.origins.last().is_some_and(is_same) {
+            self.push_origin(&**version);
+        }
+        let last = self.origins.len() - 1;
+        let origin = &mut self.origins[last];
+        origin.checked = origin.revision;
+        if entries.is_none() {
+            origin.open_iterators += 1;
+            origin.version.get_or_insert_with(|| Arc::<V>::downgrade(version));
         }
         self.reads.push(Read {
             span: Some(span),
-            origin: self.origins.len() - 1,
+            origin: last,
             position: self.reads.len(),
             index: index as u32,
             entries,
         });
     }
 
-    fn push_origin<V: Version + 'static>(&mut self, version: &Arc<V>) {
+    fn push_origin(&mut self, version: &impl Version) {
         let known = self.sources.iter().rposition(|known| Arc::ptr_eq(known, version.source()));
         let source = known.unwrap_or_else(|| {
             self.sources.push(Arc::clone(version.source()));
             self.sources.len() - 1
         });
         let revision = version.revision();
-        let version = Arc::<V>::downgrade(version);
-        self.origins.push(Origin { source, revision, checked: revision, version });
+        let (checked, version, open_iterators) = (revision, None, 0);
+        self.origins.push(Origin { source, revision, checked, version, open_iterators });
     }
 
     /// Cuts a read down to what its iterator used. `registered` is the set's trigger if its reads
     /// are registered.
     pub(crate) fn narrow(&mut self, slot: usize, used: Used, registered: Option<&Arc<Trigger>>) {
+        self.origins[self.reads[slot].origin].open_iterators -= 1;
         let (front, back) = match used {
             Used::All { entries } => return self.reads[slot].entries = Some(entries),
             Used::Ends { front, back } => (front, back),
@@ -156,6 +167,9 @@ impl Reads {
             source.registry().armed_sets.fetch_add(1, Ordering::Relaxed);
         }
         self.counted = self.sources.len();
+        if let Some(last) = self.origins.last_mut().filter(|last| last.open_iterators == 0) {
+            last.version = None;
+        }
         outcome
     }
 
@@ -212,7 +226,7 @@ impl Reads {
         let newest = self.source_of(read).successor_of(origin.revision).ok_or(Cause::Abandoned)?;
         let now = newest.tally(index, span);
         // The version is gone only if its iterator was leaked. Then firing is the safe answer.
-        let count_again = || Some(origin.version.upgrade()?.tally(index, span).entries);
+        let count_again = || Some(origin.version.as_ref()?.upgrade()?.tally(index, span).entries);
         if now.newest <= origin.revision && read.entries.or_else(count_again) == Some(now.entries) {
             Ok(())
         } else {

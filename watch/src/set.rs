@@ -106,7 +106,7 @@ impl WatchSet {
     }
 
     /// Arms the set and gives a channel for `crossbeam_channel::select!`, which is ready once the
-    /// set has fired.
+    /// set has fired. The channel is `crossbeam-channel` 0.5's.
     ///
     /// ```
     /// use crossbeam_channel::{select, unbounded};
@@ -276,6 +276,8 @@ impl Drop for WatchSet {
 
 impl fmt::Debug for WatchSet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("WatchSet").field("reads", &self.len()).finish_non_exhaustive()
+        let fired = self.trigger.cause().map(|cause| self.describe(cause));
+        let mut fields = f.debug_struct("WatchSet");
+        fields.field("reads", &self.len()).field("fired", &fired).finish_non_exhaustive()
     }
 }

@@ -41,6 +41,8 @@ impl Signal {
     }
 
     /// Fires all the signals before any waker runs, so that one that panics holds up none of them.
+    /// It is for Watchpost's own crates, and may change in any release.
+    #[doc(hidden)]
     pub fn fire_all<'s>(signals: impl IntoIterator<Item = &'s Self>) {
         let mut wakeups = Wakeups::default();
         for signal in signals {

@@ -20,7 +20,7 @@ pub(crate) enum Cause {
 
 /// Its lock is the innermost: nothing else is locked, and no waker runs, while it is held.
 pub(crate) struct Trigger {
-    /// Rises with age, so that the watchers of one key wake oldest first.
+    /// No other trigger has it.
     pub(crate) id: u64,
     state: Mutex<State>,
 }

@@ -28,10 +28,14 @@ impl<'w> Waiter<'w> {
     }
 
     fn poll(&mut self, waker: &Waker) -> Option<Fired> {
-        if !std::mem::replace(&mut self.armed, true) {
+        // A later poll usually follows a wake-up, and then has no need to clone the waker.
+        let woken_by = if std::mem::replace(&mut self.armed, true) {
+            self.set.trigger.cause()
+        } else {
             self.set.arm();
-        }
-        let cause = self.set.trigger.listen(&mut self.waker_key, waker)?;
+            None
+        };
+        let cause = woken_by.or_else(|| self.set.trigger.listen(&mut self.waker_key, waker))?;
         self.woken = true;
         Some(self.set.describe(cause))
     }

@@ -54,7 +54,7 @@ fn a_feed_added_to_a_set_during_a_commit_fires_it() {
         let (_, mut feed) = store.feed(10);
         let writer = spawn_put(&store, 1, 1);
         let watch = WatchSet::new();
-        feed.add_to(&watch);
+        watch.add_signal(&feed.ready());
         watch.wait();
         assert!(feed.recv_timeout(Duration::ZERO).unwrap().is_some());
         join(writer);

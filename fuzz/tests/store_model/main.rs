@@ -6,6 +6,7 @@ mod machine;
 mod model;
 mod query;
 mod reached;
+mod refusal;
 mod schema;
 mod steps;
 #[allow(dead_code, reason = "the helper is shared with other tests")]

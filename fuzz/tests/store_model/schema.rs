@@ -20,19 +20,19 @@ pub static ITEMS: Table<Row, String> = Table::new("items", |row| &row.id);
 pub static RANK: Index<Row, i16> = Index::new(&ITEMS, "rank", |row| row.rank);
 pub static LABEL: Index<Row, Folded> = Index::new(&ITEMS, "label", |row| &row.label);
 pub static ALIAS: UniqueIndex<Row, Folded> =
-    Index::optional(&ITEMS, "alias", |row| row.alias.as_deref()).unique();
+    UniqueIndex::optional(&ITEMS, "alias", |row| row.alias.as_deref());
 pub static NOTE: Index<Row, String> = Index::optional(&ITEMS, "note", |row| row.note.as_deref());
 pub static TAG: Index<Row, String> =
     Index::multi(&ITEMS, "tag", |row, keys| row.tags.iter().for_each(|tag| keys.add(tag)));
-pub static CODE: UniqueIndex<Row, i16> =
-    Index::multi(&ITEMS, "code", |row, keys| row.codes.iter().for_each(|&code| keys.add(code)))
-        .unique();
+pub static CODE: UniqueIndex<Row, i16> = UniqueIndex::multi(&ITEMS, "code", |row, keys| {
+    row.codes.iter().for_each(|&code| keys.add(code))
+});
 
 pub static PAIRS: Table<Row, (String, String)> = Table::new("pairs", |row| (&row.group, &row.id));
 pub static RANK_LABEL: Index<Row, (i16, Folded)> =
     Index::new(&PAIRS, "rank_label", |row| (row.rank, &row.label));
 pub static ID_LABEL: UniqueIndex<Row, (String, String)> =
-    Index::new(&PAIRS, "id_label", |row| (row.id.as_str(), row.label.as_str())).unique();
+    UniqueIndex::new(&PAIRS, "id_label", |row| (row.id.as_str(), row.label.as_str()));
 
 pub fn new_store() -> Store {
     let builder = Store::builder().index(&RANK_LABEL).table(&ITEMS).table(&PAIRS).index(&RANK);

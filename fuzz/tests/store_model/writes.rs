@@ -7,6 +7,7 @@ use watchpost_store::{Revision, Snapshot, Stored, Txn, WriteError};
 
 use crate::model::{Change, Filed, Tables, assert_same};
 use crate::reached::{Class, Reached};
+use crate::refusal::Refusal;
 use crate::schema::{ITEMS, Key, PAIRS, Row, Source};
 use crate::steps::{Edit, Op, batch};
 
@@ -72,7 +73,7 @@ impl<'a> Draft<'a> {
                 let outcome = typed!(table, row, |handle, key| {
                     self.txn.compare_and_delete(handle, expected, key)
                 });
-                assert_eq!(outcome.err(), refusal);
+                assert_eq!(outcome.err().map(Refusal::from), refusal);
                 if refusal.is_none() {
                     self.unfile(table, table.primary_key(&row));
                 }
@@ -127,8 +128,7 @@ impl<'a> Draft<'a> {
     }
 
     fn insert(&mut self, table: Source, row: Row) {
-        let refusal =
-            self.current(table, &row).map(|_| WriteError::Exists { table: table.names().0 });
+        let refusal = self.current(table, &row).map(|_| Refusal::Exists(table.names().0));
         let outcome = typed!(table, row, |handle, _key| self.txn.insert(handle, row.clone()));
         self.settle(table, row, refusal, outcome);
     }
@@ -138,11 +138,11 @@ impl<'a> Draft<'a> {
         let outcome =
             typed!(table, at, |handle, key| self.txn.update(handle, key, |row| edit.apply(row)));
         let Some(current) = self.current(table, at) else {
-            return assert_eq!(outcome, Err(WriteError::NotFound { table: name }));
+            return assert_eq!(outcome.map_err(Refusal::from), Err(Refusal::NotFound(name)));
         };
         let mut row = current.row.clone();
         edit.apply(&mut row);
-        let refusal = (row.id != at.id).then_some(WriteError::KeyChanged { table: name });
+        let refusal = (row.id != at.id).then_some(Refusal::KeyChanged(name));
         self.settle(table, row, refusal, outcome);
     }
 
@@ -168,11 +168,11 @@ impl<'a> Draft<'a> {
         table: Source,
         at: &Row,
         stale: bool,
-    ) -> (Revision, Option<WriteError>) {
+    ) -> (Revision, Option<Refusal>) {
         let found = self.current(table, at).map(|filed| filed.revision);
         let expected =
             Revision::from(found.map_or(*self.highest, |at| u64::from(at) - u64::from(stale)));
-        let refusal = WriteError::Stale { table: table.names().0, expected, found };
+        let refusal = Refusal::Stale(table.names().0, expected, found);
         (expected, (found != Some(expected)).then_some(refusal))
     }
 
@@ -181,7 +181,7 @@ impl<'a> Draft<'a> {
         &mut self,
         table: Source,
         row: Row,
-        refusal: Option<WriteError>,
+        refusal: Option<Refusal>,
         outcome: Result<(), WriteError>,
     ) {
         let current = self.current(table, &row);
@@ -189,7 +189,7 @@ impl<'a> Draft<'a> {
         let refusals = refusal.map_or_else(|| self.clashes(table, &new), |refusal| vec![refusal]);
         match &outcome {
             Ok(()) => assert_eq!(refusals, [], "{new:?} was accepted"),
-            Err(error) => assert!(refusals.contains(error), "{error} for {new:?}"),
+            Err(error) => assert!(refusals.contains(&error.clone().into()), "{error} for {new:?}"),
         }
         if matches!(outcome, Err(WriteError::NotUnique { .. })) {
             self.reached.note(Class::UniqueKeyRefused);
@@ -210,7 +210,7 @@ impl<'a> Draft<'a> {
     }
 
     /// An error for each unique index in which another row has one of `new`'s keys.
-    fn clashes(&self, table: Source, new: &Filed) -> Vec<WriteError> {
+    fn clashes(&self, table: Source, new: &Filed) -> Vec<Refusal> {
         let rows = self.tables.of(table);
         let clash = |source: Source| {
             let (table, index) = source.names();
@@ -219,7 +219,7 @@ impl<'a> Draft<'a> {
                 let mut holders = rows.values().filter(|other| other.keys(source).contains(key));
                 holders.any(|other| other.primary_key != new.primary_key)
             });
-            taken.then_some(WriteError::NotUnique { table, index })
+            taken.then_some(Refusal::NotUnique(table, index))
         };
         Source::ALL.into_iter().filter_map(clash).collect()
     }

@@ -5,6 +5,8 @@ mod scalar;
 mod text;
 mod tuple;
 
+use std::cmp::Reverse;
+
 use watchpost_watch::hook::KeyBytes;
 
 pub use self::encoder::Encoder;
@@ -25,9 +27,13 @@ pub use self::tuple::Leading;
 /// | `IpAddr`, `Ipv4Addr`, `Ipv6Addr` | Itself |
 /// | `Duration`, `SystemTime`, `Instant` | Itself |
 /// | `Option<K>`, with `None` first | `Option<K::Ref>` |
+/// | `Reverse<K>`, for descending order | `Reverse<K::Ref>` |
 /// | Tuples of up to six keys | A tuple of their borrowed forms |
 ///
-/// A type of your own is encoded as a sequence of other keys:
+/// A field such as an `Arc<str>` needs no key type of its own: declare `String`, and return a `&str`.
+/// Floats are no keys, since they have no total order.
+///
+/// A type of your own is encoded as a sequence of other keys. Prefix queries cannot look inside it.
 ///
 /// ```
 /// use watchpost_store::{Encoder, Key};
@@ -73,6 +79,17 @@ impl<K: Key> Key for Option<K> {
         if let Some(key) = key {
             K::encode(key, out);
         }
+    }
+}
+
+impl<K: Key> Key for Reverse<K> {
+    type Ref<'a> = Reverse<K::Ref<'a>>;
+
+    /// No key begins another, so two differ at some byte, and inverting that reverses their order.
+    fn encode(key: &Self::Ref<'_>, out: &mut Encoder) {
+        let start = out.len();
+        K::encode(&key.0, out);
+        out.bytes_mut()[start..].iter_mut().for_each(|byte| *byte = !*byte);
     }
 }
 

@@ -1,8 +1,34 @@
 //! Large commits and long scans, which take paths of their own.
 
+use watchpost_store::{Store, Table};
+
 use crate::support::{BY_VALUE, ITEMS, NUMBERS, put, store_of, watching};
 
 const MANY: u32 = 10_000;
+
+#[test]
+fn an_old_snapshot_gets_its_own_rows_after_their_places_have_gone_to_others() {
+    static PAIRS: Table<(u32, u32), u32> = Table::new("pairs", |pair| pair.0);
+    let store = Store::builder().table(&PAIRS).build().unwrap();
+    let mut snapshots = Vec::new();
+    // Each round moves half the keys to other places, and some rounds change the table's size.
+    for (round, keys) in (0..).zip([0..900, 450..1350, 0..900, 800..3000, 2990..3000, 0..900]) {
+        let mut txn = store.write();
+        txn.delete_all(&PAIRS, |view| view.all(&PAIRS)).unwrap();
+        keys.clone().for_each(|key| txn.insert(&PAIRS, (key, round)).unwrap());
+        snapshots.push((txn.commit(), round, keys));
+
+        let mut aborted = store.write();
+        aborted.delete_where(&PAIRS, |view| view.all(&PAIRS), |pair| pair.0 % 2 == 0).unwrap();
+        aborted.put(&PAIRS, (3000, round)).unwrap();
+    }
+    for (snapshot, round, keys) in snapshots {
+        for key in 0..=3000 {
+            let expected = keys.contains(&key).then_some((key, round));
+            assert_eq!(snapshot.view().get(&PAIRS, key), expected.as_ref());
+        }
+    }
+}
 
 #[test]
 fn a_bulk_commit_fires_exactly_the_sets_that_it_affects_whether_or_not_any_is_armed() {

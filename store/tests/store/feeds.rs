@@ -40,7 +40,7 @@ fn a_feed_waits_only_when_it_is_drained() {
     (1..=3).for_each(|number| drop(put(&store, &NUMBERS, [number])));
     let is_ready = |feed: &Feed| {
         let watch = WatchSet::new();
-        feed.add_to(&watch);
+        watch.add_signal(&feed.ready());
         watch.fired().is_some()
     };
     for number in 1..=3 {

@@ -9,7 +9,7 @@ static USERS: Table<User, u32> = Table::new("users", |user| user.0);
 static BY_AGE: Index<User, u8> = Index::new(&USERS, "age", |user| user.2);
 static BY_NICK: Index<User, String> = Index::new(&USERS, "nick", |user| user.1);
 static BY_HANDLE: UniqueIndex<User, String> =
-    Index::new(&USERS, "handle", |user: &User| user.1).unique();
+    UniqueIndex::new(&USERS, "handle", |user: &User| user.1);
 
 fn users(rows: impl IntoIterator<Item = User>) -> Store {
     let builder = Store::builder().table(&USERS).index(&BY_AGE).index(&BY_NICK).index(&BY_HANDLE);
@@ -23,7 +23,7 @@ fn a_unique_index_refuses_a_second_claim_and_changes_nothing() {
     let store = users([(1, "wren", 30)]);
     let mut txn = store.write();
     let error = txn.put(&USERS, (2, "wren", 40)).unwrap_err();
-    assert_eq!(error, WriteError::NotUnique { table: "users", index: "handle" });
+    assert!(matches!(error, WriteError::NotUnique { table: "users", index: "handle", .. }));
     assert!(error.to_string().contains("`handle`"));
     txn.put(&USERS, (1, "wren", 31)).unwrap();
 

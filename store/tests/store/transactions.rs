@@ -86,10 +86,11 @@ fn revisions_never_repeat_across_an_abort_or_a_replace() {
     let restored = commit(store.replace());
     assert!([aborted, committed, aborted_replace, restored].is_sorted_by(|old, new| old < new));
 
-    assert_eq!(
+    assert!(matches!(
         store.write().compare_and_swap(&ITEMS, committed, ("a", 2)),
-        Err(WriteError::Stale { table: "items", expected: committed, found: Some(restored) }),
-    );
+        Err(WriteError::Stale { table: "items", expected, found, .. })
+            if expected == committed && found == Some(restored),
+    ));
 }
 
 #[test]

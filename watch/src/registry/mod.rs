@@ -57,11 +57,13 @@ pub struct RegistryStats {
 }
 
 /// The watchers of one store.
+#[repr(C)]
 pub struct Registry {
-    names: Box<[IndexName]>,
-    state: Mutex<Registered>,
-    /// Outside the lock, which a woken waiter would otherwise take twice.
+    /// Outside the lock, which a woken waiter would otherwise take twice. First, to share a cache
+    /// line with the store's reference count, which that waiter changes too.
     pub(crate) armed_sets: AtomicUsize,
+    state: Mutex<Registered>,
+    names: Box<[IndexName]>,
 }
 
 pub(crate) struct Registered {
@@ -189,7 +191,7 @@ impl Registered {
         trigger: &Arc<Trigger>,
         slot: usize,
     ) {
-        let watched = &mut self.indexes[index];
+        let (watched, trigger) = (&mut self.indexes[index], Arc::clone(trigger));
         match span {
             Span::Key(key) => watched.points.entry(key.clone()).or_default().insert(trigger, slot),
             Span::Range(range) => watched.ranges.upsert(range, |all| all.insert(trigger, slot)),
@@ -199,18 +201,23 @@ impl Registered {
 
     /// Does nothing if the read is not registered, as when a commit has fired it.
     pub(crate) fn remove(&mut self, index: usize, span: &Span, trigger: &Trigger, slot: usize) {
-        let watched = &mut self.indexes[index];
-        let watchers = match span {
-            Span::Key(key) => watched.points.get_mut(key),
-            Span::Range(range) => watched.ranges.get_mut(range),
+        let Watched { points, ranges, .. } = &mut self.indexes[index];
+        let mut leave = |watchers: &mut Watchers| {
+            self.stats.armed_spans -= usize::from(watchers.remove(trigger, slot));
+            watchers.is_empty()
         };
-        let Some(watchers) = watchers else { return };
-        self.stats.armed_spans -= usize::from(watchers.remove(trigger, slot));
-        if watchers.is_empty() {
-            match span {
-                Span::Key(key) => drop(watched.take_point(key)),
-                Span::Range(range) => watched.ranges.remove(range),
+        match span {
+            Span::Key(key) => {
+                // Most keys have one watcher, and this way those are looked up once.
+                if let Some((key, mut watchers)) = points.remove_entry(key)
+                    && !leave(&mut watchers)
+                {
+                    points.insert(key, watchers);
+                }
+                shrink(points);
             }
+            Span::Range(range) if ranges.get_mut(range).is_some_and(leave) => ranges.remove(range),
+            Span::Range(_) => {}
         }
     }
 }

@@ -1,62 +1,74 @@
 //! The reads registered for one span.
 
-use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
+
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 
 use crate::prefetch::{LOOK_AHEAD, prefetch};
 use crate::trigger::Trigger;
 
-/// Each read is its set's trigger and its slot in that set. Never empty while in a registry.
+/// Each read is its set's trigger and its slot in that set. Never `None` while in a registry.
+#[derive(Default)]
 pub(super) enum Watchers {
+    #[default]
+    None,
     One(Arc<Trigger>, usize),
-    Many(BTreeMap<(u64, usize), Arc<Trigger>>),
+    Many(Box<Crowd>),
 }
 
-impl Default for Watchers {
-    fn default() -> Self {
-        Self::Many(BTreeMap::new())
-    }
-}
+/// By trigger ID and slot. It keeps them in one array, roughly in the order of their coming, which
+/// is the order that is fastest to wake them in.
+type Crowd = IndexMap<(u64, usize), Arc<Trigger>, RandomState>;
 
 impl Watchers {
-    pub(super) fn insert(&mut self, trigger: &Arc<Trigger>, slot: usize) {
+    #[inline]
+    pub(super) fn insert(&mut self, trigger: Arc<Trigger>, slot: usize) {
         let mut all = match mem::take(self) {
-            Self::Many(all) if all.is_empty() => {
-                *self = Self::One(Arc::clone(trigger), slot);
-                return;
-            }
+            Self::None => return *self = Self::One(trigger, slot),
+            Self::One(first, slot) => Box::new(Crowd::from_iter([((first.id, slot), first)])),
             Self::Many(all) => all,
-            Self::One(first, slot) => BTreeMap::from([((first.id, slot), first)]),
         };
-        all.insert((trigger.id, slot), Arc::clone(trigger));
+        all.insert((trigger.id, slot), trigger);
         *self = Self::Many(all);
     }
 
     /// Returns whether the read was here.
+    #[inline]
     pub(super) fn remove(&mut self, trigger: &Trigger, slot: usize) -> bool {
-        match self {
-            Self::One(only, at) if only.id == trigger.id && *at == slot => {
-                *self = Self::default();
-                true
+        let (was_here, left) = match self {
+            Self::One(only, at) if only.id == trigger.id && *at == slot => (true, 0),
+            Self::None | Self::One(..) => return false,
+            Self::Many(all) => {
+                let was_here = all.swap_remove(&(trigger.id, slot)).is_some();
+                if all.capacity() > 8 * all.len() {
+                    all.shrink_to(2 * all.len());
+                }
+                (was_here, all.len())
             }
-            Self::One(..) => false,
-            Self::Many(all) => all.remove(&(trigger.id, slot)).is_some(),
+        };
+        if left == 0 {
+            *self = Self::None;
         }
+        was_here
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        matches!(self, Self::Many(all) if all.is_empty())
+        matches!(self, Self::None)
     }
 
     pub(super) fn for_each(self, mut visit: impl FnMut(&Trigger, usize)) {
         match self {
+            Self::None => {}
             Self::One(trigger, slot) => visit(&trigger, slot),
             Self::Many(all) => {
-                let mut ahead = all.values().skip(LOOK_AHEAD);
-                for ((_, slot), trigger) in &all {
-                    ahead.next().into_iter().for_each(|next| prefetch::<Trigger>(next));
-                    visit(trigger, *slot);
+                let mut rest = all.into_iter();
+                while let Some(((_, slot), trigger)) = rest.next() {
+                    if let Some((_, ahead)) = rest.as_slice().get_index(LOOK_AHEAD) {
+                        prefetch::<Trigger>(ahead);
+                    }
+                    visit(&trigger, slot);
                 }
             }
         }
