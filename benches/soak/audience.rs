@@ -1,4 +1,4 @@
-//! All the viewers: one for each sidecar, several for each service, and one of everything.
+//! All the viewers: one for each sidecar, several for each service that is read, and one of everything.
 
 use tokio::runtime::Runtime;
 use watchpost_benches::Random;
@@ -21,7 +21,7 @@ const READERS: [fn(String) -> Subject; 6] = [
 pub struct Audience {
     /// By instance.
     proxies: Vec<Viewer>,
-    /// By service.
+    /// In the order of the services.
     readers: Vec<[Viewer; READERS.len()]>,
     wildcard: Viewer,
     connector: Connector,
@@ -38,7 +38,8 @@ impl Audience {
         let runtime = builder.worker_threads(THREADS).enable_time().build();
         let to = Connector { runtime: runtime.expect("the runtime starts"), sources };
         let proxies = (0..world.size.sidecars()).map(|it| to.view(proxy(world, it))).collect();
-        let readers = (0..world.services.len()).map(|it| to.read(world.service_name(it))).collect();
+        let readers =
+            world.size.read_services().map(|it| to.read(world.service_name(it))).collect();
         Self { proxies, readers, wildcard: to.view(Subject::WildcardStream), connector: to }
     }
 
@@ -53,7 +54,7 @@ impl Audience {
     /// Moves the viewers whose subjects have other names in `world`, and leaves the rest alone.
     pub fn follow(&mut self, world: &World) {
         (0..self.proxies.len()).for_each(|instance| self.follow_instance(world, instance));
-        (0..self.readers.len()).for_each(|service| self.follow_service(world, service));
+        world.size.read_services().for_each(|service| self.follow_service(world, service));
     }
 
     pub fn follow_instance(&mut self, world: &World, instance: usize) {
@@ -65,9 +66,13 @@ impl Audience {
     }
 
     pub fn follow_service(&mut self, world: &World, service: usize) {
+        if !service.is_multiple_of(world.size.read_one_in) {
+            return;
+        }
         let name = world.service_name(service);
-        if self.readers[service][0].subject != READERS[0](name.clone()) {
-            self.readers[service] = self.connector.read(name);
+        let readers = &mut self.readers[service / world.size.read_one_in];
+        if readers[0].subject != READERS[0](name.clone()) {
+            *readers = self.connector.read(name);
         }
     }
 

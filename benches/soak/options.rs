@@ -11,7 +11,7 @@ usage: cargo bench --bench soak -- [--scale] [--seconds S] [--instances N] [--pr
   --scale        measure at N instances, a tenth of that, and so on down to 10000
   --seconds S    how long to churn (default 600; with --scale, 20 at each size)
   --instances N  service instances, at least 1000 (default 100000; with --scale, 1000000)
-  --proxies P    watched sidecars, besides those (default a tenth of N)
+  --proxies P    watched sidecars, besides those (default N/10; with --scale, N/50)
   --rate R       commands a second (default 500)";
 
 pub struct Options {
@@ -47,7 +47,9 @@ impl Options {
         };
         let seconds = seconds.unwrap_or(usual_seconds);
         let instances = instances.unwrap_or(usual_instances);
-        let proxies = proxies.unwrap_or(instances / 10);
+        // A fifth of the audience lets a million instances and their restore fit in 12 GB.
+        let thinning = if scale { 5 } else { 1 };
+        let proxies = proxies.unwrap_or(instances / 10 / thinning);
         if instances < Size::FEWEST_INSTANCES {
             return Err(format!("--instances must be at least {}", Size::FEWEST_INSTANCES));
         }
@@ -55,6 +57,7 @@ impl Options {
             return Err("--seconds and --rate must be positive".into());
         }
         let duration = Duration::from_secs(seconds as u64);
-        Ok(Self { size: Size { instances, proxies }, duration, rate, scale, help })
+        let size = Size { instances, proxies, read_one_in: thinning };
+        Ok(Self { size, duration, rate, scale, help })
     }
 }

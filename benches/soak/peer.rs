@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures_lite::future::block_on;
+use watchpost::certificates::BuiltinCa;
 use watchpost::peering::{Invitation, Listening, LocalTransport, PeeringOptions, Peerings};
-use watchpost::{BuiltinCa, Catalog, CatalogView, Node, Scope, Service, ServiceHealth, WatchSet};
+use watchpost::{Catalog, CatalogView, Node, Scope, Service, ServiceHealth, WatchSet};
 
 use crate::site::DATACENTER;
 use crate::{PATIENCE, Verdict};

@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use cpu_time::ProcessTime;
+use cpu_time::{ProcessTime, ThreadTime};
 use watchpost::Catalog;
 use watchpost_benches::Random;
 
@@ -16,12 +16,12 @@ use crate::site::{Site, fill};
 use crate::world::{Size, World};
 
 const SMALLEST: usize = 10_000;
-const QUERIES: usize = 5_000;
+const QUERIES: usize = 2_000;
 
 type Figures = Vec<(String, f64)>;
 
 pub fn run(options: &Options) -> Verdict {
-    let tenth = |it: &Size| Size { instances: it.instances / 10, proxies: it.proxies / 10 };
+    let tenth = |it: &Size| Size { instances: it.instances / 10, proxies: it.proxies / 10, ..*it };
     let smaller = |size: &Size| Some(tenth(size)).filter(|it| it.instances >= SMALLEST);
     let mut sizes = Vec::from_iter(std::iter::successors(Some(options.size), smaller));
     sizes.reverse();
@@ -64,8 +64,13 @@ fn measure(size: Size, options: &Options) -> Verdict<Figures> {
 
     let (mut churn, cpu) = (Churn::new(options.rate), ProcessTime::now());
     churn.run(&mut site, options.duration);
+    // What the jobs do after the last command counts, and the comparisons do not.
+    let comparing = ThreadTime::now();
+    let settled = site.settle(Instant::now())?;
+    let (comparing, cpu) = (comparing.elapsed(), cpu.elapsed());
+    let cpu = cpu.saturating_sub(comparing);
     note("churn, commands a second", churn.commands as f64 / options.duration.as_secs_f64());
-    note("churn, µs of all threads' CPU a command", micros(cpu.elapsed()) / churn.commands as f64);
+    note("churn, µs of all threads' CPU a command", micros(cpu) / churn.commands as f64);
     for kind in Kind::ALL {
         let median = churn.latencies.micros(kind, 0.5);
         match kind {
@@ -75,7 +80,7 @@ fn measure(size: Size, options: &Options) -> Verdict<Figures> {
             _ => note(&format!("{kind}, median µs"), median),
         }
     }
-    note("views settle after the churn, ms", micros(site.settle(Instant::now())?.viewers) / 1e3);
+    note("views settle after the churn, ms", micros(settled.viewers) / 1e3);
 
     let (start, backup) = (Instant::now(), site.save());
     note("save, µs an instance", each(start.elapsed()));

@@ -3,14 +3,17 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use watchpost::Catalog;
+use watchpost::certificates::BuiltinCa;
 use watchpost::proxy::{ConfigSource, Manager, ManagerOptions, SourceOptions};
-use watchpost::{BuiltinCa, Catalog, Publisher};
+use watchpost::stream::Publisher;
 
 use crate::audience::Audience;
 use crate::peer::Peer;
+use crate::verify::{Direct, caught_up};
 use crate::viewer::Sources;
 use crate::world::World;
-use crate::{PATIENCE, Verdict, verify};
+use crate::{PATIENCE, Verdict};
 
 pub const DATACENTER: &str = "dc1";
 const BETWEEN_COUNTS: Duration = Duration::from_millis(10);
@@ -79,15 +82,15 @@ impl Site {
         let peer = start.elapsed();
 
         let snapshot = self.catalog.read();
-        let (held, wanted) =
-            (snapshot.view().service_dump().value.len(), self.world.instances.len());
+        let mut direct = Direct::new(snapshot.view());
+        let (held, wanted) = (direct.instances(), self.world.instances.len());
         if held != wanted {
             return Err(format!("the catalog has {held} instances, and was given {wanted}"));
         }
         self.audience.runtime().block_on(async {
             let mut last_change = start;
             for viewer in self.audience.viewers() {
-                last_change = last_change.max(verify::caught_up(viewer, snapshot.view()).await?);
+                last_change = last_change.max(caught_up(viewer, &mut direct).await?);
             }
             Ok(Settled { viewers: last_change - start, peer })
         })

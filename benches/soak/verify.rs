@@ -1,24 +1,58 @@
 //! Compares a viewer's view with direct queries.
 
+use std::collections::HashMap;
 use std::time::Instant;
 
 use tokio::time::timeout;
 use watchpost::chain::ChainRequest;
 use watchpost::config::ServiceDefaults;
+use watchpost::mesh::ConfigValue;
 use watchpost::proxy::{ProxySnapshot, UpstreamState};
-use watchpost::{CatalogView, ConfigValue, Service, ServiceHealth};
+use watchpost::{CatalogView, Service, ServiceHealth};
 
 use crate::site::DATACENTER;
 use crate::viewer::{Seen, Subject, Viewer, key};
 use crate::{PATIENCE, Verdict};
 
+/// Queries of one snapshot. Many views hold the same list, so each is read once.
+pub struct Direct<'s> {
+    catalog: CatalogView<'s, 'static>,
+    lists: HashMap<List, Vec<ServiceHealth>>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum List {
+    Everything,
+    Health(String),
+    Connect(String),
+}
+
+impl<'s> Direct<'s> {
+    pub fn new(catalog: CatalogView<'s, 'static>) -> Self {
+        Self { catalog, lists: HashMap::new() }
+    }
+
+    pub fn instances(&mut self) -> usize {
+        self.rows(List::Everything).len()
+    }
+
+    /// The catalog lists by node and ID, as a subscriber's view does.
+    fn rows(&mut self, list: List) -> &[ServiceHealth] {
+        self.lists.entry(list).or_insert_with_key(|list| match list {
+            List::Everything => self.catalog.service_dump().value,
+            List::Health(name) => self.catalog.health(name).value,
+            List::Connect(name) => self.catalog.connect_health(name).value,
+        })
+    }
+}
+
 /// Waits until the view equals the catalog, which must be at rest. Gives when it last changed.
-pub async fn caught_up(viewer: &Viewer, catalog: CatalogView<'_, '_>) -> Verdict<Instant> {
+pub async fn caught_up(viewer: &Viewer, direct: &mut Direct<'_>) -> Verdict<Instant> {
     let mut views = viewer.view.clone();
     loop {
         let compared = {
             let view = views.borrow_and_update();
-            compare(&viewer.subject, &view.seen, catalog).map(|()| view.changed_at)
+            compare(&viewer.subject, &view.seen, direct).map(|()| view.changed_at)
         };
         let Err(difference) = &compared else { return compared };
         if !matches!(timeout(PATIENCE, views.changed()).await, Ok(Ok(()))) {
@@ -27,25 +61,24 @@ pub async fn caught_up(viewer: &Viewer, catalog: CatalogView<'_, '_>) -> Verdict
     }
 }
 
-fn compare(subject: &Subject, seen: &Seen, catalog: CatalogView<'_, '_>) -> Verdict {
-    let direct = || match subject {
-        Subject::HealthStream(name) | Subject::BlockingQuery(name) | Subject::SharedQuery(name) => {
-            catalog.health(name).value
-        }
-        Subject::ConnectStream(name) => catalog.connect_health(name).value,
-        Subject::WildcardStream | Subject::Proxy { .. } => catalog.service_dump().value,
-    };
+fn compare(subject: &Subject, seen: &Seen, direct: &mut Direct<'_>) -> Verdict {
     match (subject, seen) {
         (Subject::Proxy { node, id }, Seen::Proxy(snapshot)) => {
-            let registered = catalog.service(node, id).value.ok_or("the catalog lacks it")?;
-            compare_proxy(snapshot, &registered, catalog)
+            let registered = direct.catalog.service(node, id).value;
+            compare_proxy(snapshot, registered.as_ref().ok_or("the catalog lacks it")?, direct)
         }
-        (_, Seen::Events(rows, true)) => {
-            let mut direct = direct();
-            direct.sort_by_cached_key(key);
-            compare_rows(rows.values(), &direct)
+        (Subject::WildcardStream, Seen::Events(rows, true)) => {
+            compare_rows(rows.values(), direct.rows(List::Everything))
         }
-        (_, Seen::Answer(answer)) => compare_rows(answer.value.iter(), &direct()),
+        (Subject::HealthStream(name), Seen::Events(rows, true)) => {
+            compare_rows(rows.values(), direct.rows(List::Health(name.clone())))
+        }
+        (Subject::ConnectStream(name), Seen::Events(rows, true)) => {
+            compare_rows(rows.values(), direct.rows(List::Connect(name.clone())))
+        }
+        (Subject::BlockingQuery(name) | Subject::SharedQuery(name), Seen::Answer(answer)) => {
+            compare_rows(answer.value.iter(), direct.rows(List::Health(name.clone())))
+        }
         _ => Err("it has no whole snapshot".into()),
     }
 }
@@ -64,8 +97,9 @@ fn compare_rows<'a>(
 fn compare_proxy(
     snapshot: &ProxySnapshot,
     registered: &Service,
-    catalog: CatalogView<'_, '_>,
+    direct: &mut Direct<'_>,
 ) -> Verdict {
+    let catalog = direct.catalog;
     let mut proxy = registered.proxy.as_deref().ok_or("it is no proxy")?.clone();
     let name = proxy.destination_service_name.clone();
     let defaults = catalog.config::<ServiceDefaults>(&name).value.ok_or("it has no defaults")?;
@@ -84,7 +118,7 @@ fn compare_proxy(
     same("faults", snapshot.faults.is_empty())?;
     same("upstreams", snapshot.upstreams.iter().map(|it| &it.id.name).eq(&called))?;
     snapshot.upstreams.iter().try_for_each(|upstream| {
-        compare_upstream(upstream, &snapshot.roots.trust_domain, catalog)
+        compare_upstream(upstream, &snapshot.roots.trust_domain, direct)
             .map_err(|difference| format!("for the upstream {}, {difference}", upstream.id))
     })
 }
@@ -92,16 +126,16 @@ fn compare_proxy(
 fn compare_upstream(
     upstream: &UpstreamState,
     trust_domain: &str,
-    catalog: CatalogView<'_, '_>,
+    direct: &mut Direct<'_>,
 ) -> Verdict {
     let request = ChainRequest::new(&upstream.id.name, DATACENTER, trust_domain);
-    let chain = catalog.discovery_chain(&request).map_err(|error| error.to_string())?.value;
+    let chain = direct.catalog.discovery_chain(&request).map_err(|error| error.to_string())?.value;
     same("chain", upstream.chain.as_deref() == Some(&chain))?;
     same("faults", upstream.faults.is_empty())?;
     same("targets", upstream.targets.iter().map(|it| &it.id).eq(chain.targets.keys()))?;
     upstream.targets.iter().try_for_each(|target| {
         let endpoints = target.endpoints.as_deref().ok_or("it has no endpoints")?;
-        compare_rows(endpoints.iter(), &catalog.connect_health(&target.id.service).value)
+        compare_rows(endpoints.iter(), direct.rows(List::Connect(target.id.service.clone())))
     })
 }
 

@@ -9,10 +9,10 @@ use tokio::runtime::Runtime;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use watchpost::proxy::{ConfigSource, ProxySnapshot};
-use watchpost::{
-    Catalog, Event, HealthEvent, HealthOp, Indexed, Publisher, ServiceHealth, ServiceSubject,
-    SharedQuery, StreamError, Subscribe, Topic, Wait, WatchSet,
+use watchpost::stream::{
+    Event, HealthEvent, HealthOp, Publisher, ServiceSubject, StreamError, Subscribe, Topic,
 };
+use watchpost::{Catalog, Indexed, ServiceHealth, SharedQuery, Wait, WatchSet};
 
 pub type Answer = Indexed<Vec<ServiceHealth>>;
 

@@ -9,11 +9,11 @@ use std::time::Duration;
 
 use watchpost::config::{
     ConfigKind, Consumer, ExportedService, ExportedServices, Intention, IntentionAction,
-    ServiceDefaults, ServiceResolver,
+    IntentionOp, ServiceDefaults, ServiceResolver,
 };
+use watchpost::mesh::{Proxy, Upstream};
 use watchpost::{
-    Check, CheckStatus, Command, Deregistration, IntentionOp, Node, Proxy, Registration, Service,
-    TxnOp, Upstream, Verb,
+    Check, CheckStatus, Command, Deregistration, Node, Registration, Service, TxnOp, Verb,
 };
 use watchpost_benches::Random;
 
@@ -29,6 +29,8 @@ const UPSTREAMS: usize = 5;
 pub struct Size {
     pub instances: usize,
     pub proxies: usize,
+    /// One service in this many has subscribers and blocking readers.
+    pub read_one_in: usize,
 }
 
 impl Size {
@@ -49,6 +51,10 @@ impl Size {
         self.services()..self.services() + self.services() / SERVICES_PER_JOB
     }
 
+    pub fn read_services(self) -> impl ExactSizeIterator<Item = usize> {
+        (0..self.jobs().end).step_by(self.read_one_in)
+    }
+
     pub fn exports(self) -> impl ExactSizeIterator<Item = usize> {
         (0..self.jobs().end).step_by(SERVICES_PER_EXPORT)
     }
@@ -66,11 +72,12 @@ impl Size {
 
 impl fmt::Display for Size {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { instances, proxies } = self;
+        let Self { instances, proxies, .. } = self;
         let (services, nodes) = (self.services(), self.nodes());
         let (jobs, exports) = (self.jobs().len(), self.exports().len());
         write!(f, "{instances} instances of {services} services on {nodes} nodes, ")?;
-        write!(f, "{proxies} proxies, {jobs} short-lived services, {exports} exported")
+        write!(f, "{proxies} proxies, {jobs} short-lived services; ")?;
+        write!(f, "{} services read, {exports} exported", self.read_services().len())
     }
 }
 
@@ -208,7 +215,7 @@ impl World {
     }
 
     pub fn report(&self, instance: usize) -> Command {
-        vec![TxnOp::Check { verb: Verb::Set, check: self.check(instance) }].into()
+        vec![TxnOp::check(Verb::Set, self.check(instance))].into()
     }
 
     pub fn set_defaults(&self, service: usize) -> Command {
@@ -222,7 +229,7 @@ impl World {
     }
 
     pub fn delete_entry(&self, kind: ConfigKind, service: usize) -> Command {
-        Command::DeleteConfig { kind, name: self.service_name(service), cas: None }
+        Command::delete_config(kind, self.service_name(service), None)
     }
 
     pub fn allow_caller(&self, service: usize) -> Command {
@@ -232,7 +239,7 @@ impl World {
 
     pub fn forget_caller(&self, service: usize) -> Command {
         let (source, destination) = self.call_to(service);
-        IntentionOp::Remove { source, source_peer: String::new(), destination }.into()
+        IntentionOp::remove(source, "", destination).into()
     }
 
     pub fn set_exports(&self) -> Command {
