@@ -11,7 +11,7 @@ use watchpost::{Catalog, Node, NodeId, Registration, Service};
 fn main() -> Result<(), Box<dyn Error>> {
     let catalog = Catalog::new();
     let publisher = Publisher::new(&catalog);
-    let ready = ReadyServers::start(&publisher)?;
+    let ready = ReadyServers::new(&publisher)?;
     let [a, b] = [1, 2].map(|n| ServerState::new(NodeId::from_u128(n), format!("10.0.0.{n}:8300")));
 
     ready.update(vec![a.clone(), b.clone()]);

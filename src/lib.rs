@@ -100,34 +100,15 @@ pub mod unstable {
     pub use crate::peering::import::Importer;
 }
 
-// The server and the soak benchmark still import these from the root.
+// The soak benchmark still imports these from the root.
 #[cfg(feature = "ca")]
 #[doc(hidden)]
 pub use certificates::BuiltinCa;
 #[doc(hidden)]
 pub use {
-    acl::{
-        Access, AclError, Authorizer, Permissions, Readable, Resource, SecretHash, Token,
-        read_tokens,
-    },
-    certificates::{CaRoots, TrustBundle},
-    config::{IntentionCheck, IntentionOp},
-    federation::{Datacenters, Replica},
-    file::read_registrations,
-    filter::{Filter, FilterError, Filterable},
-    mesh::{
-        AccessLogs, ConfigValue, Connect, EnvoyExtension, Expose, ExposePath, LogSink, MeshGateway,
-        MeshGatewayMode, PeerMeta, Proxy, ProxyMode, TransparentProxy, Upstream, UpstreamType,
-        VirtualIp,
-    },
-    ready_servers::{
-        HealthRule, MemberStatus, RaftProgress, RaftRole, ReadyServerList, ReadyServers,
-        ServerState,
-    },
-    runtime::{BoxFuture, SourceError, Updates},
+    config::IntentionOp,
+    mesh::{ConfigValue, Proxy, Upstream},
     stream::{
-        Event, HealthEvent, HealthOp, Publisher, ServiceSubject, StreamError, Subscribe,
-        Subscription, Topic,
+        Event, HealthEvent, HealthOp, Publisher, ServiceSubject, StreamError, Subscribe, Topic,
     },
-    unstable::parse_duration,
 };

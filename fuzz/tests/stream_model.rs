@@ -193,7 +193,7 @@ impl World<'_> {
         let subject = interest.service.map(|name| ServiceSubject::new(self.home, name));
         let mut request = subject.map_or_else(Subscribe::to_all, Subscribe::to).after(after);
         if interest.restricted {
-            request = request.as_caller(Some(SecretHash::of(SECRET)));
+            request = request.for_caller(Some(SecretHash::of(SECRET)));
         }
         let topic =
             if interest.connect { self.publisher.connect() } else { self.publisher.health() };
@@ -247,7 +247,7 @@ impl Client {
                 Ok(Some(event)) => self.take_in(event, world),
                 Ok(None) => break,
                 Err(error) => {
-                    assert!(error.is_forced_close(), "{error}");
+                    assert!(error.can_resubscribe(), "{error}");
                     world.note(&format!("{error:?}"));
                     self.reconnect(world);
                 }

@@ -6,11 +6,14 @@ use std::sync::Arc;
 use axum::http::StatusCode;
 use tokio::task::{block_in_place, spawn_blocking};
 use uuid::Uuid;
+use watchpost::acl::{Permissions, SecretHash, Token};
+use watchpost::certificates::BuiltinCa;
 use watchpost::federation::{Federation, FederationOptions};
+use watchpost::mesh::VirtualIp;
 use watchpost::proxy::{ConfigSource, Manager, ManagerOptions, SourceOptions};
 use watchpost::{
-    Applied, Apply, ApplyError, BuiltinCa, Catalog, CatalogView, Check, CheckStatus, Command, Node,
-    NodeId, Permissions, Registration, SecretHash, Service, Signal, Token, VirtualIp,
+    Applied, Apply, ApplyError, Catalog, CatalogView, Check, CheckStatus, Command, Node, NodeId,
+    Registration, Service, Signal,
 };
 
 use crate::address::advertised;
@@ -131,7 +134,7 @@ impl Agent {
     /// What the flags ask to have in the catalog.
     pub fn settings(&self) -> Vec<Command> {
         let (key, value) = (VirtualIp::SWITCH.to_owned(), "true".to_owned());
-        let virtual_ips = self.virtual_ips.then_some(Command::SetSystemMetadata { key, value });
+        let virtual_ips = self.virtual_ips.then_some(Command::set_system_metadata(key, value));
         self.tokens.clone().map(Command::ReplaceTokens).into_iter().chain(virtual_ips).collect()
     }
 

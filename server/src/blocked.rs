@@ -6,8 +6,9 @@ use std::sync::Arc;
 use axum::body::Bytes;
 use axum::http::StatusCode;
 use parking_lot::Mutex;
+use watchpost::acl::SecretHash;
 use watchpost::chain::ChainRequest;
-use watchpost::{Indexed, Scope, SecretHash, Selection, SharedQuery};
+use watchpost::{Indexed, Scope, Selection, SharedQuery};
 
 use crate::http::ApiError;
 

@@ -8,7 +8,8 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
-use watchpost::{ApplyError, Catalog, Command, ReadyServers, WatchSet};
+use watchpost::ready_servers::ReadyServers;
+use watchpost::{ApplyError, Catalog, Command, WatchSet};
 
 use crate::agent::Agent;
 use crate::cluster::{Caller, Cluster, Freshness, LONGEST_ELECTION, Peer};

@@ -3,8 +3,8 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use watchpost::ReadyServers;
 use watchpost::peering::{PeeringOptions, Peerings, Transport};
+use watchpost::ready_servers::ReadyServers;
 
 use crate::address::is_loopback_ip;
 use crate::agent::Agent;
@@ -41,7 +41,7 @@ impl Peers {
             .with_apply(Arc::clone(&agent.writer))
             .with_tls(reach.ca_pems, reach.server_name);
         if agent.cluster.is_some() {
-            options = options.as_follower();
+            options = options.start_as_follower();
         }
         if let Some((_, ready)) = grpc {
             options = options.with_ready_servers(Arc::clone(ready));

@@ -4,9 +4,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use watchpost::ready_servers::{MemberStatus, RaftRole, ServerState};
 use watchpost::{
-    CatalogView, Check, CheckStatus, Command, Deregistration, MemberStatus, RaftRole, Registration,
-    ServerState, ServiceHealth,
+    CatalogView, Check, CheckStatus, Command, Deregistration, Registration, ServiceHealth,
 };
 
 use crate::agent::{LIVENESS_CHECK, SERVER_SERVICE, liveness_check};

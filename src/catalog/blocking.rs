@@ -27,11 +27,11 @@ impl Wait {
         Self { min_index: index, limit: DEFAULT_WAIT, stop: Vec::new() }
     }
 
-    /// Gives up after `limit`, plus up to a sixteenth of it at random. Zero stands for five
-    /// minutes, and more than ten for ten.
+    /// Gives up after `limit`, plus up to a sixteenth of it at random. Zero does not wait, and
+    /// more than ten minutes stands for ten.
     #[must_use]
     pub fn at_most(mut self, limit: Duration) -> Self {
-        self.limit = if limit.is_zero() { DEFAULT_WAIT } else { limit.min(LONGEST_WAIT) };
+        self.limit = limit.min(LONGEST_WAIT);
         self
     }
 

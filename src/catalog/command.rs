@@ -34,6 +34,7 @@ pub enum Command {
     /// Runs operations in order. If one fails, none has happened.
     Txn(Vec<TxnOp>),
     /// Writes one entry of the system metadata.
+    #[non_exhaustive]
     SetSystemMetadata {
         /// The entry's name, which may not be empty.
         key: String,
@@ -69,6 +70,7 @@ pub enum Command {
     },
     /// Writes a config entry, replacing the one of its kind and name. It is refused if it would
     /// break a discovery chain, or what an ingress gateway, an intention or an export needs of one.
+    #[non_exhaustive]
     SetConfig {
         /// The entry.
         entry: ConfigEntry,
@@ -117,6 +119,7 @@ pub enum IntentionOp {
     /// may change.
     Update(Intention),
     /// Removes an intention, which must exist.
+    #[non_exhaustive]
     Delete {
         /// Its ID.
         id: String,

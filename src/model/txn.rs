@@ -41,6 +41,7 @@ keywords! {
 #[non_exhaustive]
 pub enum TxnOp {
     /// An operation on a node.
+    #[non_exhaustive]
     Node {
         /// What to do.
         verb: Verb,
@@ -48,6 +49,7 @@ pub enum TxnOp {
         node: Node,
     },
     /// An operation on an instance.
+    #[non_exhaustive]
     Service {
         /// What to do.
         verb: Verb,

@@ -25,8 +25,7 @@ mod token;
 
 pub use self::connection::{Connection, Destination, Transport};
 pub use self::error::PeeringError;
-#[doc(hidden)]
-pub use self::import::Importer;
+use self::import::Importer;
 pub use self::local::{Listening, LocalTransport};
 pub use self::message::{
     Code, Content, Message, Open, Operation, Request, ResourceType, Response, Status,

@@ -66,7 +66,7 @@ impl PeeringOptions {
 
     /// Starts with no stream, until [`lead`](super::Peerings::lead) is called.
     #[must_use]
-    pub fn as_follower(self) -> Self {
+    pub fn start_as_follower(self) -> Self {
         Self { leads: false, ..self }
     }
 }

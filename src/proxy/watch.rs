@@ -127,7 +127,16 @@ impl ProxyWatch {
     /// # Errors
     ///
     /// If the watch has ended, or there are no certificates.
-    pub async fn wait(
+    pub fn wait(&mut self, wait: &Wait) -> Result<Indexed<Option<Arc<ProxySnapshot>>>, ProxyError> {
+        block_on(self.wait_async(wait))
+    }
+
+    /// As [`wait`](Self::wait), on any executor.
+    ///
+    /// # Errors
+    ///
+    /// As for [`wait`](Self::wait).
+    pub async fn wait_async(
         &mut self,
         wait: &Wait,
     ) -> Result<Indexed<Option<Arc<ProxySnapshot>>>, ProxyError> {

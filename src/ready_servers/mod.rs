@@ -30,7 +30,7 @@ use crate::stream::{Publisher, Topic, TopicError, TopicOptions, Wakes};
 /// use watchpost::{Catalog, NodeId};
 ///
 /// let publisher = Publisher::new(&Catalog::new());
-/// let ready = ReadyServers::start(&publisher)?;
+/// let ready = ReadyServers::new(&publisher)?;
 /// ready.update(vec![ServerState::new(NodeId::from_u128(1), "10.0.0.1:8300")]);
 ///
 /// let mut lists = ready.topic().subscribe(Subscribe::to(()))?;
@@ -65,7 +65,7 @@ impl ReadyServers {
     /// # Errors
     ///
     /// If the publisher has that topic already.
-    pub fn start(publisher: &Publisher) -> Result<Self, TopicError> {
+    pub fn new(publisher: &Publisher) -> Result<Self, TopicError> {
         let empty = State {
             cluster: Vec::new(),
             outdated: Signal::new(),

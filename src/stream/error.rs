@@ -53,7 +53,7 @@ pub enum StreamError {
 
 impl StreamError {
     /// Whether the subscriber should simply subscribe again.
-    pub fn is_forced_close(&self) -> bool {
+    pub fn can_resubscribe(&self) -> bool {
         matches!(self, Self::TokenChanged | Self::Restored)
     }
 }

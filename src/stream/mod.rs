@@ -40,6 +40,7 @@ pub trait Payload: Send + Sync + 'static {
 #[non_exhaustive]
 pub enum Event<P> {
     /// One item of a snapshot, or all that one commit did to the subject. Never empty.
+    #[non_exhaustive]
     Batch {
         /// The snapshot's index, or the commit's.
         index: u64,

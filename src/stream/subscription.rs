@@ -44,7 +44,7 @@ impl<S> Subscribe<S> {
     ///
     /// If that is still the subject's newest batch, and the subject has had subscribers ever
     /// since, only live events follow. Otherwise [`Event::NewSnapshotToFollow`] comes first, as it
-    /// does [for a caller](Self::as_caller) if any token has changed since that batch.
+    /// does [for a caller](Self::for_caller) if any token has changed since that batch.
     #[must_use]
     pub fn after(mut self, index: u64) -> Self {
         self.index = index;
@@ -53,7 +53,7 @@ impl<S> Subscribe<S> {
 
     /// Shows only what the caller who presented `secret` may read, and ends when their token changes.
     #[must_use]
-    pub fn as_caller(mut self, secret: Option<SecretHash>) -> Self {
+    pub fn for_caller(mut self, secret: Option<SecretHash>) -> Self {
         self.caller = Caller::Presenting(secret);
         self
     }

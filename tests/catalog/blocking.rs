@@ -93,12 +93,19 @@ fn a_caller_ahead_of_the_catalog_waits_for_it_to_pass() {
 }
 
 #[test]
+fn a_limit_of_zero_does_not_wait() {
+    both_ways(|rig| {
+        let query = rig.start(Wait::after(10).at_most(Duration::ZERO), count_web);
+        assert_eq!(parts(query.result_after(1)), (10, 1));
+    });
+}
+
+#[test]
 fn a_timeout_returns_the_last_result_after_the_default_chosen_or_longest_wait() {
     let (after, seconds) = (|| Wait::after(10), Duration::from_secs);
     both_ways(|rig| {
         for (wait, least) in [
             (after(), seconds(300)),
-            (after().at_most(Duration::ZERO), seconds(300)),
             (after().at_most(seconds(16)), seconds(16)),
             (after().at_most(seconds(3600)), seconds(600)),
             (after().at_most(Duration::MAX), seconds(600)),

@@ -17,7 +17,7 @@ fn the_dialler_follows_the_servers_as_they_are_replaced_and_finds_the_leader() {
     let mut started = None;
     let east = Cluster::with("east", &network, |catalog, options| {
         let publisher = Publisher::new(catalog);
-        let ready = Arc::new(ReadyServers::start(&publisher).unwrap());
+        let ready = Arc::new(ReadyServers::new(&publisher).unwrap());
         started = Some((publisher, Arc::clone(&ready)));
         options.with_ready_servers(ready)
     });
@@ -41,7 +41,7 @@ fn the_dialler_follows_the_servers_as_they_are_replaced_and_finds_the_leader() {
     assert_eq!(inside(&token)["ServerAddresses"], serde_json::json!([1, 2, 3].map(address)));
 
     // Nobody answers at the first, and the second sends callers to the leader.
-    let other = Peerings::start(&east.catalog, options("east", &network).as_follower());
+    let other = Peerings::start(&east.catalog, options("east", &network).start_as_follower());
     other.follow(Some("east:8502".into()));
     let _second = network.listen(address(2), &other);
     let west = Cluster::new("west", &network);

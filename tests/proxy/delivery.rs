@@ -51,7 +51,7 @@ fn a_future_is_woken_and_loses_nothing_if_it_is_dropped() {
 }
 
 fn port_after(watch: &mut ProxyWatch, index: u64) -> (u64, Option<u16>) {
-    let found = block_on(watch.wait(&Wait::after(index))).expect("the watch goes on");
+    let found = watch.wait(&Wait::after(index)).expect("the watch goes on");
     (found.index, found.value.map(|snapshot| snapshot.service.port))
 }
 
@@ -82,7 +82,7 @@ fn a_wait_ends_with_the_same_snapshot_at_its_limit_or_its_signal() {
     let wait = Wait::after(index).at_most(limit).until(&signal);
     let ends: [&dyn Fn(); 2] = [&|| rig.time.advance(limit * 2), &|| signal.fire()];
     for end in ends {
-        let mut waiting = pin!(watch.wait(&wait));
+        let mut waiting = pin!(watch.wait_async(&wait));
         assert!(block_on(poll_once(&mut waiting)).is_none());
         end();
         let found = block_on(waiting).unwrap();

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use futures_lite::future::block_on;
 use parking_lot::Mutex;
 use serde_json::json;
 use watchpost::certificates::{CaRoots, Certificates, Leaf, LeafRequest};
@@ -171,7 +170,7 @@ fn a_failing_authority_is_an_error_before_the_first_leaf_and_a_fault_after() {
     let mut watch = rig.watch("web-proxy");
     let given_up = Signal::new();
     given_up.fire();
-    let over = block_on(watch.wait(&Wait::after(0).until(&given_up)));
+    let over = watch.wait(&Wait::after(0).until(&given_up));
     assert!(matches!(over, Err(ProxyError::NotReady(_))), "{over:?}");
 
     ca.set(Err("sealed"));

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use futures_lite::future::block_on;
 use serde_json::json;
 use watchpost::acl::{Access, Rules, SecretHash, Token};
 use watchpost::proxy::*;
@@ -43,7 +42,7 @@ fn two_watchers_share_one_registration_which_goes_with_the_last() {
 
     let mut observer = rig.manager.watch(&snapshot.id);
     drop(second);
-    assert_eq!(block_on(observer.wait(&Wait::after(0))).unwrap().value, None);
+    assert_eq!(observer.wait(&Wait::after(0)).unwrap().value, None);
     drop(observer);
     rig.await_idle();
 }
@@ -82,7 +81,7 @@ fn an_imported_proxy_of_the_same_name_is_not_taken_for_the_local_one() {
     let rig = Rig::new();
     let node = Node::new("home", "10.9.0.1").with_peer("east");
     rig.apply(Command::import(Registration::new(node).with_service(sidecar("web"))));
-    assert_eq!(block_on(rig.watch("web-proxy").wait(&Wait::after(0))).unwrap().value, None);
+    assert_eq!(rig.watch("web-proxy").wait(&Wait::after(0)).unwrap().value, None);
 }
 
 #[test]

@@ -19,7 +19,7 @@ fn token(name: &str, rules: Rules) -> Token {
 }
 
 fn web_as(secret: &str) -> Subscribe<ServiceSubject> {
-    to("web").as_caller(Some(SecretHash::of(secret)))
+    to("web").for_caller(Some(SecretHash::of(secret)))
 }
 
 #[test]
@@ -29,10 +29,10 @@ fn unreadable_events_are_left_out_and_a_batch_of_none_is_skipped() {
     catalog.at(3, on("a", "web"));
     catalog.at(4, on("b", "web"));
     catalog.at(5, on("a", "db"));
-    let by_token = Subscribe::to_all().as_caller(Some(SecretHash::of("t")));
+    let by_token = Subscribe::to_all().for_caller(Some(SecretHash::of("t")));
     let by_rules = Subscribe::to_all().authorized_by(web_on("a"));
     let subscriptions = [by_token, by_rules].map(|it| open(publisher.health(), it));
-    let mut anonymous = open(publisher.health(), to("web").as_caller(None));
+    let mut anonymous = open(publisher.health(), to("web").for_caller(None));
     catalog.at(6, Deregistration::node("b"));
     catalog.at(7, Deregistration::node("a"));
     for mut subscription in subscriptions {
@@ -60,7 +60,7 @@ fn a_changed_or_removed_token_closes_only_its_own_subscriptions_despite_pending_
         catalog.at(5, change);
         assert_eq!(drain(&mut u), ["4 +a/web"]);
         assert_eq!(t.recv(), Err(StreamError::TokenChanged));
-        assert!(t.recv().unwrap_err().is_forced_close());
+        assert!(t.recv().unwrap_err().can_resubscribe());
     }
 }
 
@@ -87,7 +87,7 @@ fn whatever_closes_a_subscription_wakes_its_waiting_reader() {
     ];
     for (cause, error) in causes {
         let (catalog, publisher) = start();
-        let mut web = live(publisher.health(), to("web").as_caller(None));
+        let mut web = live(publisher.health(), to("web").for_caller(None));
         let close = async { cause(&catalog, &publisher) };
         let both = futures_lite::future::zip(web.recv_async(), close);
         assert_eq!(futures_lite::future::block_on(both).0, Err(error));
@@ -131,7 +131,7 @@ fn whoever_has_seen_a_restore_subscribes_to_the_restored_catalog() {
         let (catalog, publisher) = start();
         catalog.at(50, on("b", "web"));
         // Waking these keeps the restore busy after it has become visible.
-        let subscribe = |_| live(publisher.health(), to("web").as_caller(None));
+        let subscribe = |_| live(publisher.health(), to("web").for_caller(None));
         let mut waiting = Vec::from_iter((0..1000).map(subscribe));
         let mut futures = Vec::from_iter(waiting.iter_mut().map(|it| Box::pin(it.recv_async())));
         futures.iter_mut().for_each(|future| park(future, || {}));
@@ -153,5 +153,5 @@ fn dropping_the_publisher_ends_subscriptions_and_refuses_new_ones() {
     drop(publisher);
     assert_eq!(web.recv(), Err(StreamError::Shutdown));
     assert_eq!(topic.subscribe(to("web")).unwrap_err(), StreamError::Shutdown);
-    assert!(!StreamError::Shutdown.is_forced_close());
+    assert!(!StreamError::Shutdown.can_resubscribe());
 }

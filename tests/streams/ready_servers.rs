@@ -33,7 +33,7 @@ impl Cluster {
         clock.set_now(micros(100));
         let catalog = Catalog::with_clock(clock.clock());
         let publisher = Publisher::new(&catalog);
-        let ready = ReadyServers::start(&publisher).expect("the topic is free");
+        let ready = ReadyServers::new(&publisher).expect("the topic is free");
         Self { clock, catalog, publisher, ready }
     }
 
@@ -244,14 +244,14 @@ fn a_caller_whose_token_gains_access_gets_the_list_on_resuming() {
     let _other = cluster.lists();
     cluster.report(&[1]);
     cluster.catalog.at(3, anonymous(Access::Write));
-    let mut back = open(cluster.ready.topic(), Subscribe::to(()).as_caller(None).after(100));
+    let mut back = open(cluster.ready.topic(), Subscribe::to(()).for_caller(None).after(100));
     assert_eq!(drain(&mut back), ["reset", "100 [s1]", "end 100"]);
 }
 
 #[test]
 fn the_topic_has_one_publisher() {
     let cluster = Cluster::new();
-    assert!(matches!(ReadyServers::start(&cluster.publisher), Err(TopicError::Duplicate(_))));
+    assert!(matches!(ReadyServers::new(&cluster.publisher), Err(TopicError::Duplicate(_))));
     let forged = cluster.ready.topic().publish(9, vec![ReadyServerList::default()]);
     assert!(matches!(forged, Err(TopicError::BuiltIn(_))));
 }
@@ -262,7 +262,7 @@ fn it_can_be_started_again_as_soon_as_it_is_dropped() {
     let mut lists = live(ready.topic(), Subscribe::to(()));
     drop(ready);
     assert_eq!(lists.recv(), Err(watchpost::stream::StreamError::Shutdown));
-    assert!(ReadyServers::start(&publisher).is_ok());
+    assert!(ReadyServers::new(&publisher).is_ok());
 }
 
 #[test]

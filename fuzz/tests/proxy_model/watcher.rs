@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_lite::future::block_on;
 use watchpost::proxy::{ProxyError, ProxySnapshot, ProxyWatch};
 use watchpost::{CatalogView, Wait};
 
@@ -52,6 +51,6 @@ impl Watcher {
     }
 
     pub fn is_deregistered(&mut self) -> bool {
-        block_on(self.watch.wait(&Wait::after(0))).is_ok_and(|now| now.value.is_none())
+        self.watch.wait(&Wait::after(0)).is_ok_and(|now| now.value.is_none())
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use openraft::async_runtime::WatchReceiver;
 use openraft::{Instant as _, RaftMetrics};
-use watchpost::{HealthRule, MemberStatus, RaftProgress};
+use watchpost::ready_servers::{HealthRule, MemberStatus, RaftProgress};
 
 use super::types::Types;
 use super::{Cluster, LONGEST_ELECTION, TRAILING_ENTRIES};
@@ -30,8 +30,9 @@ impl Cluster {
     pub fn healthy_members(&self) -> Option<BTreeSet<u64>> {
         let metrics = self.raft.get()?.metrics().borrow_watched().clone();
         metrics.replication.as_ref()?;
-        let mut rule = HealthRule::default();
-        (rule.max_last_contact, rule.max_trailing_entries) = (LONGEST_ELECTION, TRAILING_ENTRIES);
+        let rule = HealthRule::new()
+            .with_max_last_contact(LONGEST_ELECTION)
+            .with_max_trailing_entries(TRAILING_ENTRIES);
         let leader = RaftProgress::new(metrics.current_term, metrics.last_log_index?, None);
         let healthy = answering(&metrics).filter(|member| {
             // A member that answers the leader is in its term.

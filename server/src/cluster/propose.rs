@@ -8,10 +8,9 @@ use base64::engine::general_purpose::STANDARD;
 use openraft::ReadPolicy;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
-use watchpost::{
-    AclError, Applied, Apply, ApplyError, Authorizer, BoxFuture, CatalogSnapshot, Command,
-    Permissions,
-};
+use watchpost::acl::{AclError, Authorizer, Permissions};
+use watchpost::runtime::BoxFuture;
+use watchpost::{Applied, Apply, ApplyError, CatalogSnapshot, Command};
 
 use super::Cluster;
 use super::leader::{HOLD, leader_lost, not_leader};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use watchpost::SecretHash;
+use watchpost::acl::SecretHash;
 
 openraft::declare_raft_types!(pub Types: D = Proposal, R = ());
 

@@ -5,10 +5,9 @@ use std::sync::Arc;
 use futures_util::stream;
 use tonic::codegen::BoxStream;
 use tonic::{Request, Response, Status};
-use watchpost::{
-    Access, AclError, Authorizer, Event, Permissions, ReadyServerList, ReadyServers, Resource,
-    SecretHash, StreamError, Subscribe, Subscription,
-};
+use watchpost::acl::{Access, AclError, Authorizer, Permissions, Resource, SecretHash};
+use watchpost::ready_servers::{ReadyServerList, ReadyServers};
+use watchpost::stream::{Event, StreamError, Subscribe, Subscription};
 
 use super::proto::server_discovery_service_server::ServerDiscoveryService;
 use super::proto::{Server, WatchServersRequest, WatchServersResponse};
@@ -55,7 +54,7 @@ impl Discovery {
         index: u64,
     ) -> Result<Subscription<ReadyServerList>, StreamError> {
         let subscription =
-            self.ready.topic().subscribe(Subscribe::to(()).after(index).as_caller(secret))?;
+            self.ready.topic().subscribe(Subscribe::to(()).after(index).for_caller(secret))?;
         // Checked second, so that any later change to the token closes the subscription.
         let permissions = Permissions::resolve(self.agent.catalog.read().view(), secret)?.value;
         permissions.require(Resource::AnyService, Access::Write)?;
@@ -67,7 +66,7 @@ impl Call {
     async fn next_list(&mut self) -> Result<Arc<ReadyServerList>, StreamError> {
         loop {
             match self.subscription.recv_async().await {
-                Ok(Event::Batch { index, mut payloads }) if index > self.last_sent => {
+                Ok(Event::Batch { index, mut payloads, .. }) if index > self.last_sent => {
                     if let Some(list) = payloads.pop() {
                         self.last_sent = index;
                         return Ok(list);
@@ -75,7 +74,7 @@ impl Call {
                 }
                 // Each list is whole, so the markers add nothing.
                 Ok(_) => {}
-                Err(error) if error.is_forced_close() => {
+                Err(error) if error.can_resubscribe() => {
                     self.subscription = self.discovery.subscribe(self.secret, self.last_sent)?;
                 }
                 Err(error) => return Err(error),

@@ -12,7 +12,8 @@ use axum::{Router, middleware};
 use tonic::service::Routes;
 use tonic_reflection::pb::{v1, v1alpha};
 use tonic_reflection::server::Builder;
-use watchpost::{Publisher, RaftRole, ReadyServers, ServerState};
+use watchpost::ready_servers::{RaftRole, ReadyServers, ServerState};
+use watchpost::stream::Publisher;
 
 use self::discovery::Discovery;
 use self::proto::server_discovery_service_server::ServerDiscoveryServiceServer;
@@ -35,7 +36,7 @@ pub fn ready_servers(
     publisher: &Publisher,
     bound: SocketAddr,
 ) -> Result<Arc<ReadyServers>> {
-    let ready = ReadyServers::start(publisher)?;
+    let ready = ReadyServers::new(publisher)?;
     let own = agent.node.id.map(|id| {
         ServerState::new(id, agent.advertised(bound).to_string())
             .with_node_name(&agent.node.name)

@@ -5,9 +5,11 @@ use std::fmt::Display;
 use axum::http::StatusCode;
 use axum::http::header::X_CONTENT_TYPE_OPTIONS;
 use axum::response::{IntoResponse, Response};
+use watchpost::ApplyError;
+use watchpost::acl::AclError;
+use watchpost::filter::FilterError;
 use watchpost::peering::{Code, PeeringError};
 use watchpost::proxy::ProxyError;
-use watchpost::{AclError, ApplyError, FilterError};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ApiError(StatusCode, String);

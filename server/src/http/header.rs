@@ -2,7 +2,7 @@
 
 use axum::http::header::AUTHORIZATION;
 use axum::http::{HeaderMap, HeaderName};
-use watchpost::SecretHash;
+use watchpost::acl::SecretHash;
 
 pub const INDEX: HeaderName = HeaderName::from_static("x-consul-index");
 pub const KNOWN_LEADER: HeaderName = HeaderName::from_static("x-consul-knownleader");

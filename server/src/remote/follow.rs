@@ -8,8 +8,10 @@ use axum::http::Request;
 use http_body_util::{BodyExt, Limited};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
+use watchpost::ServiceHealth;
 use watchpost::config::{ConfigEntry, Intention};
-use watchpost::{BoxFuture, Datacenters, Replica, ServiceHealth, SourceError, Updates};
+use watchpost::federation::{Datacenters, Replica};
+use watchpost::runtime::{BoxFuture, SourceError, Updates};
 
 use super::{Remote, Remotes};
 use crate::http::header;

@@ -4,7 +4,9 @@ use axum::body::Body;
 use axum::extract::Path;
 use axum::response::IntoResponse;
 use serde_json::{Value, json};
-use watchpost::{Authorizer, Deregistration, Filter, Registration, Service};
+use watchpost::acl::Authorizer;
+use watchpost::filter::Filter;
+use watchpost::{Deregistration, Registration, Service};
 
 use super::params::Params;
 use super::query::Answer;

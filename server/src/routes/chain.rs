@@ -6,8 +6,10 @@ use axum::body::Body;
 use axum::extract::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use watchpost::acl::{Access, Authorizer, Resource};
 use watchpost::chain::{Chain, ChainRequest};
-use watchpost::{Access, Authorizer, MeshGateway, Resource, parse_duration};
+use watchpost::mesh::MeshGateway;
+use watchpost::unstable::parse_duration;
 
 use super::params::{MeshParams, Params};
 use super::proxy::ca_roots;

@@ -3,8 +3,9 @@
 use axum::body::Body;
 use axum::extract::Path;
 use serde_json::json;
+use watchpost::acl::Authorizer;
 use watchpost::config::{ConfigEntry, ConfigKind, Mesh};
-use watchpost::{Applied, ApplyError, Authorizer, Command};
+use watchpost::{Applied, ApplyError, Command};
 
 use super::params::{MeshParams, Params};
 use super::query::Answer;
@@ -35,8 +36,8 @@ pub async fn read(
 }
 
 pub async fn write(MeshParams(params): MeshParams, body: Body) -> Answer {
-    let (cas, entry) = (cas(&params)?, read_json(body).await?);
-    params.json(&won(params.apply(Command::SetConfig { entry, cas }).await?)?)
+    let (cas, entry) = (cas(&params)?, read_json::<ConfigEntry>(body).await?);
+    params.json(&won(params.apply(Command::set_config(entry, cas)).await?)?)
 }
 
 pub async fn delete(
@@ -44,7 +45,7 @@ pub async fn delete(
     MeshParams(params): MeshParams,
 ) -> Answer {
     let (kind, cas) = (parse_kind(&kind)?, cas(&params)?);
-    let won = won(params.apply(Command::DeleteConfig { kind, name, cas }).await?)?;
+    let won = won(params.apply(Command::delete_config(kind, name, cas)).await?)?;
     // As in Consul, only a compare-and-swap is answered with a boolean.
     params.json(&cas.map_or(json!({}), |_| json!(won)))
 }

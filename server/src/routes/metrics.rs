@@ -10,7 +10,7 @@ use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
-use watchpost::Access;
+use watchpost::acl::Access;
 use watchpost::peering::PeeringStatus;
 
 use super::params::Params;

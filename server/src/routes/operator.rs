@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::json;
-use watchpost::Access;
+use watchpost::acl::Access;
 
 use super::params::Params;
 use super::query::Answer;

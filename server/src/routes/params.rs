@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use watchpost::{Access, Authorizer, Resource, Scope, SecretHash, Selection, Wait};
+use watchpost::acl::{Access, Authorizer, Resource, SecretHash};
+use watchpost::{Scope, Selection, Wait};
 
 use crate::agent::Agent;
 use crate::blocked::Reading;
@@ -77,7 +78,9 @@ impl Params {
     }
 
     fn wait_after(&self, index: u64) -> Wait {
-        Wait::after(index).at_most(self.wait).until(&self.agent.shutdown)
+        let wait = Wait::after(index).until(&self.agent.shutdown);
+        // As in Consul, zero asks for the default.
+        if self.wait.is_zero() { wait } else { wait.at_most(self.wait) }
     }
 
     fn read(&mut self, query: Query<'_>) -> Result<(), ApiError> {
@@ -194,6 +197,6 @@ fn flag(value: &str) -> Option<bool> {
 
 /// A negative wait means the default, as zero does.
 fn duration(value: &str) -> Option<Duration> {
-    let length = watchpost::parse_duration(value.strip_prefix('-').unwrap_or(value))?;
+    let length = watchpost::unstable::parse_duration(value.strip_prefix('-').unwrap_or(value))?;
     Some(if value.starts_with('-') { Duration::ZERO } else { length })
 }

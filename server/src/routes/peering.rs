@@ -13,8 +13,9 @@ use axum::{Extension, Router};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use watchpost::acl::{Access, Authorizer, Resource};
 use watchpost::peering::Invitation;
-use watchpost::{Access, Authorizer, CatalogView, Indexed, Resource};
+use watchpost::{CatalogView, Indexed};
 
 use super::nameless;
 use super::params::{MeshParams, Params};

@@ -4,7 +4,8 @@ use axum::extract::Path;
 use axum::http::StatusCode;
 use axum::http::header::CACHE_CONTROL;
 use axum::response::IntoResponse;
-use watchpost::{CaRoots, CatalogView, Indexed};
+use watchpost::certificates::CaRoots;
+use watchpost::{CatalogView, Indexed};
 
 use super::params::MeshParams;
 use super::query::{Answer, index_headers};
@@ -25,7 +26,7 @@ pub async fn snapshot(
     MeshParams(params): MeshParams,
 ) -> Answer {
     let mut watch = params.agent.proxies.watch(&node, &id, params.reading.secret)?;
-    let found = watch.wait(&params.proxy_wait()).await?;
+    let found = watch.wait_async(&params.proxy_wait()).await?;
     let body = match found.value {
         Some(snapshot) => params.json(&snapshot),
         None => Err(ApiError::not_found(format_args!(

@@ -5,7 +5,9 @@ use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, HeaderValue};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
-use watchpost::{Authorizer, CatalogView, Filter, Filterable, Indexed, Permissions, Readable};
+use watchpost::acl::{Authorizer, Permissions, Readable};
+use watchpost::filter::{Filter, Filterable};
+use watchpost::{CatalogView, Indexed};
 
 use super::params::Params;
 use crate::blocked::{Encoded, Found};

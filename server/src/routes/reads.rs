@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use axum::extract::Path;
 use serde::Serialize;
+use watchpost::acl::{Authorizer, Permissions};
+use watchpost::filter::Filter;
 use watchpost::{
-    Authorizer, CatalogView, CheckStatus, Filter, Indexed, Node, NodeServices, Permissions,
-    Selection, Service, ServiceNode,
+    CatalogView, CheckStatus, Indexed, Node, NodeServices, Selection, Service, ServiceNode,
 };
 
 use super::params::Params;

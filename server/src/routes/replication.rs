@@ -2,10 +2,10 @@
 
 use axum::http::StatusCode;
 use serde_json::json;
+use watchpost::acl::{Access, Authorizer, Permissions, Readable, Resource};
 use watchpost::config::ConfigKind;
-use watchpost::{
-    Access, Authorizer, Indexed, Permissions, Readable, Replica, Resource, ServiceKind,
-};
+use watchpost::federation::Replica;
+use watchpost::{Indexed, ServiceKind};
 
 use super::params::MeshParams;
 use super::query::Answer;

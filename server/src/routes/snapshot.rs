@@ -5,7 +5,8 @@ use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::response::IntoResponse;
 use tokio::runtime::Handle;
 use tokio_util::io::{ReaderStream, SyncIoBridge};
-use watchpost::{Access, Catalog};
+use watchpost::Catalog;
+use watchpost::acl::Access;
 
 use super::params::Params;
 use super::query::{Answer, index_headers};

@@ -5,8 +5,10 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use watchpost::acl::{Token, read_tokens};
 use watchpost::federation::read_legacy_intentions;
-use watchpost::{Catalog, Command, Token, read_registrations, read_tokens};
+use watchpost::file::read_registrations;
+use watchpost::{Catalog, Command};
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(1);
 

@@ -12,8 +12,9 @@ use futures_util::future::{FutureExt, OptionFuture, join, select};
 use tokio::runtime::Handle;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
+use watchpost::Catalog;
 use watchpost::proxy::SourceOptions;
-use watchpost::{Catalog, Publisher};
+use watchpost::stream::Publisher;
 
 pub use self::options::Options;
 use crate::address::{advertised, is_loopback_ip};

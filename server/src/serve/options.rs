@@ -64,7 +64,7 @@ pub struct Options {
 }
 
 fn duration(text: &str) -> Result<Duration> {
-    watchpost::parse_duration(text).context("expected a duration such as 30s")
+    watchpost::unstable::parse_duration(text).context("expected a duration such as 30s")
 }
 
 fn address(text: &str) -> Result<SocketAddr> {

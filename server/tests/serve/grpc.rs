@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use tonic::Code;
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_check_response::ServingStatus;
-use watchpost::{Catalog, Command, Node, NodeId, Registration, read_tokens};
+use watchpost::acl::read_tokens;
+use watchpost::{Catalog, Command, Node, NodeId, Registration};
 
 use crate::grpc_client::{Channel, next};
 use crate::support::{PATIENCE, Server, failure, file, path, watchpost};

@@ -15,7 +15,8 @@ use openraft::{EntryPayload, RaftSnapshotBuilder};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::task::{block_in_place, spawn_blocking};
-use watchpost::{AclError, Applied, ApplyError, Catalog, CatalogSnapshot, Command};
+use watchpost::acl::AclError;
+use watchpost::{Applied, ApplyError, Catalog, CatalogSnapshot, Command};
 
 use super::snapshots::{Image, Snapshots};
 use super::weight::Weight;

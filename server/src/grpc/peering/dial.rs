@@ -6,8 +6,9 @@ use http_body_util::StreamBody;
 use hyper::Request;
 use tokio::runtime::Handle;
 use tonic::codegen::Service;
+use watchpost::Secret;
 use watchpost::peering::{Code, Connection, Destination, Status, Transport};
-use watchpost::{BoxFuture, Secret};
+use watchpost::runtime::BoxFuture;
 
 use super::frames::{Frames, frame};
 use super::proto::peerstream::{ExchangeSecretRequest, ExchangeSecretResponse};

@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use prost_types::value::Kind;
 use prost_types::{ListValue, NullValue, Struct, Value};
-use watchpost::{
-    CheckStatus, ConfigValue, LogSink, MeshGatewayMode, NodeId, ProxyMode, ServiceKind,
-    UpstreamType, parse_duration,
-};
+use watchpost::mesh::{ConfigValue, LogSink, MeshGatewayMode, ProxyMode, UpstreamType};
+use watchpost::unstable::parse_duration;
+use watchpost::{CheckStatus, NodeId, ServiceKind};
 
 /// A value whose form on the wire is `W`.
 pub trait Field<W>: Sized {

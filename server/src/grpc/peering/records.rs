@@ -1,9 +1,12 @@
 //! Which field of each record goes in which field of its message.
 
+use watchpost::certificates::TrustBundle;
+use watchpost::mesh::{
+    AccessLogs, Connect, EnvoyExtension, Expose, ExposePath, MeshGateway, PeerMeta, Proxy,
+    TransparentProxy, Upstream,
+};
 use watchpost::{
-    AccessLogs, Check, CheckDefinition, Connect, EnvoyExtension, Expose, ExposePath, Locality,
-    MeshGateway, Node, PeerMeta, Proxy, Service, ServiceAddress, ServiceHealth, TransparentProxy,
-    TrustBundle, Upstream, Weights,
+    Check, CheckDefinition, Locality, Node, Service, ServiceAddress, ServiceHealth, Weights,
 };
 
 use super::field::{Field, field};

@@ -6,8 +6,9 @@ use axum::body::Body;
 use axum::extract::Path;
 use serde_json::json;
 use uuid::Uuid;
-use watchpost::config::Intention;
-use watchpost::{ApplyError, Authorizer, IntentionOp};
+use watchpost::ApplyError;
+use watchpost::acl::Authorizer;
+use watchpost::config::{Intention, IntentionOp};
 
 use crate::http::{ApiError, read_json};
 use crate::routes::params::{MeshParams, Params};
@@ -39,7 +40,7 @@ pub async fn update(Path(id): Path<String>, MeshParams(params): MeshParams, body
 }
 
 pub async fn delete(Path(id): Path<String>, MeshParams(params): MeshParams) -> Answer {
-    params.apply(IntentionOp::Delete { id }).await??;
+    params.apply(IntentionOp::delete(id)).await??;
     params.json(&true)
 }
 

@@ -1,8 +1,8 @@
 //! `exact`: one intention, by its source and its destination.
 
 use axum::body::Body;
-use watchpost::config::{Intention, IntentionAction};
-use watchpost::{Authorizer, IntentionOp};
+use watchpost::acl::Authorizer;
+use watchpost::config::{Intention, IntentionAction, IntentionOp};
 
 use super::name::Names;
 use crate::http::{ApiError, read_json};
@@ -47,6 +47,6 @@ pub async fn write(MeshParams(params): MeshParams, body: Body) -> Answer {
 
 pub async fn delete(MeshParams(params): MeshParams) -> Answer {
     let Names { source, source_peer, destination } = Names::of(&params)?;
-    params.apply(IntentionOp::Remove { source, source_peer, destination }).await??;
+    params.apply(IntentionOp::remove(source, source_peer, destination)).await??;
     params.json(&true)
 }

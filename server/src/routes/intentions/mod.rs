@@ -7,8 +7,8 @@ mod name;
 use std::collections::BTreeMap;
 
 use serde_json::json;
-use watchpost::config::{Intention, IntentionAction};
-use watchpost::{Authorizer, IntentionCheck, Permissions};
+use watchpost::acl::{Authorizer, Permissions};
+use watchpost::config::{Intention, IntentionAction, IntentionCheck};
 
 use self::name::{Names, local_name};
 use super::query::Answer;

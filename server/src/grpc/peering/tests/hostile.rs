@@ -7,11 +7,13 @@ use futures_util::stream;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::TestRunner;
+use watchpost::certificates::BuiltinCa;
 use watchpost::peering::{
-    Code, Content, Importer, Invitation, LocalTransport, Message, PeeringOptions, Peerings,
-    ResourceType, Response,
+    Code, Content, Invitation, LocalTransport, Message, PeeringOptions, Peerings, ResourceType,
+    Response,
 };
-use watchpost::{BuiltinCa, Catalog, CheckStatus, Node, Registration, Service, ServiceHealth};
+use watchpost::unstable::Importer;
+use watchpost::{Catalog, CheckStatus, Node, Registration, Service, ServiceHealth};
 
 use super::super::frames::Frames;
 use super::{bytes, carrying, content, decode, full_row, part, seeded, service, upsert};

@@ -6,8 +6,8 @@ use axum::body::Body;
 use axum::extract::Request;
 use http_body_util::BodyExt;
 use tonic::codegen::Service;
-use watchpost::Publisher;
 use watchpost::proxy::SourceOptions;
+use watchpost::stream::Publisher;
 
 use super::super::dial::{Dialler, tls_for};
 use super::super::{EXCHANGE_SECRET, STREAM_RESOURCES, router, status};

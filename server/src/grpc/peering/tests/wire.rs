@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use axum::http::HeaderMap;
 use proptest::prelude::*;
+use watchpost::certificates::TrustBundle;
 use watchpost::peering::{
     Code, Content, Message, Open, Operation, Request, ResourceType, Response, Status,
 };
-use watchpost::{Check, CheckStatus, Node, Secret, Service, ServiceHealth, TrustBundle};
+use watchpost::{Check, CheckStatus, Node, Secret, Service, ServiceHealth};
 
 use super::super::status;
 use super::{bytes, decode, full_row, part, seeded, service, upsert};
