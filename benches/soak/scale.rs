@@ -36,7 +36,8 @@ pub fn run(options: &Options) -> Verdict {
     for (row, (name, smallest)) in columns[0].iter().enumerate() {
         print!("\n{name:<46}");
         for (_, value) in columns.iter().map(|column| &column[row]) {
-            print!("{value:>10.1} {:>6.2}x", value / smallest);
+            let ratio = Some(value / smallest).filter(|ratio| ratio.is_finite());
+            print!("{value:>10.1}{:>8}", ratio.map_or(String::new(), |it| format!("{it:.2}x")));
         }
     }
     println!("\n\nA ratio that stays near 1 is a cost that grows no faster than the data.");

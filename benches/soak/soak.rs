@@ -9,7 +9,7 @@ use crate::options::Options;
 use crate::site::{Settled, Site, fill};
 use crate::world::World;
 
-/// Each half has this many spells of churn, with a sample after each.
+/// Each half has this many spells of churn, each followed by a comparison of all views and a sample.
 const SPELLS: u32 = 20;
 /// The restore undoes this many.
 const UNDONE: u32 = 2;
@@ -24,31 +24,35 @@ pub fn run(options: &Options) -> Verdict {
     settle(&site, start, "the start")?;
 
     let (mut churn, spell, mut spells) = (Churn::new(rate), duration / (2 * SPELLS), 0);
-    let mut churn_for = |site: &mut Site, count| {
-        Vec::from_iter((0..count).map(|_| {
+    let mut sample_spells = |site: &mut Site, count| {
+        let spell_and_sample = |_| {
             churn.run(site, spell);
             spells += 1;
+            // Work in flight holds old versions, as many as the jobs happen to lag by.
+            let lag = site.settle(Instant::now())?.viewers.as_millis();
             let (sample, seconds) = (Sample::take(), (spell * spells).as_secs_f64());
             let [heap, resident] = [sample.heap, sample.resident].map(|bytes| bytes / 1e6);
-            println!("{seconds:>7.1} {:>9} {heap:>9.1} {resident:>12.1}", churn.commands);
-            sample
-        }))
+            let commands = churn.commands;
+            println!("{seconds:>7.1} {commands:>9} {heap:>9.1} {resident:>12.1} {lag:>13}");
+            Ok(sample)
+        };
+        (0..count).map(spell_and_sample).collect::<Verdict<Vec<_>>>()
     };
-    println!("seconds  commands   heap MB  resident MB");
-    churn_for(&mut site, SPELLS - UNDONE);
+    println!("seconds  commands   heap MB  resident MB  views lag ms");
+    sample_spells(&mut site, SPELLS - UNDONE)?;
     let (start, backup) = (Instant::now(), site.save());
     println!("saved {:.1} MB in {:.2?}", backup.bytes.len() as f64 / 1e6, start.elapsed());
-    churn_for(&mut site, UNDONE);
+    sample_spells(&mut site, UNDONE)?;
     let start = Instant::now();
     site.restore(backup);
     println!("restored in {:.2?}", start.elapsed());
     // Until then the old rows are still held, which would hide a rise in the second half.
     settle(&site, Instant::now(), "the restore")?;
     let rows_midway = site.rows();
-    let second_half = churn_for(&mut site, SPELLS);
-    settle(&site, Instant::now(), "the last command")?;
+    let second_half = sample_spells(&mut site, SPELLS)?;
     // A view that was right in passing has had time to go wrong.
     site.settle(Instant::now())?;
+    println!("at the end, every view and the peer's imports equal direct queries");
 
     let achieved = churn.commands as f64 / duration.as_secs_f64();
     println!("\n{} commands, {achieved:.0} a second\n{}", churn.commands, churn.latencies);
