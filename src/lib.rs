@@ -99,16 +99,3 @@ pub mod unstable {
     pub use crate::model::parse_duration;
     pub use crate::peering::import::Importer;
 }
-
-// The soak benchmark still imports these from the root.
-#[cfg(feature = "ca")]
-#[doc(hidden)]
-pub use certificates::BuiltinCa;
-#[doc(hidden)]
-pub use {
-    config::IntentionOp,
-    mesh::{ConfigValue, Proxy, Upstream},
-    stream::{
-        Event, HealthEvent, HealthOp, Publisher, ServiceSubject, StreamError, Subscribe, Topic,
-    },
-};

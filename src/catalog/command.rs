@@ -78,6 +78,7 @@ pub enum Command {
         cas: Option<u64>,
     },
     /// Removes a config entry, unless the others need it. Removing what is absent succeeds.
+    #[non_exhaustive]
     DeleteConfig {
         /// The entry's kind.
         kind: ConfigKind,
@@ -128,6 +129,7 @@ pub enum IntentionOp {
     /// no meta of its own.
     Set(Intention),
     /// Removes the intention with these names. Removing what is absent succeeds.
+    #[non_exhaustive]
     Remove {
         /// The source's name.
         source: String,

@@ -59,6 +59,7 @@ pub enum TxnOp {
         service: Service,
     },
     /// An operation on a check.
+    #[non_exhaustive]
     Check {
         /// What to do.
         verb: Verb,
