@@ -12,6 +12,7 @@ use crate::stored::Stored;
 
 const BITS: u32 = 5;
 const WIDTH: usize = 1 << BITS;
+const LARGEST_BATCH: usize = 128;
 
 /// Where a row is. It keeps its slot until it is deleted.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -34,6 +35,14 @@ pub(crate) struct Slots<R> {
     root: Link<R>,
     /// How far right to shift a slot to choose among the root's children.
     shift: u32,
+    nursery: Nursery<R>,
+}
+
+/// Makes a transaction's new leaves, in batches that grow. Those of a bulk load then share memory
+/// pages with each other rather than with rows, and lookups translate far fewer addresses.
+struct Nursery<R> {
+    made: usize,
+    spare: Vec<Arc<Leaf<R>>>,
 }
 
 /// A node's kind is kept beside the pointer to it, so a lookup reads one cache line of each node.
@@ -57,7 +66,7 @@ struct Leaf<R> {
 
 impl<R> Slots<R> {
     pub(crate) fn new() -> Self {
-        Self { root: Link::Empty, shift: 0 }
+        Self { root: Link::Empty, shift: 0, nursery: Nursery::new() }
     }
 
     #[inline]
@@ -101,7 +110,7 @@ impl<R> Slots<R> {
             self.root = Link::Branch(Arc::new(Branch { full: 1, children }));
             self.shift += BITS;
         }
-        self.root.set(self.shift, slot, row);
+        self.root.set(self.shift, slot, row, &mut self.nursery);
     }
 
     #[inline]
@@ -112,16 +121,22 @@ impl<R> Slots<R> {
 
 impl<R> Link<R> {
     /// Returns whether the node is now full. One that is left empty is freed.
-    fn set(&mut self, shift: u32, slot: Slot, row: Option<Stored<R>>) -> bool {
+    fn set(
+        &mut self,
+        shift: u32,
+        slot: Slot,
+        row: Option<Stored<R>>,
+        nursery: &mut Nursery<R>,
+    ) -> bool {
         let (child, frees) = (slot.child(shift), row.is_none());
         let is_empty = match self {
             Self::Empty => {
-                *self = Self::new_node(shift);
-                return self.set(shift, slot, row);
+                *self = nursery.node(shift);
+                return self.set(shift, slot, row, nursery);
             }
             Self::Branch(branch) => {
                 let Branch { full, children } = Arc::make_mut(branch);
-                let is_full = children[child].set(shift - BITS, slot, row);
+                let is_full = children[child].set(shift - BITS, slot, row, nursery);
                 *full = *full & !(1 << child) | u32::from(is_full) << child;
                 frees && children.iter().all(|child| matches!(child, Self::Empty))
             }
@@ -136,16 +151,6 @@ impl<R> Link<R> {
             *self = Self::Empty;
         }
         self.first_with_room() == WIDTH
-    }
-
-    #[cold]
-    fn new_node(shift: u32) -> Self {
-        match shift {
-            0 => Self::Leaf(Arc::new(Leaf { used: 0, rows: [const { None }; WIDTH] })),
-            _ => {
-                Self::Branch(Arc::new(Branch { full: 0, children: [const { Self::Empty }; WIDTH] }))
-            }
-        }
     }
 
     /// `WIDTH` if there is none.
@@ -163,6 +168,26 @@ impl<R> Link<R> {
             Self::Branch(branch) => Arc::strong_count(branch),
             Self::Leaf(leaf) => Arc::strong_count(leaf),
         }
+    }
+}
+
+impl<R> Nursery<R> {
+    fn new() -> Self {
+        Self { made: 0, spare: Vec::new() }
+    }
+
+    #[cold]
+    fn node(&mut self, shift: u32) -> Link<R> {
+        if shift > 0 {
+            let children = [const { Link::Empty }; WIDTH];
+            return Link::Branch(Arc::new(Branch { full: 0, children }));
+        }
+        let leaf = || Arc::new(Leaf { used: 0, rows: [const { None }; WIDTH] });
+        if self.spare.is_empty() {
+            self.spare.resize_with((self.made / 4).min(LARGEST_BATCH), leaf);
+        }
+        self.made += 1;
+        Link::Leaf(self.spare.pop().unwrap_or_else(leaf))
     }
 }
 
@@ -205,7 +230,7 @@ impl<R> Clone for Link<R> {
 
 impl<R> Clone for Slots<R> {
     fn clone(&self) -> Self {
-        Self { root: self.root.clone(), shift: self.shift }
+        Self { root: self.root.clone(), shift: self.shift, nursery: Nursery::new() }
     }
 }
 

@@ -74,6 +74,9 @@ pub(crate) fn copy_short(to: &mut [u8], from: &[u8]) {
     };
     match from.len() {
         0 => {}
+        1 => to[0] = from[0],
+        2..4 => both_ends(2),
+        4..8 => both_ends(4),
         8..16 => both_ends(8),
         16..32 => both_ends(16),
         _ => to.copy_from_slice(from),

@@ -66,6 +66,9 @@ fn is_plain(bytes: &[u8]) -> bool {
 
 #[inline]
 fn escape_folded(text: &str, out: &mut Encoder) {
+    if text.is_empty() {
+        return;
+    }
     if text.is_ascii() {
         let start = out.len();
         escape(text.as_bytes(), out);

@@ -53,6 +53,13 @@ impl Block {
         KeyBytes::new(&key)
     }
 
+    /// The shortest key that is above this block's and no higher than those of `next`. A short one
+    /// lies in the tree's node, so comparing or copying it misses no cache.
+    pub(super) fn bound_below(&self, next: &Self) -> KeyBytes {
+        let (highest, lowest) = (self.key(self.len() - 1), next.key(0));
+        KeyBytes::new(&lowest[..=shared_len(&highest, &lowest)])
+    }
+
     /// As `binary_search` on a slice.
     pub(super) fn search(&self, key: &[u8]) -> Result<usize, usize> {
         let prefix = self.prefix();

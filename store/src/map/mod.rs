@@ -50,7 +50,7 @@ impl Map {
         let (_, block) = self.block_for_mut(entry);
         let Err(at) = block.search(entry) else { return };
         if let Some(upper) = block.insert(at, entry, slot) {
-            let mut upper = (upper.key(0), Arc::new(upper));
+            let mut upper = (block.bound_below(&upper), Arc::new(upper));
             if upper.0 > self.last.0 {
                 mem::swap(&mut upper, &mut self.last);
             }

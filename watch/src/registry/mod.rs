@@ -10,10 +10,14 @@ mod ranges;
 mod ring;
 mod watchers;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{fmt, mem};
+
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+use indexmap::map::RawEntryApiV1;
+use indexmap::map::raw_entry_v1::RawEntryMut;
 
 use self::ranges::Ranges;
 use self::ring::Ring;
@@ -22,6 +26,9 @@ use crate::key_bytes::KeyBytes;
 use crate::span::Span;
 use crate::sync::{Mutex, MutexGuard};
 use crate::trigger::{Cause, Trigger, Wakeups};
+
+/// An index keeps room for about this many spans, which may well be armed again.
+const KEPT_SPANS: usize = 1024;
 
 /// What to call an index when a read of it has changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,10 +82,14 @@ pub(crate) struct Registered {
     indexes: Box<[Watched]>,
 }
 
+/// A hash map whose entries lie in one array, roughly in the order of their coming. Registering
+/// many reads, or firing a crowd, then moves through memory in order.
+type Table<K, V> = IndexMap<K, V, RandomState>;
+
 #[derive(Default)]
 struct Watched {
     ring: Ring,
-    points: HashMap<KeyBytes, Watchers, foldhash::fast::RandomState>,
+    points: Table<KeyBytes, Watchers>,
     ranges: Ranges,
 }
 
@@ -208,13 +219,12 @@ impl Registered {
         };
         match span {
             Span::Key(key) => {
-                // Most keys have one watcher, and this way those are looked up once.
-                if let Some((key, mut watchers)) = points.remove_entry(key)
-                    && !leave(&mut watchers)
+                if let RawEntryMut::Occupied(mut point) = points.raw_entry_mut_v1().from_key(key)
+                    && leave(point.get_mut())
                 {
-                    points.insert(key, watchers);
+                    point.swap_remove();
+                    shrink(points, KEPT_SPANS);
                 }
-                shrink(points);
             }
             Span::Range(range) if ranges.get_mut(range).is_some_and(leave) => ranges.remove(range),
             Span::Range(_) => {}
@@ -223,10 +233,10 @@ impl Registered {
 }
 
 /// Gives back the room that departed watchers took.
-fn shrink<V>(map: &mut HashMap<KeyBytes, V, foldhash::fast::RandomState>) {
-    const KEPT: usize = 1024;
-    if map.capacity() > 8 * map.len().max(KEPT) {
-        map.shrink_to(2 * map.len());
+#[inline]
+fn shrink<K, V>(table: &mut Table<K, V>, kept: usize) {
+    if table.capacity() > 8 * table.len().max(kept) {
+        table.shrink_to(2 * table.len());
     }
 }
 
@@ -236,7 +246,7 @@ impl Watched {
         if self.points.is_empty() {
             return None;
         }
-        self.points.remove(key).inspect(|_| shrink(&mut self.points))
+        self.points.swap_remove(key).inspect(|_| shrink(&mut self.points, KEPT_SPANS))
     }
 }
 

@@ -4,10 +4,9 @@
 //! under the bytes that its bounds share, which every entry in it begins with. A search hashes the
 //! entry's prefixes, and goes on only in the few, small trees that it finds.
 
-use std::collections::HashMap;
-
 use super::interval_tree::IntervalTree;
 use super::watchers::Watchers;
+use super::{KEPT_SPANS, Table, shrink};
 use crate::key_bytes::KeyBytes;
 use crate::span::{End, Range};
 
@@ -15,7 +14,7 @@ use crate::span::{End, Range};
 const LONGEST_PREFIX: usize = 38;
 
 pub(super) struct Ranges {
-    trees: HashMap<KeyBytes, IntervalTree<Watchers>, foldhash::fast::RandomState>,
+    trees: Table<KeyBytes, IntervalTree<Watchers>>,
     /// How many of the prefixes in `trees` have each length.
     prefixes_of_length: [usize; LONGEST_PREFIX + 1],
     /// A bit for each length that has any.
@@ -65,8 +64,8 @@ impl Ranges {
         let Some(tree) = self.trees.get_mut(prefix) else { return };
         edit(tree);
         if tree.is_empty() {
-            self.trees.remove(prefix);
-            super::shrink(&mut self.trees);
+            self.trees.swap_remove(prefix);
+            shrink(&mut self.trees, KEPT_SPANS);
             self.prefixes_of_length[prefix.len()] -= 1;
             if self.prefixes_of_length[prefix.len()] == 0 {
                 self.lengths &= !(1 << prefix.len());
@@ -77,7 +76,7 @@ impl Ranges {
 
 impl Default for Ranges {
     fn default() -> Self {
-        Self { trees: HashMap::default(), prefixes_of_length: [0; LONGEST_PREFIX + 1], lengths: 0 }
+        Self { trees: Table::default(), prefixes_of_length: [0; LONGEST_PREFIX + 1], lengths: 0 }
     }
 }
 

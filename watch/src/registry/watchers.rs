@@ -3,9 +3,7 @@
 use std::mem;
 use std::sync::Arc;
 
-use foldhash::fast::RandomState;
-use indexmap::IndexMap;
-
+use super::{Table, shrink};
 use crate::prefetch::{LOOK_AHEAD, prefetch};
 use crate::trigger::Trigger;
 
@@ -18,9 +16,8 @@ pub(super) enum Watchers {
     Many(Box<Crowd>),
 }
 
-/// By trigger ID and slot. It keeps them in one array, roughly in the order of their coming, which
-/// is the order that is fastest to wake them in.
-type Crowd = IndexMap<(u64, usize), Arc<Trigger>, RandomState>;
+/// By trigger ID and slot.
+type Crowd = Table<(u64, usize), Arc<Trigger>>;
 
 impl Watchers {
     #[inline]
@@ -42,9 +39,7 @@ impl Watchers {
             Self::None | Self::One(..) => return false,
             Self::Many(all) => {
                 let was_here = all.swap_remove(&(trigger.id, slot)).is_some();
-                if all.capacity() > 8 * all.len() {
-                    all.shrink_to(2 * all.len());
-                }
+                shrink(all, 1);
                 (was_here, all.len())
             }
         };
