@@ -1,10 +1,11 @@
 //! The table of config entries, which hold the intentions too.
 
-use watchpost_store::{Folded, Index, Table};
+use watchpost_store::{Folded, Index, Table, View};
 
 use super::place::{Place, PlaceKey};
 use crate::chain::referenced_services;
 use crate::model::entry::{ConfigEntry, IngressGateway, IntentionSource};
+use crate::model::{WILDCARD, same_name};
 
 /// Where every entry lives: the local default partition and namespace.
 pub(super) const HOME: Place<'static> = Place { peer: "", partition: "", namespace: "" };
@@ -37,6 +38,20 @@ pub(super) static ENTRIES_BY_LEGACY_ID: Index<ConfigEntry, Folded> =
         let ids = sources(entry).iter().map(|source| &source.legacy_id);
         ids.filter(|id| !id.is_empty()).for_each(|id| keys.add(id));
     });
+
+/// The exported-services entry, by each name that it lists.
+pub(super) static ENTRIES_BY_EXPORT: Index<ConfigEntry, (PlaceKey, Folded)> =
+    Index::multi(&ENTRIES, "export", |entry, keys| {
+        if let ConfigEntry::ExportedServices(exports) = entry {
+            exports.services.iter().for_each(|service| keys.add((HOME, &service.name)));
+        }
+    });
+
+/// By name or through `*`. A watcher of a service that is not exported sleeps through other exports.
+pub(super) fn is_exported(view: View<'_, '_>, service: &str) -> bool {
+    let is_listed = |name| view.list(&ENTRIES_BY_EXPORT, (HOME, name)).first().is_some();
+    !same_name(service, SERVERS) && (is_listed(service) || is_listed(WILDCARD))
+}
 
 /// The names on all listeners, `*` included.
 pub(super) fn listed_services(gateway: &IngressGateway) -> impl Iterator<Item = &str> {

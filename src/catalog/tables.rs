@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 use watchpost_store::{Folded, Index, Key, Store, StoreBuilder, Table, UniqueIndex};
 
 use super::counters::COUNTERS;
-use super::entries::{ENTRIES, ENTRIES_BY_LEGACY_ID, ENTRIES_BY_REFERENCE, ENTRIES_BY_SOURCE};
+use super::entries::{
+    ENTRIES, ENTRIES_BY_EXPORT, ENTRIES_BY_LEGACY_ID, ENTRIES_BY_REFERENCE, ENTRIES_BY_SOURCE,
+};
 use super::legacy::{LEGACY, LEGACY_BY_NAMES, LEGACY_BY_SOURCE};
 use super::peerings::{PEERING_BY_ID, PEERING_SECRETS, PEERINGS};
 use super::place::{PlaceKey, Placed};
@@ -171,6 +173,7 @@ pub(super) fn new_store() -> Store {
         .index(&CHECKS_BY_STATUS)
         .index(&ENTRIES_BY_REFERENCE)
         .index(&ENTRIES_BY_SOURCE)
+        .index(&ENTRIES_BY_EXPORT)
         .index(&ENTRIES_BY_LEGACY_ID)
         .index(&TOKEN_BY_SECRET);
     for_each_table(&mut builder);

@@ -60,7 +60,7 @@ pub(crate) use setters::setters;
 
 /// Whether two names are equal when case is ignored.
 pub(crate) fn same_name(a: &str, b: &str) -> bool {
-    a == b || fold(a).eq(fold(b))
+    a.eq_ignore_ascii_case(b) || !(a.is_ascii() && b.is_ascii()) && fold(a).eq(fold(b))
 }
 
 /// Folds as the store's keys do. `str::to_lowercase` differs: it treats a final sigma apart.
@@ -70,5 +70,5 @@ pub(crate) fn fold(name: &str) -> impl Iterator<Item = char> {
 
 /// A name as a key: the same for all its spellings.
 pub(crate) fn folded(name: &str) -> String {
-    fold(name).collect()
+    if name.is_ascii() { name.to_ascii_lowercase() } else { fold(name).collect() }
 }

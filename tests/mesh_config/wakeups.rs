@@ -138,3 +138,13 @@ fn a_gateway_watches_names_and_protocols_only_for_a_wildcard() {
     watcher.sleeps(speaks("unregistered", "tcp"));
     watcher.wakes(speaks("db", "tcp"));
 }
+
+#[test]
+fn importers_of_a_service_sleep_through_the_exports_of_others() {
+    let importers = Watcher::new(|view| view.peers_importing("web"));
+    importers.sleeps(export("db"));
+    importers.sleeps(export("cache"));
+    importers.wakes(export("WEB"));
+    importers.wakes(export("db"));
+    importers.wakes(export("*"));
+}

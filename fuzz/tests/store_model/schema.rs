@@ -25,7 +25,7 @@ pub static NOTE: Index<Row, String> = Index::optional(&ITEMS, "note", |row| row.
 pub static TAG: Index<Row, String> =
     Index::multi(&ITEMS, "tag", |row, keys| row.tags.iter().for_each(|tag| keys.add(tag)));
 pub static CODE: UniqueIndex<Row, i16> = UniqueIndex::multi(&ITEMS, "code", |row, keys| {
-    row.codes.iter().for_each(|&code| keys.add(code))
+    row.codes.iter().for_each(|&code| keys.add(code));
 });
 
 pub static PAIRS: Table<Row, (String, String)> = Table::new("pairs", |row| (&row.group, &row.id));

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{CatalogView, Indexed};
 use crate::catalog::counters::Counted;
-use crate::catalog::entries::{ENTRIES, HOME, SERVERS};
+use crate::catalog::entries::{ENTRIES, HOME, SERVERS, is_exported};
 use crate::chain::{Chain, ChainError, ChainRequest, compile, protocol_of};
 use crate::model::entry::{
     ConfigEntry, ConfigKind, Entry, ExportedServices, IngressGateway, IngressListener,
@@ -110,7 +110,7 @@ impl CatalogView<'_, '_> {
     /// The peers that a service is exported to, by name or through `*`, in lower-cased order.
     /// The service `consul` is never exported.
     pub fn peers_importing(self, service: &str) -> Indexed<Vec<String>> {
-        if same_name(service, SERVERS) {
+        if !is_exported(self.view, service) {
             return self.among_entries(Vec::new());
         }
         self.config::<ExportedServices>(ExportedServices::NAME).map(|entry| {

@@ -1,6 +1,7 @@
 //! Queries for instances: alone, with their nodes, and with their health.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::hint::black_box;
 use std::sync::Arc;
 
 use watchpost_store::{Folded, Index};
@@ -15,6 +16,8 @@ use crate::catalog::tables::{
 use crate::model::{Service, ServiceHealth, ServiceKind, ServiceNode, fold, folded};
 
 type ByName = Index<Instance, (PlaceKey, Folded)>;
+
+const JOIN_BATCH: usize = 128;
 
 impl<'s> CatalogView<'s, '_> {
     /// The instances of a service, each with its node and checks.
@@ -162,17 +165,34 @@ impl<'s> CatalogView<'s, '_> {
         instances: impl Iterator<Item = &'s Instance>,
         rows: &mut Vec<ServiceHealth>,
     ) {
-        rows.extend(instances.filter_map(|instance| self.health_of(instance)));
+        let mut instances = instances.peekable();
+        while instances.peek().is_some() {
+            let batch = Vec::from_iter(instances.by_ref().take(JOIN_BATCH));
+            warm(&batch);
+            rows.extend(batch.into_iter().filter_map(|instance| self.health_of(instance)));
+        }
     }
 
     pub(in crate::catalog) fn health_of(self, instance: &Instance) -> Option<ServiceHealth> {
         let place = instance.service.place();
         let ServiceNode { node, service } = self.join_node(place, instance)?;
-        let of_node = self.view.list(&CHECKS_BY_OWNER, (place.of_nodes(), &node.name, ""));
-        let of_service = self.view.list(&CHECKS_BY_OWNER, (place, &node.name, &service.id));
+        let of_node = self.view.list(&CHECKS_BY_OWNER, (place.of_nodes(), &instance.node, ""));
+        let of_service = self.view.list(&CHECKS_BY_OWNER, (place, &instance.node, &service.id));
         let row = ServiceHealth::new(node, service, of_node.chain(of_service).cloned().collect());
         self.selection.has_health(&row).then_some(row)
     }
+}
+
+/// Reads what the instances' keys are made of. In this short loop the cache misses overlap, where
+/// in the join each would wait for the last.
+fn warm(instances: &[&Instance]) {
+    let first_byte = |text: &str| text.bytes().next().map_or(0, usize::from);
+    let touch = |Instance { node, service }: &&Instance| {
+        let Place { peer, partition, namespace } = service.place();
+        let scope = peer.len() + partition.len() + namespace.len();
+        scope + first_byte(node) + first_byte(&service.id) + Arc::strong_count(service)
+    };
+    black_box(instances.iter().map(touch).sum::<usize>());
 }
 
 fn tags_by_name(instances: Vec<&Arc<Service>>) -> BTreeMap<String, BTreeSet<String>> {

@@ -7,15 +7,15 @@ use std::sync::Arc;
 use watchpost_store::View;
 
 use super::Writer;
-use crate::catalog::entries::{ENTRIES, ENTRIES_BY_REFERENCE, HOME, SERVERS, listed_services};
+use crate::catalog::entries::{ENTRIES, ENTRIES_BY_REFERENCE, HOME, is_exported, listed_services};
 use crate::catalog::{ApplyError, CatalogView};
 use crate::chain::{Chain, ChainError, ChainRequest, NodeKey, compile, referenced_services};
 use crate::model::entry::{
-    ConfigEntry, ConfigKind, Entry, ExportedServices, IngressGateway, Mesh, MutualTlsMode,
-    ProxyDefaults, ServiceIntentions, ServiceResolver, is_http_like,
+    ConfigEntry, ConfigKind, Entry, IngressGateway, Mesh, MutualTlsMode, ProxyDefaults,
+    ServiceIntentions, ServiceResolver, is_http_like,
 };
 use crate::model::folded;
-use crate::model::{WILDCARD, clip, same_name};
+use crate::model::{WILDCARD, clip};
 
 /// The catalog does not know its datacenter, and no rule depends on which it is.
 const STAND_IN_DATACENTER: &str = "dc1";
@@ -129,14 +129,13 @@ impl<'a> Review<'a> {
     }
 
     fn check(&self) -> Verdict {
-        let (exports_before, exports) = (Exports::of(self.before), Exports::of(self.after));
         let (mut served, mut gateways) = (BTreeMap::new(), BTreeMap::new());
         for (key, &service) in &self.services {
             let Trial { chain, resolvers } = Trial::run(self.after, service)?;
             self.check_intentions(&chain)?;
-            if exports.include(key) {
+            if is_exported(self.after, key) {
                 resolvers.iter().try_for_each(|it| check_stays_local(service, it))?;
-                if exports_before.include(key) && !is_http_like(&chain.protocol) {
+                if is_exported(self.before, key) && !is_http_like(&chain.protocol) {
                     self.check_no_new_identity(&chain)?;
                 }
             }
@@ -237,20 +236,6 @@ impl Served {
     fn by(chain: &Chain) -> Self {
         let is_routed = !matches!(chain.start_node, NodeKey::Resolver(_));
         Self { protocol: chain.protocol.clone(), is_routed }
-    }
-}
-
-/// The folded names that are exported, `*` among them.
-struct Exports(HashSet<String>);
-
-impl Exports {
-    fn of(view: View<'_, '_>) -> Self {
-        let entry = config::<ExportedServices>(view, ExportedServices::NAME);
-        Self(entry.iter().flat_map(|it| &it.services).map(|it| folded(&it.name)).collect())
-    }
-
-    fn include(&self, key: &str) -> bool {
-        !same_name(key, SERVERS) && (self.0.contains(key) || self.0.contains(WILDCARD))
     }
 }
 

@@ -27,10 +27,17 @@ impl Writer<'_> {
     pub(super) fn settle(&mut self) {
         // However many of a node's checks changed, its instances are gone through once.
         let mut whole_nodes = HashSet::new();
+        // The two versions of an instance, or those of an import, come in a run under one name.
+        let mut last_named = None;
         for touched in &std::mem::take(&mut self.touched) {
             let node = match touched {
                 Touched::Node(node) => Some((node.place(), &node.name)),
                 Touched::Instance(instance) => {
+                    let service = &*instance.service;
+                    if last_named.replace(service).is_none_or(|last| !is_named_alike(last, service))
+                    {
+                        self.settle_name(service);
+                    }
                     self.settle_instance(instance);
                     None
                 }
@@ -47,7 +54,6 @@ impl Writer<'_> {
     }
 
     fn settle_instance(&mut self, Instance { node, service }: &Instance) {
-        self.settle_name(service);
         if service.modify_index < self.index {
             self.raise_for_departed(service);
         } else if self.instance(service.place(), node, &service.id) == Some(service) {
@@ -121,6 +127,11 @@ impl Writer<'_> {
             }
         }
     }
+}
+
+fn is_named_alike(a: &Service, b: &Service) -> bool {
+    (a.kind, &a.name, a.connect_name()) == (b.kind, &b.name, b.connect_name())
+        && a.place().is_same(b.place())
 }
 
 fn typical_spelling<'s>(view: View<'s, '_>, key: (Place<'_>, &str)) -> Option<&'s str> {
