@@ -26,7 +26,7 @@ INSTALL = "on Debian: apt-get install golang-go golang-github-hashicorp-go-memdb
 LACKS = {THEM: {"idle_ranges", "million"}, US: {"fanout_chan", "idle_chan"}}
 HEADLINES = (
     "get", "scan", "commit1", "batch", "load", "memory_heap", "watchget",
-    "wake1_k10000_p50", "fanout", "idle", "idle_memory", "spurious",
+    "wake1_k10000_p50", "fanout", "fanout_floor", "idle", "idle_memory", "spurious",
 )  # fmt: skip
 COUNT_UNITS = {"watchers", "wakes"}
 
@@ -82,6 +82,11 @@ def commands(options: argparse.Namespace) -> list[list[str]]:
     return found
 
 
+def median(lines: list[Line], peer: str, name: str) -> float | None:
+    values = [x["value"] for x in lines if (x["peer"], x["workload"]) == (peer, name)]
+    return statistics.median(values) if values else None
+
+
 def ratio(theirs: float | None, ours: float | None, unit: str) -> str:
     if theirs is None or ours is None or unit in COUNT_UNITS or min(theirs, ours) <= 0:
         return ""
@@ -102,13 +107,9 @@ def table(lines: list[Line], everything: bool) -> str:
         # Some workloads have no headline figure, and an empty table would help nobody.
         names = [name for name in HEADLINES if name in units] + ours_alone or names
 
-    def median(peer: str, name: str) -> float | None:
-        values = [x["value"] for x in lines if (x["peer"], x["workload"]) == (peer, name)]
-        return statistics.median(values) if values else None
-
     rows = [f"| figure | {THEM} | {US} | unit | ratio |", "|---|--:|--:|---|--:|"]
     for name in names:
-        theirs, ours, unit = median(THEM, name), median(US, name), units[name]
+        theirs, ours, unit = median(lines, THEM, name), median(lines, US, name), units[name]
         cells = [name, number(theirs), number(ours), unit, ratio(theirs, ours, unit)]
         rows.append(f"| {' | '.join(cells)} |")
     return "\n".join(rows)

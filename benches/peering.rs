@@ -15,7 +15,7 @@ use watchpost::runtime::{BoxFuture, SourceError, Updates};
 use watchpost::unstable::Importer;
 use watchpost::{Catalog, Check, CheckStatus, Node, Scope, Service, ServiceHealth};
 
-const SIZES: [usize; 3] = [100, 1_000, 10_000];
+const SIZES: [usize; 4] = [100, 1_000, 10_000, 100_000];
 
 fn main() {
     let mut criterion = timing::criterion();

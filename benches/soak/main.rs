@@ -6,7 +6,6 @@ mod footprint;
 
 mod audience;
 mod churn;
-mod harness;
 mod latency;
 mod level;
 mod options;
@@ -41,7 +40,7 @@ fn main() -> ExitCode {
         println!("{USAGE}");
         return ExitCode::SUCCESS;
     }
-    harness::exit_on_any_panic();
+    watchpost_benches::exit_on_any_panic();
     match if options.scale { scale::run(&options) } else { soak::run(&options) } {
         Ok(()) => ExitCode::SUCCESS,
         Err(problem) => {

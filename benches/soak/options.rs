@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::harness::Flags;
 use crate::world::Size;
+use watchpost_benches::Flags;
 
 pub const USAGE: &str = "\
 usage: cargo bench --bench soak -- [--scale] [--seconds S] [--instances N] [--proxies P] [--rate R]

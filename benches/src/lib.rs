@@ -1,12 +1,14 @@
 //! The table, rows and random stream that the benchmarks share with `baseline/main.go`.
 
 mod fixture;
+mod harness;
 mod keys;
 mod random;
 mod ranges;
 mod rows;
 
 pub use fixture::Fixture;
+pub use harness::{Flags, exit_on_any_panic};
 pub use keys::KeyList;
 pub use random::Random;
 pub use ranges::IdleRange;

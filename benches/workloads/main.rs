@@ -17,7 +17,7 @@ mod writes;
 
 use std::process::ExitCode;
 
-use watchpost_benches::Fixture;
+use watchpost_benches::{Fixture, exit_on_any_panic};
 
 use crate::measure::Meter;
 use crate::options::{Options, USAGE};
@@ -53,7 +53,7 @@ const WORKLOADS: [(&str, Workload); 14] = [
 fn main() -> ExitCode {
     let names = WORKLOADS.map(|(name, _)| name);
     let usage = format!("{USAGE}\n\nworkloads: {}", names.join(", "));
-    let options = match Options::parse(std::env::args().skip(1), &names) {
+    let options = match Options::parse(std::env::args().skip(1).collect(), &names) {
         Ok(options) => options,
         Err(problem) => {
             eprintln!("error: {problem}\n\n{usage}");
@@ -75,13 +75,4 @@ fn main() -> ExitCode {
         }
     }
     ExitCode::SUCCESS
-}
-
-/// Tokio catches a task's panic, which would hide a failed check or leave the writer waiting.
-fn exit_on_any_panic() {
-    let print = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| {
-        print(panic);
-        std::process::exit(1);
-    }));
 }

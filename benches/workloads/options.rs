@@ -1,5 +1,7 @@
 //! The command line.
 
+use watchpost_benches::Flags;
+
 pub const USAGE: &str = "\
 usage: cargo bench --bench workloads -- [--rows N] [--only a,b] [--runs R]
 
@@ -15,27 +17,19 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn parse(mut args: impl Iterator<Item = String>, known: &[&str]) -> Result<Self, String> {
+    pub fn parse(arguments: Vec<String>, known: &[&str]) -> Result<Self, String> {
         let mut options = Self { rows: 100_000, runs: 3, help: false, only: Vec::new() };
-        while let Some(arg) = args.next() {
-            let (flag, attached) = arg.split_once('=').map_or((&*arg, None), |(f, v)| (f, Some(v)));
-            let mut value = || {
-                let value = attached.map(str::to_owned).or_else(|| args.next());
-                value.filter(|v| !v.starts_with("--")).ok_or(format!("{flag} needs a value"))
-            };
-            let number = |text: String| {
-                text.parse().map_err(|_| format!("{flag} needs a whole number, not `{text}`"))
-            };
-            match flag {
-                "--rows" => options.rows = number(value()?)?,
-                "--runs" => options.runs = number(value()?)?,
-                "--only" => options
-                    .only
-                    .extend(value()?.split(',').filter(|name| !name.is_empty()).map(String::from)),
+        let mut flags = Flags::new(arguments);
+        while let Some(flag) = flags.next_flag() {
+            match &*flag {
+                "--rows" => options.rows = flags.number()?,
+                "--runs" => options.runs = flags.number()?,
+                "--only" => {
+                    let names = flags.value()?;
+                    options.only.extend(names.split_terminator(',').map(String::from));
+                }
                 "--help" | "-h" => options.help = true,
-                // Cargo adds this.
-                "--bench" => {}
-                _ => return Err(format!("unknown argument `{arg}`")),
+                _ => return Err(format!("unknown argument `{flag}`")),
             }
         }
         if options.rows < 100_000 || !options.rows.is_multiple_of(100) {

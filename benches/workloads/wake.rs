@@ -4,10 +4,13 @@
 //! The `_thread` figures repeat the measurement with a writer outside the runtime, whose wake-ups
 //! must all cross to a sleeping thread.
 
+use std::future::poll_fn;
 use std::hint::black_box;
-use std::mem;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, mpsc};
+use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
+use std::{mem, thread};
 
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use watchpost_benches::{Fixture, Random, Row, count_and_ports, put};
@@ -15,7 +18,9 @@ use watchpost_store::{Store, View, WatchSet};
 
 use crate::measure::{Meter, median, nanos, quantile};
 use crate::reads::refill;
-use crate::waiters::{PATIENCE, RUNTIME, Waiters, until_armed};
+use crate::waiters::{PATIENCE, RUNTIME, SETTLE, Waiters, until_armed};
+
+const WAITERS: usize = 10_000;
 
 #[derive(Clone, Copy)]
 enum Writer {
@@ -137,20 +142,55 @@ pub fn fanout(meter: Meter, fixture: &mut Fixture) {
         meter.report(&name, median(&mut total), "ns");
         meter.report(&format!("{name}_commit"), median(&mut commit), "ns");
     }
+    let mut floor = Vec::from_iter((0..ROUNDS).map(|_| wake_bare_tasks()));
+    meter.report("fanout_floor", median(&mut floor), "ns");
+}
+
+/// What a woken waiter does. The last one reports the time.
+fn count_waiters() -> (impl Fn() + Send + Sync + 'static, UnboundedReceiver<Instant>) {
+    let (running, (send_last, last)) = (AtomicUsize::new(0), unbounded_channel());
+    let count = move || {
+        if running.fetch_add(1, Ordering::SeqCst) + 1 == WAITERS {
+            send_last.send(Instant::now()).expect("the writer listens");
+        }
+    };
+    (count, last)
+}
+
+/// The runtime's own share of `fanout`: the same tasks, woken from a plain list with no store.
+fn wake_bare_tasks() -> f64 {
+    let ((count, mut last), (send_waker, wakers)) = (count_waiters(), mpsc::channel());
+    let count = Arc::new(count);
+    let spawn = |_| {
+        let (count, mut send_waker) = (Arc::clone(&count), Some(send_waker.clone()));
+        RUNTIME.spawn(poll_fn(move |context| match send_waker.take() {
+            Some(send) => {
+                send.send(context.waker().clone()).expect("the writer listens");
+                Poll::Pending
+            }
+            None => {
+                count();
+                Poll::Ready(())
+            }
+        }))
+    };
+    let _tasks = Vec::from_iter((0..WAITERS).map(spawn));
+    let wakers = Vec::from_iter(wakers.iter().take(WAITERS));
+    thread::sleep(SETTLE);
+    Writer::Task.run(async move {
+        let start = Instant::now();
+        wakers.into_iter().for_each(Waker::wake);
+        nanos(next(&mut last).await - start)
+    })
 }
 
 fn wake_all(fixture: &mut Fixture, writer: Writer) -> (f64, f64) {
-    const WAITERS: usize = 10_000;
     let service = fixture.rows[0].service.clone();
     let query = move |_, view: View<'_, '_>| {
         black_box(count_and_ports(view, &service));
     };
-    let (running, (send_last, mut last)) = (AtomicUsize::new(0), unbounded_channel());
-    let waiters = Waiters::block(&fixture.store, WAITERS, query, move || {
-        if running.fetch_add(1, Ordering::SeqCst) + 1 == WAITERS {
-            send_last.send(Instant::now()).expect("the writer listens");
-        }
-    });
+    let (count, mut last) = count_waiters();
+    let waiters = Waiters::block(&fixture.store, WAITERS, query, count);
     let (store, row) = (fixture.store.clone(), fixture.changed(0));
     let times = writer.run(async move { time_wakeup(&store, row, &mut last).await });
     waiters.stop();

@@ -1,6 +1,7 @@
 //! What a benchmark with a `main` of its own needs.
 
 /// A command line of `--flag`, `--flag value` and `--flag=value`.
+#[derive(Debug)]
 pub struct Flags {
     rest: std::vec::IntoIter<String>,
     flag: String,
@@ -8,6 +9,7 @@ pub struct Flags {
 }
 
 impl Flags {
+    /// Takes the arguments after the program's name.
     pub fn new(arguments: Vec<String>) -> Self {
         Self { rest: arguments.into_iter(), flag: String::new(), attached: None }
     }
@@ -22,11 +24,13 @@ impl Flags {
         Some(self.flag.clone())
     }
 
+    /// The last flag's value.
     pub fn value(&mut self) -> Result<String, String> {
         let value = self.attached.take().or_else(|| self.rest.next());
         value.filter(|it| !it.starts_with("--")).ok_or(format!("{} needs a value", self.flag))
     }
 
+    /// The last flag's value, as a whole number.
     pub fn number(&mut self) -> Result<usize, String> {
         let text = self.value()?;
         text.parse().map_err(|_| format!("{} needs a whole number, not `{text}`", self.flag))
