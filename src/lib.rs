@@ -53,12 +53,18 @@
 struct Readme;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/access.md")]
 #[doc = include_str!("../docs/catalog.md")]
 #[doc = include_str!("../docs/config.md")]
+#[doc = include_str!("../docs/datacenters.md")]
 #[doc = include_str!("../docs/filters.md")]
 #[doc = include_str!("../docs/from-go-memdb.md")]
+#[doc = include_str!("../docs/peering.md")]
 #[doc = include_str!("../docs/proxies.md")]
+#[doc = include_str!("../docs/snapshots.md")]
+#[doc = include_str!("../docs/store.md")]
 #[doc = include_str!("../docs/streams.md")]
+#[doc = include_str!("../docs/watches.md")]
 struct Manual;
 
 pub mod acl;
