@@ -52,20 +52,34 @@
 #[doc = include_str!("../README.md")]
 struct Readme;
 
+// A variant for each page, so that a failure names its own file and line.
 #[cfg(doctest)]
-#[doc = include_str!("../docs/access.md")]
-#[doc = include_str!("../docs/catalog.md")]
-#[doc = include_str!("../docs/config.md")]
-#[doc = include_str!("../docs/datacenters.md")]
-#[doc = include_str!("../docs/filters.md")]
-#[doc = include_str!("../docs/from-go-memdb.md")]
-#[doc = include_str!("../docs/peering.md")]
-#[doc = include_str!("../docs/proxies.md")]
-#[doc = include_str!("../docs/snapshots.md")]
-#[doc = include_str!("../docs/store.md")]
-#[doc = include_str!("../docs/streams.md")]
-#[doc = include_str!("../docs/watches.md")]
-struct Manual;
+enum Manual {
+    #[doc = include_str!("../docs/access.md")]
+    Access,
+    #[doc = include_str!("../docs/catalog.md")]
+    Catalog,
+    #[doc = include_str!("../docs/config.md")]
+    Config,
+    #[doc = include_str!("../docs/datacenters.md")]
+    Datacenters,
+    #[doc = include_str!("../docs/filters.md")]
+    Filters,
+    #[doc = include_str!("../docs/from-go-memdb.md")]
+    FromGoMemdb,
+    #[doc = include_str!("../docs/peering.md")]
+    Peering,
+    #[doc = include_str!("../docs/proxies.md")]
+    Proxies,
+    #[doc = include_str!("../docs/snapshots.md")]
+    Snapshots,
+    #[doc = include_str!("../docs/store.md")]
+    Store,
+    #[doc = include_str!("../docs/streams.md")]
+    Streams,
+    #[doc = include_str!("../docs/watches.md")]
+    Watches,
+}
 
 pub mod acl;
 mod catalog;
