@@ -26,16 +26,20 @@
 mod convert;
 mod diff;
 mod handle;
+mod heard;
+mod options;
 mod pace;
 mod primary;
 mod progress;
 mod replicate;
 mod routines;
 mod secondary;
+mod term;
 #[cfg(test)]
 mod tests;
 
-pub use self::handle::{Federation, FederationOptions, Member};
+pub use self::handle::Federation;
+pub use self::options::{FederationOptions, Member};
 pub use self::progress::{Progress, Stage};
 pub use self::routines::Routines;
 pub use crate::catalog::{FederationChange, IntentionFormat};

@@ -8,8 +8,8 @@ use watchpost_store::WatchSet;
 use super::Stage;
 use super::convert::{Converted, convert};
 use super::diff::entry_edits;
-use super::handle::Term;
 use super::pace::{Rate, Retry};
+use super::term::Term;
 use crate::catalog::{ApplyError, CatalogView, EntryEdit, FederationOp, IntentionFormat};
 use crate::model::entry::ConfigKind;
 

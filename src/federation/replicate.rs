@@ -6,14 +6,15 @@ use futures_lite::future::or;
 use watchpost_store::WatchSet;
 
 use super::diff::{batches, edit_size, entry_edits};
-use super::handle::{Primary, Term};
+use super::heard::Heard;
+use super::options::Primary;
 use super::pace::Retry;
+use super::term::Term;
 use crate::catalog::{
     CatalogView, Command, EntryEdit, FederationOp, IntentionFormat, prepare_edit,
 };
 use crate::datacenters::Replica;
 use crate::model::entry::{ConfigEntry, ConfigKind};
-use crate::runtime::{Clock, SourceError, Updates, Watched, follow};
 
 /// The local entries, at `local_index`, were found equal to the primary's at `primary_index`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,31 +23,6 @@ pub(super) struct Replicated {
     pub(super) local_index: u64,
     /// Whether that took in the primary's `service-intentions`.
     pub(super) has_intentions: bool,
-}
-
-type Reply<T> = Result<Arc<Replica<T>>, SourceError>;
-
-/// The primary's last word on a table.
-pub(super) struct Heard<T>(Watched<Option<Reply<T>>>);
-
-impl<T> Default for Heard<T> {
-    fn default() -> Self {
-        Self(Watched::default())
-    }
-}
-
-impl<T: Eq> Heard<T> {
-    pub(super) async fn listen(
-        &self,
-        open: impl Fn() -> Box<dyn Updates<Replica<T>>>,
-        clock: Clock,
-    ) {
-        follow(open, clock, |reply| self.0.set(Some(reply.map(Arc::new)))).await;
-    }
-
-    pub(super) fn read(&self, watch: &WatchSet) -> Option<Reply<T>> {
-        self.0.read(watch)
-    }
 }
 
 /// The commands that bring the local entries to the primary's, and why any entry is passed over.

@@ -8,9 +8,11 @@ use watchpost_store::WatchSet;
 
 use super::Stage;
 use super::diff::legacy_commands;
-use super::handle::{Primary, Term};
+use super::heard::Heard;
+use super::options::Primary;
 use super::pace::Retry;
-use super::replicate::{Heard, Replicated};
+use super::replicate::Replicated;
+use super::term::Term;
 use crate::catalog::{
     ApplyError, CatalogView, Command, FederationOp, IntentionFormat, prepare_row,
 };
@@ -117,13 +119,5 @@ impl Term {
             self.report_outcome(&outcome);
             pause.elapsed().await;
         }
-    }
-
-    pub(super) async fn write_all(&self, commands: Vec<Command>) -> Result<(), ApplyError> {
-        for command in commands {
-            self.write(command).await?;
-            futures_lite::future::yield_now().await;
-        }
-        Ok(())
     }
 }

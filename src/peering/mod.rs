@@ -9,6 +9,7 @@
 //! [`Transport`], and hand incoming streams to [`Peerings::accept`].
 
 mod accept;
+mod addresses;
 mod connection;
 mod dial;
 mod error;
@@ -22,6 +23,7 @@ mod status;
 mod stream;
 mod supervise;
 mod token;
+mod tracker;
 
 pub use self::connection::{Connection, Destination, Transport};
 pub use self::error::PeeringError;

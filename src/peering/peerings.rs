@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use watchpost_store::{Signal, WatchSet};
 
+use super::addresses::ServerAddresses;
 use super::export::Facts;
-use super::options::ServerAddresses;
-use super::status::{Happened, Tracker};
+use super::status::Happened;
 use super::token::{Remote, Token, random_id};
+use super::tracker::Tracker;
 use super::{
     Code, Connection, Invitation, Peering, PeeringError, PeeringOptions, PeeringRefusal,
     PeeringState, PeeringStatus, Status,

@@ -1,14 +1,10 @@
-//! How each peering's stream is doing. It is kept in memory only.
+//! How a peering's stream is doing, and what each event does to that.
 
-use std::collections::HashMap;
-use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use parking_lot::Mutex;
 use serde::Serialize;
-use watchpost_store::Signal;
 
-use super::{Code, Peering, PeeringState, Status};
+use super::{Peering, Status};
 use crate::model::Timestamp;
 
 /// How long a fault may last before a peering counts as unhealthy.
@@ -124,7 +120,7 @@ impl StreamStatus {
         }
     }
 
-    fn is_healthy(&self, now: SystemTime) -> bool {
+    pub(super) fn is_healthy(&self, now: SystemTime) -> bool {
         let down_since = self.disconnected.as_ref().map(|it| it.at);
         let is_long_ago =
             |at: Timestamp| now.duration_since(at.into()).is_ok_and(|it| it > PATIENCE);
@@ -135,73 +131,10 @@ impl StreamStatus {
     }
 }
 
-/// Every stream's status, by the peering's ID.
-#[derive(Default)]
-pub(super) struct Tracker(Mutex<(HashMap<String, StreamStatus>, Signal)>);
-
-impl Tracker {
-    /// Takes the peering's one place for a stream. A refusal leaves the stream that has it alone.
-    pub(super) fn connect(&self, id: &str) -> Result<(), Status> {
-        self.edit(id, |status| {
-            if status.connected {
-                return Err(Status::new(Code::ALREADY_EXISTS, "the peering has a stream already"));
-            }
-            (status.connected, status.ever_connected, status.disconnected) = (true, true, None);
-            Ok(())
-        })
-    }
-
-    pub(super) fn note(&self, id: &str, happened: Happened, now: SystemTime) {
-        self.edit(id, |status| status.note(happened, now.into()));
-    }
-
-    /// Forgets the peerings that are gone.
-    pub(super) fn keep_only(&self, peerings: &[Arc<Peering>]) {
-        let ids: std::collections::HashSet<_> = peerings.iter().map(|it| &it.id).collect();
-        self.0.lock().0.retain(|id, status| status.connected || ids.contains(id));
-    }
-
-    pub(super) fn changed(&self) -> Signal {
-        self.0.lock().1.clone()
-    }
-
-    /// `was_opened` says that the catalog knows of an earlier stream, perhaps on another server.
-    pub(super) fn status(
-        &self,
-        peering: &Peering,
-        was_opened: bool,
-        now: SystemTime,
-    ) -> PeeringStatus {
-        let mut stream = self.0.lock().0.get(&peering.id).cloned().unwrap_or_default();
-        if !peering.is_live() {
-            (stream.imported_services, stream.exported_services) = Default::default();
-        }
-        let state = match peering.state {
-            stored if !peering.is_live() => stored,
-            _ if stream.connected => PeeringState::Active,
-            _ if was_opened || stream.disconnected.is_some() => PeeringState::Failing,
-            stored => stored,
-        };
-        PeeringStatus {
-            peering: Peering { state, ..peering.clone() },
-            healthy: stream.is_healthy(now),
-            stream,
-        }
-    }
-
-    fn edit<R>(&self, id: &str, edit: impl FnOnce(&mut StreamStatus) -> R) -> R {
-        let mut all = self.0.lock();
-        let outcome = edit(all.0.entry(id.to_owned()).or_default());
-        let changed = std::mem::take(&mut all.1);
-        drop(all);
-        changed.fire();
-        outcome
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::peering::Code;
 
     fn at(seconds: u64) -> SystemTime {
         SystemTime::UNIX_EPOCH + Duration::from_secs(seconds)
@@ -229,15 +162,5 @@ mod tests {
         assert_eq!(healthy_until([(10, nack()), (50, ack())]), None);
         assert_eq!(healthy_until([(10, refused()), (90, refused())]), Some(130));
         assert_eq!(healthy_until([(10, refused()), (50, applied)]), None);
-    }
-
-    #[test]
-    fn a_reconnected_peering_is_healthy() {
-        let (tracker, peering) = (Tracker::default(), Peering::default());
-        tracker.note("", Happened::Disconnected(fault()), at(0));
-        assert!(!tracker.status(&peering, true, at(500)).healthy);
-        tracker.connect("").unwrap();
-        let status = tracker.status(&peering, true, at(500));
-        assert_eq!((status.healthy, status.peering.state), (true, PeeringState::Active));
     }
 }

@@ -5,11 +5,11 @@ use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 
 use super::PeeringError;
-use crate::catalog::{at_most, is_host_and_port};
-use crate::model::{Secret, clip};
+use crate::catalog::check_address_count;
+use crate::model::{Secret, clip, is_host_and_port};
+use crate::runtime::random_uuid;
 
 const LONGEST: usize = 256 << 10;
-const MOST_ADDRESSES: usize = 256;
 const VERSION: u32 = 1;
 
 /// Go writes null for an empty list.
@@ -69,7 +69,7 @@ impl Token {
 
     pub(super) fn check_addresses(&self) -> Result<(), PeeringError> {
         let all = self.server_addresses.iter().chain(&self.manual_server_addresses).flatten();
-        at_most("server addresses", all.clone().count(), MOST_ADDRESSES)?;
+        check_address_count(all.clone().count())?;
         all.clone().next().ok_or(PeeringError::NoAddress)?;
         all.clone()
             .find(|it| !is_host_and_port(it))
@@ -79,7 +79,5 @@ impl Token {
 
 /// A UUID from the system's secure source.
 pub(super) fn random_id() -> Result<String, PeeringError> {
-    let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes).map_err(|error| PeeringError::NoRandomness(error.to_string()))?;
-    Ok(uuid::Builder::from_random_bytes(bytes).into_uuid().to_string())
+    random_uuid().map_err(|error| PeeringError::NoRandomness(error.to_string()))
 }

@@ -6,9 +6,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::ProxyError;
-use super::watch::Ending;
-use crate::runtime::{Clock, Job, spawn};
-use crate::stream::Wakes;
+use super::ending::Ending;
+use crate::runtime::{Clock, Job, Wakes, spawn};
 
 pub(super) struct Limiter(Arc<Mutex<State>>);
 

@@ -11,7 +11,7 @@ use super::sync::ProxySync;
 use super::{Manager, Owner, ProxyError, ProxyId, ProxyWatch};
 use crate::catalog::CatalogView;
 use crate::model::{SecretHash, Service, same_name};
-use crate::stream::Wakes;
+use crate::runtime::Wakes;
 
 /// Answers for a [`ConfigSource`](super::ConfigSource) where the host knows a proxy itself.
 pub trait LocalSource: Send + Sync {

@@ -13,7 +13,7 @@ use crate::catalog::Catalog;
 use crate::certificates::Certificates;
 use crate::datacenters::{Datacenters, LinkedCatalogs};
 use crate::model::{SecretHash, Service};
-use crate::stream::Wakes;
+use crate::runtime::Wakes;
 
 /// What a [`Manager`] needs to know of its host.
 #[derive(Clone)]

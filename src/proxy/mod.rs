@@ -30,6 +30,7 @@
 //! ```
 
 mod build;
+mod ending;
 mod error;
 mod id;
 mod inputs;

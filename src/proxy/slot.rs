@@ -10,12 +10,11 @@ use parking_lot::Mutex;
 use watchpost_store::{Signal, WatchSet};
 
 use super::build::{Built, Claim, build, rebuild_upstreams};
+use super::ending::Ending;
 use super::inputs::{Held, Host, Watching};
 use super::pool::Member;
-use super::watch::Ending;
 use super::{Fault, Owner, ProxyError, ProxyId, ProxySnapshot};
-use crate::runtime::{Clock, Job, spawn};
-use crate::stream::Wakes;
+use crate::runtime::{Clock, Job, Wakes, spawn};
 
 pub(super) struct Common {
     pub(super) host: Host,

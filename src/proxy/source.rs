@@ -6,15 +6,14 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use super::ending::Ending;
 use super::limiter::Limiter;
 use super::pool::{Member, Pool};
 use super::sync::{ProxySync, may_wait};
-use super::watch::Ending;
 use super::{LocalSource, Manager, Owner, ProxyError, ProxyId, ProxyWatch};
 use crate::catalog::CatalogView;
 use crate::model::SecretHash;
-use crate::runtime::{Job, spawn};
-use crate::stream::Wakes;
+use crate::runtime::{Job, Wakes, spawn};
 
 /// The settings of a [`ConfigSource`].
 #[derive(Clone)]

@@ -7,15 +7,14 @@ use parking_lot::Mutex;
 use watchpost_store::Live;
 
 use super::build::Claim;
+use super::ending::Ending;
 use super::merge::with_central_config;
 use super::slot::{Standing, Timing};
-use super::watch::Ending;
 use super::{Manager, Owner, ProxyError, ProxyId};
 use crate::acl::{AclError, Authorizer, Permissions};
 use crate::catalog::CatalogView;
 use crate::model::{Access, Resource, SecretHash, Service};
-use crate::runtime::{Job, spawn};
-use crate::stream::Wakes;
+use crate::runtime::{Job, Wakes, spawn};
 
 /// It must be [stopped](Self::stop), which deregisters the proxy before it returns.
 pub(super) struct ProxySync {

@@ -1,34 +1,19 @@
 //! The receiving end: one watcher of one proxy.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_lite::future::block_on;
-use watchpost_store::{Signal, WatchSet};
+use watchpost_store::WatchSet;
 
 use super::build::Claim;
+use super::ending::Ending;
 use super::slot::{SharedSlot, Status};
 use super::{Fault, ProxyError, ProxySnapshot};
 use crate::catalog::{Indexed, Wait};
 use crate::model::SecretHash;
 use crate::runtime::Clock;
-use crate::stream::Wakes;
-
-/// Ends the watches that hold it, and tells them why.
-#[derive(Clone, Default)]
-pub(super) struct Ending(Arc<(OnceLock<ProxyError>, Signal)>);
-
-impl Ending {
-    pub(super) fn end(&self, cause: ProxyError, wakes: &mut Wakes) {
-        _ = self.0.0.set(cause);
-        wakes.add(self.0.1.clone());
-    }
-
-    pub(super) fn check(&self) -> Result<(), ProxyError> {
-        self.0.0.get().cloned().map_or(Ok(()), Err)
-    }
-}
 
 /// Yields a proxy's snapshots. It holds only the latest, so a slow reader skips some and holds
 /// nobody up. Dropping it cancels the watch.
@@ -174,12 +159,12 @@ impl ProxyWatch {
         if let Some((token, claim)) = self.reader.zip(claim).filter(|(own, it)| *own != it.token) {
             let catalog = self.slot.common.host.catalog.read();
             if let Err(refusal) = (Claim { token, ..claim }).check(catalog.watching(watch)) {
-                self.endings.push(Ending(Arc::new((refusal.into(), Signal::new()))));
+                self.endings.push(Ending::past(refusal));
                 self.reader = None;
             }
         }
         for ending in &self.endings {
-            watch.add_signal(&ending.0.1);
+            watch.add_signal(ending.signal());
             if let Err(cause) = ending.check() {
                 // Whatever else ends later, the cause stays the same.
                 self.endings = vec![ending.clone()];

@@ -16,8 +16,8 @@ use watchpost_store::{Signal, WatchSet};
 pub use self::cluster::{HealthRule, MemberStatus, RaftProgress, RaftRole, ServerState};
 pub use self::list::{ReadyServer, ReadyServerList};
 use crate::catalog::{Catalog, Indexed};
-use crate::runtime::{Job, spawn};
-use crate::stream::{Publisher, Topic, TopicError, TopicOptions, Wakes};
+use crate::runtime::{Job, Wakes, spawn};
+use crate::stream::{Publisher, Topic, TopicError, TopicOptions};
 
 /// Keeps the topic `ready-servers` up to date, from the cluster's state and the catalog.
 ///

@@ -125,7 +125,7 @@ fn keep_system_time() {
     let mut timers = timers.lock();
     loop {
         fire_due(&mut timers);
-        match timers.next_deadline().map(|deadline| deadline.saturating_sub(timers.now())) {
+        match timers.until_next() {
             Some(left) => _ = earlier_deadline.wait_for(&mut timers, left),
             None => earlier_deadline.wait(&mut timers),
         }
@@ -155,6 +155,10 @@ impl Timers {
             Time::RunningSince(_) => SystemTime::now(),
             Time::StandingAt(_, wall) => wall,
         }
+    }
+
+    fn until_next(&self) -> Option<Duration> {
+        self.next_deadline().map(|deadline| deadline.saturating_sub(self.now()))
     }
 
     fn next_deadline(&self) -> Option<Duration> {
@@ -201,8 +205,7 @@ impl ManualClock {
 
     /// How long it is until the next timer fires, if any is pending.
     pub fn until_next_timer(&self) -> Option<Duration> {
-        let timers = self.0.0.timers.lock();
-        timers.next_deadline().map(|deadline| deadline.saturating_sub(timers.now()))
+        self.0.0.timers.lock().until_next()
     }
 }
 

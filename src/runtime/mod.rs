@@ -7,12 +7,16 @@
 mod backoff;
 mod clock;
 mod pool;
+mod random;
 mod updates;
+mod wakes;
 mod watched;
 
 pub(crate) use backoff::Backoff;
 pub use clock::{Clock, ManualClock, Timer};
 pub(crate) use pool::{Job, spawn, spawn_tracked};
+pub(crate) use random::random_uuid;
 pub(crate) use updates::follow;
 pub use updates::{BoxFuture, SourceError, Updates};
+pub(crate) use wakes::{Turns, Wakes};
 pub(crate) use watched::Watched;

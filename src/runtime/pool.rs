@@ -6,6 +6,8 @@ use async_task::Runnable;
 use crossbeam_channel::Sender;
 use watchpost_store::Signal;
 
+use super::Wakes;
+
 const THREADS: usize = 2;
 
 /// A background job. Dropping it cancels the job.
@@ -31,17 +33,9 @@ pub(crate) fn spawn(job: impl Future<Output = ()> + Send + 'static) -> Job {
 
 /// The signal fires when the job has ended, in whatever way.
 pub(crate) fn spawn_tracked(job: impl Future<Output = ()> + Send + 'static) -> (Job, Signal) {
-    struct Done(Signal);
-
-    impl Drop for Done {
-        fn drop(&mut self) {
-            self.0.fire();
-        }
-    }
-
     let done = Signal::new();
     // In this order, so that a job that never ran is dropped before the signal fires too.
-    let held = (job, Done(done.clone()));
+    let held = (job, Wakes::of(&done));
     let tracked = spawn(async move {
         let whole = held;
         let (job, _guard) = whole;

@@ -3,20 +3,36 @@
 use parking_lot::Mutex;
 use watchpost_store::{Signal, WatchSet};
 
+use super::Wakes;
+
 #[derive(Default)]
 pub(crate) struct Watched<T>(Mutex<(T, Signal)>);
 
-impl<T: Clone + PartialEq> Watched<T> {
+impl<T> Watched<T> {
     pub(crate) fn new(value: T) -> Self {
         Self(Mutex::new((value, Signal::new())))
     }
 
-    pub(crate) fn peek(&self) -> T {
-        self.0.lock().0.clone()
-    }
-
     pub(crate) fn changed(&self) -> Signal {
         self.0.lock().1.clone()
+    }
+
+    /// Shows the value without copying it, and the signal of its next change.
+    pub(crate) fn look<R>(&self, look: impl FnOnce(&T, &Signal) -> R) -> R {
+        let (value, changed) = &*self.0.lock();
+        look(value, changed)
+    }
+
+    /// `edit` says whether readers are to wake. They do when the result is dropped.
+    pub(crate) fn edit(&self, edit: impl FnOnce(&mut T) -> bool) -> Wakes {
+        let (value, changed) = &mut *self.0.lock();
+        if edit(value) { Wakes::of(&std::mem::take(changed)) } else { Wakes::default() }
+    }
+}
+
+impl<T: Clone + PartialEq> Watched<T> {
+    pub(crate) fn peek(&self) -> T {
+        self.0.lock().0.clone()
     }
 
     /// `watch` fires when the value differs.
@@ -30,16 +46,12 @@ impl<T: Clone + PartialEq> Watched<T> {
         self.update(|stored| *stored = value);
     }
 
-    pub(crate) fn update(&self, edit: impl FnOnce(&mut T)) {
-        self.update_quietly(edit).fire();
-    }
-
-    /// Leaves it to the caller to fire the signal, once it has released its own locks.
-    #[must_use]
-    pub(crate) fn update_quietly(&self, edit: impl FnOnce(&mut T)) -> Signal {
-        let (value, changed) = &mut *self.0.lock();
-        let before = value.clone();
-        edit(value);
-        if *value == before { Signal::new() } else { std::mem::take(changed) }
+    /// As [`edit`](Self::edit), waking readers if the value differs.
+    pub(crate) fn update(&self, edit: impl FnOnce(&mut T)) -> Wakes {
+        self.edit(|value| {
+            let before = value.clone();
+            edit(value);
+            *value != before
+        })
     }
 }

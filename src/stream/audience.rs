@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use watchpost_store::Signal;
 
 use super::StreamError;
-use crate::runtime::Timer;
+use crate::runtime::{Timer, Turns, Wakes};
 
 /// Payloads at one index: a commit's for one subject, or a whole snapshot.
 pub(super) struct Batch<P> {
@@ -37,8 +37,8 @@ pub(super) struct Audience<P> {
     /// The catalog's last index before anybody saw that batch, to tell which tokens they had.
     pub(super) newest_as_of: u64,
     pub(super) cached: Option<Cached<P>>,
-    /// Fires when the subscriber whose turn it is has finished taking a snapshot.
-    pub(super) turn: Option<Signal>,
+    /// At taking a snapshot.
+    pub(super) turns: Turns,
 }
 
 /// A snapshot and every batch since, so that it is never out of date.
@@ -47,10 +47,6 @@ pub(super) struct Cached<P> {
     pub(super) since: Backlog<P>,
     pub(super) expiry: Timer,
 }
-
-/// Wakes subscribers when it is dropped, which its owner does after releasing its locks.
-#[derive(Default)]
-pub(crate) struct Wakes(Vec<Signal>);
 
 impl<P> Backlog<P> {
     /// Returns whether it still fits. One batch always does.
@@ -99,25 +95,19 @@ impl<P> Audience<P> {
         for inbox in self.inboxes.values() {
             let inbox = &mut *inbox.lock();
             tell(inbox);
-            wakes.0.extend(inbox.waiting.take());
+            inbox.waiting.take().into_iter().for_each(|signal| wakes.add(signal));
         }
     }
 }
 
 impl<P> Default for Audience<P> {
     fn default() -> Self {
-        Self { inboxes: HashMap::new(), newest: None, newest_as_of: 0, cached: None, turn: None }
-    }
-}
-
-impl Wakes {
-    pub(crate) fn add(&mut self, signal: Signal) {
-        self.0.push(signal);
-    }
-}
-
-impl Drop for Wakes {
-    fn drop(&mut self) {
-        Signal::fire_all(&self.0);
+        Self {
+            inboxes: HashMap::new(),
+            newest: None,
+            newest_as_of: 0,
+            cached: None,
+            turns: Turns::default(),
+        }
     }
 }

@@ -9,13 +9,13 @@ mod audience;
 mod error;
 mod health;
 mod publisher;
+mod router;
 mod subscription;
 mod topic;
 
 use std::hash::Hash;
 use std::sync::Arc;
 
-pub(crate) use self::audience::Wakes;
 pub use self::error::{StreamError, TopicError};
 pub use self::health::{HealthEvent, HealthOp, ServiceSubject};
 pub use self::publisher::Publisher;

@@ -7,12 +7,11 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use watchpost_store::{Commit, Feed, WatchSet};
 
-use super::audience::Wakes;
 use super::health::{HealthEvent, Listing};
-use super::topic::{AnyRouter, Router};
+use super::router::{AnyRouter, Router};
 use super::{Payload, StreamError, Topic, TopicError, TopicOptions};
 use crate::catalog::{Catalog, CatalogSnapshot, Indexed, instance_changes};
-use crate::runtime::{Job, SourceError, spawn};
+use crate::runtime::{Job, SourceError, Wakes, spawn};
 
 /// How many changed rows may wait to become events. Past that, every subscriber gets a new snapshot.
 const FEED_ROWS: usize = 16_384;

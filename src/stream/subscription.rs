@@ -9,7 +9,7 @@ use watchpost_store::WatchSet;
 
 use super::audience::Batch;
 use super::publisher::Dispatcher;
-use super::topic::Seat;
+use super::router::Seat;
 use super::{Event, Payload, StreamError, Topic};
 use crate::acl::{Authorizer, Permissions};
 use crate::model::SecretHash;

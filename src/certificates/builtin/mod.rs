@@ -9,14 +9,14 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
-use watchpost_store::{Signal, WatchSet};
+use watchpost_store::WatchSet;
 
 use self::follow::{LeafUpdates, RootUpdates};
 use self::signer::Signer;
 use super::{Certificates, Leaf, LeafRequest};
 use crate::catalog::{Apply, ApplyError, Catalog, Command};
 use crate::model::{Authority, CaRoots};
-use crate::runtime::{SourceError, Updates};
+use crate::runtime::{SourceError, Turns, Updates};
 
 const HOUR: Duration = Duration::from_secs(60 * 60);
 const DEFAULT_LEAF_LIFETIME: Duration = HOUR.saturating_mul(72);
@@ -60,17 +60,8 @@ pub struct BuiltinCa {
 struct Shared {
     /// The key that signed last, parsed.
     signer: Mutex<Option<Arc<Signer>>>,
-    /// Fires when the latest write has ended, so that a crowd of proxies sends one between them.
-    write_ended: Mutex<Option<Signal>>,
-}
-
-/// The right to write, which passes on even if the writer is cancelled.
-struct Turn(Signal);
-
-impl Drop for Turn {
-    fn drop(&mut self) {
-        self.0.fire();
-    }
+    /// At writing, so that a crowd of proxies sends one write between them.
+    turns: Mutex<Turns>,
 }
 
 impl BuiltinCa {
@@ -155,7 +146,8 @@ impl BuiltinCa {
         old: Option<&Authority>,
         watch: &WatchSet,
     ) -> Result<Option<CaRoots>, SourceError> {
-        let _turn = match self.take_turn() {
+        let turn = self.shared.turns.lock().take();
+        let _turn = match turn {
             Ok(_) if watch.fired().is_some() => return Ok(None),
             Ok(turn) => turn,
             Err(other_write_ended) => {
@@ -178,13 +170,6 @@ impl BuiltinCa {
             return Err(not_stored("the local catalog has not caught up with the write"));
         }
         Ok(written)
-    }
-
-    fn take_turn(&self) -> Result<Turn, Signal> {
-        match &mut *self.shared.write_ended.lock() {
-            Some(ended) if !ended.is_fired() => Err(ended.clone()),
-            free => Ok(Turn(free.insert(Signal::new()).clone())),
-        }
     }
 
     fn signer(&self, authority: &Arc<Authority>) -> Result<Arc<Signer>, SourceError> {

@@ -13,7 +13,7 @@ use time::OffsetDateTime;
 use super::{HOUR, names};
 use crate::certificates::{Leaf, LeafRequest, service_spiffe_id};
 use crate::model::{Authority, CaRoot, Secret, Timestamp};
-use crate::runtime::SourceError;
+use crate::runtime::{SourceError, random_uuid};
 
 const ROOT_LIFETIME: Duration = HOUR.saturating_mul(24 * 3653);
 /// For verifiers whose clocks are behind.
@@ -79,7 +79,7 @@ impl Signer {
 }
 
 pub(super) fn new_trust_domain() -> Result<String, SourceError> {
-    Ok(format!("{}.consul", uuid::Builder::from_random_bytes(random()?).into_uuid()))
+    Ok(format!("{}.consul", random_uuid().map_err(not_made)?))
 }
 
 /// A root, and its key.
@@ -136,15 +136,10 @@ fn new_key() -> Result<KeyPair, SourceError> {
 
 /// Positive and with no leading zero, so that it is encoded as it is.
 fn new_serial() -> Result<[u8; 16], SourceError> {
-    let mut serial = random()?;
+    let mut serial = [0; 16];
+    getrandom::fill(&mut serial).map_err(not_made)?;
     serial[0] = serial[0] & 0x3f | 0x40;
     Ok(serial)
-}
-
-fn random() -> Result<[u8; 16], SourceError> {
-    let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes).map_err(not_made)?;
-    Ok(bytes)
 }
 
 fn colon_hex(bytes: &[u8]) -> String {

@@ -4,13 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use futures_lite::future::yield_now;
-use parking_lot::Mutex;
 use watchpost_store::{Live, Signal};
 
 use super::{Open, Reading, Source};
 use crate::catalog::Catalog;
 use crate::proxy::Fault;
-use crate::runtime::{Clock, Job, SourceError, follow, spawn};
+use crate::runtime::{Clock, Job, SourceError, Watched, follow, spawn};
 
 /// Readers wake only when the value differs, however often the query runs.
 pub(in crate::proxy) struct Shared<T> {
@@ -19,11 +18,15 @@ pub(in crate::proxy) struct Shared<T> {
     _job: Job,
 }
 
-struct Latest<T>(Mutex<(Run<T>, Signal)>);
+struct Latest<T>(Watched<Run<T>>);
 
 struct Run<T> {
     number: u64,
     reading: Reading<T>,
+}
+
+impl<T> Run<T> {
+    const NONE: Self = Self { number: 0, reading: Reading { value: None, fault: None } };
 }
 
 /// Every run is news to the job. A reader may have stored one that the job skipped.
@@ -35,8 +38,7 @@ impl<T> PartialEq for Run<T> {
 
 impl<T: Clone + PartialEq + Send + Sync + 'static> Shared<T> {
     pub(super) fn start(catalog: &Catalog, source: Source<T>) -> Self {
-        let nothing = Run { number: 0, reading: Reading { value: None, fault: None } };
-        let latest = Arc::new(Latest(Mutex::new((nothing, Signal::new()))));
+        let latest = Arc::new(Latest(Watched::new(Run::NONE)));
         let (live, job) = match source {
             Source::Catalog(read) => {
                 let runs = AtomicU64::new(1);
@@ -58,24 +60,20 @@ impl<T: Clone + PartialEq + Send + Sync + 'static> Shared<T> {
         if let Some(run) = self.live.clone().and_then(|mut live| live.get().ok()) {
             self.latest.offer(&run);
         }
-        let (run, replaced) = &*self.latest.0.lock();
-        look(&run.reading, replaced)
+        self.latest.0.look(|run, replaced| look(&run.reading, replaced))
     }
 }
 
 impl<T: Clone + PartialEq + Send + Sync + 'static> Latest<T> {
     fn offer(&self, run: &Run<T>) {
-        let mut stored = self.0.lock();
-        if run.number <= stored.0.number {
-            return;
-        }
-        stored.0.number = run.number;
-        if stored.0.reading != run.reading {
-            stored.0.reading = run.reading.clone();
-            let changed = std::mem::take(&mut stored.1);
-            drop(stored);
-            changed.fire();
-        }
+        self.0.edit(|stored| {
+            let is_news = run.number > stored.number && stored.reading != run.reading;
+            stored.number = stored.number.max(run.number);
+            if is_news {
+                stored.reading = run.reading.clone();
+            }
+            is_news
+        });
     }
 
     async fn follow_catalog(self: Arc<Self>, mut live: Live<Run<T>>) {
@@ -86,7 +84,7 @@ impl<T: Clone + PartialEq + Send + Sync + 'static> Latest<T> {
     }
 
     async fn follow_outside(self: Arc<Self>, open: Box<Open<T>>, clock: Clock) {
-        let mut run = Run { number: 0, reading: Reading { value: None, fault: None } };
+        let mut run = Run::NONE;
         let report = move |outcome: Result<T, SourceError>| {
             run.number += 1;
             match outcome {

@@ -1,0 +1,97 @@
+//! What a leader's routines have in common: how they write, and how they report.
+
+use std::fmt;
+use std::sync::Arc;
+
+use futures_lite::future::yield_now;
+use watchpost_store::WatchSet;
+
+use super::options::Primary;
+use super::replicate::Replicated;
+use super::{Progress, Stage};
+use crate::catalog::{Apply, ApplyError, Catalog, Command};
+use crate::runtime::{Clock, Watched};
+
+pub(super) struct Shared {
+    pub(super) catalog: Catalog,
+    pub(super) apply: Arc<dyn Apply>,
+    pub(super) primary: Option<Primary>,
+    /// Once true, it stays so.
+    pub(super) members_are_ready: Watched<bool>,
+    /// With the number of the term that may write to it.
+    pub(super) progress: Watched<(u64, Progress)>,
+}
+
+/// One spell of leadership. A routine of an earlier one may still be ending, and is not heard.
+pub(super) struct Term {
+    pub(super) shared: Arc<Shared>,
+    number: u64,
+    pub(super) replicated: Watched<Option<Replicated>>,
+}
+
+impl Term {
+    pub(super) fn new(shared: &Arc<Shared>) -> Self {
+        let number = shared.progress.peek().0;
+        Self { shared: Arc::clone(shared), number, replicated: Watched::default() }
+    }
+
+    pub(super) fn clock(&self) -> &Clock {
+        self.shared.catalog.clock()
+    }
+
+    pub(super) async fn write(&self, command: impl Into<Command>) -> Result<(), ApplyError> {
+        self.shared.apply.apply_async(command.into()).await.map(drop)
+    }
+
+    pub(super) async fn write_all(&self, commands: Vec<Command>) -> Result<(), ApplyError> {
+        for command in commands {
+            self.write(command).await?;
+            yield_now().await;
+        }
+        Ok(())
+    }
+
+    pub(super) fn report(&self, edit: impl FnOnce(&mut Progress)) {
+        self.shared.progress.update(|(number, progress)| {
+            if *number == self.number {
+                edit(progress);
+            }
+        });
+    }
+
+    pub(super) fn enter(&self, stage: Stage) {
+        self.report(|progress| progress.stage = stage);
+    }
+
+    pub(super) fn report_outcome<T>(&self, outcome: &Result<T, impl fmt::Display>) {
+        let cause = outcome.as_ref().err().map(ToString::to_string);
+        if let Some(cause) = &cause {
+            tracing::error!(?cause, "intentions could not be migrated, and will be tried again");
+        }
+        self.report(|progress| progress.last_error = cause);
+    }
+
+    /// The record in the catalog outranks whatever is known of the servers.
+    pub(super) fn is_done(&self, watch: &WatchSet) -> bool {
+        let done = self.shared.catalog.read().watching(watch).has_switched();
+        if done {
+            self.shared.members_are_ready.set(true);
+            self.report(|it| {
+                (it.stage, it.last_error, it.entries_to_write) = (Stage::Done, None, 0);
+            });
+        }
+        done
+    }
+
+    /// A restore can bring the legacy format back.
+    pub(super) async fn migrate_whenever_needed(self: Arc<Self>) {
+        loop {
+            let watch = WatchSet::new();
+            match &self.shared.primary {
+                _ if self.is_done(&watch) => _ = watch.changed().await,
+                None => self.migrate_in_primary().await,
+                Some(primary) => self.migrate_in_secondary(primary).await,
+            }
+        }
+    }
+}
