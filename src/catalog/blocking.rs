@@ -116,14 +116,11 @@ impl Catalog {
         wait: &Wait,
         query: impl FnMut(CatalogView<'_, '_>) -> R,
     ) -> R {
-        let (mut rounds, mut last) = (Rounds::new(self, wait, query), None);
+        let (mut rounds, mut fired) = (Rounds::new(self, wait, query), None);
         loop {
-            match rounds.run(last) {
+            match rounds.run(fired) {
                 ControlFlow::Break(result) => return result,
-                ControlFlow::Continue((result, watch)) => match watch.wait() {
-                    Fired::Changed(_) => last = Some(result),
-                    _ => return result,
-                },
+                ControlFlow::Continue(watch) => fired = Some(watch.wait()),
             }
         }
     }
@@ -135,14 +132,11 @@ impl Catalog {
         wait: &Wait,
         query: impl FnMut(CatalogView<'_, '_>) -> R,
     ) -> R {
-        let (mut rounds, mut last) = (Rounds::new(self, wait, query), None);
+        let (mut rounds, mut fired) = (Rounds::new(self, wait, query), None);
         loop {
-            match rounds.run(last) {
+            match rounds.run(fired) {
                 ControlFlow::Break(result) => return result,
-                ControlFlow::Continue((result, watch)) => match watch.changed().await {
-                    Fired::Changed(_) => last = Some(result),
-                    _ => return result,
-                },
+                ControlFlow::Continue(watch) => fired = Some(watch.changed().await),
             }
         }
     }
@@ -177,33 +171,33 @@ impl Progress {
     }
 }
 
-struct Rounds<'a, Q> {
+/// All of a blocking query but the waiting, which its two forms each do in their own way.
+struct Rounds<'a, Q, R> {
     catalog: &'a Catalog,
     wait: &'a Wait,
     query: Q,
+    last: Option<R>,
     progress: Progress,
     deadline: Option<Timer>,
     /// The store's generation in the first round.
     generation: Option<u64>,
 }
 
-impl<'a, Q> Rounds<'a, Q> {
+impl<'a, Q: FnMut(CatalogView<'_, '_>) -> R, R: QueryResult> Rounds<'a, Q, R> {
     fn new(catalog: &'a Catalog, wait: &'a Wait, query: Q) -> Self {
         Self {
             catalog,
             wait,
             query,
+            last: None,
             progress: Progress::new(wait),
             deadline: None,
             generation: None,
         }
     }
 
-    /// Gives the answer, or the result so far and the set to wait on.
-    fn run<R: QueryResult>(&mut self, mut last: Option<R>) -> ControlFlow<R, (R, WatchSet)>
-    where
-        Q: FnMut(CatalogView<'_, '_>) -> R,
-    {
+    /// Gives the answer, or the set to wait on. `fired` is what ended the wait before.
+    fn run(&mut self, fired: Option<Fired>) -> ControlFlow<R, WatchSet> {
         let snapshot = self.catalog.read();
         if self.wait.returns_at_once() {
             return ControlFlow::Break((self.query)(snapshot.view()));
@@ -211,17 +205,19 @@ impl<'a, Q> Rounds<'a, Q> {
         // A restore between two rounds fires no set of ours.
         let restored =
             *self.generation.get_or_insert(snapshot.0.generation()) != snapshot.0.generation();
-        if let Some(last) = last.take_if(|_| restored) {
+        let is_over = restored || !matches!(fired, Some(Fired::Changed(_)));
+        if let Some(last) = self.last.take_if(|_| is_over) {
             return ControlFlow::Break(last);
         }
         let watch = WatchSet::new();
         counters::watch_for_restore(snapshot.0.watching(&watch));
         let result = (self.query)(snapshot.watching(&watch));
-        if self.progress.is_answer(last.as_ref(), &result, snapshot.last_index()) {
+        if self.progress.is_answer(self.last.as_ref(), &result, snapshot.last_index()) {
             return ControlFlow::Break(result);
         }
         let deadline = self.deadline.get_or_insert_with(|| self.wait.deadline(&self.catalog.clock));
         self.wait.add_ends(deadline, &watch);
-        ControlFlow::Continue((result, watch))
+        self.last = Some(result);
+        ControlFlow::Continue(watch)
     }
 }

@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use watchpost_store::{Change, Commit, Feed, Snapshot, Stored};
+use watchpost_store::{Change, Commit, Stored};
 
+use super::CatalogSnapshot;
 use super::place::Placed;
 use super::tables::{CHECKS, INSTANCES, INSTANCES_BY_NODE, Instance, NODES};
-use super::{Catalog, CatalogSnapshot};
 use crate::model::{Node, ServiceHealth, folded};
-use crate::runtime::Clock;
 
 /// One instance whose record, node or checks a commit changed.
 pub(crate) struct InstanceChange {
@@ -17,28 +16,6 @@ pub(crate) struct InstanceChange {
     pub(crate) replaced: Option<ServiceHealth>,
     /// The whole row as committed, unless it is gone.
     pub(crate) now: Option<ServiceHealth>,
-}
-
-impl Catalog {
-    pub(crate) fn clock(&self) -> &Clock {
-        &self.clock
-    }
-
-    pub(crate) fn feed(&self, capacity: usize) -> (CatalogSnapshot, Feed) {
-        let (snapshot, feed) = self.store.feed(capacity);
-        (CatalogSnapshot(snapshot), feed)
-    }
-}
-
-impl CatalogSnapshot {
-    pub(crate) fn from_store(snapshot: Snapshot) -> Self {
-        Self(snapshot)
-    }
-
-    /// Differs between snapshots that have a restore between them.
-    pub(crate) fn generation(&self) -> u64 {
-        self.0.generation()
-    }
 }
 
 /// In key order, and each instance once.

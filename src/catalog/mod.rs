@@ -16,7 +16,7 @@ mod tables;
 mod virtual_ips;
 mod write;
 
-use watchpost_store::{Key, Live, Snapshot, Stats, Store, Table, Txn, View, WatchSet};
+use watchpost_store::{Feed, Key, Live, Snapshot, Stats, Store, Table, Txn, View, WatchSet};
 
 pub use self::blocking::{QueryResult, Wait};
 pub(crate) use self::changes::{InstanceChange, instance_changes};
@@ -37,7 +37,7 @@ pub use self::tables::SystemMetadata;
 use self::tables::{CatalogRow, TableVisitor};
 pub use self::virtual_ips::VirtualIp;
 pub(crate) use self::write::{
-    at_most, check_peering, continued, is_host_and_port, prepare_edit, prepare_row,
+    check_address_count, check_peering, continued, prepare_edit, prepare_row,
 };
 use crate::runtime::Clock;
 
@@ -156,6 +156,15 @@ impl Catalog {
     pub fn stats(&self) -> Stats {
         self.store.stats()
     }
+
+    pub(crate) fn clock(&self) -> &Clock {
+        &self.clock
+    }
+
+    pub(crate) fn feed(&self, capacity: usize) -> (CatalogSnapshot, Feed) {
+        let (snapshot, feed) = self.store.feed(capacity);
+        (CatalogSnapshot(snapshot), feed)
+    }
 }
 
 impl Default for Catalog {
@@ -178,5 +187,14 @@ impl CatalogSnapshot {
     /// The index of the last command that changed anything. No query's index is higher.
     pub fn last_index(&self) -> u64 {
         counters::last_index(self.0.view())
+    }
+
+    pub(crate) fn from_store(snapshot: Snapshot) -> Self {
+        Self(snapshot)
+    }
+
+    /// Differs between snapshots that have a restore between them.
+    pub(crate) fn generation(&self) -> u64 {
+        self.0.generation()
     }
 }

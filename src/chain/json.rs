@@ -6,7 +6,7 @@ use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
 use super::{Chain, ChainNode, ChainRoute, ChainSplit, NodeKey, ResolverNode, Target, TargetId};
-use crate::model::format_duration;
+use crate::model::GoDuration;
 
 /// Writes an object from lines of `"Key": value,`, each with an optional `=> if condition`.
 macro_rules! object {
@@ -111,7 +111,7 @@ impl Serialize for Resolver<'_> {
         let request_timeout = i64::try_from(node.request_timeout.as_nanos()).unwrap_or(i64::MAX);
         object!(to, {
             "Default": true => if node.default,
-            "ConnectTimeout": format_duration(node.connect_timeout),
+            "ConnectTimeout": GoDuration(node.connect_timeout).to_string(),
             "RequestTimeout": request_timeout => if request_timeout > 0,
             "Target": node.target,
             "Failover": BTreeMap::from([("Targets", &node.failover)]) => if !node.failover.is_empty(),
@@ -133,7 +133,7 @@ impl Serialize for Target {
             "MeshGateway": self.mesh_gateway,
             "Subset": self.subset,
             "TransparentProxy": self.transparent_proxy,
-            "ConnectTimeout": format_duration(self.connect_timeout),
+            "ConnectTimeout": GoDuration(self.connect_timeout).to_string(),
             "External": true => if self.external,
             "SNI": self.sni => if !self.sni.is_empty(),
             "Name": self.name => if !self.name.is_empty(),

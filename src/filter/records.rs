@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use super::select::{Binding, Bound, Select};
 use crate::model::{
-    AccessLogs, Check, CheckStatus, Connect, EnvoyExtension, Expose, ExposePath, LogSink,
-    MeshGateway, MeshGatewayMode, Node, NodeId, PeerMeta, Proxy, ProxyMode, Service,
+    AccessLogs, Check, CheckStatus, Connect, EnvoyExtension, Expose, ExposePath, GoDuration,
+    LogSink, MeshGateway, MeshGatewayMode, Node, NodeId, PeerMeta, Proxy, ProxyMode, Service,
     ServiceAddress, ServiceHealth, ServiceKind, ServiceNode, TransparentProxy, Upstream,
     UpstreamType, Weights,
 };
@@ -117,7 +117,11 @@ impl Select for Option<NodeId> {
 
 impl Select for Duration {
     fn bind(binding: Binding<'_>) -> Bound<Self> {
-        as_text(binding, write_duration)
+        // Zero is empty, since JSON omits it.
+        as_text(binding, |duration: &Self, out| match duration.is_zero() {
+            true => Ok(()),
+            false => write!(out, "{}", GoDuration(*duration)),
+        })
     }
 }
 
@@ -133,31 +137,4 @@ fn as_text<T: 'static>(
         write(field, &mut out).is_ok()
             && str::from_utf8(&out.get_ref()[..out.position() as usize]).is_ok_and(&holds)
     }))
-}
-
-/// Go's form, such as `1m30s`. Zero is empty, since JSON omits it.
-fn write_duration(duration: &Duration, out: &mut dyn Write) -> io::Result<()> {
-    let (seconds, nanos) = (duration.as_secs(), u64::from(duration.subsec_nanos()));
-    if seconds >= 3600 {
-        write!(out, "{}h", seconds / 3600)?;
-    }
-    if seconds >= 60 {
-        write!(out, "{}m", seconds / 60 % 60)?;
-    }
-    let (mut places, unit) = match (seconds, nanos) {
-        (0, 0) => return Ok(()),
-        (0, ..1_000) => (0, "ns"),
-        (0, ..1_000_000) => (3, "\u{b5}s"),
-        (0, _) => (6, "ms"),
-        _ => (9, "s"),
-    };
-    let (total, scale) = (seconds % 60 * 1_000_000_000 + nanos, 10_u64.pow(places as u32));
-    let (whole, mut fraction) = (total / scale, total % scale);
-    if fraction == 0 {
-        return write!(out, "{whole}{unit}");
-    }
-    while fraction % 10 == 0 {
-        (fraction, places) = (fraction / 10, places - 1);
-    }
-    write!(out, "{whole}.{fraction:0places$}{unit}")
 }

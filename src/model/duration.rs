@@ -56,40 +56,51 @@ fn term(number: &str, unit: &str) -> Option<u128> {
     Some(digits.checked_mul(unit)? / 10_u128.pow(fraction.len() as u32))
 }
 
-pub(crate) fn format_duration(duration: Duration) -> String {
-    let nanos = duration.as_nanos();
-    let seconds = || decimal(nanos % MINUTE, SECOND, "s");
-    match nanos {
-        1..MICRO => format!("{nanos}ns"),
-        MICRO..MILLI => decimal(nanos, MICRO, "\u{b5}s"),
-        MILLI..SECOND => decimal(nanos, MILLI, "ms"),
-        0 | SECOND..MINUTE => seconds(),
-        MINUTE..HOUR => format!("{}m{}", nanos / MINUTE, seconds()),
-        HOUR.. => format!("{}h{}m{}", nanos / HOUR, nanos % HOUR / MINUTE, seconds()),
-    }
-}
+/// Prints as Go does, without allocating.
+pub(crate) struct GoDuration(pub(crate) Duration);
 
-fn decimal(nanos: u128, unit: u128, symbol: &str) -> String {
-    let width = unit.ilog10() as usize;
-    let number = format!("{}.{:0width$}", nanos / unit, nanos % unit);
-    number.trim_end_matches('0').trim_end_matches('.').to_owned() + symbol
+impl fmt::Display for GoDuration {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let nanos = self.0.as_nanos();
+        if nanos >= HOUR {
+            write!(f, "{}h", nanos / HOUR)?;
+        }
+        if nanos >= MINUTE {
+            write!(f, "{}m", nanos % HOUR / MINUTE)?;
+        }
+        let (unit, symbol) = match nanos {
+            1..MICRO => (1, "ns"),
+            MICRO..MILLI => (MICRO, "\u{b5}s"),
+            MILLI..SECOND => (MILLI, "ms"),
+            0 | SECOND.. => (SECOND, "s"),
+        };
+        let (whole, mut fraction) = (nanos % MINUTE / unit, nanos % unit);
+        if fraction == 0 {
+            return write!(f, "{whole}{symbol}");
+        }
+        let mut places = unit.ilog10() as usize;
+        while fraction % 10 == 0 {
+            (fraction, places) = (fraction / 10, places - 1);
+        }
+        write!(f, "{whole}.{fraction:0places$}{symbol}")
+    }
 }
 
 impl FromJson for Duration {
     fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        from.deserialize_any(GoDuration)
+        from.deserialize_any(SentDuration)
     }
 }
 
 impl ToJson for Duration {
     fn write<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        to.serialize_str(&format_duration(*self))
+        to.collect_str(&GoDuration(*self))
     }
 }
 
-struct GoDuration;
+struct SentDuration;
 
-impl Visitor<'_> for GoDuration {
+impl Visitor<'_> for SentDuration {
     type Value = Duration;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

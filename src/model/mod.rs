@@ -6,6 +6,7 @@ mod duration;
 pub(crate) mod entry;
 mod error;
 mod file;
+mod host;
 mod join;
 mod json;
 mod keyword;
@@ -53,10 +54,12 @@ pub use token::{Access, Resource, Rules, SecretHash, Token};
 pub use trust::{Authority, CaRoot, CaRoots, TrustBundle};
 pub use txn::{TxnOp, TxnResult, Verb};
 
-pub(crate) use duration::format_duration;
+pub(crate) use duration::GoDuration;
 pub(crate) use error::clip;
+pub(crate) use host::{is_host_and_port, is_host_name, is_label, parse_ip};
 pub(crate) use scope::WILDCARD;
 pub(crate) use setters::setters;
+pub(crate) use validate::{MAX_META_KEY, MAX_META_PAIRS, MAX_META_VALUE};
 
 /// Whether two names are equal when case is ignored.
 pub(crate) fn same_name(a: &str, b: &str) -> bool {

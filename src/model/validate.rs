@@ -5,18 +5,17 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::iter::successors;
-use std::net::IpAddr;
 
 use super::error::clip;
 use super::scope::{WILDCARD, clear_default};
 use super::{
     Check, ConfigValue, Deregistration, InvalidRecord, Node, Proxy, Registration, Service,
-    ServiceKind, Upstream, folded, same_name,
+    ServiceKind, Upstream, folded, parse_ip, same_name,
 };
 
-pub(super) const MAX_META_PAIRS: usize = 64;
-pub(super) const MAX_META_KEY: usize = 128;
-pub(super) const MAX_META_VALUE: usize = 512;
+pub(crate) const MAX_META_PAIRS: usize = 64;
+pub(crate) const MAX_META_KEY: usize = 128;
+pub(crate) const MAX_META_VALUE: usize = 512;
 
 /// The deepest config in the deepest sidecar is then about 100 levels into the JSON, and
 /// `serde_json` reads 128.
@@ -99,8 +98,7 @@ impl Service {
     pub(crate) fn validate_request(&self) -> Verdict {
         required(&self.name, InvalidRecord::MissingServiceName)?;
         local(&self.peer)?;
-        let ip = self.address.trim_matches(['[', ']']).parse::<IpAddr>();
-        if ip.is_ok_and(|ip| ip.to_canonical().is_unspecified()) {
+        if parse_ip(&self.address).is_some_and(|ip| ip.to_canonical().is_unspecified()) {
             return Err(InvalidRecord::AnyAddress(clip(&self.address)));
         }
         let unset = Proxy::default();
@@ -273,10 +271,13 @@ fn agree(field: &'static str, expected: &str, found: &str) -> Verdict {
     Err(InvalidRecord::MixedScope { field, expected: spelled(expected), found: spelled(found) })
 }
 
-/// The config's own map is its first level.
 fn shallow(field: &'static str, config: &BTreeMap<String, ConfigValue>) -> Verdict {
-    let too_deep = config.values().any(|value| value.deeper_than(MAX_DEPTH - 1));
-    ensure(!too_deep, InvalidRecord::TooDeep(field))
+    ensure(!is_too_deep(config), InvalidRecord::TooDeep(field))
+}
+
+/// The config's own map is its first level.
+pub(super) fn is_too_deep(config: &BTreeMap<String, ConfigValue>) -> bool {
+    config.values().any(|value| value.deeper_than(MAX_DEPTH - 1))
 }
 
 /// The partition or namespace that an upstream means, given the proxy's own.

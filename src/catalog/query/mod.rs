@@ -2,8 +2,10 @@
 
 mod checks;
 mod config;
+mod indexed;
 mod intentions;
 mod legacy;
+mod metadata;
 mod names;
 mod nodes;
 mod peerings;
@@ -13,11 +15,10 @@ mod stored_intentions;
 mod tokens;
 mod trust;
 
-use std::sync::Arc;
-
 use watchpost_store::View;
 
 pub use self::config::IngressBinding;
+pub use self::indexed::Indexed;
 pub use self::intentions::{Decision, IntentionCheck};
 pub(super) use self::names::distinct_names;
 pub use self::nodes::{NodeInfo, NodeServices};
@@ -25,44 +26,8 @@ pub(super) use self::peerings::nodes_of_peer;
 pub use self::selection::Selection;
 use super::counters::{Counted, FIRST_INDEX};
 use super::place::Place;
-use super::tables::{NODES, PLACES, SYSTEM_METADATA, SystemMetadata};
+use super::tables::{NODES, PLACES};
 use crate::model::{Scope, WILDCARD};
-
-/// A query's result and its index.
-///
-/// The index is at least 1. It rises whenever the result changes, may rise when it does not, and
-/// falls only in a restore. Give it to [`Wait::after`](crate::Wait::after) to wait for a change.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Indexed<T> {
-    /// The index.
-    pub index: u64,
-    /// The result.
-    pub value: T,
-}
-
-impl<T> Indexed<T> {
-    /// A result of your own, as of `index`.
-    pub const fn new(index: u64, value: T) -> Self {
-        Self { index, value }
-    }
-
-    /// Changes the result and keeps the index.
-    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Indexed<U> {
-        Indexed { index: self.index, value: change(self.value) }
-    }
-
-    /// Joins two results, under the higher of their indexes.
-    pub fn zip<U>(self, other: Indexed<U>) -> Indexed<(T, U)> {
-        Indexed { index: self.index.max(other.index), value: (self.value, other.value) }
-    }
-}
-
-impl<T> Indexed<Vec<T>> {
-    fn first(self) -> Indexed<Option<T>> {
-        self.map(|all| all.into_iter().next())
-    }
-}
 
 /// Queries on one [`CatalogSnapshot`](crate::CatalogSnapshot).
 ///
@@ -122,22 +87,15 @@ impl<'s, 'w> CatalogView<'s, 'w> {
         CatalogView { view: self.view.untracked(), scope: self.scope, selection: self.selection }
     }
 
-    /// One entry of the system metadata, which has no scope.
-    pub fn system_metadata(self, key: &str) -> Indexed<Option<Arc<SystemMetadata>>> {
-        let index = self.highest(Place::default(), [Counted::SystemMetadata]);
-        Indexed { index, value: self.view.get(&SYSTEM_METADATA, key).cloned() }
-    }
-
-    /// All the system metadata, by key.
-    pub fn all_system_metadata(self) -> Indexed<Vec<Arc<SystemMetadata>>> {
-        let index = self.highest(Place::default(), [Counted::SystemMetadata]);
-        Indexed { index, value: self.view.all(&SYSTEM_METADATA).cloned().collect() }
-    }
-
     /// Untracked: these counters move for far more than any one query reads.
     fn highest<'p>(self, place: Place<'p>, counters: impl IntoIterator<Item = Counted<'p>>) -> u64 {
         let indexes = counters.into_iter().filter_map(|it| it.read(self.view.untracked(), place));
         indexes.max().unwrap_or(FIRST_INDEX)
+    }
+
+    /// The result of a query of a table that has no scope, and one counter.
+    fn counted<T>(self, table: Counted<'static>, value: T) -> Indexed<T> {
+        Indexed { index: self.highest(Place::default(), [table]), value }
     }
 
     /// The index of a query on one table, which a selection by node makes depend on nodes too.

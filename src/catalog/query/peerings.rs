@@ -7,19 +7,19 @@ use watchpost_store::View;
 use super::{CatalogView, Indexed};
 use crate::catalog::counters::Counted;
 use crate::catalog::peerings::{PEERING_BY_ID, PEERING_SECRETS, PEERINGS};
-use crate::catalog::place::{Place, Placed};
+use crate::catalog::place::Placed;
 use crate::catalog::tables::{NODES, PLACES};
 use crate::model::{Node, Peering, PeeringSecrets};
 
 impl CatalogView<'_, '_> {
     /// Every peering, by name.
     pub fn peerings(self) -> Indexed<Vec<Arc<Peering>>> {
-        self.among_peerings(self.view.all(&PEERINGS).cloned().collect())
+        self.counted(Counted::Peerings, self.view.all(&PEERINGS).cloned().collect())
     }
 
     /// The peering with this name.
     pub fn peering(self, name: &str) -> Indexed<Option<Arc<Peering>>> {
-        self.among_peerings(self.view.get(&PEERINGS, ("", name)).cloned())
+        self.counted(Counted::Peerings, self.view.get(&PEERINGS, ("", name)).cloned())
     }
 
     pub(crate) fn peering_by_id(self, id: &str) -> Option<Arc<Peering>> {
@@ -32,10 +32,6 @@ impl CatalogView<'_, '_> {
 
     pub(crate) fn has_imports_from(self, peer: &str) -> bool {
         self.trust_bundle(peer).value.is_some() || nodes_of_peer(self.view, peer).next().is_some()
-    }
-
-    fn among_peerings<T>(self, value: T) -> Indexed<T> {
-        Indexed { index: self.highest(Place::default(), [Counted::Peerings]), value }
     }
 }
 

@@ -4,27 +4,25 @@ use std::sync::Arc;
 
 use super::{CatalogView, Indexed};
 use crate::catalog::counters::Counted;
-use crate::catalog::place::Place;
 use crate::catalog::tables::{TOKEN_BY_SECRET, TOKENS};
 use crate::model::{SecretHash, Token};
 
 impl CatalogView<'_, '_> {
     /// All tokens, by name.
     pub fn tokens(self) -> Indexed<Vec<Arc<Token>>> {
-        self.among_tokens(self.view.all(&TOKENS).cloned().collect())
+        self.counted(Counted::Tokens, self.view.all(&TOKENS).cloned().collect())
     }
 
     /// Whether there is any token. While there is none, everything is allowed.
     pub fn has_tokens(self) -> Indexed<bool> {
-        self.among_tokens(self.view.all(&TOKENS).first().is_some())
+        self.counted(Counted::Tokens, self.view.all(&TOKENS).first().is_some())
     }
 
     /// The token with this secret, or for `None` the anonymous one.
     pub fn token(self, secret: Option<SecretHash>) -> Indexed<Option<Arc<Token>>> {
-        self.among_tokens(self.view.get(&TOKEN_BY_SECRET, secret.map(|hash| hash.0)).cloned())
-    }
-
-    fn among_tokens<T>(self, value: T) -> Indexed<T> {
-        Indexed { index: self.highest(Place::default(), [Counted::Tokens]), value }
+        self.counted(
+            Counted::Tokens,
+            self.view.get(&TOKEN_BY_SECRET, secret.map(|hash| hash.0)).cloned(),
+        )
     }
 }

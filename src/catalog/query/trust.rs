@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use super::{CatalogView, Indexed};
 use crate::catalog::counters::Counted;
-use crate::catalog::place::Place;
 use crate::catalog::tables::{AUTHORITY, TRUST_BUNDLES};
 use crate::model::{Authority, CaRoots, TrustBundle};
 
@@ -15,13 +14,11 @@ impl CatalogView<'_, '_> {
     }
 
     pub(crate) fn authority(self) -> Indexed<Option<Arc<Authority>>> {
-        let index = self.highest(Place::default(), [Counted::Authority]);
-        Indexed { index, value: self.view.get(&AUTHORITY, "").cloned() }
+        self.counted(Counted::Authority, self.view.get(&AUTHORITY, "").cloned())
     }
 
     /// The roots that a peer has sent.
     pub fn trust_bundle(self, peer: &str) -> Indexed<Option<Arc<TrustBundle>>> {
-        let index = self.highest(Place::default(), [Counted::TrustBundles]);
-        Indexed { index, value: self.view.get(&TRUST_BUNDLES, ("", peer)).cloned() }
+        self.counted(Counted::TrustBundles, self.view.get(&TRUST_BUNDLES, ("", peer)).cloned())
     }
 }

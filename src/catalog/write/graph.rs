@@ -21,10 +21,6 @@ use crate::model::{WILDCARD, clip};
 const STAND_IN_DATACENTER: &str = "dc1";
 const STAND_IN_TRUST_DOMAIN: &str = "trial.consul";
 
-/// A service with none of these has a chain of one local target, which cannot be wrong.
-const ROUTING_KINDS: [ConfigKind; 3] =
-    [ConfigKind::ServiceRouter, ConfigKind::ServiceSplitter, ConfigKind::ServiceResolver];
-
 type Verdict = Result<(), ApplyError>;
 
 impl Writer<'_> {
@@ -71,7 +67,7 @@ impl<'a> Review<'a> {
                 self.all(ConfigKind::ServiceIntentions).for_each(|it| self.add_dependents(it));
                 self.all(ConfigKind::IngressGateway).for_each(|it| self.add_dependents(it));
             }
-            _ if kind == ConfigKind::ServiceDefaults || ROUTING_KINDS.contains(&kind) => {
+            _ if kind == ConfigKind::ServiceDefaults || ConfigKind::ROUTING.contains(&kind) => {
                 self.add_with_referrers(name);
             }
             (_, Some(entry)) => {
@@ -103,7 +99,7 @@ impl<'a> Review<'a> {
     }
 
     fn add_all_routed(&mut self) {
-        for kind in ROUTING_KINDS {
+        for kind in ConfigKind::ROUTING {
             self.all(kind).for_each(|entry| self.add(entry.name()));
         }
     }
@@ -114,7 +110,7 @@ impl<'a> Review<'a> {
             if self.followed.insert(folded(service)) {
                 self.add(service);
                 let referrers = self.after.list(&ENTRIES_BY_REFERENCE, (HOME, service));
-                let routing = referrers.filter(|entry| ROUTING_KINDS.contains(&entry.kind()));
+                let routing = referrers.filter(|entry| ConfigKind::ROUTING.contains(&entry.kind()));
                 pending.extend(routing.map(ConfigEntry::name));
             }
         }

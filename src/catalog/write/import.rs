@@ -1,106 +1,16 @@
 //! Makes what is stored for a peer equal what the peer has sent.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::Writer;
+use super::peering_rules::ensure;
+use crate::catalog::ApplyError;
 use crate::catalog::peerings::{Import, PeeringRefusal, SIDECAR_SUFFIX};
 use crate::catalog::place::Place;
 use crate::catalog::query::distinct_names;
 use crate::catalog::tables::{CHECKS_BY_OWNER, INSTANCES_BY_NAME, INSTANCES_BY_NODE};
-use crate::catalog::{ApplyError, VirtualIp};
-use crate::model::{Check, Node, Peering, Service, ServiceHealth, clip, folded, same_name};
-
-const MOST_INSTANCES: usize = 100_000;
-const MOST_CHECKS: usize = 400_000;
-const MOST_SERVICES: usize = 100_000;
-const MOST_ROOTS: usize = 64;
-const MOST_ADDRESSES: usize = 256;
-
-pub(crate) fn at_most(
-    what: &'static str,
-    found: usize,
-    limit: usize,
-) -> Result<(), PeeringRefusal> {
-    if found <= limit { Ok(()) } else { Err(PeeringRefusal::TooLarge { what, found, limit }) }
-}
-
-/// An IPv6 host needs its brackets, or its last group would pass for the port.
-pub(crate) fn is_host_and_port(address: &str) -> bool {
-    let (host, port) = address.rsplit_once(':').unwrap_or_default();
-    let is_name = (1..=254).contains(&host.len())
-        && host.bytes().all(|it| it.is_ascii_alphanumeric() || b"-._".contains(&it));
-    (is_name || address.parse::<SocketAddr>().is_ok())
-        && !port.starts_with('+')
-        && port.parse().is_ok_and(|port: u16| port != 0)
-}
-
-fn ensure(holds: bool, otherwise: impl FnOnce() -> String) -> Result<(), PeeringRefusal> {
-    if holds { Ok(()) } else { Err(PeeringRefusal::Inconsistent(otherwise())) }
-}
-
-pub(super) fn prepare(import: &mut Import) -> Result<(), ApplyError> {
-    match import {
-        Import::Service { name, rows } => {
-            ensure(!name.is_empty(), || "ResourceID is empty: it must name the service".into())?;
-            at_most("instances in an update", rows.len(), MOST_INSTANCES)?;
-            at_most(
-                "checks in an update",
-                rows.iter().map(|it| it.checks.len()).sum(),
-                MOST_CHECKS,
-            )?;
-            rows.iter_mut().try_for_each(|row| prepare_row(name, row))?;
-        }
-        Import::List(names) => at_most("services in the list", names.len(), MOST_SERVICES)?,
-        Import::TrustBundle(bundle) => {
-            at_most("roots in a trust bundle", bundle.root_pems.len(), MOST_ROOTS)?;
-            let is_whole = !bundle.trust_domain.is_empty() && !bundle.root_pems.is_empty();
-            ensure(is_whole, || "a trust bundle needs a TrustDomain and RootPEMs".into())?;
-        }
-        Import::Addresses(addresses) => {
-            at_most("server addresses", addresses.len(), MOST_ADDRESSES)?;
-            let is_whole = !addresses.is_empty() && !addresses.contains(&String::new());
-            ensure(is_whole, || {
-                "neither the server addresses nor any of them may be empty".into()
-            })?;
-            // They replace the ones that work.
-            for address in addresses.iter() {
-                ensure(is_host_and_port(address), || {
-                    format!("server address {:?} is not of the form host:port", clip(address))
-                })?;
-            }
-        }
-    }
-    Ok(())
-}
-
-/// Erases whatever scope the sender claims. The peer's name is filled in when the row is written.
-fn prepare_row(name: &str, row: &mut ServiceHealth) -> Result<(), ApplyError> {
-    let (node, service) = (Arc::make_mut(&mut row.node), Arc::make_mut(&mut row.service));
-    (node.peer, node.partition) = Default::default();
-    node.normalize();
-    node.validate_stored()?;
-    (service.peer, service.partition, service.namespace) = Default::default();
-    // Before the defaults are filled in, which would hide a missing ID.
-    service.validate_stored()?;
-    service.normalize();
-    service.tagged_addresses.remove(VirtualIp::TAG);
-    let id = || clip(&service.id);
-    ensure(same_name(&service.name, name), || {
-        format!("instance {:?} is of service {:?}, not {:?}", id(), clip(&service.name), clip(name))
-    })?;
-    for check in row.checks.iter_mut().map(Arc::make_mut) {
-        (check.peer, check.partition, check.namespace) = Default::default();
-        check.node.clone_from(&node.name);
-        check.validate_stored()?;
-        check.normalize();
-        ensure(check.service_id.is_empty() || same_name(&check.service_id, &service.id), || {
-            format!("check {:?} comes with instance {:?}, but is of another", clip(&check.id), id())
-        })?;
-    }
-    Ok(())
-}
+use crate::model::{Check, Node, Peering, Service, ServiceHealth, clip, folded};
 
 /// One node of an update. Keys are folded.
 struct Group {

@@ -10,6 +10,7 @@ mod legacy;
 mod metadata;
 mod node;
 mod peering;
+mod peering_rules;
 mod settle;
 mod token;
 mod trust;
@@ -20,9 +21,8 @@ use std::collections::BTreeSet;
 
 use watchpost_store::{Snapshot, Store, Txn, View, WriteError};
 
-pub(crate) use self::import::{at_most, is_host_and_port};
 pub(crate) use self::legacy::{prepare_edit, prepare_row};
-pub(crate) use self::peering::{check_peering, continued};
+pub(crate) use self::peering_rules::{check_address_count, check_peering, continued};
 use self::settle::Touched;
 use super::counters::{Counted, last_index};
 use super::place::{Place, Placed};
@@ -144,7 +144,7 @@ fn prepare(command: &mut Command) -> Result<(), ApplyError> {
         }
         Command::SetConfig { entry, .. } => config::prepare(entry)?,
         Command::Intention(operation) => intention::prepare(operation)?,
-        Command::Peering(change) => peering::prepare(&mut change.0)?,
+        Command::Peering(change) => peering_rules::prepare(&mut change.0)?,
         Command::LegacyIntentions { put, .. } => put.iter_mut().try_for_each(prepare_row)?,
         Command::Federation(change) => legacy::prepare(&mut change.0)?,
         Command::SetToken(_)

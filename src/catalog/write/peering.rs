@@ -1,9 +1,8 @@
 //! Writing peerings and their secrets, and purging what an ended one leaves.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::import::{self, at_most};
+use super::peering_rules::continued;
 use super::{Writer, written};
 use crate::catalog::ApplyError;
 use crate::catalog::counters::Counted;
@@ -16,44 +15,6 @@ use crate::model::{Peering, PeeringSecrets, PeeringState, clip};
 
 /// Nodes in one command, so that a purge never holds other writers up for long.
 const PURGE_BATCH: usize = 512;
-
-pub(super) fn prepare(operation: &mut PeeringOp) -> Result<(), ApplyError> {
-    match operation {
-        PeeringOp::Invite { name, meta, .. } => Ok(check_peering(name, meta)?),
-        PeeringOp::Establish { peering, .. } => Ok(check_peering(&peering.name, &peering.meta)?),
-        PeeringOp::Import { import, .. } => import::prepare(import),
-        _ => Ok(()),
-    }
-}
-
-pub(crate) fn check_peering(
-    name: &str,
-    meta: &BTreeMap<String, String>,
-) -> Result<(), PeeringRefusal> {
-    let is_label = (1..=63).contains(&name.len())
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
-        && name.trim_matches('-') == name;
-    if !is_label {
-        return Err(PeeringRefusal::InvalidName(clip(name)));
-    }
-    at_most("Meta pairs", meta.len(), 64)?;
-    meta.iter().try_for_each(|(key, value)| {
-        at_most("bytes in a Meta key", key.len(), 128)?;
-        at_most("bytes in a Meta value", value.len(), 512)
-    })
-}
-
-/// Whether `name` may get a new token, or take one if `dials`. Gives the peering that goes on.
-pub(crate) fn continued(
-    stored: Option<&Arc<Peering>>,
-    dials: bool,
-) -> Result<Option<Peering>, PeeringRefusal> {
-    match stored.filter(|it| it.state != PeeringState::Terminated) {
-        Some(it) if !it.is_live() => Err(PeeringRefusal::Ended(it.name.clone())),
-        Some(it) if it.dials() != dials => Err(PeeringRefusal::OtherDirection(it.name.clone())),
-        live => Ok(live.map(|it| Peering::clone(it))),
-    }
-}
 
 impl Writer<'_> {
     pub(super) fn change_peering(&mut self, operation: PeeringOp) -> Result<(), ApplyError> {

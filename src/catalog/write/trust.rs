@@ -2,20 +2,18 @@
 
 use std::sync::Arc;
 
+use super::txn::compare;
 use super::{Writer, written};
 use crate::catalog::ApplyError;
 use crate::catalog::counters::Counted;
 use crate::catalog::place::Place;
 use crate::catalog::tables::{AUTHORITY, TRUST_BUNDLES};
-use crate::model::{Authority, TrustBundle};
+use crate::model::{Authority, TrustBundle, Verb};
 
 impl Writer<'_> {
     pub(super) fn put_authority(&mut self, mut authority: Authority) -> Result<(), ApplyError> {
         let old = self.view().get(&AUTHORITY, "").map(Arc::as_ref);
-        let (expected, found) = (authority.modify_index, old.map_or(0, |old| old.modify_index));
-        if expected != found {
-            return Err(ApplyError::Stale { expected, found });
-        }
+        compare(Verb::Cas, authority.modify_index, old.map(|old| old.modify_index))?;
         if self.stamp(&mut authority, old) {
             written(self.txn.put(&AUTHORITY, Arc::new(authority)));
             self.raise(Place::default(), [Counted::Authority]);

@@ -166,6 +166,12 @@ kinds! {
     ServiceIntentions = "service-intentions",
 }
 
+impl ConfigKind {
+    /// The kinds that make the nodes of a discovery chain.
+    pub(crate) const ROUTING: [Self; 3] =
+        [Self::ServiceRouter, Self::ServiceSplitter, Self::ServiceResolver];
+}
+
 impl<'de> Deserialize<'de> for ConfigEntry {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         let tree = ConfigValue::deserialize(from)?;

@@ -12,9 +12,6 @@ use crate::model::{
     WILDCARD, folded, same_name,
 };
 
-const ROUTING: [ConfigKind; 3] =
-    [ConfigKind::ServiceRouter, ConfigKind::ServiceSplitter, ConfigKind::ServiceResolver];
-
 /// Who exports to whom.
 pub(in crate::peering) struct Parties {
     pub(in crate::peering) datacenter: String,
@@ -29,7 +26,8 @@ pub(super) fn names(view: CatalogView<'_, '_>, peer: &str) -> BTreeMap<String, S
     let mut names = Vec::from_iter(for_peer.map(|it| it.name.clone()));
     if names.iter().any(|name| name == WILDCARD) {
         names.extend(view.typical_service_names().value);
-        let routed = ROUTING.into_iter().flat_map(|kind| view.config_entries(kind).value);
+        let routed =
+            ConfigKind::ROUTING.into_iter().flat_map(|kind| view.config_entries(kind).value);
         names.extend(routed.map(|entry| entry.name().to_owned()));
     }
     let mut by_key = BTreeMap::from_iter(names.into_iter().rev().map(|name| (folded(&name), name)));
@@ -64,7 +62,7 @@ fn may_displace_sidecar(view: CatalogView<'_, '_>, row: &ServiceHealth) -> bool 
 
 pub(super) fn is_in_mesh(view: CatalogView<'_, '_>, name: &str) -> bool {
     view.has_connect_instances(name)
-        || ROUTING.into_iter().any(|kind| view.config_entry(kind, name).value.is_some())
+        || ConfigKind::ROUTING.into_iter().any(|kind| view.config_entry(kind, name).value.is_some())
 }
 
 /// The peer reaches a service's sidecars only through our mesh gateways, so those pose as them.

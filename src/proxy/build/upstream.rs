@@ -1,13 +1,14 @@
 //! Follows one upstream: to its chain, its targets' endpoints, and the gateways on the way.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use super::{Pass, overrides};
 use crate::acl::{Authorizer, may_read};
 use crate::chain::{Chain, ChainRequest, Target, TargetId};
-use crate::model::{Access, MeshGatewayMode, Resource, ServiceHealth, Upstream, folded, same_name};
+use crate::model::{
+    Access, MeshGatewayMode, Resource, ServiceHealth, Upstream, folded, parse_ip, same_name,
+};
 use crate::proxy::inputs::queries::{BundleOf, ChainFor, Gateways, Instances, Origin};
 use crate::proxy::inputs::{Inputs, Query};
 use crate::proxy::{Endpoints, Fault, TargetState, UpstreamId, UpstreamState};
@@ -164,7 +165,7 @@ impl<I: Inputs> Pass<'_, I> {
 fn prefer_hostnames(target: &mut TargetState) {
     let has_hostname = |row: &&ServiceHealth| {
         let address = row.best_address(true).address;
-        !address.is_empty() && address.trim_matches(['[', ']']).parse::<IpAddr>().is_err()
+        !address.is_empty() && parse_ip(&address).is_none()
     };
     let rows = target.endpoints.as_deref().unwrap_or_default();
     let named: Endpoints = rows.iter().filter(has_hostname).cloned().collect();

@@ -14,7 +14,7 @@ use crate::model::entry::{
     ExternalDestination, PassiveHealthCheck, ProxyDefaults, ServiceDefaults, UpstreamConfig,
     UpstreamConfiguration,
 };
-use crate::model::validate::MAX_DEPTH;
+use crate::model::validate::{MAX_DEPTH, is_too_deep};
 use crate::model::{AccessLogs, ConfigValue, EnvoyExtension, LogSink, same_name};
 
 impl Rules for ProxyDefaults {
@@ -125,6 +125,5 @@ fn extensions(extensions: &[EnvoyExtension]) -> Verdict {
 
 /// The map itself is the first level.
 fn shallow(field: &str, config: &BTreeMap<String, ConfigValue>) -> Verdict {
-    let too_deep = config.values().any(|value| value.deeper_than(MAX_DEPTH - 1));
-    ensure(!too_deep, field, OverLimit { limit: MAX_DEPTH, unit: "levels of nesting" })
+    ensure(!is_too_deep(config), field, OverLimit { limit: MAX_DEPTH, unit: "levels of nesting" })
 }

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use super::{ConfigKind, EntryFault, InvalidEntry};
 use crate::model::validate::{MAX_META_KEY, MAX_META_PAIRS, MAX_META_VALUE};
-use crate::model::{WILDCARD, clip, folded};
+use crate::model::{WILDCARD, clip, folded, is_host_name, is_label};
 
 pub(super) trait Rules {
     fn name(&self) -> &str;
@@ -131,17 +131,4 @@ pub(super) fn meta(field: &str, meta: &BTreeMap<String, String>) -> Verdict {
         at_most(ITSELF, key.len(), MAX_META_KEY, "bytes in a key")?;
         at_most(ITSELF, value.len(), MAX_META_VALUE, "bytes in a value")
     })
-}
-
-fn is_label(label: &str, allowed: fn(u8) -> bool) -> bool {
-    (1..=63).contains(&label.len())
-        && label.bytes().all(|byte| allowed(byte) || byte == b'-')
-        && !label.starts_with('-')
-        && !label.ends_with('-')
-}
-
-fn is_host_name(name: &str) -> bool {
-    let name = name.strip_suffix('.').unwrap_or(name);
-    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_';
-    name.len() <= 253 && name.split('.').all(|label| is_label(label, allowed))
 }
