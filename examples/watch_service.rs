@@ -44,7 +44,11 @@ fn run(file: impl Read, service: &str, out: impl Write + Send) -> Vec<String> {
 }
 
 fn load(catalog: &Catalog, file: impl Read) -> Vec<String> {
-    let outcomes = read_registrations(file).map(|record| {
+    let mut records = read_registrations(file).peekable();
+    if records.peek().is_none() {
+        return vec!["the file holds 0 records".to_owned()];
+    }
+    let outcomes = records.map(|record| {
         let record = record.map_err(|error| error.to_string())?;
         catalog.apply(record.registration).map_err(|error| format!("line {}: {error}", record.line))
     });
@@ -114,6 +118,13 @@ mod tests {
     #[test]
     fn a_service_that_never_appears_gets_one_empty_line() {
         assert_eq!(printed(shipped("shop.jsonl"), "ghost").0, ["ghost:"]);
+    }
+
+    #[test]
+    fn a_file_without_records_is_reported() {
+        for file in ["", "\n", "[]"] {
+            assert_eq!(printed(file.as_bytes(), "web").1, ["the file holds 0 records"]);
+        }
     }
 
     #[test]

@@ -76,13 +76,39 @@ fn reading_goes_on_after_a_bad_record() {
     assert_eq!(
         outline(format!("[\n{bad},\n-1.5,null,[{A}],\n{A}]")),
         [
-            "line 2: Service: Port: invalid type: string \"x\", expected u16 (at line 3)",
+            "line 2: Service: Port: invalid type: string \"x\", expected a port: a whole number \
+             from 0 to 65535 (at line 3)",
             not_object,
             not_object,
             not_object,
             "6 a",
         ]
     );
+}
+
+#[test]
+fn a_port_out_of_range_is_told_what_a_port_may_be() {
+    let with_port = |port| outline(format!(r#"{{"Node": "a", "Service": {{"Port": {port}}}}}"#));
+    for port in [65_536, -1] {
+        let rule = "expected a port: a whole number from 0 to 65535";
+        let error = format!("line 1: Service: Port: invalid value: integer `{port}`, {rule}");
+        assert_eq!(with_port(port), [error]);
+    }
+    assert_eq!([with_port(0), with_port(65_535)], [["1 a"], ["1 a"]]);
+}
+
+#[test]
+fn checks_inside_a_service_are_refused_and_not_dropped() {
+    let with_field = |field| format!(r#"{{"Node": "a", "Service": {{{field}, "Port": 80}}}}"#);
+    for field in [r#""Check": {"TTL": "10s"}"#, r#""checks": [{"Status": "critical"}]"#] {
+        let error = "line 1: Service: checks cannot be inside Service: list them in Checks \
+                     beside it, each with a ServiceID";
+        assert_eq!(outline(format!("{}\n{A}", with_field(field))), [error, "2 a"]);
+    }
+    for unset in [r#""Check": null"#, r#""Check": {"HTTP": ""}"#, r#""Checks": []"#] {
+        assert_eq!(read(&with_field(unset)), read(&with_field(r#""Other": 1"#)));
+        assert_eq!(outline(with_field(unset)), ["1 a"]);
+    }
 }
 
 #[test]

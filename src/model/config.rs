@@ -77,6 +77,18 @@ impl ConfigValue {
             _ => false,
         }
     }
+
+    /// Whether it holds only zero values, as Go's clients send for what is unset.
+    pub(super) fn is_blank(&self) -> bool {
+        match self {
+            Self::Null => true,
+            Self::Bool(set) => !set,
+            Self::Number(number) => number.as_f64() == 0.0,
+            Self::String(text) => text.is_empty(),
+            Self::List(items) => items.iter().all(Self::is_blank),
+            Self::Map(pairs) => pairs.values().all(Self::is_blank),
+        }
+    }
 }
 
 macro_rules! conversions {

@@ -75,7 +75,7 @@ macro_rules! plain_value {
 }
 pub(super) use plain_value;
 
-plain_value!(String, bool, u16, u32, u64);
+plain_value!(String, bool, u32, u64);
 plain_input!(f64, Option<IgnoredAny>);
 
 impl<T: FromJson> FromJson for Vec<T> {

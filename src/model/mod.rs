@@ -13,6 +13,7 @@ mod keyword;
 mod node;
 mod normalize;
 mod peering;
+mod port;
 mod proxy;
 mod proxy_options;
 mod request;

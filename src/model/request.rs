@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use serde::de::MapAccess;
+use serde::de::{Error, MapAccess};
 use serde::{Deserialize, Deserializer};
 
-use super::json::{ReadFields, json_fields, json_object, read_object, read_value};
+use super::json::{FromJson, ReadFields, json_fields, json_object, read_object, read_value};
 use super::setters::setters;
-use super::{Check, Node, Scope, Service, ServiceHealth};
+use super::{Check, ConfigValue, Node, Scope, Service, ServiceHealth};
 
 /// A node, at most one of its instances and any checks, to be written together.
 ///
@@ -104,12 +104,44 @@ impl ReadFields for Body {
     ) -> Result<bool, A::Error> {
         if key.eq_ignore_ascii_case("Check") {
             self.check = read_value("Check", map)?;
+        } else if key.eq_ignore_ascii_case("Service") {
+            let service: Option<SentService> = read_value("Service", map)?;
+            self.registration.service = service.map(|sent| sent.0);
         } else if key.eq_ignore_ascii_case("Namespace") {
             self.namespace = read_value("Namespace", map)?;
         } else {
             return self.registration.read_field(key, map);
         }
         Ok(true)
+    }
+}
+
+/// An agent's service definition holds its checks. Skipped here like other unknown fields, they
+/// would leave an instance that always counts as healthy.
+#[derive(Default)]
+struct SentService(Service);
+
+impl ReadFields for SentService {
+    fn read_field<'de, A: MapAccess<'de>>(
+        &mut self,
+        key: &str,
+        map: &mut A,
+    ) -> Result<bool, A::Error> {
+        if !key.eq_ignore_ascii_case("Check") && !key.eq_ignore_ascii_case("Checks") {
+            return self.0.read_field(key, map);
+        }
+        if map.next_value::<ConfigValue>()?.is_blank() {
+            return Ok(true);
+        }
+        Err(A::Error::custom(
+            "checks cannot be inside Service: list them in Checks beside it, each with a ServiceID",
+        ))
+    }
+}
+
+impl FromJson for Option<SentService> {
+    fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        read_object(from).map(Some)
     }
 }
 

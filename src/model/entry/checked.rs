@@ -42,23 +42,12 @@ checked! {
 
     /// A feature that is not implemented. Accepting it silently would hide that it does nothing.
     Unsupported = |value: ConfigValue| {
-        (!is_blank(&value)).then(|| "this setting is unsupported, and must be empty".to_owned())
+        (!value.is_blank()).then(|| "this setting is unsupported, and must be empty".to_owned())
     };
 }
 
 fn differs(name: &str, only: &str) -> bool {
     !name.is_empty() && !name.eq_ignore_ascii_case(only)
-}
-
-fn is_blank(value: &ConfigValue) -> bool {
-    match value {
-        ConfigValue::Null => true,
-        ConfigValue::Bool(set) => !set,
-        ConfigValue::Number(number) => number.as_f64() == 0.0,
-        ConfigValue::String(text) => text.is_empty(),
-        ConfigValue::List(items) => items.iter().all(is_blank),
-        ConfigValue::Map(pairs) => pairs.values().all(is_blank),
-    }
 }
 
 /// A count of milliseconds, where a negative one means none.
