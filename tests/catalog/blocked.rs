@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_lite::future::block_on;
 use watchpost::runtime::ManualClock;
 use watchpost::{Catalog, CatalogView, QueryResult, Wait};
 
 use crate::support::*;
+use crate::waiting::eventually;
 
 /// A catalog with `web` on node `a` at index 10, and a clock that stands still.
 pub struct Rig {
@@ -76,7 +77,7 @@ impl<R> Blocked<R> {
     pub fn asleep_after(self, runs: usize) -> Self {
         let so_far = || self.runs.load(Ordering::SeqCst);
         // One round's set is gone before the next round runs.
-        until(|| {
+        eventually("the query is asleep", || {
             self.thread.is_finished() || (so_far() >= runs && self.catalog.stats().armed_sets == 1)
         });
         assert_eq!((self.thread.is_finished(), so_far()), (false, runs), "(returned, runs)");
@@ -86,18 +87,8 @@ impl<R> Blocked<R> {
     /// Asserts that the query returns after exactly this many runs.
     #[track_caller]
     pub fn result_after(self, runs: usize) -> R {
-        until(|| self.thread.is_finished());
+        eventually("the query ends", || self.thread.is_finished());
         assert_eq!(self.runs.load(Ordering::SeqCst), runs, "runs");
         self.thread.join().expect("the query does not panic")
-    }
-}
-
-/// The limit only turns a hang into a failure.
-#[track_caller]
-fn until(done: impl Fn() -> bool) {
-    let start = Instant::now();
-    while !done() {
-        assert!(start.elapsed() < Duration::from_secs(60), "the query is stuck");
-        thread::yield_now();
     }
 }

@@ -15,3 +15,8 @@ mod support;
 mod transactions;
 mod virtual_ips;
 mod wakeups;
+
+#[path = "../common/catalog.rs"]
+mod catalog;
+#[path = "../common/waiting.rs"]
+mod waiting;

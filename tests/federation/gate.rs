@@ -5,7 +5,7 @@ use std::sync::Arc;
 use watchpost::runtime::BoxFuture;
 use watchpost::{Applied, Apply, ApplyError, Catalog, Command};
 
-use crate::support::HANG;
+use crate::waiting::GUARD;
 
 type Outcome = Result<Applied, ApplyError>;
 
@@ -29,7 +29,7 @@ impl Gate {
 
     #[track_caller]
     pub fn next(&self) -> Write {
-        self.writes.recv_timeout(HANG).expect("the leader writes")
+        self.writes.recv_timeout(GUARD).expect("the leader writes")
     }
 
     #[track_caller]

@@ -9,6 +9,7 @@ use watchpost::config::{
 use watchpost::federation::{FederationOptions, IntentionFormat};
 use watchpost::{Catalog, CatalogView, Command, Node, Registration, Service, Timestamp, WatchSet};
 
+use crate::saving::bytes_of;
 use crate::support::{Datacenter, allow, delete, deny, ids, put, three_rows};
 
 fn time(seconds: u64) -> Option<Timestamp> {
@@ -123,7 +124,8 @@ fn a_snapshot_keeps_the_table_and_the_format() {
     let original = Datacenter::with(put([dated(10, deny("a", "*/*", "db").with_meta("k", "v"))]));
     for is_legacy in [true, false] {
         let copy = Datacenter::new();
-        copy.catalog.restore(&Catalog::read_from(original.bytes().as_slice()).unwrap().read());
+        copy.catalog
+            .restore(&Catalog::read_from(bytes_of(&original.catalog).as_slice()).unwrap().read());
         assert_eq!(copy.is_legacy(), is_legacy);
         let all = |view: CatalogView<'_, '_>| (view.legacy_intentions(), view.intentions());
         assert_eq!(copy.ask(all), original.ask(all));

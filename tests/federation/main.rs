@@ -10,3 +10,10 @@ mod routines;
 mod saved;
 mod secondary;
 mod support;
+
+#[path = "../common/refusing.rs"]
+mod refusing;
+#[path = "../common/saving.rs"]
+mod saving;
+#[path = "../common/waiting.rs"]
+mod waiting;

@@ -1,7 +1,7 @@
 //! Short ways to write intentions, and a datacenter with a clock of its own.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_lite::future::block_on;
 use watchpost::config::{Intention, IntentionAction, IntentionCheck};
@@ -13,9 +13,9 @@ use watchpost::runtime::ManualClock;
 use watchpost::{Catalog, CatalogView, Command, Signal, WatchSet};
 
 use crate::gate::Gate;
+use crate::refusing::assert_refused;
+use crate::waiting::{GUARD, eventually};
 
-/// Only a guard against hanging.
-pub const HANG: Duration = Duration::from_secs(30);
 pub const HOUR: Duration = Duration::from_secs(3600);
 
 pub const NEW: Member = Member::new(MemberStatus::Alive, true);
@@ -55,7 +55,7 @@ pub fn three_rows() -> Command {
 pub fn wait_for(signal: &Signal) {
     let watch = WatchSet::new();
     watch.add_signal(signal);
-    watch.wait_timeout(HANG).expect("the signal fires");
+    watch.wait_timeout(GUARD).expect("the signal fires");
 }
 
 pub struct Datacenter {
@@ -110,16 +110,7 @@ impl Datacenter {
     /// Applies a command that must fail with these words, and change nothing.
     #[track_caller]
     pub fn refuses(&self, command: impl Into<Command>, words: &str) {
-        let before = self.bytes();
-        let error = self.catalog.apply(command).expect_err("the command is refused");
-        assert!(error.to_string().contains(words), "{words:?} is not in: {error}");
-        assert!(self.bytes() == before, "a refused command changed the catalog");
-    }
-
-    pub fn bytes(&self) -> Vec<u8> {
-        let mut bytes = Vec::new();
-        self.catalog.read().write_to(&mut bytes).expect("a vector takes any bytes");
-        bytes
+        assert_refused(&self.catalog, command, words);
     }
 
     pub fn ask<T>(&self, query: impl FnOnce(CatalogView<'_, '_>) -> T) -> T {
@@ -150,14 +141,19 @@ impl Datacenter {
             if holds(self.catalog.read().watching(&watch)) {
                 return;
             }
-            watch.wait_timeout(HANG).expect("the catalog changes");
+            watch.wait_timeout(GUARD).expect("the catalog changes");
         }
     }
 
     /// Waits for a timer to be set, which nothing announces, and says how long it has to run.
     #[track_caller]
     pub fn next_timer(&self) -> Duration {
-        self.spin(|time| time.until_next_timer())
+        let mut left = None;
+        eventually("a timer is set", || {
+            left = self.time.until_next_timer();
+            left.is_some()
+        });
+        left.expect("it was just seen")
     }
 
     /// Moves the clock to the next timer, and says how far that was.
@@ -170,19 +166,7 @@ impl Datacenter {
 
     #[track_caller]
     pub fn until_no_timer(&self) {
-        self.spin(|time| time.until_next_timer().is_none().then_some(()));
-    }
-
-    #[track_caller]
-    fn spin<T>(&self, look: impl Fn(&ManualClock) -> Option<T>) -> T {
-        let started = Instant::now();
-        loop {
-            if let Some(found) = look(&self.time) {
-                return found;
-            }
-            assert!(started.elapsed() < HANG, "the timers are not as expected");
-            std::thread::yield_now();
-        }
+        eventually("no timer is left", || self.time.until_next_timer().is_none());
     }
 }
 
@@ -216,7 +200,7 @@ impl Waiting for Federation {
             if holds(&progress) {
                 return progress;
             }
-            assert!(watch.wait_timeout(HANG).is_some(), "it stays at {progress:?}");
+            assert!(watch.wait_timeout(GUARD).is_some(), "it stays at {progress:?}");
         }
     }
 }

@@ -10,3 +10,8 @@ mod intention_edits;
 mod replay;
 mod support;
 mod wakeups;
+
+#[path = "../common/refusing.rs"]
+mod refusing;
+#[path = "../common/saving.rs"]
+mod saving;

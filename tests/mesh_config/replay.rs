@@ -8,6 +8,7 @@ use serde_json::json;
 use watchpost::config::{ConfigKind, IntentionOp};
 use watchpost::{Catalog, Command};
 
+use crate::saving::bytes_of;
 use crate::support::*;
 
 #[test]

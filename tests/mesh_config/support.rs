@@ -10,6 +10,8 @@ use watchpost::{
     ApplyError, Catalog, CatalogView, Command, Indexed, Node, Registration, Service, Timestamp,
 };
 
+use crate::refusing::assert_refused;
+
 pub fn entry(kind: &str, name: &str, mut fields: Value) -> ConfigEntry {
     fields["Kind"] = kind.into();
     if kind != "mesh" {
@@ -131,12 +133,6 @@ pub fn catalog_of<C: Into<Command>>(commands: impl IntoIterator<Item = C>) -> Ca
     catalog
 }
 
-pub fn bytes_of(catalog: &Catalog) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    catalog.read().write_to(&mut bytes).expect("a vector takes any bytes");
-    bytes
-}
-
 pub trait Shorthand {
     /// Applies a command that must change something, and returns its index.
     fn ok(&self, command: impl Into<Command>) -> u64;
@@ -155,11 +151,7 @@ impl Shorthand for Catalog {
 
     #[track_caller]
     fn refuses(&self, command: impl Into<Command>, words: &str) -> ApplyError {
-        let before = bytes_of(self);
-        let error = self.apply(command).expect_err("the command is refused");
-        assert!(error.to_string().contains(words), "{words:?} is not in: {error}");
-        assert!(bytes_of(self) == before, "a refused command changed the catalog");
-        error
+        assert_refused(self, command, words)
     }
 
     fn ask<T>(&self, query: impl FnOnce(CatalogView<'_, '_>) -> T) -> T {

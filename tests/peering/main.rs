@@ -8,3 +8,8 @@ mod replicating;
 mod servers;
 mod support;
 mod tokens;
+
+#[path = "../common/fixed_roots.rs"]
+mod fixed_roots;
+#[path = "../common/waiting.rs"]
+mod waiting;

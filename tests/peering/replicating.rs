@@ -9,7 +9,8 @@ use watchpost::peering::{LocalTransport, PeeringOptions, PeeringState, Peerings}
 use watchpost::proxy::{ConfigSource, Manager, ManagerOptions, SourceOptions};
 use watchpost::{Catalog, Check, CheckStatus, Deregistration, Scope, Service, ServiceKind};
 
-use crate::support::{Cluster, FIRST_REDIAL, GUARD, on, options, peered};
+use crate::support::{Cluster, FIRST_REDIAL, on, options, peered};
+use crate::waiting::GUARD;
 
 #[test]
 fn each_side_gets_the_other_s_services_roots_and_datacenter() {

@@ -2,28 +2,28 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use futures_lite::future::{block_on, or, pending};
+use futures_lite::future::{block_on, or};
 use serde_json::Value;
-use watchpost::certificates::{CaRoot, CaRoots, Certificates, Leaf, LeafRequest};
 use watchpost::config::{Consumer, ExportedService, ExportedServices};
 use watchpost::peering::{
     Connection, Content, Invitation, Listening, LocalTransport, Message, Open, Operation,
     PeeringError, PeeringOptions, PeeringState, PeeringStatus, Peerings, Request, ResourceType,
     Response, Status,
 };
-use watchpost::runtime::{BoxFuture, Clock, ManualClock, SourceError, Updates};
+use watchpost::runtime::{Clock, ManualClock};
 use watchpost::unstable::Importer;
 use watchpost::{
     Catalog, CatalogView, Check, CheckStatus, Command, Node, Registration, Scope, Secret, Service,
-    ServiceHealth, Timestamp, WatchSet,
+    ServiceHealth, WatchSet,
 };
 
-/// Only a failing test waits this long.
-pub const GUARD: Duration = Duration::from_secs(30);
+use crate::fixed_roots::fixed_roots;
+use crate::waiting::{GUARD, eventually};
+
 pub const FIRST_REDIAL: Duration = Duration::from_secs(2);
 
 pub struct Cluster {
@@ -137,11 +137,8 @@ impl Cluster {
     /// Returns once the cluster's next timer is that far off.
     #[track_caller]
     pub fn until_paused_for(&self, pause: Duration) {
-        let start = Instant::now();
-        while self.time.until_next_timer() != Some(pause) {
-            assert!(start.elapsed() < GUARD, "next timer: {:?}", self.time.until_next_timer());
-            std::thread::yield_now();
-        }
+        let what = format!("the next timer is {pause:?} off");
+        eventually(&what, || self.time.until_next_timer() == Some(pause));
     }
 
     #[track_caller]
@@ -152,10 +149,7 @@ impl Cluster {
 }
 
 pub fn options(name: &str, network: &LocalTransport) -> PeeringOptions {
-    let root =
-        CaRoot::new("root", format!("{name}-pem"), Timestamp::default(), Timestamp::default());
-    let roots = Fixed(Some(CaRoots::new(format!("{name}.consul"), vec![root])));
-    PeeringOptions::new(format!("dc-{name}"), Arc::new(network.clone()), Arc::new(roots))
+    PeeringOptions::new(format!("dc-{name}"), Arc::new(network.clone()), fixed_roots(name))
 }
 
 /// `west` dials `east`, and each exports `web` on a node named after itself.
@@ -289,29 +283,5 @@ impl RawPeer {
                 return status;
             }
         }
-    }
-}
-
-/// Gives its value, if it has one, and never another.
-struct Fixed<T>(Option<T>);
-
-impl<T: Send> Updates<T> for Fixed<T> {
-    fn next(&mut self) -> BoxFuture<'_, Result<T, SourceError>> {
-        Box::pin(async {
-            match self.0.take() {
-                Some(value) => Ok(value),
-                None => pending().await,
-            }
-        })
-    }
-}
-
-impl Certificates for Fixed<CaRoots> {
-    fn roots(&self) -> Box<dyn Updates<CaRoots>> {
-        Box::new(Self(self.0.clone()))
-    }
-
-    fn leaf(&self, _: &LeafRequest) -> Box<dyn Updates<Leaf>> {
-        Box::new(Fixed(None))
     }
 }

@@ -24,7 +24,7 @@ fn a_blocked_thread_gets_each_change_and_then_the_end() {
     });
     for port in 1..=3 {
         rig.add(sidecar("web").with_port(port));
-        assert_eq!(received.recv_timeout(PATIENCE), Ok(port));
+        assert_eq!(received.recv_timeout(GUARD), Ok(port));
     }
     rig.source.shutdown();
     assert_eq!(reader.join().unwrap(), ProxyError::Shutdown);

@@ -98,7 +98,7 @@ fn an_anonymous_watch_that_came_first_does_not_get_a_local_proxys_key() {
     rig.apply(Token::anonymous(Rules::new().with_service("api", Access::Write)));
     let mut early = rig.watch("web-proxy");
     local.add(sidecar("web"), agent).unwrap();
-    let outcome = early.recv_timeout(PATIENCE).map(|it| it.map(|it| it.leaf.is_some()));
+    let outcome = early.recv_timeout(GUARD).map(|it| it.map(|it| it.leaf.is_some()));
     assert!(matches!(outcome, Err(ProxyError::Acl(AclError::Denied { .. }))), "{outcome:?}");
 }
 
@@ -123,7 +123,7 @@ fn a_waiting_watcher_of_a_local_proxy_is_woken_when_its_token_goes() {
     assert!(poll().is_pending());
 
     rig.apply(Command::delete_token("user"));
-    wakes.recv_timeout(PATIENCE).expect("the watcher is woken");
+    wakes.recv_timeout(GUARD).expect("the watcher is woken");
     assert_eq!(poll(), Poll::Ready(Err(ProxyError::Acl(AclError::UnknownToken))));
 }
 

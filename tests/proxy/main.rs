@@ -11,3 +11,6 @@ mod source;
 mod support;
 mod timing;
 mod tokens;
+
+#[path = "../common/waiting.rs"]
+mod waiting;

@@ -210,7 +210,7 @@ fn each_of_very_many_overrides_finds_its_upstream() {
         .with("web.UpstreamConfig.Overrides", overrides.collect());
     let start = std::time::Instant::now();
     let upstreams = &layers.merged()["Upstreams"];
-    assert!(start.elapsed() < PATIENCE);
+    assert!(start.elapsed() < GUARD);
     assert_eq!(upstreams.as_array().unwrap().len(), COUNT);
     assert_eq!(upstreams[0]["Config"], json!({"connect_timeout_ms": COUNT}));
     assert_eq!(upstreams[1]["Config"], json!({"connect_timeout_ms": 1}));

@@ -1,7 +1,7 @@
 //! A source on a catalog whose clock stands still, and ways to wait for what it does.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::Value;
 use watchpost::certificates::BuiltinCa;
@@ -11,8 +11,7 @@ use watchpost::proxy::*;
 use watchpost::runtime::ManualClock;
 use watchpost::*;
 
-/// Only a guard against hanging.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+pub use crate::waiting::{GUARD, eventually};
 
 pub struct Rig {
     pub time: ManualClock,
@@ -113,7 +112,7 @@ pub fn nodes(snapshot: &ProxySnapshot) -> Vec<&str> {
 
 #[track_caller]
 pub fn next(watch: &mut ProxyWatch) -> Arc<ProxySnapshot> {
-    watch.recv_timeout(PATIENCE).expect("the watch goes on").expect("a snapshot comes")
+    watch.recv_timeout(GUARD).expect("the watch goes on").expect("a snapshot comes")
 }
 
 /// Skips snapshots until one is as wanted.
@@ -134,7 +133,7 @@ pub fn until(
 #[track_caller]
 pub fn failure(watch: &mut ProxyWatch) -> ProxyError {
     loop {
-        match watch.recv_timeout(PATIENCE) {
+        match watch.recv_timeout(GUARD) {
             Ok(snapshot) => assert!(snapshot.is_some(), "no error came"),
             Err(error) => return error,
         }
@@ -143,14 +142,4 @@ pub fn failure(watch: &mut ProxyWatch) -> ProxyError {
 
 pub fn is_quiet(watch: &mut ProxyWatch) -> bool {
     watch.recv_timeout(Duration::ZERO) == Ok(None)
-}
-
-/// For what the workers do without telling anyone.
-#[track_caller]
-pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !holds() {
-        assert!(start.elapsed() < PATIENCE, "it never came true that {what}");
-        std::thread::yield_now();
-    }
 }

@@ -82,7 +82,7 @@ fn a_proxy_that_is_pointed_at_another_service_does_not_hand_over_its_key() {
     let mut watch = watch_as(&rig, "web", for_web()).unwrap();
     next(&mut watch);
     rig.add(sidecar("web").with_proxy(Proxy::new("vault")));
-    assert!(matches!(watch.recv_timeout(PATIENCE), Err(ProxyError::Acl(_))));
+    assert!(matches!(watch.recv_timeout(GUARD), Err(ProxyError::Acl(_))));
 }
 
 #[test]

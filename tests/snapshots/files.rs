@@ -5,7 +5,8 @@ use std::io::ErrorKind;
 
 use watchpost::{Catalog, SnapshotError};
 
-use crate::support::{bytes_of, sample};
+use crate::saving::bytes_of;
+use crate::support::sample;
 
 #[cfg(unix)]
 #[test]

@@ -5,3 +5,6 @@ mod fixture;
 mod refusals;
 mod round_trip;
 mod support;
+
+#[path = "../common/saving.rs"]
+mod saving;

@@ -5,7 +5,8 @@ use std::io::{self, Read};
 
 use watchpost::{Catalog, Registration, SnapshotError};
 
-use crate::support::{HEADER, bytes_of, checksummed, encode, host, refusal, sample};
+use crate::saving::bytes_of;
+use crate::support::{HEADER, checksummed, encode, host, refusal, sample};
 
 #[test]
 fn every_truncation_is_refused() {

@@ -8,7 +8,8 @@ use std::thread;
 use watchpost::mesh::{ConfigValue, Connect, Proxy};
 use watchpost::{Catalog, Check, CheckStatus, Deregistration, Node, Registration, Service, Wait};
 
-use crate::support::{HEADER, bytes_of, checksummed, encode, host, sample};
+use crate::saving::bytes_of;
+use crate::support::{HEADER, checksummed, encode, host, sample};
 
 fn reloaded(catalog: &Catalog) -> Catalog {
     Catalog::read_from(&bytes_of(catalog)[..]).expect("what was saved can be read")

@@ -55,12 +55,6 @@ pub fn sample() -> Catalog {
     catalog
 }
 
-pub fn bytes_of(catalog: &Catalog) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    catalog.read().write_to(&mut bytes).expect("a vector takes any bytes");
-    bytes
-}
-
 pub fn refusal(bytes: &[u8]) -> SnapshotError {
     Catalog::read_from(bytes).expect_err("the input is bad")
 }

@@ -6,8 +6,8 @@ mod delivery;
 mod health_events;
 mod readiness;
 mod ready_servers;
-#[allow(dead_code, reason = "the catalog's tests use the rest")]
-#[path = "../catalog/support.rs"]
-mod records;
 mod subscribing;
 mod support;
+
+#[path = "../common/catalog.rs"]
+mod catalog;

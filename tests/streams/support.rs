@@ -11,7 +11,7 @@ use watchpost::stream::{
 };
 use watchpost::{Catalog, Service};
 
-pub use crate::records::*;
+pub use crate::catalog::*;
 
 pub const NOTHING: [&str; 0] = [];
 

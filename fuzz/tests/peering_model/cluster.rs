@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_lite::future::{block_on, pending};
-use watchpost::certificates::{CaRoot, CaRoots, Certificates, Leaf, LeafRequest};
+use futures_lite::future::block_on;
 use watchpost::peering::{Invitation, LocalTransport, PeeringOptions, Peerings};
-use watchpost::runtime::{BoxFuture, ManualClock, SourceError, Updates};
-use watchpost::{Catalog, NodeInfo, Scope, Secret, Timestamp};
+use watchpost::runtime::ManualClock;
+use watchpost::{Catalog, NodeInfo, Scope, Secret};
+
+use crate::fixed_roots::fixed_roots;
 
 /// Only a failing test waits this long.
 pub const GUARD: Duration = Duration::from_secs(20);
@@ -23,9 +24,7 @@ impl Cluster {
     pub fn new(name: &'static str, network: &LocalTransport) -> Self {
         let time = ManualClock::new();
         let catalog = Catalog::with_clock(time.clock());
-        let root = CaRoot::new("root", "pem", Timestamp::default(), Timestamp::default());
-        let roots = Arc::new(Fixed(Some(CaRoots::new("mesh", vec![root]))));
-        let options = PeeringOptions::new("dc1", Arc::new(network.clone()), roots);
+        let options = PeeringOptions::new("dc1", Arc::new(network.clone()), fixed_roots("mesh"));
         Self { name, time, peerings: Peerings::start(&catalog, options), catalog }
     }
 
@@ -39,28 +38,4 @@ impl Cluster {
 pub fn dump(catalog: &Catalog, peer: &str) -> Vec<NodeInfo> {
     let scope = Scope::peer(peer).with_partition("*").with_namespace("*");
     catalog.read().view().in_scope(&scope).node_dump().value
-}
-
-/// Gives its value, if it has one, and never another.
-struct Fixed<T>(Option<T>);
-
-impl<T: Send> Updates<T> for Fixed<T> {
-    fn next(&mut self) -> BoxFuture<'_, Result<T, SourceError>> {
-        Box::pin(async {
-            match self.0.take() {
-                Some(value) => Ok(value),
-                None => pending().await,
-            }
-        })
-    }
-}
-
-impl Certificates for Fixed<CaRoots> {
-    fn roots(&self) -> Box<dyn Updates<CaRoots>> {
-        Box::new(Self(self.0.clone()))
-    }
-
-    fn leaf(&self, _: &LeafRequest) -> Box<dyn Updates<Leaf>> {
-        Box::new(Fixed(None))
-    }
 }

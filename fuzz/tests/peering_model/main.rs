@@ -5,3 +5,6 @@ mod converge;
 mod messages;
 mod oracle;
 mod steps;
+
+#[path = "../../../tests/common/fixed_roots.rs"]
+mod fixed_roots;
