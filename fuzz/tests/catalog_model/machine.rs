@@ -4,11 +4,11 @@ use watchpost::{
     Applied, ApplyError, Catalog, Command, Fired, Indexed, Node, Registration, Service, TxnOp,
     WatchSet,
 };
+use watchpost_fuzz::Reached;
 
 use crate::answers::Visible;
 use crate::model::{Draft, Records, Refusal};
 use crate::query::{self, Lens, Query, Row};
-use crate::reached::Reached;
 use crate::steps::{Action, Guess, Run, Step};
 
 struct Machine<'a> {
@@ -101,7 +101,7 @@ impl<'a> Machine<'a> {
         match draft.apply(command) {
             Err(refusal) => {
                 assert_eq!(outcome.map_err(classify), Err((draft.position, refusal)), "{json}");
-                self.reached.note_if(&format!("{refusal:?}"), true);
+                self.reached.note(&format!("{refusal:?}"));
                 self.reached.note_if("writes rolled back", draft.wrote);
                 false
             }
@@ -110,7 +110,7 @@ impl<'a> Machine<'a> {
                 let outcome = outcome
                     .map(|Applied { index, changed, results, .. }| (index, changed, results));
                 assert_eq!(outcome, Ok((self.last_index, draft.wrote, expected)), "{json}");
-                draft.situations.iter().for_each(|it| self.reached.note_if(it, true));
+                draft.situations.iter().for_each(|it| self.reached.note(it));
                 self.reached.note_if("no change", !draft.wrote);
                 self.records = draft.records;
                 draft.wrote
@@ -174,7 +174,7 @@ impl<'a> Machine<'a> {
             ensure(woke, "changed without waking");
             // Merely higher would not do: the larger of two queries' indexes must rise too.
             ensure(new.index == self.last_index, "changed without taking the command's index");
-            self.reached.note_if(&query.kind(), true);
+            self.reached.note(&query.kind());
             self.reached.note_if("wildcard result changed", lens.is_wild());
             self.reached.note_if("selected result changed", lens.selects());
             self.reached.note_if("result emptied", new.value.is_empty());

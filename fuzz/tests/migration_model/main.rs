@@ -6,10 +6,8 @@ mod machine;
 mod oracle;
 mod steps;
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
-
-use proptest::test_runner::{Config, TestRunner};
+use proptest::test_runner::Config;
+use watchpost_fuzz::{Reached, play_all};
 
 const SITUATIONS: [&str; 12] = [
     "primary: write failed",
@@ -28,21 +26,13 @@ const SITUATIONS: [&str; 12] = [
 
 #[test]
 fn no_decision_changes_wherever_the_leaders_stop() {
-    let reached = RefCell::new(BTreeMap::<String, usize>::new());
+    let reached = Reached::default();
     // A run that hangs takes long to say so.
     let config = Config { max_shrink_time: 30_000, ..watchpost_fuzz::seeded(128) };
-    let outcome = TestRunner::new(config).run(&steps::run(), |run| {
+    play_all(config, &steps::run(), |run| {
         for situation in machine::play(&run) {
-            *reached.borrow_mut().entry(situation).or_default() += 1;
+            reached.note(&situation);
         }
-        Ok(())
     });
-    if let Err(failure) = outcome {
-        panic!("{failure}");
-    }
-    let reached = reached.into_inner();
-    println!("{reached:#?}");
-    for situation in SITUATIONS {
-        assert!(reached.get(situation) >= Some(&3), "too few runs reach {situation:?}");
-    }
+    reached.assert_each_at_least(3, SITUATIONS);
 }

@@ -8,11 +8,12 @@ use watchpost::federation::LinkedCatalogs;
 use watchpost::proxy::{ConfigSource, Manager, ManagerOptions, ProxySnapshot, SourceOptions};
 use watchpost::runtime::ManualClock;
 use watchpost::{Catalog, CatalogSnapshot};
+use watchpost_fuzz::Reached;
 
 use crate::certificates::FixedCa;
 use crate::model::{Model, Refusal, admit};
 use crate::outline::Outline;
-use crate::reached::Reached;
+use crate::reached::note_outcome;
 use crate::steps::{AWAY, HOME, Key, Run, Step};
 use crate::watcher::Watcher;
 
@@ -148,7 +149,7 @@ impl World<'_> {
             };
             let (last, expected) = (&watcher.last, expected.get(&key));
             assert!(is_settled, "{key:?} is stuck.\nIt has {last:?}\nand not {expected:?}");
-            self.reached.note_outcome(step, before.as_deref(), watcher);
+            note_outcome(self.reached, step, before.as_deref(), watcher);
         }
     }
 

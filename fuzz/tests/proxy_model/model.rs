@@ -11,12 +11,12 @@ use watchpost::config::{IntentionCheck, ProxyDefaults, ServiceDefaults};
 use watchpost::mesh::{MeshGatewayMode, Proxy, ProxyMode, Upstream};
 use watchpost::proxy::ProxyError;
 use watchpost::{CatalogView, Scope, Service, ServiceHealth, ServiceKind};
+use watchpost_fuzz::Reached;
 
 use crate::certificates::TRUST_DOMAIN;
 use crate::outline::{
     Outline, TargetOutline, UpstreamKey, UpstreamOutline, target_name, upstream_key,
 };
-use crate::reached::Reached;
 use crate::steps::{AWAY, HOME, Key, PEER};
 
 type View<'a> = CatalogView<'a, 'static>;

@@ -1,16 +1,14 @@
-//! Counts the situations that the generated runs reach, so that the test cannot quietly go slack.
-
-use std::cell::RefCell;
-use std::collections::BTreeMap;
+//! The situations that the generated runs must reach.
 
 use watchpost::Command;
 use watchpost::proxy::ProxySnapshot;
+use watchpost_fuzz::Reached;
 
 use crate::model::Refusal;
 use crate::steps::Step;
 use crate::watcher::Watcher;
 
-const SITUATIONS: &[&str] = &[
+pub const SITUATIONS: &[&str] = &[
     "passthrough tied",
     "passthrough outbid",
     "ingress",
@@ -53,58 +51,35 @@ const SITUATIONS: &[&str] = &[
     "changed by a new root",
 ];
 
-#[derive(Debug, Default)]
-pub struct Reached(RefCell<BTreeMap<String, usize>>);
-
-impl Reached {
-    pub fn note(&self, situation: &str) {
-        *self.0.borrow_mut().entry(situation.to_owned()).or_default() += 1;
+/// What became of a watcher at the check point after `step`.
+pub fn note_outcome(
+    reached: &Reached,
+    step: Option<&Step>,
+    before: Option<&ProxySnapshot>,
+    watcher: &Watcher,
+) {
+    if let Some(error) = &watcher.end {
+        return reached.note(&format!("{:?}", Refusal::of(error)));
     }
-
-    pub fn note_if(&self, situation: &str, reached: bool) {
-        if reached {
-            self.note(situation);
-        }
-    }
-
-    /// What became of a watcher at the check point after `step`.
-    pub fn note_outcome(
-        &self,
-        step: Option<&Step>,
-        before: Option<&ProxySnapshot>,
-        watcher: &Watcher,
-    ) {
-        if let Some(error) = &watcher.end {
-            return self.note(&format!("{:?}", Refusal::of(error)));
-        }
-        let Some(now) = watcher.last.as_deref() else { return };
-        self.note_if("inbound bundle", !now.inbound_trust_bundles.is_empty());
-        self.note_if("exposed check", !now.exposed_checks.is_empty());
-        let Some(step) = step else { return };
-        let cause = match step {
-            Step::Home(write) => match write.0 {
-                Command::Register(_) => "a registration",
-                Command::Deregister(_) => "a deregistration",
-                Command::Import(_) => "an import",
-                Command::SetTrustBundle(_) => "a trust bundle",
-                Command::SetConfig { .. } => "an entry",
-                Command::Intention(_) => "an intention",
-                Command::ReplaceTokens(_) => "a token",
-                _ => return,
-            },
-            Step::Away(_) => "the other datacenter",
-            Step::RestoreHome => "a restore",
-            Step::RotateRoot => "a new root",
+    let Some(now) = watcher.last.as_deref() else { return };
+    reached.note_if("inbound bundle", !now.inbound_trust_bundles.is_empty());
+    reached.note_if("exposed check", !now.exposed_checks.is_empty());
+    let Some(step) = step else { return };
+    let cause = match step {
+        Step::Home(write) => match write.0 {
+            Command::Register(_) => "a registration",
+            Command::Deregister(_) => "a deregistration",
+            Command::Import(_) => "an import",
+            Command::SetTrustBundle(_) => "a trust bundle",
+            Command::SetConfig { .. } => "an entry",
+            Command::Intention(_) => "an intention",
+            Command::ReplaceTokens(_) => "a token",
             _ => return,
-        };
-        self.note_if(&format!("changed by {cause}"), before.is_some_and(|before| before != now));
-    }
-
-    pub fn assert_each_at_least(&self, times: usize) {
-        let counts = self.0.borrow();
-        println!("{counts:#?}");
-        for &situation in SITUATIONS {
-            assert!(counts.get(situation) >= Some(&times), "too few runs reach {situation:?}");
-        }
-    }
+        },
+        Step::Away(_) => "the other datacenter",
+        Step::RestoreHome => "a restore",
+        Step::RotateRoot => "a new root",
+        _ => return,
+    };
+    reached.note_if(&format!("changed by {cause}"), before.is_some_and(|before| before != now));
 }

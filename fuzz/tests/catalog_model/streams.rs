@@ -1,47 +1,24 @@
 //! A view built from a subscription's events equals the direct query, whatever the subscriber
 //! lives through: writes, restores, changes to its token, lag and reconnects.
 
-#[allow(dead_code, reason = "the catalog's model uses the rest")]
-#[path = "catalog_model/steps.rs"]
-mod steps;
-
-/// The generator's choice of scopes, of which only the home one is used here.
-#[allow(dead_code, reason = "the generator fills every field")]
-mod query {
-    #[derive(Clone, Debug)]
-    pub struct Lens {
-        pub scope: watchpost::Scope,
-        pub tags: Vec<&'static str>,
-        pub in_zone_a: bool,
-        pub passing: bool,
-    }
-
-    impl Lens {
-        pub fn of(scope: watchpost::Scope) -> Self {
-            Self { scope, tags: Vec::new(), in_zone_a: false, passing: false }
-        }
-    }
-}
-
-use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use proptest::collection::vec;
 use proptest::prelude::*;
-use proptest::test_runner::TestRunner;
-use steps::{Action, Run};
 use watchpost::acl::{Access, Authorizer, Permissions, Resource, Rules, SecretHash, Token};
 use watchpost::stream::{
     Event, HealthEvent, HealthOp, Publisher, ServiceSubject, Subscribe, Subscription, TopicOptions,
 };
 use watchpost::{Catalog, Scope, ServiceHealth, TxnOp, Verb};
+use watchpost_fuzz::{Reached, play_all};
+
+use crate::steps::{self, Action, Run};
 
 const SITUATIONS: [&str; 6] =
     ["reset by lag", "reset on return", "resumed", "TokenChanged", "Restored", "deregistered"];
 const SECRET: &str = "secret";
 
-type Reached = RefCell<BTreeMap<String, usize>>;
 type View = BTreeMap<[String; 5], ServiceHealth>;
 
 /// What happens after a command. The masks have a bit for each client.
@@ -87,23 +64,12 @@ struct Client {
 fn a_view_built_from_events_equals_the_direct_query() {
     let reached = Reached::default();
     let runs = (steps::run(), vec(turn(), 70), 1..6_usize, any::<bool>());
-    let outcome = TestRunner::new(watchpost_fuzz::seeded(96)).run(
-        &runs,
-        |(run, turns, capacity, shares_snapshots)| {
-            let ttl = Duration::from_secs(if shares_snapshots { 3600 } else { 0 });
-            let options = TopicOptions::new().with_capacity(capacity).with_snapshot_ttl(ttl);
-            play(&run, &turns, options.allow_wildcard(), &reached);
-            Ok(())
-        },
-    );
-    if let Err(failure) = outcome {
-        panic!("{failure}");
-    }
-    let reached = reached.into_inner();
-    println!("{reached:#?}");
-    for situation in SITUATIONS {
-        assert!(reached.get(situation) >= Some(&20), "too few runs reach {situation:?}");
-    }
+    play_all(watchpost_fuzz::seeded(96), &runs, |(run, turns, capacity, shares_snapshots)| {
+        let ttl = Duration::from_secs(if shares_snapshots { 3600 } else { 0 });
+        let options = TopicOptions::new().with_capacity(capacity).with_snapshot_ttl(ttl);
+        play(&run, &turns, options.allow_wildcard(), &reached);
+    });
+    reached.assert_each_at_least(20, SITUATIONS);
 }
 
 fn turn() -> impl Strategy<Value = Turn> {
@@ -185,10 +151,6 @@ fn key(ServiceHealth { node, service, .. }: &ServiceHealth) -> [String; 5] {
 }
 
 impl World<'_> {
-    fn note(&self, situation: &str) {
-        *self.reached.borrow_mut().entry(situation.to_owned()).or_default() += 1;
-    }
-
     fn subscribe(&self, interest: Interest, after: u64) -> Subscription<HealthEvent> {
         let subject = interest.service.map(|name| ServiceSubject::new(self.home, name));
         let mut request = subject.map_or_else(Subscribe::to_all, Subscribe::to).after(after);
@@ -238,9 +200,11 @@ impl Client {
         loop {
             let next = self.subscription.recv_timeout(Duration::ZERO);
             match (std::mem::take(&mut self.has_just_returned), &next) {
-                (true, Ok(Some(Event::NewSnapshotToFollow))) => world.note("reset on return"),
-                (false, Ok(Some(Event::NewSnapshotToFollow))) => world.note("reset by lag"),
-                (true, Ok(_)) => world.note("resumed"),
+                (true, Ok(Some(Event::NewSnapshotToFollow))) => {
+                    world.reached.note("reset on return");
+                }
+                (false, Ok(Some(Event::NewSnapshotToFollow))) => world.reached.note("reset by lag"),
+                (true, Ok(_)) => world.reached.note("resumed"),
                 _ => {}
             }
             match next {
@@ -248,7 +212,7 @@ impl Client {
                 Ok(None) => break,
                 Err(error) => {
                     assert!(error.can_resubscribe(), "{error}");
-                    world.note(&format!("{error:?}"));
+                    world.reached.note(&format!("{error:?}"));
                     self.reconnect(world);
                 }
             }
@@ -272,7 +236,7 @@ impl Client {
                         assert!(self.cursor.is_some() || before.is_none(), "a row came twice");
                     } else {
                         assert!(self.view.remove(&key(row)).is_some(), "{row:?} was not in view");
-                        world.note("deregistered");
+                        world.reached.note("deregistered");
                     }
                 }
             }
