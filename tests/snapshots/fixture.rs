@@ -1,14 +1,15 @@
-//! Files of version 1 stay readable. The fixture is never to be saved again.
+//! Files of version 1 stay readable. A fixture is never to be saved again.
 
+use serde_json::Value;
 use watchpost::acl::SecretHash;
 use watchpost::{Catalog, CheckStatus, Scope};
 
-use crate::support::{definition, host, proxy, rules, web};
+use crate::saving::bytes_of;
+use crate::support::{decode, definition, fixture, host, proxy, rules, web};
 
 #[test]
 fn the_version_1_fixture_has_its_rows_and_indexes() {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/snapshot-v1.snap");
-    let snapshot = Catalog::open(path).unwrap().read();
+    let snapshot = Catalog::read_from(&fixture("snapshot-v1")[..]).unwrap().read();
     let view = snapshot.view();
     assert_eq!(snapshot.last_index(), 90);
 
@@ -45,4 +46,35 @@ fn the_version_1_fixture_has_its_rows_and_indexes() {
     assert_eq!((&*deploy.name, &deploy.rules, deploy.modify_index), ("deploy", &rules(), 80));
     let anonymous = view.token(None);
     assert_eq!((anonymous.index, &*anonymous.value.unwrap().name), (90, "anonymous"));
+}
+
+/// A later release may add fields.
+fn holds(new: &Value, old: &Value) -> bool {
+    match (new, old) {
+        (Value::Object(new), Value::Object(old)) => {
+            old.iter().all(|(key, old)| new.get(key).is_some_and(|new| holds(new, old)))
+        }
+        (Value::Array(new), Value::Array(old)) => {
+            new.len() == old.len() && new.iter().zip(old).all(|(new, old)| holds(new, old))
+        }
+        _ => new == old,
+    }
+}
+
+/// Unknown fields are skipped, so one that was renamed would be lost without an error.
+#[test]
+fn no_field_of_a_fixture_is_lost_by_reading_it() {
+    let parse = |line: &str| match line.starts_with('#') {
+        true => Value::from(line),
+        false => serde_json::from_str(line).unwrap(),
+    };
+    for old in ["snapshot-v1", "snapshot-v1-full"].map(fixture) {
+        let new = decode(&bytes_of(&Catalog::read_from(&old[..]).unwrap()));
+        let (new, old) = (Vec::from_iter(new.lines().map(parse)), decode(&old));
+        assert_eq!(new.len(), old.lines().count());
+        for line in old.lines() {
+            let old = parse(line);
+            assert!(new.iter().any(|new| holds(new, &old)), "it does not come back: {line}");
+        }
+    }
 }

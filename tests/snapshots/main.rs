@@ -2,6 +2,7 @@
 
 mod files;
 mod fixture;
+mod full_fixture;
 mod refusals;
 mod round_trip;
 mod support;

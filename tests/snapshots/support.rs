@@ -1,4 +1,4 @@
-//! A catalog with something in every table, and an encoder that is independent of the library's.
+//! A sample catalog, and an encoder and a decoder that are independent of the library's.
 
 use std::time::Duration;
 
@@ -30,7 +30,7 @@ pub fn rules() -> Rules {
     Rules::new().with_service_prefix("web", Access::Write).with_operator(Access::Read)
 }
 
-/// The fixture was saved from this. The commands have the indexes 10, 20 and so on.
+/// `snapshot-v1.snap` was saved from this. The commands have the indexes 10, 20 and so on.
 pub fn sample() -> Catalog {
     let on_host = |service| Registration::new(host()).with_service(service);
     let alive = Check::new("alive", CheckStatus::Warning).for_service("web-1");
@@ -70,4 +70,22 @@ pub const HEADER: &[u8] = b"WPSNAP\r\n\x01\0\0\0";
 /// A snapshot of one frame.
 pub fn encode(text: &str) -> Vec<u8> {
     checksummed(&[HEADER, &(text.len() as u32).to_le_bytes(), text.as_bytes(), &[0; 4]])
+}
+
+/// The payloads of a whole snapshot, joined. Checksums are passed over.
+pub fn decode(bytes: &[u8]) -> String {
+    let (mut rest, mut text) = (&bytes[HEADER.len() + 4..], Vec::new());
+    loop {
+        let length = u32::from_le_bytes(*rest.first_chunk().expect("a length follows")) as usize;
+        if length == 0 {
+            return String::from_utf8(text).expect("the payloads are text");
+        }
+        text.extend(&rest[8..][..length]);
+        rest = &rest[8 + length + 4..];
+    }
+}
+
+pub fn fixture(name: &str) -> Vec<u8> {
+    let path = format!("{}/tests/data/{name}.snap", env!("CARGO_MANIFEST_DIR"));
+    std::fs::read(path).expect("the fixture exists")
 }

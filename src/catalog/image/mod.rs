@@ -3,6 +3,8 @@
 mod error;
 mod frames;
 mod rows;
+#[cfg(test)]
+mod tests;
 
 use std::fs::File;
 use std::io::{self, Read, Write};
