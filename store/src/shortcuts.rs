@@ -52,6 +52,9 @@ impl Shortcuts {
     /// Where the row with this key probably is.
     #[inline]
     pub(crate) fn guess(&self, key: &[u8]) -> Option<(Slot, Address)> {
+        if self.buckets.is_empty() {
+            return None;
+        }
         let hash = self.hash(key);
         let bucket = self.bucket(hash)?;
         prefetch(&bucket.addresses[0]);

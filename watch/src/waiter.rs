@@ -9,6 +9,7 @@ use std::time::Instant;
 use crossbeam_channel::{Receiver, Sender};
 
 use crate::fired::Fired;
+use crate::prefetch::prefetch;
 use crate::set::WatchSet;
 use crate::sync::{Latch, Mutex};
 use crate::trigger::WakerKey;
@@ -30,6 +31,7 @@ impl<'w> Waiter<'w> {
     fn poll(&mut self, waker: &Waker) -> Option<Fired> {
         // A later poll usually follows a wake-up, and then has no need to clone the waker.
         let woken_by = if std::mem::replace(&mut self.armed, true) {
+            prefetch(self.set);
             self.set.trigger.cause()
         } else {
             self.set.arm();
