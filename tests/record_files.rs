@@ -4,7 +4,7 @@ use std::io::{self, Read};
 
 use serde_json::Value;
 use watchpost::file::{FileErrorKind, read_registrations};
-use watchpost::{Registration, ServiceHealth};
+use watchpost::{Registration, ServiceHealth, TxnOp};
 
 const BODIES: &str = include_str!("data/shop.jsonl");
 const HEALTH: &str = include_str!("data/shop-health.json");
@@ -101,9 +101,13 @@ fn a_port_out_of_range_is_told_what_a_port_may_be() {
 fn checks_inside_a_service_are_refused_and_not_dropped() {
     let with_field = |field| format!(r#"{{"Node": "a", "Service": {{{field}, "Port": 80}}}}"#);
     for field in [r#""Check": {"TTL": "10s"}"#, r#""checks": [{"Status": "critical"}]"#] {
-        let error = "line 1: Service: checks cannot be inside Service: list them in Checks \
+        let error = "line 1: Service: checks cannot be inside Service: give them \
                      beside it, each with a ServiceID";
         assert_eq!(outline(format!("{}\n{A}", with_field(field))), [error, "2 a"]);
+
+        let operation = format!(r#"{{"Service": {}}}"#, with_field(field));
+        let refusal = serde_json::from_str::<TxnOp>(&operation).unwrap_err().to_string();
+        assert!(refusal.contains("checks cannot be inside Service"), "{refusal}");
     }
     for unset in [r#""Check": null"#, r#""Check": {"HTTP": ""}"#, r#""Checks": []"#] {
         assert_eq!(read(&with_field(unset)), read(&with_field(r#""Other": 1"#)));

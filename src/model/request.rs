@@ -119,7 +119,7 @@ impl ReadFields for Body {
 /// An agent's service definition holds its checks. Skipped here like other unknown fields, they
 /// would leave an instance that always counts as healthy.
 #[derive(Default)]
-struct SentService(Service);
+pub(super) struct SentService(pub(super) Service);
 
 impl ReadFields for SentService {
     fn read_field<'de, A: MapAccess<'de>>(
@@ -134,14 +134,20 @@ impl ReadFields for SentService {
             return Ok(true);
         }
         Err(A::Error::custom(
-            "checks cannot be inside Service: list them in Checks beside it, each with a ServiceID",
+            "checks cannot be inside Service: give them beside it, each with a ServiceID",
         ))
+    }
+}
+
+impl FromJson for SentService {
+    fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        read_object(from)
     }
 }
 
 impl FromJson for Option<SentService> {
     fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        read_object(from).map(Some)
+        SentService::read(from).map(Some)
     }
 }
 

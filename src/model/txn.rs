@@ -7,6 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::json::{json_input, plain_input};
 use super::keyword::keywords;
+use super::request::SentService;
 use super::{Check, Node, Service};
 
 keywords! {
@@ -118,7 +119,7 @@ json_input!(NodeOp {
 json_input!(ServiceOp {
     "Verb": verb as Option<Verb>,
     "Node": node as String,
-    "Service": service as Service,
+    "Service": service as SentService,
 });
 
 json_input!(CheckOp {
@@ -146,7 +147,7 @@ impl<'de> Deserialize<'de> for TxnOp {
         match (sent.node, sent.service, sent.check) {
             (Some(op), None, None) => Ok(Self::Node { verb: verb(op.verb)?, node: op.node }),
             (None, Some(op), None) => {
-                Ok(Self::Service { verb: verb(op.verb)?, node: op.node, service: op.service })
+                Ok(Self::Service { verb: verb(op.verb)?, node: op.node, service: op.service.0 })
             }
             (None, None, Some(op)) => Ok(Self::Check { verb: verb(op.verb)?, check: op.check }),
             _ => Err(D::Error::custom(ONE_OF)),

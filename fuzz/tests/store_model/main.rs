@@ -15,17 +15,11 @@ mod task;
 mod watcher;
 mod writes;
 
-use proptest::test_runner::TestRunner;
+use watchpost_fuzz::{play_all, seeded};
 
 #[test]
 fn the_store_agrees_with_a_naive_model() {
     let reached = reached::Reached::default();
-    let outcome = TestRunner::new(watchpost_fuzz::seeded(150)).run(&steps::run(), |steps| {
-        machine::play(&steps, &reached);
-        Ok(())
-    });
-    if let Err(failure) = outcome {
-        panic!("{failure}");
-    }
+    play_all(seeded(150), &steps::run(), |steps| machine::play(&steps, &reached));
     reached.assert_each_at_least(3);
 }

@@ -1,11 +1,8 @@
-//! Counts the situations that the generated runs reach, so that the test cannot quietly go slack.
-
-use std::cell::RefCell;
-use std::collections::BTreeMap;
+//! The situations that the generated runs must reach.
 
 macro_rules! classes {
     ($($class:ident)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Class { $($class),* }
 
         const CLASSES: &[Class] = &[$(Class::$class),*];
@@ -27,24 +24,18 @@ classes! {
 }
 
 #[derive(Debug, Default)]
-pub struct Reached(RefCell<BTreeMap<Class, usize>>);
+pub struct Reached(watchpost_fuzz::Reached);
 
 impl Reached {
     pub fn note(&self, class: Class) {
-        *self.0.borrow_mut().entry(class).or_default() += 1;
+        self.note_if(class, true);
     }
 
     pub fn note_if(&self, class: Class, reached: bool) {
-        if reached {
-            self.note(class);
-        }
+        self.0.note_if(&format!("{class:?}"), reached);
     }
 
     pub fn assert_each_at_least(&self, times: usize) {
-        let counts = self.0.borrow();
-        println!("{counts:#?}");
-        for class in CLASSES {
-            assert!(counts.get(class) >= Some(&times), "too few runs reach {class:?}");
-        }
+        self.0.assert_each_at_least(times, CLASSES.iter().map(|class| format!("{class:?}")));
     }
 }
