@@ -4,7 +4,6 @@ use std::fmt;
 
 use crate::registry::IndexName;
 use crate::signal::Signal;
-use crate::span::Span;
 
 /// Why a [`WatchSet`](crate::WatchSet) fired. If there are several reasons, this is the first
 /// that the set learned of.
@@ -19,11 +18,10 @@ pub enum Fired {
     Signal(Signal),
 }
 
-/// A read whose rows have changed. It displays as its table, index and encoded keys.
+/// A read whose rows have changed. It holds no key, so it is safe to log.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ChangedRead {
     pub(crate) name: IndexName,
-    pub(crate) span: Span,
     pub(crate) position: usize,
 }
 
@@ -50,7 +48,7 @@ impl fmt::Display for ChangedRead {
         if let Some(index) = self.name.index {
             write!(f, ".{index}")?;
         }
-        write!(f, "[{:?}]", self.span)
+        write!(f, " (read {})", self.position)
     }
 }
 

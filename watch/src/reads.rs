@@ -139,7 +139,6 @@ impl Reads {
         let read = &self.reads[slot];
         ChangedRead {
             name: self.source_of(read).registry().name(read.index as usize),
-            span: read.span.clone().expect("a read that fired is never narrowed"),
             position: read.position,
         }
     }

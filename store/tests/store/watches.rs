@@ -123,7 +123,17 @@ fn a_row_that_leaves_an_index_key_fires_its_readers_and_the_set_names_the_read()
     put(&store, &ITEMS, [("a", 2)]);
     let Fired::Changed(read) = task.woken() else { panic!("the store is still there") };
     assert_eq!((read.table(), read.index(), read.position()), ("items", Some("value"), 1));
-    assert!(read.to_string().starts_with("items.value["));
+    assert_eq!(read.to_string(), "items.value (read 1)");
+}
+
+#[test]
+fn a_fired_set_shows_no_key_since_a_key_may_be_a_secret() {
+    let store = store_of([("hunter2", 1)]);
+    let watch = watching(&store, |view| value(view, "hunter2"));
+    put(&store, &ITEMS, [("hunter2", 2)]);
+    let fired = watch.wait();
+    let shown = format!("{fired} {fired:?} {watch:?} {store:?}");
+    assert!(shown.contains("items") && !shown.contains("hunter2"), "{shown}");
 }
 
 #[test]
