@@ -97,3 +97,16 @@ fn a_signal_ends_only_the_waits_that_hold_it() {
     assert_eq!(answer(&mut stopped).index, seen);
     assert!(block_on(poll_once(&mut other)).is_none());
 }
+
+#[test]
+fn a_caller_whose_index_a_restore_took_away_is_answered_at_once() {
+    let catalog = Catalog::new();
+    let (kept, (query, _)) = (register(&catalog, "web", 1), ports(&catalog));
+    let saved = catalog.read();
+    let lost = register(&catalog, "web", 2);
+    catalog.restore(&saved);
+    assert_eq!(register(&catalog, "db", 1), lost);
+    let found = block_on(poll_once(query.wait(&Wait::after(lost)))).expect("it does not block");
+    assert_eq!((found.index, &found.value[..]), (kept, &[1][..]));
+    drop(blocked(&query, Wait::after(kept)));
+}

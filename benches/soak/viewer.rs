@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use futures_lite::future::or;
 use tokio::runtime::Runtime;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
@@ -12,7 +11,7 @@ use watchpost::proxy::{ConfigSource, ProxySnapshot};
 use watchpost::stream::{
     Event, HealthEvent, HealthOp, Publisher, ServiceSubject, StreamError, Subscribe, Topic,
 };
-use watchpost::{Catalog, Indexed, ServiceHealth, SharedQuery, Wait, WatchSet};
+use watchpost::{Catalog, Indexed, ServiceHealth, SharedQuery, Wait};
 
 pub type Answer = Indexed<Vec<ServiceHealth>>;
 
@@ -128,7 +127,8 @@ impl Screen {
     }
 
     async fn query(self, catalog: Catalog, name: String, shared: Option<SharedQuery<Answer>>) {
-        let follow = async |mut index| loop {
+        let mut index = 0;
+        loop {
             let wait = Wait::after(index);
             let answer = match &shared {
                 Some(shared) => shared.wait(&wait).await,
@@ -136,13 +136,6 @@ impl Screen {
             };
             index = answer.index;
             self.change(|seen| *seen = Seen::Answer(answer));
-        };
-        loop {
-            // An index from before a restore may be ahead of the catalog, and a wait for it would
-            // last until its timeout. Nothing writes this key, so only a restore fires the set.
-            let restored = WatchSet::new();
-            catalog.read().watching(&restored).system_metadata("never-written");
-            or(async { _ = restored.changed().await }, follow(0)).await;
         }
     }
 }

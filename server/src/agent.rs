@@ -17,9 +17,9 @@ use watchpost::{
 };
 
 use crate::address::advertised;
+use crate::blank::is_blank;
 use crate::blocked::SharedQueries;
 use crate::cluster::{Caller, Cluster, HOLD, ThroughLog};
-use crate::contents::{Contents, is_blank};
 use crate::http::ApiError;
 use crate::remote::Remotes;
 use crate::tasks::until_fired;
@@ -29,7 +29,6 @@ pub const LIVENESS_CHECK: &str = "serfHealth";
 
 pub struct Agent {
     pub catalog: Catalog,
-    pub contents: Contents,
     /// Present with `--data-dir`.
     pub cluster: Option<Arc<Cluster>>,
     /// Where the systems write.
@@ -69,9 +68,8 @@ pub struct Settings {
 }
 
 impl Agent {
-    pub fn new(contents: Contents, cluster: Option<Arc<Cluster>>, settings: Settings) -> Self {
+    pub fn new(catalog: Catalog, cluster: Option<Arc<Cluster>>, settings: Settings) -> Self {
         let Settings { datacenter, node: name, http, advertise, remotes, .. } = settings;
-        let catalog = contents.catalog.clone();
         let writer: Arc<dyn Apply> = match &cluster {
             Some(cluster) => Arc::new(ThroughLog(Arc::clone(cluster))),
             None => Arc::new(catalog.clone()),
@@ -98,7 +96,6 @@ impl Agent {
             federation: Federation::new(&catalog, role.with_apply(Arc::clone(&writer))),
             proxies: ConfigSource::new(&manager, settings.proxies),
             catalog,
-            contents,
             cluster,
             writer,
             ca,
@@ -171,7 +168,7 @@ impl Agent {
         let index = snapshot.last_index();
         match &self.cluster {
             Some(cluster) => cluster.restore(snapshot, false).await?,
-            None => block_in_place(|| self.contents.restore(&snapshot)),
+            None => block_in_place(|| self.catalog.restore(&snapshot)),
         }
         Ok(index)
     }

@@ -1,34 +1,6 @@
-//! The server's catalog, and what it remembers of the restores that it has been through.
+//! Telling a catalog that has yet to get its first contents.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-
-use watchpost::{Catalog, CatalogSnapshot, WatchSet};
-
-#[derive(Clone, Default)]
-pub struct Contents {
-    pub catalog: Catalog,
-    /// The highest index that the catalog had before any restore.
-    abandoned_index: Arc<AtomicU64>,
-}
-
-impl Contents {
-    pub fn new(catalog: Catalog) -> Self {
-        Self { catalog, ..Self::default() }
-    }
-
-    /// It holds the writer's lock, so run it on a thread that may block.
-    pub fn restore(&self, snapshot: &CatalogSnapshot) {
-        self.abandoned_index.fetch_max(self.catalog.read().last_index(), Ordering::SeqCst);
-        self.catalog.restore(snapshot);
-    }
-
-    /// A client that was between two requests during a restore would wait for an index that is gone.
-    pub fn was_lost_in_a_restore(&self, index: u64) -> bool {
-        index <= self.abandoned_index.load(Ordering::SeqCst)
-            && index > self.catalog.read().last_index()
-    }
-}
+use watchpost::{Catalog, WatchSet};
 
 /// Whether nothing has ever been written. Such a catalog has no tokens, so it must not be served.
 pub fn is_blank(catalog: &Catalog) -> bool {

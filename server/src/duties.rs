@@ -12,8 +12,8 @@ use watchpost::ready_servers::ReadyServers;
 use watchpost::{ApplyError, Catalog, Command, WatchSet};
 
 use crate::agent::Agent;
+use crate::blank::{is_blank, until_seeded};
 use crate::cluster::{Caller, Cluster, Freshness, LONGEST_ELECTION, Peer};
-use crate::contents::{is_blank, until_seeded};
 use crate::peers::Peers;
 use crate::roster::{self, ID_KEY, Seat, VERSION_KEY};
 

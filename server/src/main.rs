@@ -4,7 +4,7 @@
 //!
 //! | Modules | Job |
 //! |---|---|
-//! | `address`, `bom`, `contents`, `tasks` | Small things that many need |
+//! | `address`, `blank`, `bom`, `tasks` | Small things that many need |
 //! | `tls` | Certificates |
 //! | `http` | The protocol, with no routes |
 //! | `blocked`, `cluster`, `reach`, `remote` | Shared queries, the Raft log, and other servers |
@@ -15,10 +15,10 @@
 
 mod address;
 mod agent;
+mod blank;
 mod blocked;
 mod bom;
 mod cluster;
-mod contents;
 mod duties;
 mod grpc;
 mod guard;

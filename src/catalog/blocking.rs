@@ -1,6 +1,7 @@
 //! Blocking queries: run a query until its index passes the caller's, or time is up.
 
 use std::ops::ControlFlow;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use watchpost_store::{Fired, Signal, WatchSet};
@@ -95,7 +96,8 @@ impl Catalog {
     /// the index in `wait`.
     ///
     /// A run that gives the same value as the one before keeps waiting, even under a higher index.
-    /// A timeout, a signal and a restore are not errors: each returns the last result.
+    /// A timeout, a signal and a restore are not errors: each returns the last result. If a
+    /// restore before the call has left the query's index below the one in `wait`, it returns at once.
     ///
     /// ```
     /// use watchpost::{Catalog, Node, Registration, Service, Wait};
@@ -139,6 +141,13 @@ impl Catalog {
                 ControlFlow::Continue(watch) => fired = Some(watch.changed().await),
             }
         }
+    }
+
+    /// Whether the caller's index can only have come from contents that a restore has replaced.
+    /// It was between two calls then, so nothing has told it.
+    pub(super) fn has_fallen(&self, result: &impl QueryResult, wait: &Wait) -> bool {
+        wait.min_index <= self.abandoned_index.load(Ordering::SeqCst)
+            && result.indexed().is_some_and(|now| now.index < wait.min_index)
     }
 }
 
@@ -212,7 +221,9 @@ impl<'a, Q: FnMut(CatalogView<'_, '_>) -> R, R: QueryResult> Rounds<'a, Q, R> {
         let watch = WatchSet::new();
         counters::watch_for_restore(snapshot.0.watching(&watch));
         let result = (self.query)(snapshot.watching(&watch));
-        if self.progress.is_answer(self.last.as_ref(), &result, snapshot.last_index()) {
+        if self.progress.is_answer(self.last.as_ref(), &result, snapshot.last_index())
+            || self.catalog.has_fallen(&result, self.wait)
+        {
             return ControlFlow::Break(result);
         }
         let deadline = self.deadline.get_or_insert_with(|| self.wait.deadline(&self.catalog.clock));

@@ -16,6 +16,9 @@ mod tables;
 mod virtual_ips;
 mod write;
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use watchpost_store::{Feed, Key, Live, Snapshot, Stats, Store, Table, Txn, View, WatchSet};
 
 pub use self::blocking::{QueryResult, Wait};
@@ -65,6 +68,8 @@ use crate::runtime::Clock;
 pub struct Catalog {
     store: Store,
     clock: Clock,
+    /// The highest index that the catalog had before any restore.
+    abandoned_index: Arc<AtomicU64>,
 }
 
 /// The catalog as it stood after one command. It never changes, and costs nothing to take.
@@ -79,7 +84,7 @@ impl Catalog {
 
     /// An empty catalog whose blocking queries time out by `clock`.
     pub fn with_clock(clock: Clock) -> Self {
-        Self { store: tables::new_store(), clock }
+        Self { store: tables::new_store(), clock, abandoned_index: Arc::default() }
     }
 
     /// The catalog as it is now. This never waits for a writer.
@@ -134,8 +139,8 @@ impl Catalog {
     /// Replaces everything with the contents of a snapshot, of this catalog or another.
     ///
     /// Every set that read the old contents fires, blocked queries return, and
-    /// [subscriptions](crate::stream) end. Indexes may be lower afterwards, so a client that sees
-    /// one fall starts again from 0.
+    /// [subscriptions](crate::stream) end. Indexes may be lower afterwards: a blocking query
+    /// whose index has fallen below its caller's returns at once.
     pub fn restore(&self, snapshot: &CatalogSnapshot) {
         struct CopyRows<'a, 't>(View<'a, 'static>, &'a mut Txn<'t>);
 
@@ -148,6 +153,7 @@ impl Catalog {
         }
 
         let mut txn = self.store.replace();
+        self.abandoned_index.fetch_max(self.read().last_index(), Ordering::SeqCst);
         tables::for_each_table(&mut CopyRows(snapshot.0.view(), &mut txn));
         txn.commit();
     }

@@ -92,6 +92,13 @@ impl<R: QueryResult + Send + Sync + 'static> SharedQuery<R> {
             if progress.is_answer(before, &*run.result, run.last_index.max(arrived_at)) {
                 break Some(run);
             }
+            // A run from before this call may hold an index that is merely out of date.
+            if last.is_none() && self.catalog.has_fallen(&*run.result, wait) {
+                let now = self.run_alone();
+                if self.catalog.has_fallen(&*now, wait) {
+                    return now;
+                }
+            }
             last = Some(run);
         };
         if ends.fired() == Some(Fired::Abandoned) {

@@ -187,7 +187,26 @@ fn a_restore_returns_the_old_result_and_the_next_call_reads_the_new() {
         let query = rig.start(Wait::after(10), count_web).asleep_after(1);
         rig.catalog.restore(&Catalog::new().read());
         assert_eq!(parts(query.result_after(1)), (10, 1));
-        assert_eq!(parts(rig.start(Wait::after(0), count_web).result_after(1)), (1, 0));
+        assert_eq!(parts(rig.start(Wait::after(10), count_web).result_after(1)), (1, 0));
+    });
+}
+
+#[test]
+fn an_index_that_a_restore_took_away_returns_at_once_even_after_other_writes_pass_it() {
+    both_ways(|rig| {
+        let saved = rig.catalog.read();
+        rig.catalog.at(20, on("b", "web"));
+        rig.catalog.restore(&saved);
+        for other in [11, 30] {
+            rig.catalog.at(other, on("a", &format!("db-{other}")));
+            assert_eq!(parts(rig.start(Wait::after(20), count_web).result_after(1)), (10, 1));
+        }
+        // One index still holds, and the other never did.
+        for index in [10, 21] {
+            let query = rig.start(Wait::after(index), count_web).asleep_after(1);
+            rig.time_out();
+            assert_eq!(parts(query.result_after(1)), (10, 1));
+        }
     });
 }
 

@@ -24,6 +24,7 @@ use openraft::{BasicNode, ChangeMembers, Config, SnapshotPolicy};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::SetOnce;
+use watchpost::Catalog;
 
 pub use self::leader::{Contact, HOLD};
 use self::link::Links;
@@ -35,7 +36,6 @@ pub use self::propose::{Freshness, ThroughLog};
 use self::storage::{Folder, Ledger, Log, Machine};
 pub use self::types::Caller;
 use self::types::Raft;
-use crate::contents::Contents;
 use crate::http::Tls;
 
 const HEARTBEAT: Duration = Duration::from_millis(150);
@@ -46,7 +46,7 @@ pub const LONGEST_ELECTION: Duration = Duration::from_millis(1000);
 const TRAILING_ENTRIES: u64 = 5000;
 
 pub struct Cluster {
-    contents: Contents,
+    catalog: Catalog,
     datacenter: String,
     /// This server's, as the members know it; empty if it is durable and alone.
     address: String,
@@ -69,7 +69,7 @@ pub struct Cluster {
 
 /// What a cluster needs to know of its server.
 pub struct Host<'a> {
-    pub contents: &'a Contents,
+    pub catalog: &'a Catalog,
     pub datacenter: &'a str,
     /// Where it listens for gRPC, and where others reach that.
     pub grpc: Option<(SocketAddr, SocketAddr)>,
@@ -85,7 +85,7 @@ impl Cluster {
         let address = options.own_address(host.grpc.map(|it| it.1))?;
         let open = || {
             let folder = Arc::new(Folder::open(path, host.datacenter)?);
-            let (log, machine) = storage::open(&folder, host.contents)?;
+            let (log, machine) = storage::open(&folder, host.catalog)?;
             ensure!(
                 log.is_blank() || folder.identity().is_some(),
                 "it does not say which member it is"
@@ -101,7 +101,7 @@ impl Cluster {
         let (folder, log, machine) =
             open().with_context(|| format!("data folder {}", path.display()))?;
         Ok(Some(Arc::new(Self {
-            contents: host.contents.clone(),
+            catalog: host.catalog.clone(),
             datacenter: host.datacenter.to_owned(),
             address,
             listed: options.cluster.clone(),

@@ -17,7 +17,7 @@ use super::leader::{HOLD, leader_lost, not_leader};
 use super::link::CallError;
 use super::storage::{Ledger, Outcome};
 use super::types::{Action, Caller, Proposal};
-use crate::contents::until_seeded;
+use crate::blank::until_seeded;
 use crate::tasks::run_on;
 
 pub(super) const MOST_COMMAND_BYTES: usize = 256 << 20;
@@ -123,7 +123,7 @@ impl Cluster {
 
     fn judge(&self, caller: Caller, command: &Command) -> Result<(), AclError> {
         let Caller::Client(secret) = caller else { return Ok(()) };
-        let snapshot = self.contents.catalog.read();
+        let snapshot = self.catalog.read();
         Permissions::resolve(snapshot.view(), secret)?.value.authorize(snapshot.view(), command)
     }
 
@@ -204,7 +204,7 @@ impl Apply for ThroughLog {
         Box::pin(async move {
             let write = async move {
                 // The first write is the seed, and would be lost if another came before it.
-                until_seeded(&cluster.contents.catalog).await;
+                until_seeded(&cluster.catalog).await;
                 cluster.write(Caller::Server, &command).await
             };
             run_on(&self.0.runtime, write).await.map_err(unavailable)?.map_err(unavailable)?

@@ -22,8 +22,6 @@ pub struct Params {
     pub path: String,
     pub reading: Reading,
     index: u64,
-    /// Whether a restore took `index` away from the catalog.
-    index_is_lost: bool,
     wait: Duration,
 }
 
@@ -33,16 +31,13 @@ pub struct MeshParams(pub Params);
 
 impl Params {
     pub fn wait(&self) -> Wait {
-        self.wait_after(if self.blocks() { self.index } else { 0 })
-    }
-
-    /// Proxies have indexes of their own, which a restore does not take away.
-    pub fn proxy_wait(&self) -> Wait {
-        self.wait_after(self.index)
+        let wait = Wait::after(self.index).until(&self.agent.shutdown);
+        // As in Consul, zero asks for the default.
+        if self.wait.is_zero() { wait } else { wait.at_most(self.wait) }
     }
 
     pub fn blocks(&self) -> bool {
-        self.index > 0 && !self.index_is_lost
+        self.index > 0
     }
 
     /// The same request, to be answered without blocking.
@@ -75,12 +70,6 @@ impl Params {
 
     pub fn require_operator(&self, needed: Access) -> Result<(), ApiError> {
         Ok(self.agent.permissions(self.reading.secret)?.require(Resource::Operator, needed)?)
-    }
-
-    fn wait_after(&self, index: u64) -> Wait {
-        let wait = Wait::after(index).until(&self.agent.shutdown);
-        // As in Consul, zero asks for the default.
-        if self.wait.is_zero() { wait } else { wait.at_most(self.wait) }
     }
 
     fn read(&mut self, query: Query<'_>) -> Result<(), ApiError> {
@@ -143,13 +132,11 @@ impl FromRequestParts<Arc<Agent>> for Params {
             path: parts.uri.path().to_owned(),
             reading: Reading { secret: secret(parts), ..Reading::default() },
             index: 0,
-            index_is_lost: false,
             wait: Duration::ZERO,
         };
         params.read(Query::of(&parts.uri))?;
         // Before any work is done for the request, such as compiling its filter.
         agent.permissions(params.reading.secret)?;
-        params.index_is_lost = agent.contents.was_lost_in_a_restore(params.index);
         Ok(params)
     }
 }

@@ -26,7 +26,7 @@ pub async fn snapshot(
     MeshParams(params): MeshParams,
 ) -> Answer {
     let mut watch = params.agent.proxies.watch(&node, &id, params.reading.secret)?;
-    let found = watch.wait_async(&params.proxy_wait()).await?;
+    let found = watch.wait_async(&params.wait()).await?;
     let body = match found.value {
         Some(snapshot) => params.json(&snapshot),
         None => Err(ApiError::not_found(format_args!(

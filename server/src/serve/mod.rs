@@ -20,7 +20,6 @@ pub use self::options::Options;
 use crate::address::{advertised, is_loopback_ip};
 use crate::agent::{Agent, Settings};
 use crate::cluster::{Cluster, Host};
-use crate::contents::Contents;
 use crate::duties::Duties;
 use crate::grpc::peering::Dialler;
 use crate::http::{Listener, Protocol, Room};
@@ -61,12 +60,12 @@ pub fn run(options: Options) -> Result<()> {
         let listener = bind(options.http, Protocol::Http1)?;
         let grpc = options.grpc.map(|address| bind(address, Protocol::Http2)).transpose()?;
         let grpc_address = grpc.as_ref().map(Listener::address);
-        let contents = match options.cluster.data_dir {
-            Some(_) => Contents::default(),
-            None => Contents::new(catalog.clone()),
+        let served = match options.cluster.data_dir {
+            Some(_) => Catalog::new(),
+            None => catalog.clone(),
         };
         let host = Host {
-            contents: &contents,
+            catalog: &served,
             datacenter: &options.datacenter,
             grpc: grpc_address.map(|bound| (bound, advertised(bound, reach.advertise))),
             tls: reach.member_tls()?,
@@ -87,7 +86,7 @@ pub fn run(options: Options) -> Result<()> {
                 .with_watch_limit(options.max_proxy_watches),
             remotes,
         };
-        let agent = Arc::new(Agent::new(contents, cluster, settings));
+        let agent = Arc::new(Agent::new(served, cluster, settings));
         if agent.cluster.is_none() {
             agent.add_own_records(&agent.catalog).await.context("could not set up the catalog")?;
             agent.federation.lead().await;

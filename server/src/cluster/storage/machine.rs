@@ -20,10 +20,10 @@ use watchpost::{Applied, ApplyError, Catalog, CatalogSnapshot, Command};
 
 use super::snapshots::{Image, Snapshots};
 use super::weight::Weight;
+use crate::blank::is_blank;
 use crate::cluster::types::{
     Action, Caller, LogId, Membership, Proposal, Snapshot, SnapshotMeta, Types,
 };
-use crate::contents::{Contents, is_blank};
 
 /// A larger command takes long enough to hold up the thread's other tasks.
 const SMALL_BYTES: usize = 32 << 10;
@@ -43,7 +43,7 @@ pub struct Ledger {
 }
 
 pub struct Machine {
-    contents: Contents,
+    catalog: Catalog,
     ledger: Arc<Ledger>,
     snapshots: Snapshots,
     state: SnapshotMeta,
@@ -58,14 +58,14 @@ pub struct Builder {
 }
 
 impl Machine {
-    pub(super) fn new(contents: &Contents, snapshots: Snapshots) -> io::Result<Self> {
+    pub(super) fn new(catalog: &Catalog, snapshots: Snapshots) -> io::Result<Self> {
         let mut state = SnapshotMeta::default();
         if let Some(Snapshot { meta, snapshot }) = snapshots.current()? {
-            contents.restore(&snapshot.load()?);
+            catalog.restore(&snapshot.load()?);
             state = meta;
         }
         let (ledger, uploads) = Default::default();
-        Ok(Self { contents: contents.clone(), ledger, snapshots, state, uploads })
+        Ok(Self { catalog: catalog.clone(), ledger, snapshots, state, uploads })
     }
 
     pub fn ledger(&self) -> Arc<Ledger> {
@@ -76,7 +76,7 @@ impl Machine {
     fn perform(&mut self, action: &Action, index: u64) -> io::Result<Outcome> {
         let unreadable =
             || io::Error::other(format!("entry {index} is not one that this release can read"));
-        let catalog = &self.contents.catalog;
+        let catalog = &self.catalog;
         match *action {
             Action::Apply { caller, ref command } => {
                 let command: Command =
@@ -100,7 +100,7 @@ impl Machine {
                         let cause = "the restore was interrupted, and has changed nothing";
                         return Ok(Ok(Err(ApplyError::Unavailable(cause.to_owned()))));
                     };
-                    self.contents.restore(&staged.read());
+                    self.catalog.restore(&staged.read());
                 }
             }
         }
@@ -160,14 +160,14 @@ impl RaftStateMachine<Types> for Machine {
     async fn get_snapshot_builder(&mut self) -> Builder {
         self.ledger.weight.start_snapshot();
         let (snapshots, meta) = (self.snapshots.clone(), self.state.clone());
-        Builder { snapshots, meta, contents: self.contents.catalog.read() }
+        Builder { snapshots, meta, contents: self.catalog.read() }
     }
 
     async fn install_snapshot(&mut self, meta: &SnapshotMeta, image: Image) -> io::Result<()> {
         let loaded = spawn_blocking(|| image.load()).await??;
         self.snapshots.save(meta.clone(), loaded.clone()).await?;
-        let contents = self.contents.clone();
-        spawn_blocking(move || contents.restore(&loaded)).await?;
+        let catalog = self.catalog.clone();
+        spawn_blocking(move || catalog.restore(&loaded)).await?;
         self.state = meta.clone();
         self.uploads.clear();
         Ok(())

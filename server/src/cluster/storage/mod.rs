@@ -12,6 +12,7 @@ mod weight;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use watchpost::Catalog;
 
 use self::database::Database;
 pub use self::folder::{Folder, Identity};
@@ -19,14 +20,13 @@ pub use self::log::Log;
 pub use self::machine::{Ledger, Machine, Outcome};
 pub use self::snapshots::Image;
 use self::snapshots::Snapshots;
-use crate::contents::Contents;
 
 /// Checks all that is stored, and loads the snapshot. Raft applies the rest.
-pub fn open(folder: &Arc<Folder>, contents: &Contents) -> Result<(Log, Machine)> {
+pub fn open(folder: &Arc<Folder>, catalog: &Catalog) -> Result<(Log, Machine)> {
     let (database, stored) = Database::open(&folder.log_path())?;
     let covered = stored.snapshot.as_ref().and_then(|it| it.meta.last_log_id);
     ensure!(stored.purged <= covered, "the log was compacted further than its snapshot reaches");
     let snapshots = Snapshots::new(Arc::clone(folder), database.clone(), stored.snapshot.clone());
-    let machine = Machine::new(contents, snapshots).context("could not load the snapshot")?;
+    let machine = Machine::new(catalog, snapshots).context("could not load the snapshot")?;
     Ok((Log::new(database, stored), machine))
 }

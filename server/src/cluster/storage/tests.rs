@@ -18,7 +18,6 @@ use watchpost::{Catalog, Command, Node, Registration};
 use super::database::{Change, Database, ENTRIES, STATE};
 use super::{Folder, Identity, Log, Machine};
 use crate::cluster::types::{Action, Caller, Entry, Proposal, Types, Vote};
-use crate::contents::Contents;
 
 const LOG: &str = "log.redb";
 const MARKER: &str = "watchpost.json";
@@ -42,9 +41,9 @@ fn folder_of(files: &Files) -> Result<TempDir> {
 }
 
 fn open(path: &Path) -> Result<(Log, Machine, Catalog)> {
-    let contents = Contents::default();
-    let (log, machine) = super::open(&Arc::new(Folder::open(path, "dc1")?), &contents)?;
-    Ok((log, machine, contents.catalog))
+    let catalog = Catalog::new();
+    let (log, machine) = super::open(&Arc::new(Folder::open(path, "dc1")?), &catalog)?;
+    Ok((log, machine, catalog))
 }
 
 fn refusal(path: &Path, datacenter: &str) -> String {

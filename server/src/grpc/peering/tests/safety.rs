@@ -6,13 +6,13 @@ use axum::body::Body;
 use axum::extract::Request;
 use http_body_util::BodyExt;
 use tonic::codegen::Service;
+use watchpost::Catalog;
 use watchpost::proxy::SourceOptions;
 use watchpost::stream::Publisher;
 
 use super::super::dial::{Dialler, tls_for};
 use super::super::{EXCHANGE_SECRET, STREAM_RESOURCES, router, status};
 use crate::agent::{Agent, Settings};
-use crate::contents::Contents;
 use crate::peers::Peers;
 use crate::reach::Reach;
 use crate::remote::RemoteOptions;
@@ -45,7 +45,7 @@ async fn an_acceptor_off_loopback_without_tls_refuses_tokens_and_calls() {
         proxies: SourceOptions::new(),
         remotes,
     };
-    let agent = Agent::new(Contents::default(), None, settings);
+    let agent = Agent::new(Catalog::new(), None, settings);
     let (publisher, agent) = (Publisher::new(&agent.catalog), Arc::new(agent));
     let ready = grpc::ready_servers(&agent, &publisher, bound).unwrap();
     let dialler = Dialler(tokio::runtime::Handle::current());
