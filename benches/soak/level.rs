@@ -8,7 +8,7 @@ use crate::{Verdict, footprint};
 const HEAP_RISE: f64 = 2.0;
 const RESIDENT_RISE: f64 = 5.0;
 /// In less than this, caches with a lifetime have not filled.
-const SHORTEST_RUN: Duration = Duration::from_secs(60);
+pub const SHORTEST_RUN: Duration = Duration::from_secs(60);
 /// A catalog gains a row for the first node to disappear, and one for the first service.
 const SPARE_ROWS: usize = 2;
 

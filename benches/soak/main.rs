@@ -1,5 +1,5 @@
 //! Runs every system together under churn, and fails if memory climbs, a view ends up wrong or a
-//! watch is left. With `--scale` it shows how each cost grows with the catalog instead.
+//! watch is left. With `--scale` it fails if a cost grows faster than the catalog.
 
 #[path = "../workloads/footprint.rs"]
 mod footprint;

@@ -18,7 +18,17 @@ use crate::world::{Size, World};
 const SMALLEST: usize = 10_000;
 const QUERIES: usize = 2_000;
 
-type Figures = Vec<(String, f64)>;
+/// How far a figure may rise from one size to the next, which is ten times as large. One that
+/// followed the data would rise tenfold; times rise somewhat as the data outgrows the caches.
+const BYTES: f64 = 1.25;
+const TIME: f64 = 4.0;
+const NOT_A_COST: f64 = f64::INFINITY;
+
+struct Figure {
+    name: String,
+    value: f64,
+    most_rise: f64,
+}
 
 pub fn run(options: &Options) -> Verdict {
     let tenth = |it: &Size| Size { instances: it.instances / 10, proxies: it.proxies / 10, ..*it };
@@ -33,35 +43,47 @@ pub fn run(options: &Options) -> Verdict {
 
     print!("\n{:<46}", "instances");
     sizes.iter().for_each(|size| print!("{:>10}{:8}", size.instances, ""));
-    for (row, (name, smallest)) in columns[0].iter().enumerate() {
+    for (row, Figure { name, value: smallest, .. }) in columns[0].iter().enumerate() {
         print!("\n{name:<46}");
-        for (_, value) in columns.iter().map(|column| &column[row]) {
+        for Figure { value, .. } in columns.iter().map(|column| &column[row]) {
             let ratio = Some(value / smallest).filter(|ratio| ratio.is_finite());
             print!("{value:>10.1}{:>8}", ratio.map_or(String::new(), |it| format!("{it:.2}x")));
         }
     }
     println!("\n\nA ratio that stays near 1 is a cost that grows no faster than the data.");
     println!("At each size every view equalled a direct query, and no watch was left.");
+    columns.windows(2).try_for_each(|pair| check_rises(&pair[0], &pair[1]))
+}
+
+fn check_rises(smaller: &[Figure], larger: &[Figure]) -> Verdict {
+    for (before, Figure { name, value, most_rise }) in smaller.iter().zip(larger) {
+        let rise = value / before.value;
+        if rise > *most_rise {
+            return Err(format!("`{name}` rose {rise:.2}x in one step; the limit is {most_rise}x"));
+        }
+    }
     Ok(())
 }
 
-fn measure(size: Size, options: &Options) -> Verdict<Figures> {
+fn measure(size: Size, options: &Options) -> Verdict<Vec<Figure>> {
     println!("{size}");
-    let mut figures = Figures::new();
-    let mut note = |name: &str, value| figures.push((name.to_owned(), value));
+    let mut figures = Vec::new();
+    let mut note = |name: &str, most_rise, value| {
+        figures.push(Figure { name: name.to_owned(), value, most_rise });
+    };
     let per_instance = |total: f64| total / size.instances as f64;
     let each = |total: Duration| per_instance(micros(total));
 
     let world = World::new(size);
     let (empty, start) = (heap_bytes(), Instant::now());
     let catalog = fill(&world);
-    note("fill, µs an instance", each(start.elapsed()));
-    note("heap of the catalog, bytes an instance", per_instance(heap_bytes() - empty));
-    note("health of a random service, µs", micros(query_health(&world, &catalog)));
+    note("fill, µs an instance", TIME, each(start.elapsed()));
+    note("heap of the catalog, bytes an instance", BYTES, per_instance(heap_bytes() - empty));
+    note("health of a random service, µs", TIME, micros(query_health(&world, &catalog)));
 
     let (start, mut site) = (Instant::now(), Site::start(world, catalog));
-    note("views settle at the start, µs an instance", each(site.settle(start)?.viewers));
-    note("heap of everything, bytes an instance", per_instance(heap_bytes() - empty));
+    note("views settle at the start, µs an instance", TIME, each(site.settle(start)?.viewers));
+    note("heap of everything, bytes an instance", BYTES, per_instance(heap_bytes() - empty));
 
     let (mut churn, cpu) = (Churn::new(options.rate), ProcessTime::now());
     churn.run(&mut site, options.duration);
@@ -70,27 +92,35 @@ fn measure(size: Size, options: &Options) -> Verdict<Figures> {
     let settled = site.settle(Instant::now())?;
     let (comparing, cpu) = (comparing.elapsed(), cpu.elapsed());
     let cpu = cpu.saturating_sub(comparing);
-    note("churn, commands a second", churn.commands as f64 / options.duration.as_secs_f64());
-    note("churn, µs of all threads' CPU a command", micros(cpu) / churn.commands as f64);
+    note(
+        "churn, commands a second",
+        NOT_A_COST,
+        churn.commands as f64 / options.duration.as_secs_f64(),
+    );
+    note("churn, µs of all threads' CPU a command", TIME, micros(cpu) / churn.commands as f64);
     for kind in Kind::ALL {
         let median = churn.latencies.micros(kind, 0.5);
         match kind {
             Kind::WriteExports => {
-                note(&format!("{kind}, median µs a name"), median / size.exports().len() as f64);
+                note(
+                    &format!("{kind}, median µs a name"),
+                    TIME,
+                    median / size.exports().len() as f64,
+                );
             }
-            _ => note(&format!("{kind}, median µs"), median),
+            _ => note(&format!("{kind}, median µs"), TIME, median),
         }
     }
-    note("views settle after the churn, ms", micros(settled.viewers) / 1e3);
+    note("views settle after the churn, ms", TIME, micros(settled.viewers) / 1e3);
 
     let (start, backup) = (Instant::now(), site.save());
-    note("save, µs an instance", each(start.elapsed()));
-    note("saved bytes an instance", per_instance(backup.bytes.len() as f64));
+    note("save, µs an instance", TIME, each(start.elapsed()));
+    note("saved bytes an instance", BYTES, per_instance(backup.bytes.len() as f64));
     let start = Instant::now();
     site.restore(backup);
-    note("read and restore, µs an instance", each(start.elapsed()));
-    note("the same until views settle, µs an instance", each(site.settle(start)?.viewers));
-    note("heap after that, bytes an instance", per_instance(heap_bytes() - empty));
+    note("read and restore, µs an instance", TIME, each(start.elapsed()));
+    note("the same until views settle, µs an instance", TIME, each(site.settle(start)?.viewers));
+    note("heap after that, bytes an instance", BYTES, per_instance(heap_bytes() - empty));
     println!("  {:.0} MB resident at the end", resident_bytes() / 1e6);
     site.shut_down()?;
     Ok(figures)

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use crate::Verdict;
 use crate::churn::Churn;
-use crate::level::{Sample, check_memory, check_rows};
+use crate::level::{SHORTEST_RUN, Sample, check_memory, check_rows};
 use crate::options::Options;
 use crate::site::{Settled, Site, fill};
 use crate::world::World;
@@ -13,6 +13,8 @@ use crate::world::World;
 const SPELLS: u32 = 20;
 /// The restore undoes this many.
 const UNDONE: u32 = 2;
+/// A run that falls further behind its rate has not carried the load that it names.
+const LEAST_OF_RATE: f64 = 0.9;
 
 pub fn run(options: &Options) -> Verdict {
     let Options { size, duration, rate, .. } = *options;
@@ -59,6 +61,9 @@ pub fn run(options: &Options) -> Verdict {
     let level = check_memory(&second_half, duration).and(check_rows(&rows_midway, &site.rows()));
     site.shut_down()?;
     println!("no watch is left in either catalog");
+    if duration >= SHORTEST_RUN && achieved < LEAST_OF_RATE * rate as f64 {
+        return Err(format!("only {achieved:.0} commands a second were applied, of {rate}"));
+    }
     level.inspect(|()| println!("no table has grown\npassed"))
 }
 

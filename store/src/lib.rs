@@ -48,6 +48,15 @@
 //! with a NaN always counts as changed. Key functions must give the same keys for a row every time,
 //! which rules out keys behind interior mutability.
 
+// What is public is kept for good, so it must be meant and able to grow.
+#![warn(
+    unreachable_pub,
+    clippy::exhaustive_enums,
+    clippy::exhaustive_structs,
+    clippy::missing_errors_doc,
+    clippy::return_self_not_must_use
+)]
+
 mod builder;
 mod current;
 mod error;
