@@ -8,7 +8,7 @@ use watchpost_watch::hook::{KeyBytes, Range, Span, Tally, Touched};
 
 use crate::error::WriteError;
 use crate::handle::sealed::Secondary;
-use crate::map::Map;
+use crate::map::{Batching, Map};
 use crate::scan::Scan;
 use crate::shortcuts::Shortcuts;
 use crate::slots::{Slot, Slots};
@@ -28,7 +28,7 @@ pub(crate) type RowEntries = SmallVec<[Touched; 4]>;
 pub(crate) struct TableData<R: 'static> {
     pub(crate) layout: Arc<Layout<R>>,
     /// The primary index, then the secondaries.
-    maps: SmallVec<[Map; 4]>,
+    maps: SmallVec<[Batching; 4]>,
     rows: Slots<R>,
     shortcuts: Shortcuts,
 }
@@ -103,14 +103,14 @@ impl Refiling {
 
 impl<R> TableData<R> {
     pub(crate) fn new(layout: Arc<Layout<R>>) -> Self {
-        let maps = (0..=layout.secondaries.len()).map(|_| Map::default()).collect();
+        let maps = (0..=layout.secondaries.len()).map(|_| Batching::default()).collect();
         Self { layout, maps, rows: Slots::new(), shortcuts: Shortcuts::default() }
     }
 
     /// The map of the index with this store-wide number.
     #[inline]
     pub(crate) fn map(&self, index: usize) -> &Map {
-        &self.maps[index - self.layout.first_index]
+        self.maps[index - self.layout.first_index].read()
     }
 
     #[inline]
@@ -178,7 +178,7 @@ impl<R: Send + Sync> AnyTable for TableData<R> {
     }
 
     fn len(&self) -> usize {
-        self.maps[0].len()
+        self.maps[0].read().len()
     }
 
     fn fork(&self) -> Arc<dyn AnyTable> {
@@ -188,6 +188,7 @@ impl<R: Send + Sync> AnyTable for TableData<R> {
     }
 
     fn finish_writing(&mut self) {
+        self.maps.iter_mut().for_each(Batching::settle);
         self.shortcuts.commit(self.len());
     }
 

@@ -4,17 +4,19 @@
 //! smaller, so that a lookup finds most of it in the cache, and lets neighbouring keys share their
 //! prefix.
 
+mod batching;
 mod block;
 mod entries;
 
-use std::mem;
 use std::ops::Bound;
+use std::{iter, mem};
 
 use imbl::ordmap::{OrdMap, RangedIter};
 use imbl::shared_ptr::DefaultSharedPtr;
 use triomphe::Arc;
 use watchpost_watch::hook::{End, KeyBytes, Range, prefetch_all};
 
+pub(crate) use self::batching::Batching;
 use self::block::Block;
 use self::entries::Run;
 pub(crate) use self::entries::{Entries, Entry};
@@ -46,20 +48,45 @@ impl Map {
     }
 
     /// Does nothing if the entry is there already.
-    pub(crate) fn insert(&mut self, entry: &KeyBytes, slot: Slot) {
-        let (_, block) = self.block_for_mut(entry);
-        let Err(at) = block.search(entry) else { return };
-        if let Some(upper) = block.insert(at, entry, slot) {
+    fn insert(&mut self, entry: &KeyBytes, slot: Slot) {
+        self.insert_into_one_block(entry, [(entry, slot)]);
+    }
+
+    fn insert_all(&mut self, mut entries: Vec<(KeyBytes, Slot)>) {
+        entries.sort_unstable_by(|left, right| left.0.cmp(&right.0));
+        let mut rest = entries.iter().map(|(entry, slot)| (entry, *slot)).peekable();
+        while let Some(&(first, _)) = rest.peek() {
+            let end = self.end_of_block_for(first);
+            let in_block = iter::from_fn(|| rest.next_if(|(entry, _)| end.is_after(entry)));
+            self.insert_into_one_block(first, in_block);
+        }
+    }
+
+    /// Takes entries that belong in the same block as `first`, until that splits.
+    #[inline]
+    fn insert_into_one_block<'e>(
+        &mut self,
+        first: &KeyBytes,
+        entries: impl IntoIterator<Item = (&'e KeyBytes, Slot)>,
+    ) {
+        let (_, block) = self.block_for_mut(first);
+        let mut added = 0;
+        let upper = entries.into_iter().find_map(|(entry, slot)| {
+            let at = block.search(entry).err()?;
+            added += 1;
+            block.insert(at, entry, slot)
+        });
+        if let Some(upper) = upper {
             let mut upper = (block.bound_below(&upper), Arc::new(upper));
             if upper.0 > self.last.0 {
                 mem::swap(&mut upper, &mut self.last);
             }
             self.blocks.insert(upper.0, upper.1);
         }
-        self.len += 1;
+        self.len += added;
     }
 
-    pub(crate) fn remove(&mut self, entry: &KeyBytes) {
+    fn remove(&mut self, entry: &KeyBytes) {
         let (start, block) = self.block_for_mut(entry);
         let Ok(at) = block.search(entry) else { return };
         block.remove(at);
@@ -95,8 +122,22 @@ impl Map {
     }
 
     #[inline]
+    fn is_in_last_block(&self, entry: &KeyBytes) -> bool {
+        *entry >= self.last.0
+    }
+
+    fn end_of_block_for(&self, entry: &KeyBytes) -> End {
+        if self.is_in_last_block(entry) {
+            return End::Open;
+        }
+        let mut later =
+            self.blocks.range::<_, KeyBytes>((Bound::Excluded(entry), Bound::Unbounded));
+        End::Before(later.next().map_or(&self.last.0, |(start, _)| start).clone())
+    }
+
+    #[inline]
     fn block_for(&self, entry: &KeyBytes) -> (&KeyBytes, &Block) {
-        if *entry >= self.last.0 {
+        if self.is_in_last_block(entry) {
             return (&self.last.0, &self.last.1);
         }
         let (start, block) = self.blocks.get_prev(entry).expect(FIRST_BLOCK);
@@ -106,7 +147,7 @@ impl Map {
 
     #[inline]
     fn block_for_mut(&mut self, entry: &KeyBytes) -> (&KeyBytes, &mut Block) {
-        if *entry >= self.last.0 {
+        if self.is_in_last_block(entry) {
             return (&self.last.0, Arc::make_mut(&mut self.last.1));
         }
         let start = self.block_for(entry).0.clone();
@@ -143,14 +184,14 @@ mod tests {
     use super::*;
 
     /// Short, heap-sized and huge keys, with prefixes that grow and shrink, and the empty key.
-    fn key(number: u16, padding: usize) -> KeyBytes {
+    pub(super) fn key(number: u16, padding: usize) -> KeyBytes {
         let mut bytes = number.to_string().into_bytes();
         bytes.splice(1..1, vec![b'-'; padding % 50]);
         bytes.resize(bytes.len() + if number % 7 < 2 { padding } else { 0 }, 0);
         KeyBytes::new(if number == 0 { &[] } else { &bytes })
     }
 
-    fn listed<'m>(entries: impl Iterator<Item = Entry<'m>>) -> Vec<(KeyBytes, Slot)> {
+    pub(super) fn listed<'m>(entries: impl Iterator<Item = Entry<'m>>) -> Vec<(KeyBytes, Slot)> {
         entries.map(|entry| (entry.key(), *entry.slot())).collect()
     }
 

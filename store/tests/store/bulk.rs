@@ -1,6 +1,6 @@
 //! Large commits and long scans, which take paths of their own.
 
-use watchpost_store::{Store, Table};
+use watchpost_store::{Index, Store, Table, UniqueIndex, WriteError};
 
 use crate::support::{BY_VALUE, ITEMS, NUMBERS, put, store_of, watching};
 
@@ -74,5 +74,34 @@ fn rows_that_a_scan_fetched_ahead_are_not_watched() {
     put(&store, &NUMBERS, [19]);
     assert!(watch.fired().is_none());
     put(&store, &NUMBERS, [17]);
+    assert!(watch.fired().is_some());
+}
+
+#[test]
+fn a_long_run_of_scattered_inserts_is_seen_by_its_own_reads_checks_and_deletes() {
+    static CODES: Table<(u32, u32), u32> = Table::new("codes", |(id, _)| *id);
+    static BY_CODE: UniqueIndex<(u32, u32), u32> = UniqueIndex::new(&CODES, "code", |row| row.1);
+    static BY_GROUP: Index<(u32, u32), u32> = Index::new(&CODES, "group", |row| row.0 % 100);
+
+    let store = Store::builder().table(&CODES).index(&BY_CODE).index(&BY_GROUP).build().unwrap();
+    let watch = watching(&store, |view| view.list(&BY_GROUP, 7).count());
+    let mut txn = store.write();
+    for step in 0..5000 {
+        let id = step * 7919 % 5000;
+        txn.insert(&CODES, (id, id)).unwrap();
+        assert!(matches!(txn.insert(&CODES, (id, 9999)), Err(WriteError::Exists { .. })));
+        assert!(matches!(txn.put(&CODES, (9999, id)), Err(WriteError::NotUnique { .. })));
+        if step % 1100 == 0 {
+            assert_eq!(txn.view().all(&BY_GROUP).count(), step as usize + usize::from(step < 4000));
+        }
+        if step == 4000 {
+            assert!(txn.delete(&CODES, id).unwrap().is_some());
+        }
+    }
+    assert_eq!((store.read().view().all(&BY_GROUP).count(), watch.fired()), (0, None));
+
+    let mut expected = Vec::from_iter((0..5000).filter(|id| *id != 4000 * 7919 % 5000));
+    expected.sort_by_key(|id| (id % 100, *id));
+    assert_eq!(Vec::from_iter(txn.commit().view().all(&BY_GROUP).map(|row| row.0)), expected);
     assert!(watch.fired().is_some());
 }
