@@ -21,7 +21,19 @@ LABELS = {
     "watchget": "Watched gets",
     "fanout": "Wake 10,000 waiters",
 }
-WIDTH, LEFT, RIGHT, TOP, ROW = 640, 160, 50, 44, 28
+WIDTH, LEFT, RIGHT, TOP, ROW = 660, 180, 50, 44, 28
+
+
+def parse(saved: str) -> list[Line]:
+    lines = []
+    for number, line in enumerate(saved.splitlines(), start=1):
+        if not line.strip():
+            continue
+        try:
+            lines.append(json.loads(line))
+        except json.JSONDecodeError as error:
+            raise ValueError(f"line {number} is not one JSON value: {error.msg}") from error
+    return lines
 
 
 def ratios(lines: list[Line]) -> dict[str, float]:
@@ -45,7 +57,7 @@ def draw(bars: dict[str, float], rows: int) -> str:
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{bottom + 32}" '
         'font-family="sans-serif" font-size="14" fill="#222">',
         '<rect width="100%" height="100%" fill="#fff"/>',
-        text(WIDTH / 2, 24, f"Times better than go-memdb, at {rows:,} rows", "middle"),
+        text(WIDTH / 2, 24, f"Times better than go-memdb, at {rows:,.0f} rows", "middle"),
     ]
     for number, (label, ratio) in enumerate(bars.items()):
         y = TOP + ROW * number
@@ -67,8 +79,7 @@ def main() -> None:
     parser.add_argument("results", type=Path, help="the saved JSON lines")
     results: Path = parser.parse_args().results
     try:
-        saved = results.read_text(encoding="utf-8-sig").splitlines()
-        lines = [json.loads(line) for line in saved if line.strip()]
+        lines = parse(results.read_text(encoding="utf-8-sig"))
         print(draw(ratios(lines), lines[0]["rows"]))
     except (KeyError, TypeError):
         sys.exit(f"error: {results}: it is not what `compare.py --json` saves")
