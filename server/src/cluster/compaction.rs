@@ -13,6 +13,13 @@ use super::{Cluster, HEARTBEAT};
 pub(super) const MOST_KEPT_ENTRIES: u64 = 200_000;
 
 impl Cluster {
+    /// The last entry that has been cut from this server's log, and the last that it has had.
+    pub fn log_bounds(&self) -> Option<(u64, u64)> {
+        let metrics = self.raft.get()?.metrics();
+        let metrics = metrics.borrow_watched();
+        Some((metrics.purged.map_or(0, |last| last.index), metrics.last_log_index.unwrap_or(0)))
+    }
+
     pub(super) async fn bound_log(&self, raft: &Raft) -> Infallible {
         let mut snapshots = raft.watch_snapshot_progress();
         loop {

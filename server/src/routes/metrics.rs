@@ -52,6 +52,14 @@ pub async fn scrape(Extension(peers): Extension<Arc<Peers>>, params: Params) -> 
     ] {
         registry.register(name, help, ConstCounter::new(value));
     }
+    if let Some((compacted, last)) = agent.cluster.as_ref().and_then(|it| it.log_bounds()) {
+        for (name, help, value) in [
+            ("raft_compacted_entry", "The last entry that was cut from the log", compacted),
+            ("raft_last_entry", "The last entry of the log", last),
+        ] {
+            registry.register(name, help, ConstGauge::new(value));
+        }
+    }
     add_peerings(&mut registry, &peers.peerings.list(agent.catalog.read().view()).value);
 
     let mut text = String::new();

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::load::Load;
 use super::member::Member;
+use super::until;
 use crate::support::{column, failure};
 
 #[test]
@@ -17,8 +18,9 @@ fn a_killed_server_keeps_what_it_acknowledged_and_shares_its_folder_with_nobody(
     let roots = server.client.get("/v1/connect/ca/roots").json();
     let load = Load::on(slice::from_ref(&server));
     // Before the first snapshot, and after some.
-    for writes in [5, 120, 30] {
+    for (writes, compacted) in [(5, 0), (120, 50), (30, 50)] {
         load.until_more(writes, &[0]);
+        until("the log is cut", || server.client.metric("raft_compacted_entry") >= Some(compacted));
         server.kill();
         server.start();
     }

@@ -100,12 +100,21 @@ impl Client {
         })
     }
 
+    /// `None` while the server has no such series.
+    pub fn metric(&self, name: &str) -> Option<u64> {
+        let (text, start) = (self.get("/metrics").body, format!("watchpost_{name} "));
+        Some(
+            text.lines()
+                .find_map(|line| line.strip_prefix(&start))?
+                .parse()
+                .expect("it is a count"),
+        )
+    }
+
     /// Blocks until the instances of `service` change, and gives their ports. It must have some, or
     /// its index moves with other writes. No other query may be blocked on this server.
     pub fn block_on(&self, service: &str, mode: &str) -> JoinHandle<Value> {
-        let has_blocked = |count: u8| {
-            self.get("/metrics").body.contains(&format!("\nwatchpost_blocked_queries {count}\n"))
-        };
+        let has_blocked = |count| self.metric("blocked_queries") == Some(count);
         until("no query is blocked", || has_blocked(0));
         let index = self.get(&format!("/v1/catalog/service/{service}?{mode}")).index();
         let (client, query) = (self.clone(), format!("{service}?index={index}&wait=10m&{mode}"));

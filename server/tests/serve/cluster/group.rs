@@ -126,6 +126,18 @@ impl Group {
         }
     }
 
+    /// Until only a snapshot can help `behind`, whoever leads. If it does not run, its log counts
+    /// as empty. No count of writes implies this, as a log is cut some time after its snapshot.
+    #[track_caller]
+    pub fn until_compacted_beyond(&self, behind: usize) {
+        let entry =
+            |member: usize, name| eventually("it has a log", || self[member].client.metric(name));
+        until("the others have cut what it needs from their logs", || {
+            let last = if self[behind].is_started() { entry(behind, "raft_last_entry") } else { 0 };
+            self.others(behind).into_iter().all(|n| entry(n, "raft_compacted_entry") > last)
+        });
+    }
+
     /// Equal snapshots have equal rows and equal indexes.
     #[track_caller]
     pub fn until_equal(&self) {

@@ -20,6 +20,7 @@ fn a_late_a_lagging_and_a_wiped_member_catch_up_from_a_snapshot() {
     group.until_healthy();
     let load = Load::on(&group);
     load.until_more(50, &[0, 1]);
+    group.until_compacted_beyond(2);
     group[2].start();
     group[2].until_logged(CAUGHT_UP);
     group.until_healthy();
@@ -30,12 +31,11 @@ fn a_late_a_lagging_and_a_wiped_member_catch_up_from_a_snapshot() {
     let caller = group[lagging].client.block_on("web", "stale");
     group.cut_off(lagging);
     group[others[0]].client.register("web", 80);
-    // The log is kept for a member that has answered lately.
     until("it is missed", || {
         let seats = group.seats(others[0]);
         seats.iter().any(|it| it["Address"] == group[lagging].grpc && it["Healthy"] == false)
     });
-    load.until_more(60, &others);
+    group.until_compacted_beyond(lagging);
     let snapshots = || group[lagging].log().matches(CAUGHT_UP).count();
     let before = snapshots();
     group.mend();
@@ -54,6 +54,7 @@ fn a_late_a_lagging_and_a_wiped_member_catch_up_from_a_snapshot() {
     let former = id(&group);
     group[wiped].kill();
     group[wiped].wipe();
+    group.until_compacted_beyond(wiped);
     group[wiped].start();
     group[wiped].until_logged(CAUGHT_UP);
     until(
@@ -81,6 +82,7 @@ fn a_member_is_added_and_then_a_follower_and_the_leader_are_removed() {
     asked.ask(&peer("PUT", "no-port"), "").is(400, "HOST:PORT");
     asked.ask(&peer("DELETE", &group[3].grpc), "").is(404, "no such member");
 
+    group.until_compacted_beyond(3);
     group[3].start();
     group[3].until_logged("must be added");
     assert_eq!(group.seats(0).len(), 3);
