@@ -34,19 +34,8 @@ pub(super) fn authorize<A: Authorizer + ?Sized>(
             require_entry(caller, kind, &name, Access::Write)
         }
         Command::Intention(operation) => authorize_intention(caller, view, &operation),
-        Command::Deregister(_)
-        | Command::Import(_)
-        | Command::SetSystemMetadata { .. }
-        | Command::DeleteSystemMetadata { .. }
-        | Command::SetToken(_)
-        | Command::DeleteToken { .. }
-        | Command::Peering(_)
-        | Command::LegacyIntentions { .. }
-        | Command::Federation(_)
-        | Command::SetAuthority(_)
-        | Command::SetTrustBundle(_)
-        | Command::DeleteTrustBundle { .. }
-        | Command::ReplaceTokens(_) => caller.require(Resource::Operator, Access::Write),
+        // The most that can be asked, so that a new command is closed until it has a rule here.
+        _ => caller.require(Resource::Operator, Access::Write),
     }
 }
 

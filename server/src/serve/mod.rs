@@ -12,9 +12,9 @@ use futures_util::future::{FutureExt, OptionFuture, join, select};
 use tokio::runtime::Handle;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
-use watchpost::Catalog;
 use watchpost::proxy::SourceOptions;
 use watchpost::stream::Publisher;
+use watchpost::{Catalog, Command};
 
 pub use self::options::Options;
 use crate::address::{advertised, is_loopback_ip};
@@ -50,6 +50,9 @@ pub fn run(options: Options) -> Result<()> {
     }
     if let Some(path) = &options.legacy_intentions {
         files::load_legacy_intentions(&catalog, path)?;
+    }
+    if let Some(tokens) = &tokens {
+        catalog.apply(Command::ReplaceTokens(tokens.clone()))?;
     }
 
     let runtime = tokio::runtime::Runtime::new().context("could not start the runtime")?;
