@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{ApplyError, Catalog, FederationChange, PeeringChange};
+use super::{ApplyError, Catalog, Edition, FederationChange, PeeringChange};
 use crate::model::entry::{
     ConfigEntry, ConfigKind, ExportedServices, IngressGateway, Intention, Mesh, ProxyDefaults,
     ServiceDefaults, ServiceIntentions, ServiceResolver, ServiceRouter, ServiceSplitter,
@@ -49,6 +49,8 @@ pub enum Command {
     },
     /// Writes a token. From the first one on, callers have only what their tokens allow.
     SetToken(Box<Token>),
+    /// As `SetToken`, but refused if a token has its name.
+    CreateToken(Box<Token>),
     /// Removes a token. Once the last is gone, everything is allowed again.
     #[non_exhaustive]
     DeleteToken {
@@ -153,8 +155,9 @@ pub struct Applied {
     pub results: Vec<TxnResult>,
 }
 
-/// Where commands are sent. A [`Catalog`] applies them at once; a replicated one would first
-/// put them in its log, and then call [`Catalog::apply_at`] on each member.
+/// Where commands are sent. A [`Catalog`] applies them at once; a replicated one would
+/// [admit](Catalog::admit) them to its log, and then call [`Catalog::apply_at`] or
+/// [`Catalog::replay`] on each member.
 pub trait Apply: Send + Sync {
     /// Applies `command`, and returns once reads of the local catalog see it.
     ///
@@ -168,6 +171,11 @@ pub trait Apply: Send + Sync {
     fn apply_async(&self, command: Command) -> BoxFuture<'_, Result<Applied, ApplyError>> {
         Box::pin(async move { self.apply(command) })
     }
+
+    /// The latest edition whose commands this can carry now. See [`Command::edition`].
+    fn edition(&self) -> Edition {
+        Edition::LATEST
+    }
 }
 
 impl Apply for Catalog {
@@ -177,6 +185,14 @@ impl Apply for Catalog {
 }
 
 impl Command {
+    /// The earliest edition that can carry this command.
+    pub fn edition(&self) -> Edition {
+        match self {
+            Self::CreateToken(_) => Edition::V2,
+            _ => Edition::V1,
+        }
+    }
+
     /// An [`Import`](Self::Import).
     pub fn import(registration: Registration) -> Self {
         Self::Import(Box::new(registration))

@@ -24,6 +24,9 @@ pub enum ApplyError {
     /// Two of the new tokens have the given name.
     #[error("two tokens are named {0:?}")]
     DuplicateToken(String),
+    /// A token to be created has the name of one that exists.
+    #[error("there is a token named {0:?} already")]
+    TokenExists(String),
     /// The named token has the secret of another, or both have none.
     #[error("token {0:?} has the same secret as another")]
     SecretTaken(String),
@@ -185,7 +188,8 @@ pub enum ApplyError {
         /// The stored record's.
         found: u64,
     },
-    /// An operation of a transaction failed.
+    /// An operation of a transaction failed. This is the first, and
+    /// [`failed_operations`](Self::failed_operations) gives them all.
     #[error("operation {position} failed: {cause}")]
     #[non_exhaustive]
     Operation {
@@ -193,6 +197,8 @@ pub enum ApplyError {
         position: usize,
         /// Why.
         cause: Box<ApplyError>,
+        /// The positions and causes of the later ones that failed.
+        later: Vec<(usize, ApplyError)>,
     },
     /// The index to apply at is not above the catalog's last.
     #[error("cannot apply at index {index}: it must be above the last index, {last}")]
@@ -210,6 +216,25 @@ pub enum ApplyError {
 }
 
 impl ApplyError {
+    /// The position and cause of each operation of a transaction that failed, in order. Any other
+    /// error has none.
+    pub fn failed_operations(&self) -> Vec<(usize, &Self)> {
+        let Self::Operation { position, cause, later } = self else { return Vec::new() };
+        let later = later.iter().map(|(position, cause)| (*position, cause));
+        [(*position, &**cause)].into_iter().chain(later).collect()
+    }
+
+    /// Runs `step` on every operation, even after one has failed.
+    pub(super) fn for_each_operation<T>(
+        operations: impl IntoIterator<Item = T>,
+        mut step: impl FnMut(T) -> Result<(), Self>,
+    ) -> Result<(), Self> {
+        let numbered = operations.into_iter().enumerate();
+        let mut failures = numbered.filter_map(|(position, it)| Some((position, step(it).err()?)));
+        let Some((position, cause)) = failures.next() else { return Ok(()) };
+        Err(Self::Operation { position, cause: Box::new(cause), later: failures.collect() })
+    }
+
     /// Whether a compare-and-swap lost, alone or in a transaction. If so, read again and retry.
     pub fn is_stale(&self) -> bool {
         match self {

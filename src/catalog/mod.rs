@@ -1,9 +1,11 @@
 //! The service catalog: its tables, the commands that write them and the queries that read them.
 
+mod admit;
 mod blocking;
 mod changes;
 mod command;
 mod counters;
+mod edition;
 mod entries;
 mod error;
 mod image;
@@ -24,6 +26,7 @@ use watchpost_store::{Feed, Key, Live, Snapshot, Stats, Store, Table, Txn, View,
 pub use self::blocking::{QueryResult, Wait};
 pub(crate) use self::changes::{InstanceChange, instance_changes};
 pub use self::command::{Applied, Apply, Command, IntentionOp};
+pub use self::edition::Edition;
 pub(crate) use self::entries::SERVERS;
 pub use self::error::ApplyError;
 pub use self::image::SnapshotError;
@@ -39,6 +42,7 @@ pub use self::shared::SharedQuery;
 pub use self::tables::SystemMetadata;
 use self::tables::{CatalogRow, TableVisitor};
 pub use self::virtual_ips::VirtualIp;
+use self::write::Terms;
 pub(crate) use self::write::{
     check_address_count, check_peering, continued, prepare_edit, prepare_row,
 };
@@ -96,31 +100,64 @@ impl Catalog {
     ///
     /// # Errors
     ///
-    /// If the command breaks a rule, or does not fit what the catalog holds.
+    /// If the command breaks a rule, is past a [limit](Self::admit), or does not fit what the catalog holds.
     pub fn apply(&self, command: impl Into<Command>) -> Result<Applied, ApplyError> {
-        write::apply(&self.store, None, command.into())
+        write::apply(&self.store, Terms::NEW, command.into())
     }
 
     /// Applies a command at an index of your choosing, such as its place in a replicated log.
     /// Catalogs that are given the same commands at the same indexes agree on everything. The
     /// lowest index is 2, so add an offset to a log that starts lower.
     ///
+    /// No limit applies, so that a log always replays. Call [`admit`](Self::admit) before logging.
+    ///
     /// # Errors
     ///
     /// As [`apply`](Self::apply), or if `index` is not above the
     /// [last index](CatalogSnapshot::last_index), which is 1 in an empty catalog.
     pub fn apply_at(&self, index: u64, command: impl Into<Command>) -> Result<Applied, ApplyError> {
-        write::apply(&self.store, Some(index), command.into())
+        let terms = Terms { index: Some(index), ..Terms::logged(Edition::LATEST) };
+        write::apply(&self.store, terms, command.into())
+    }
+
+    /// Checks a command against the limits on new writes, as [`apply`](Self::apply) does, and
+    /// changes nothing. A replicated catalog calls this before the command enters its log.
+    ///
+    /// # Errors
+    ///
+    /// If the command is past a limit, or breaks a rule whatever the catalog holds.
+    pub fn admit(&self, command: &Command) -> Result<(), ApplyError> {
+        command.check_size()?;
+        let mut command = command.clone();
+        write::prepare(&mut command, Edition::LATEST)?;
+        admit::check_against(self.read().view(), &command)
+    }
+
+    /// Applies a logged command at the next index, with no limits, exactly as every release that
+    /// knows `edition` does.
+    ///
+    /// # Errors
+    ///
+    /// If the command breaks a rule, or does not fit what the catalog holds.
+    pub fn replay(&self, edition: Edition, command: Command) -> Result<Applied, ApplyError> {
+        write::apply(&self.store, Terms::logged(edition), command)
     }
 
     pub(crate) fn apply_if<E>(
         &self,
         command: Command,
-        admit: impl FnOnce(CatalogView<'_, '_>, &Command) -> Result<(), E>,
+        allow: impl FnOnce(CatalogView<'_, '_>, &Command) -> Result<(), E>,
     ) -> Result<Result<Applied, ApplyError>, E> {
-        write::apply_if(&self.store, None, command, |view, command| {
-            admit(CatalogView::new(view), command)
-        })
+        write::apply_if(&self.store, Terms::NEW, command, allow)
+    }
+
+    pub(crate) fn replay_if<E>(
+        &self,
+        edition: Edition,
+        command: Command,
+        allow: impl FnOnce(CatalogView<'_, '_>, &Command) -> Result<(), E>,
+    ) -> Result<Result<Applied, ApplyError>, E> {
+        write::apply_if(&self.store, Terms::logged(edition), command, allow)
     }
 
     /// A query that keeps its result up to date, and runs once for each change however many

@@ -12,7 +12,7 @@ use std::path::Path;
 
 pub use self::error::SnapshotError;
 use self::frames::{FrameReader, FrameWriter};
-use super::{Catalog, CatalogSnapshot};
+use super::{Catalog, CatalogSnapshot, Edition};
 
 impl CatalogSnapshot {
     /// Streams the snapshot to `output`, which needs no buffer, and flushes it. The same contents
@@ -35,7 +35,20 @@ impl CatalogSnapshot {
     /// # Errors
     ///
     /// If `output` fails.
-    pub fn write_to(&self, mut output: impl Write) -> Result<(), SnapshotError> {
+    pub fn write_to(&self, output: impl Write) -> Result<(), SnapshotError> {
+        self.write_for(Edition::LATEST, output)
+    }
+
+    /// As [`write_to`](Self::write_to), in a format that every release with `edition` can read.
+    ///
+    /// # Errors
+    ///
+    /// If `output` fails.
+    pub fn write_for(
+        &self,
+        _edition: Edition,
+        mut output: impl Write,
+    ) -> Result<(), SnapshotError> {
         self.write_frames(&mut output).map_err(SnapshotError::Io)
     }
 

@@ -18,6 +18,7 @@ mod txn;
 mod virtual_ip;
 
 use std::collections::BTreeSet;
+use std::convert::Infallible;
 
 use watchpost_store::{Snapshot, Store, Txn, View, WriteError};
 
@@ -26,10 +27,10 @@ pub(crate) use self::peering_rules::{check_address_count, check_peering, continu
 use self::settle::Touched;
 use super::counters::{Counted, last_index};
 use super::place::{Place, Placed};
-use super::tables::PLACES;
-use super::{Applied, ApplyError, Command};
+use super::tables::{PLACES, TOKENS};
+use super::{Applied, ApplyError, CatalogView, Command, Edition, admit};
 use crate::model::entry::ConfigKind;
-use crate::model::{Deregistration, Registration};
+use crate::model::{Deregistration, Registration, clip};
 
 /// One command's transaction.
 struct Writer<'a> {
@@ -37,42 +38,66 @@ struct Writer<'a> {
     /// The catalog as the command found it.
     before: Snapshot,
     index: u64,
+    edition: Edition,
     changed: bool,
     touched: Vec<Touched>,
     /// The config entries that it stored or removed.
     edited_entries: BTreeSet<(ConfigKind, String)>,
 }
 
-/// `admit` sees the catalog exactly as the command will find it, and may keep the command out.
-pub(super) fn apply_if<E>(
-    store: &Store,
-    at: Option<u64>,
-    mut command: Command,
-    admit: impl FnOnce(View<'_, '_>, &Command) -> Result<(), E>,
-) -> Result<Result<Applied, ApplyError>, E> {
-    let prepared = prepare(&mut command);
-    let txn = store.write();
-    admit(txn.view(), &command)?;
-    Ok(prepared.and_then(|()| apply_prepared(txn, store.read(), at, command)))
+/// How a command is applied.
+#[derive(Clone, Copy)]
+pub(super) struct Terms {
+    /// `None` for the next one.
+    pub(super) index: Option<u64>,
+    pub(super) edition: Edition,
+    pub(super) has_limits: bool,
 }
 
-pub(super) fn apply(
+impl Terms {
+    pub(super) const NEW: Self = Self { index: None, edition: Edition::LATEST, has_limits: true };
+
+    pub(super) fn logged(edition: Edition) -> Self {
+        Self { index: None, edition, has_limits: false }
+    }
+}
+
+/// `allow` sees the catalog exactly as the command will find it, and may keep the command out.
+pub(super) fn apply_if<E>(
     store: &Store,
-    at: Option<u64>,
-    command: Command,
-) -> Result<Applied, ApplyError> {
-    let Ok(outcome) = apply_if(store, at, command, |_, _| Ok::<(), std::convert::Infallible>(()));
+    terms: Terms,
+    mut command: Command,
+    allow: impl FnOnce(CatalogView<'_, '_>, &Command) -> Result<(), E>,
+) -> Result<Result<Applied, ApplyError>, E> {
+    // First, since filling in defaults copies the node's names into every check.
+    if terms.has_limits
+        && let Err(refusal) = command.check_size()
+    {
+        return Ok(Err(refusal));
+    }
+    let mut verdict = prepare(&mut command, terms.edition);
+    let txn = store.write();
+    let view = CatalogView::new(txn.view());
+    allow(view, &command)?;
+    if terms.has_limits {
+        verdict = verdict.and_then(|()| admit::check_against(view, &command));
+    }
+    Ok(verdict.and_then(|()| apply_prepared(txn, store.read(), terms, command)))
+}
+
+pub(super) fn apply(store: &Store, terms: Terms, command: Command) -> Result<Applied, ApplyError> {
+    let Ok(outcome) = apply_if(store, terms, command, |_, _| Ok::<(), Infallible>(()));
     outcome
 }
 
 fn apply_prepared(
     txn: Txn<'_>,
     before: Snapshot,
-    at: Option<u64>,
+    terms: Terms,
     command: Command,
 ) -> Result<Applied, ApplyError> {
     let last = last_index(txn.view());
-    let index = at.unwrap_or(last.saturating_add(1));
+    let index = terms.index.unwrap_or(last.saturating_add(1));
     if index <= last {
         return Err(ApplyError::IndexNotAhead { index, last });
     }
@@ -80,6 +105,7 @@ fn apply_prepared(
         txn,
         before,
         index,
+        edition: terms.edition,
         changed: false,
         touched: Vec::new(),
         edited_entries: BTreeSet::new(),
@@ -91,7 +117,10 @@ fn apply_prepared(
         Command::Txn(operations) => results = writer.transact(operations)?,
         Command::SetSystemMetadata { key, value } => writer.put_metadata(key, value)?,
         Command::DeleteSystemMetadata { key } => writer.delete_metadata(&key),
-        Command::SetToken(token) => writer.put_token(*token)?,
+        Command::CreateToken(token) if writer.view().get(&TOKENS, &token.name).is_some() => {
+            return Err(ApplyError::TokenExists(clip(&token.name)));
+        }
+        Command::SetToken(token) | Command::CreateToken(token) => writer.put_token(*token)?,
         Command::DeleteToken { name } => writer.delete_token(&name),
         Command::ReplaceTokens(tokens) => writer.replace_tokens(tokens)?,
         Command::SetConfig { entry, cas } => writer.set_config(entry, cas)?,
@@ -115,7 +144,7 @@ fn apply_prepared(
 }
 
 /// Fills in defaults and checks the rules that need no data, before the writer's lock is taken.
-fn prepare(command: &mut Command) -> Result<(), ApplyError> {
+pub(super) fn prepare(command: &mut Command, _edition: Edition) -> Result<(), ApplyError> {
     match command {
         Command::Register(request) => {
             request.normalize();
@@ -148,6 +177,7 @@ fn prepare(command: &mut Command) -> Result<(), ApplyError> {
         Command::LegacyIntentions { put, .. } => put.iter_mut().try_for_each(prepare_row)?,
         Command::Federation(change) => legacy::prepare(&mut change.0)?,
         Command::SetToken(_)
+        | Command::CreateToken(_)
         | Command::DeleteConfig { .. }
         | Command::DeleteToken { .. }
         | Command::ReplaceTokens(_)

@@ -9,9 +9,7 @@ use crate::catalog::tables::NODE_BY_ID;
 use crate::model::{Check, InvalidRecord, Node, Service, TxnOp, TxnResult, Verb, clip, same_name};
 
 pub(super) fn prepare(operations: &mut [TxnOp]) -> Result<(), ApplyError> {
-    operations.iter_mut().enumerate().try_for_each(|(position, operation)| {
-        prepare_one(operation).map_err(|cause| failed(position, cause.into()))
-    })
+    ApplyError::for_each_operation(operations, |operation| Ok(prepare_one(operation)?))
 }
 
 /// A record that is only named, to be read or deleted, need not be complete.
@@ -46,10 +44,6 @@ fn prepare_one(operation: &mut TxnOp) -> Result<(), InvalidRecord> {
     }
 }
 
-fn failed(position: usize, cause: ApplyError) -> ApplyError {
-    ApplyError::Operation { position, cause: Box::new(cause) }
-}
-
 /// Checks the index that a `cas` or `delete-cas` expects against the stored record's.
 pub(super) fn compare(verb: Verb, expected: u64, found: Option<u64>) -> Result<(), ApplyError> {
     let holds = match verb {
@@ -68,9 +62,9 @@ impl Writer<'_> {
         operations: Vec<TxnOp>,
     ) -> Result<Vec<TxnResult>, ApplyError> {
         let mut results = Vec::new();
-        for (position, operation) in operations.into_iter().enumerate() {
-            results.extend(self.operate(operation).map_err(|cause| failed(position, cause))?);
-        }
+        ApplyError::for_each_operation(operations, |operation| {
+            self.operate(operation).map(|result| results.extend(result))
+        })?;
         Ok(results)
     }
 
