@@ -46,9 +46,12 @@ pub struct Agent {
     pub federation: Federation,
     pub manager: Manager,
     pub proxies: ConfigSource,
+    /// Those of `--tokens`, for a catalog that has none.
+    pub tokens: Option<Vec<Token>>,
+    /// Why tokens would not be safe with this server, if they would not.
+    pub exposure: Option<String>,
     /// The server's own `consul` service.
     service: Service,
-    tokens: Option<Vec<Token>>,
     virtual_ips: bool,
     advertise: Option<IpAddr>,
 }
@@ -108,9 +111,14 @@ impl Agent {
             manager,
             service,
             tokens: settings.tokens,
+            exposure: None,
             virtual_ips: settings.virtual_ips,
             advertise,
         }
+    }
+
+    pub fn with_exposure(self, exposure: Option<String>) -> Self {
+        Self { exposure, ..self }
     }
 
     /// Loaded data may hold the node's name under another ID, and defend it, so that one counts.
@@ -131,8 +139,7 @@ impl Agent {
     /// What the flags ask to have in the catalog.
     pub fn settings(&self) -> Vec<Command> {
         let (key, value) = (VirtualIp::SWITCH.to_owned(), "true".to_owned());
-        let virtual_ips = self.virtual_ips.then_some(Command::set_system_metadata(key, value));
-        self.tokens.clone().map(Command::ReplaceTokens).into_iter().chain(virtual_ips).collect()
+        Vec::from_iter(self.virtual_ips.then_some(Command::set_system_metadata(key, value)))
     }
 
     pub fn own_registration(&self, view: CatalogView<'_, '_>) -> Registration {
@@ -154,15 +161,21 @@ impl Agent {
     }
 
     /// Replaces the catalog's contents with those of `staged`, and returns their last index.
-    pub async fn restore(&self, staged: &Catalog) -> Result<u64, ApplyError> {
+    pub async fn restore(&self, staged: &Catalog) -> Result<u64, ApiError> {
         // Added before the swap, so that there is no moment without this server's tokens or a root.
         self.add_own_records(staged).await?;
-        // In a cluster this server's flag may be absent, or out of date.
+        // A backup must not revive a token that has been revoked since.
         let tokens = self.catalog.read().view().tokens().value;
-        if self.cluster.is_some() && !tokens.is_empty() {
+        if !tokens.is_empty() {
             staged.apply(Command::ReplaceTokens(
                 tokens.iter().map(|it| Token::clone(it)).collect(),
             ))?;
+        } else if let Some(cause) = &self.exposure
+            && staged.read().view().has_tokens().value
+        {
+            return Err(ApiError::bad_request(format_args!(
+                "the snapshot has tokens, but {cause}"
+            )));
         }
         let snapshot = staged.read();
         let index = snapshot.last_index();

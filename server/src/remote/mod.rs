@@ -7,6 +7,7 @@ use std::error::Error;
 use std::time::Duration;
 
 use axum::body::Body;
+use axum::http::header::AUTHORIZATION;
 use axum::http::{HeaderValue, Request, Response, Uri};
 use hyper::body::Incoming;
 use hyper_rustls::HttpsConnector;
@@ -15,7 +16,8 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use tokio::runtime::Handle;
 
 pub use self::options::RemoteOptions;
-use crate::http::Query;
+use crate::address::is_plain_off_loopback;
+use crate::http::{Query, header};
 
 /// Beyond whatever a blocking query was asked to wait.
 const TIME_TO_ANSWER: Duration = Duration::from_secs(15);
@@ -27,6 +29,7 @@ pub struct Remotes {
     primary: Option<Remote>,
     client: Client<HttpsConnector<HttpConnector>, Body>,
     replication_token: Option<HeaderValue>,
+    allows_plaintext: bool,
     runtime: Handle,
 }
 
@@ -51,6 +54,23 @@ impl Remotes {
         self.primary.as_ref()
     }
 
+    pub fn allowing_plaintext(self, allows_plaintext: bool) -> Self {
+        Self { allows_plaintext, ..self }
+    }
+
+    pub fn has_replication_token(&self) -> bool {
+        self.replication_token.is_some()
+    }
+
+    /// The first datacenter to which a secret would travel unencrypted.
+    pub fn exposed(&self) -> Option<&Remote> {
+        self.remotes.iter().find(|it| self.is_exposed(it))
+    }
+
+    fn is_exposed(&self, to: &Remote) -> bool {
+        !self.allows_plaintext && is_plain_off_loopback(&to.origin)
+    }
+
     /// Errors never quote the request, whose query may hold a token.
     pub async fn send(
         &self,
@@ -58,6 +78,13 @@ impl Remotes {
         mut request: Request<Body>,
         wait: Duration,
     ) -> Result<Response<Incoming>, String> {
+        if self.is_exposed(to) && has_secret(&request) {
+            return Err(format!(
+                "a token is not sent to datacenter {:?} over plain HTTP: give --remote an \
+                 https:// URL, or --allow-plaintext if something else encrypts it",
+                to.name
+            ));
+        }
         let unreachable = |cause: &dyn std::fmt::Display| {
             format!("datacenter {:?} cannot be reached at {}: {cause}", to.name, to.origin)
         };
@@ -74,4 +101,10 @@ impl Remotes {
             Err(_) => Err(unreachable(&"it did not answer in time")),
         }
     }
+}
+
+fn has_secret(request: &Request<Body>) -> bool {
+    let is_set = |name| request.headers().get(name).is_some_and(|it| !it.is_empty());
+    [AUTHORIZATION, header::TOKEN].into_iter().any(is_set)
+        || Query::of(request.uri()).value("token").is_some()
 }

@@ -81,8 +81,14 @@ impl RemoteOptions {
             .build(connector.https_or_http().enable_http1().wrap_connector(tcp));
 
         let runtime = Handle::current();
-        let mut all =
-            Remotes { remotes: self.remote, primary: None, client, replication_token, runtime };
+        let mut all = Remotes {
+            remotes: self.remote,
+            primary: None,
+            client,
+            replication_token,
+            allows_plaintext: false,
+            runtime,
+        };
         if let Some(name) =
             self.primary_datacenter.filter(|it| !it.eq_ignore_ascii_case(own_datacenter))
         {

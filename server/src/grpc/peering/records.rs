@@ -14,11 +14,12 @@ use super::proto::peering::PeeringTrustBundle;
 use super::proto::service as wire;
 
 /// Lists the fields that have one name on both sides, then those that are renamed as `ours: wire`,
-/// then those that the wire groups in a message of their own.
+/// then lists of a type of our own, then those that the wire groups in a message of their own.
 macro_rules! record {
     (
         $ours:ty => $wire:ty { $($same:ident),* }
         $(renamed { $($from:ident: $to:ident),* })?
+        $(converted { $($list:ident),* })?
         $(grouped { $($group:ident: $group_type:ident { $($member:ident),* }),* })?
     ) => {
         impl Field<$wire> for $ours {
@@ -26,6 +27,7 @@ macro_rules! record {
                 let mut sent = <$wire>::default();
                 $(sent.$same = self.$same.write();)*
                 $($(sent.$to = self.$from.write();)*)?
+                $($(sent.$list = self.$list.to_vec();)*)?
                 $($(
                     let group = wire::$group_type { $($member: self.$member.write()),* };
                     sent.$group = unless_default(group);
@@ -37,6 +39,7 @@ macro_rules! record {
                 let mut record = Self::default();
                 $(record.$same = Field::read(sent.$same)?;)*
                 $($(record.$from = Field::read(sent.$to)?;)*)?
+                $($(record.$list = sent.$list.into();)*)?
                 $($(
                     let group = sent.$group.unwrap_or_default();
                     $(record.$member = group.$member;)*
@@ -89,10 +92,11 @@ record!(Service => wire::NodeService {
     }
 );
 record!(Check => wire::HealthCheck {
-        node, name, status, notes, output, service_id, service_name, service_tags, interval,
+        node, name, status, notes, output, service_id, service_name, interval,
         timeout, exposed_port, definition
     }
     renamed { id: check_id, check_type: r#type, peer: peer_name }
+    converted { service_tags }
     grouped {
         raft_index: RaftIndex { create_index, modify_index },
         enterprise_meta: EnterpriseMeta { namespace, partition }
