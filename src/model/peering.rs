@@ -20,7 +20,7 @@ pub struct Peering {
     pub name: String,
     /// Free-form labels.
     pub meta: BTreeMap<String, String>,
-    /// As stored, it is never active or failing: those depend on the stream.
+    /// As stored, it is never active, failing or suspended: a status has those.
     pub state: PeeringState,
     /// When it was marked for deletion.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -39,6 +39,9 @@ pub struct Peering {
     pub peer_server_addresses: Vec<String>,
     /// Addresses to dial in place of those, such as a load balancer's.
     pub manual_server_addresses: Vec<String>,
+    /// It came in another cluster's snapshot, and has not been resumed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) suspended: bool,
     /// The index of the write that created the record.
     pub create_index: u64,
     /// The index of the last write that changed the record.
@@ -77,6 +80,8 @@ keywords! {
         Active = "ACTIVE",
         /// The stream was lost, or cannot be opened. The imports stay.
         Failing = "FAILING",
+        /// It came in a snapshot, and neither dials nor answers until it is resumed. The imports stay.
+        Suspended = "SUSPENDED",
         /// It was deleted here. The record goes once the imports have.
         Deleting = "DELETING",
         /// The peer deleted it. The imports go, and the record stays.
@@ -96,6 +101,23 @@ pub(crate) struct PeeringSecrets {
     pub(crate) active: Option<SecretHash>,
     /// What the side that dials presents.
     pub(crate) dialling: Option<Secret>,
+    /// On the side that is dialled, the other's ID for the peering, if it has given one.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) dialler: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) hold: Option<Hold>,
+    /// The record of a deleted peering, until the peer has been told.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) untold: Option<Box<Peering>>,
+}
+
+/// Why a peer that came back with a new token may not change its imports.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Hold {
+    /// It has another ID for the peering than it had.
+    Changed,
+    /// There are no two IDs to compare, so only its trust domain can vouch for it.
+    Unproven,
 }
 
 impl SecretHash {
