@@ -2,10 +2,17 @@
 
 use std::future::poll_fn;
 use std::pin::pin;
+use std::time::Duration;
 
 use tokio::runtime::Handle;
 use tokio::task::{JoinError, block_in_place};
 use tokio_util::task::AbortOnDropHandle;
+
+/// From half of `pause` to one and a half times it, so that those who failed together do not all
+/// try again together.
+pub fn jittered(pause: Duration) -> Duration {
+    pause.mul_f64(0.5 + fastrand::f64())
+}
 
 pub async fn until_fired(signal: &watchpost::Signal) {
     let watch = watchpost::WatchSet::new();

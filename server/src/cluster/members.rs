@@ -1,6 +1,7 @@
 //! Listing, adding and removing members.
 
 use std::collections::BTreeSet;
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -57,16 +58,26 @@ impl Cluster {
     }
 
     /// Ends at the next change of the members, the leader or the term. Call it before reading them.
-    pub fn next_change(&self) -> impl Future<Output = ()> {
-        let mut metrics = self.raft.get().map(Raft::server_metrics);
-        if let Some(metrics) = &mut metrics {
-            metrics.borrow_and_update();
-        }
-        async move {
-            let Some(mut metrics) = metrics else { return self.until_log_is_replayed().await };
+    pub fn next_change(&self) -> impl Future<Output = ()> + use<> {
+        let mut changes = self.changes.subscribe();
+        async move { _ = changes.changed().await }
+    }
+
+    /// Raft's own notice also comes with every message from the leader.
+    pub(super) async fn announce_changes(&self, raft: &Raft) -> Infallible {
+        let (mut metrics, mut known) = (raft.server_metrics(), None);
+        loop {
+            let now = {
+                let it = metrics.borrow_and_update();
+                let members = [&it.membership_config, &it.committed_membership_config];
+                Some((it.vote, it.state, it.current_leader, members.map(|it| *it.log_id())))
+            };
+            if std::mem::replace(&mut known, now) != now {
+                self.changes.send_replace(());
+            }
             if metrics.changed().await.is_err() {
                 // Raft has stopped, which `run` reports.
-                std::future::pending::<()>().await;
+                return std::future::pending().await;
             }
         }
     }

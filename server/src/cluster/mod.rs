@@ -12,6 +12,7 @@ mod propose;
 mod service;
 mod storage;
 mod types;
+mod wire;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -23,7 +24,7 @@ use openraft::errors::{InitializeError, RaftError};
 use openraft::{BasicNode, ChangeMembers, Config, SnapshotPolicy};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
-use tokio::sync::SetOnce;
+use tokio::sync::{SetOnce, watch};
 use watchpost::Catalog;
 
 pub use self::leader::{Contact, HOLD};
@@ -62,6 +63,8 @@ pub struct Cluster {
     ledger: Arc<Ledger>,
     links: Arc<Links>,
     raft: SetOnce<Raft>,
+    /// Of the members, the leader or the term.
+    changes: watch::Sender<()>,
     started: Instant,
     heard_from_leader: Mutex<Option<Instant>>,
     runtime: Handle,
@@ -113,6 +116,7 @@ impl Cluster {
             storage: Mutex::new(Some((log, machine))),
             links: Arc::new(links),
             raft: SetOnce::new(),
+            changes: watch::Sender::default(),
             started: Instant::now(),
             heard_from_leader: Mutex::default(),
             runtime: Handle::current(),
@@ -174,6 +178,7 @@ impl Cluster {
         let stopped = stopped.metrics(|it| it.running_state.is_err(), "Raft stops");
         tokio::select! {
             failure = settle => failure,
+            never = self.announce_changes(raft) => Ok(never),
             never = self.bound_log(raft) => Ok(never),
             _ = stopped => {
                 let state = raft.metrics().borrow_watched().running_state.clone();

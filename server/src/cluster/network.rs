@@ -8,9 +8,9 @@ use axum::http::{HeaderMap, HeaderName};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
-use openraft::network::RPCOption;
+use openraft::network::{Backoff, RPCOption};
 use openraft::raft::{
-    AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, TransferLeaderRequest,
+    AppendEntriesRequest, AppendResult, SnapshotResponse, TransferLeaderRequest,
     TransferLeaderResponse, VoteRequest, VoteResponse,
 };
 use openraft::{BasicNode, RaftNetworkFactory, RaftNetworkV2};
@@ -21,6 +21,8 @@ use tokio_util::io::ReaderStream;
 use super::link::{CallError, Lane, Links, Peer};
 use super::storage::Image;
 use super::types::{Snapshot, Types, Vote};
+use super::wire::{Appended, Ballot};
+use crate::tasks::jittered;
 
 /// The leader's vote and the snapshot's meta, as JSON in base64. The body is the snapshot's file.
 pub(super) const SNAPSHOT_HEADER: HeaderName = HeaderName::from_static("x-watchpost-snapshot");
@@ -29,6 +31,7 @@ const VOTE_TIME: Duration = Duration::from_secs(2);
 /// A follower answers only once its disk has the entries, and one may be tens of megabytes.
 const APPEND_TIME: Duration = Duration::from_secs(20);
 const SNAPSHOT_TIME: Duration = Duration::from_secs(3600);
+const RETRY_AFTER: Duration = Duration::from_millis(200);
 
 pub(super) struct Network(pub(super) Arc<Links>);
 
@@ -73,10 +76,18 @@ impl RaftNetworkV2<Types> for Connection {
         &mut self,
         request: AppendEntriesRequest<Types>,
         _: RPCOption,
-    ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
+    ) -> Result<AppendResult<Types>, RPCError<Types>> {
         let answer =
             self.links.call(&self.peer, (self.lane, "append"), &request, APPEND_TIME).await;
-        Ok(answer.map_err(|error| unreachable(&error))?)
+        let result = answer.and_then(|answer: Appended| {
+            let senseless = || CallError::Broken("a log conflicts before its start".to_owned());
+            answer.answering(&request).ok_or_else(senseless)
+        });
+        Ok(result.map_err(|error| unreachable(&error))?)
+    }
+
+    fn backoff(&self) -> Option<Backoff> {
+        Some(Backoff::new(std::iter::repeat_with(|| jittered(RETRY_AFTER))))
     }
 
     async fn vote(
@@ -84,7 +95,7 @@ impl RaftNetworkV2<Types> for Connection {
         request: VoteRequest<Types>,
         _: RPCOption,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        self.control("vote", &request).await
+        self.control("vote", &Ballot::from(request)).await
     }
 
     async fn pre_vote(
@@ -92,7 +103,7 @@ impl RaftNetworkV2<Types> for Connection {
         request: VoteRequest<Types>,
         _: RPCOption,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        self.control("pre-vote", &request).await
+        self.control("pre-vote", &Ballot::from(request)).await
     }
 
     async fn transfer_leader(
@@ -126,49 +137,5 @@ impl RaftNetworkV2<Types> for Connection {
                 Ok(answer.map_err(|error| unreachable(&error))?)
             }
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::{Value, json};
-
-    use super::*;
-
-    #[track_caller]
-    fn assert_kept<T: Serialize + DeserializeOwned>(message: Value) {
-        let parsed = T::deserialize(&message).expect("the message is understood");
-        assert_eq!(json!(parsed), message);
-    }
-
-    /// The messages are openraft's types, and members are upgraded one at a time.
-    #[test]
-    fn the_messages_of_version_1_are_read_and_written_alike() {
-        let leader = json!({"term": 2, "node_id": 7});
-        let vote = json!({"leader_id": leader, "committed": true});
-        let last = json!({"leader_id": leader, "index": 9});
-        let entries = json!([{"log_id": last, "payload": "Blank"}]);
-        assert_kept::<AppendEntriesRequest<Types>>(
-            json!({"vote": vote, "prev_log_id": last, "entries": entries, "leader_commit": last}),
-        );
-        for answer in [
-            json!("Success"),
-            json!("Conflict"),
-            json!({"PartialSuccess": last}),
-            json!({"HigherVote": vote}),
-        ] {
-            assert_kept::<AppendEntriesResponse<Types>>(answer);
-        }
-        assert_kept::<VoteRequest<Types>>(
-            json!({"vote": vote, "last_log_id": last, "leadership_transfer": true}),
-        );
-        assert_kept::<VoteResponse<Types>>(
-            json!({"vote": vote, "vote_granted": true, "last_log_id": last}),
-        );
-        assert_kept::<TransferLeaderRequest<Types>>(
-            json!({"from_leader": vote, "to_node_id": 8, "last_log_id": last}),
-        );
-        assert_kept::<TransferLeaderResponse<Types>>(json!({"Ok": null}));
-        assert_kept::<SnapshotResponse<Types>>(json!({"vote": vote}));
     }
 }

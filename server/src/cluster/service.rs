@@ -12,7 +12,6 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, post};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use openraft::raft::AppendEntriesResponse;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use watchpost::Catalog;
@@ -22,6 +21,7 @@ use super::link::ROOT;
 use super::network::SNAPSHOT_HEADER;
 use super::storage::Image;
 use super::types::{Raft, Snapshot};
+use super::wire::{Appended, Ballot, last_of};
 use crate::http::{ApiError, blocking_reader, parse_json};
 
 /// The largest command, and room for what shares its message.
@@ -37,18 +37,44 @@ impl Cluster {
         let hello = call(|cluster, ()| async move { Ok(cluster.hello()) });
         let manage = call(|cluster, change| async move { Ok(cluster.manage_here(change).await?) });
         let routes = Router::new()
-            .route("/append", call(|cluster, request| async move {
-                let answer = raft(&cluster)?.append_entries(request).await.map_err(stopped)?;
-                if !matches!(answer, AppendEntriesResponse::HigherVote(_)) {
-                    *cluster.heard_from_leader.lock() = Some(Instant::now());
-                }
-                Ok(answer)
-            }))
-            .route("/vote", call(|it, request| async move { raft(&it)?.vote(request).await.map_err(stopped) }))
-            .route("/pre-vote", call(|it, request| async move { raft(&it)?.pre_vote(request).await.map_err(stopped) }))
-            .route("/transfer", call(|it, request| async move { raft(&it)?.handle_transfer_leader(request).await.map_err(stopped) }))
-            .route("/propose", call(|it, proposal| async move { Ok(it.propose_here(proposal).await?) }))
-            .route("/read", call(|it, freshness| async move { Ok(it.read_index_here(freshness).await?) }))
+            .route(
+                "/append",
+                call(|cluster, request| async move {
+                    let last_sent = last_of(&request);
+                    let result = raft(&cluster)?.append_entries(request).await.map_err(stopped)?;
+                    let answer = Appended::new(result, last_sent);
+                    if !matches!(answer, Appended::HigherVote(_)) {
+                        *cluster.heard_from_leader.lock() = Some(Instant::now());
+                    }
+                    Ok(answer)
+                }),
+            )
+            .route(
+                "/vote",
+                call(|it, ballot: Ballot| async move {
+                    raft(&it)?.vote(ballot.into()).await.map_err(stopped)
+                }),
+            )
+            .route(
+                "/pre-vote",
+                call(|it, ballot: Ballot| async move {
+                    raft(&it)?.pre_vote(ballot.into()).await.map_err(stopped)
+                }),
+            )
+            .route(
+                "/transfer",
+                call(|it, request| async move {
+                    raft(&it)?.handle_transfer_leader(request).await.map_err(stopped)
+                }),
+            )
+            .route(
+                "/propose",
+                call(|it, proposal| async move { Ok(it.propose_here(proposal).await?) }),
+            )
+            .route(
+                "/read",
+                call(|it, freshness| async move { Ok(it.read_index_here(freshness).await?) }),
+            )
             .route("/manage", manage)
             .route("/snapshot", post(install_snapshot))
             .nest_service("/http", leader_routes)

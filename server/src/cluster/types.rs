@@ -27,6 +27,7 @@ pub struct Proposal {
     pub action: Action,
 }
 
+#[expect(missing_debug_implementations, reason = "a command may hold a secret")]
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all_fields = "PascalCase")]
 pub enum Action {
@@ -38,7 +39,7 @@ pub enum Action {
     Restore { upload: u64, is_seed: bool },
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Caller {
     /// The server itself, which may do anything.
     Server,
