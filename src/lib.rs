@@ -103,8 +103,9 @@ pub use watchpost_store as store;
 pub use watchpost_store::{Fired, Live, Signal, WatchSet};
 
 pub use catalog::{
-    Applied, Apply, ApplyError, Catalog, CatalogSnapshot, CatalogView, Command, Indexed, NodeInfo,
-    NodeServices, QueryResult, Selection, SharedQuery, SnapshotError, SystemMetadata, Wait,
+    Applied, Apply, ApplyError, Catalog, CatalogSnapshot, CatalogView, Command, Edition, Indexed,
+    NodeInfo, NodeServices, QueryResult, Selection, SharedQuery, SnapshotError, SystemMetadata,
+    Wait,
 };
 pub use model::{
     BestAddress, Check, CheckDefinition, CheckStatus, Deregistration, InvalidRecord, Locality,

@@ -37,7 +37,7 @@ selectors! {
     }
     Check {
         Node: node, CheckID: id, Name: name, Status: status, Notes: notes, Output: output,
-        ServiceID: service_id, ServiceName: service_name, ServiceTags: service_tags,
+        ServiceID: service_id, ServiceName: service_name, ServiceTags: service_tags via as_list,
         Type: check_type, Interval: interval, Timeout: timeout, ExposedPort: exposed_port,
         Partition: partition, Namespace: namespace, PeerName: peer,
     }
@@ -95,6 +95,10 @@ selectors! {
 fn or_blank(proxy: &Option<Box<Proxy>>) -> &Proxy {
     static BLANK: LazyLock<Proxy> = LazyLock::new(Proxy::default);
     proxy.as_deref().unwrap_or(&BLANK)
+}
+
+fn as_list(tags: &Vec<String>) -> &Vec<String> {
+    tags
 }
 
 macro_rules! keywords {

@@ -4,6 +4,8 @@ use axum::http::header::AUTHORIZATION;
 use axum::http::{HeaderMap, HeaderName};
 use watchpost::acl::SecretHash;
 
+pub const DEFAULT_POLICY: HeaderName = HeaderName::from_static("x-consul-default-acl-policy");
+pub const FILTERED: HeaderName = HeaderName::from_static("x-consul-results-filtered-by-acls");
 pub const INDEX: HeaderName = HeaderName::from_static("x-consul-index");
 pub const KNOWN_LEADER: HeaderName = HeaderName::from_static("x-consul-knownleader");
 pub const LAST_CONTACT: HeaderName = HeaderName::from_static("x-consul-lastcontact");

@@ -55,6 +55,11 @@ fn writes_config(parts: &Parts) -> bool {
         && (is_config("/v1/config") || is_config("/v1/connect/intentions"))
 }
 
+fn is_read(parts: &Parts) -> bool {
+    matches!(parts.method, Method::GET | Method::HEAD)
+        || parts.uri.path().starts_with("/v1/discovery-chain")
+}
+
 /// Each datacenter has its own exports.
 fn stays_local(parts: &Parts, body: &[u8]) -> bool {
     let kind = match Vec::from_iter(parts.uri.path().split('/'))[..] {
@@ -90,7 +95,9 @@ async fn forward(
         let cause = format!("the --remote flags lead in a circle, and never to {:?}", to.name);
         return Err(ApiError::new(StatusCode::LOOP_DETECTED, cause));
     }
-    let wait = Query::of(&parts.uri).value("index").map_or(Duration::ZERO, |_| LONGEST_WAIT);
+    // A write is never cut off, since it may have been applied.
+    let blocks = Query::of(&parts.uri).value("index").is_some() && is_read(&parts);
+    let wait = if blocks { LONGEST_WAIT } else { Duration::ZERO };
     let mut request = Request::new(Body::from(read_body(body).await?));
     for name in [AUTHORIZATION, header::TOKEN] {
         request.headers_mut().extend(parts.headers.get(&name).map(|value| (name, value.clone())));
@@ -100,7 +107,7 @@ async fn forward(
 
     let outcome = tokio::select! {
         outcome = agent.remotes.send(to, request, wait) => outcome,
-        () = until_fired(&agent.shutdown) => Err("the server is shutting down".to_owned()),
+        () = until_fired(&agent.shutdown), if blocks => Err("the server is shutting down".to_owned()),
     };
     let mut response = outcome.map_err(|cause| ApiError::new(StatusCode::BAD_GATEWAY, cause))?;
     for name in [CONNECTION, TRANSFER_ENCODING] {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use axum::extract::Path;
 use serde::Serialize;
-use watchpost::acl::{Authorizer, Permissions};
+use watchpost::acl::Authorizer;
 use watchpost::filter::Filter;
 use watchpost::{
     CatalogView, CheckStatus, Indexed, Node, NodeServices, Selection, Service, ServiceNode,
@@ -51,18 +51,23 @@ pub async fn checks_in_state(Path(state): Path<String>, params: Params) -> Answe
 
 pub async fn services(params: Params) -> Answer {
     if params.reading.filter.is_empty() && params.reading.selection == Selection::new() {
-        let query = |view: CatalogView<'_, '_>, caller: &Permissions| {
-            view.services().map(|services| BTreeMap::from_iter(caller.readable(services)))
-        };
-        return params.answer(query).await;
+        return params
+            .answer(|view, caller| {
+                view.services().map(|all| BTreeMap::from_iter(caller.readable(all)))
+            })
+            .await;
     }
     // As in Consul, the filter sees each instance as a row of `/v1/catalog/service`. Choosing by
     // node says something about it, so only readable rows count.
     let filter = Filter::<ServiceNode>::parse(&params.reading.filter)?;
-    let query = move |view: CatalogView<'_, '_>, caller: &Permissions| {
-        view.services_where(|row| filter.matches(row) && !caller.readable([row.clone()]).is_empty())
-    };
-    params.answer(query).await
+    params
+        .answer(move |view, caller| {
+            // Access first, or the header for hidden rows would tell which of them the filter keeps.
+            view.services_where(|row| {
+                !caller.readable([row.clone()]).is_empty() && filter.matches(row)
+            })
+        })
+        .await
 }
 
 pub async fn node(Path(name): Path<String>, params: Params) -> Answer {
@@ -73,31 +78,31 @@ pub async fn node(Path(name): Path<String>, params: Params) -> Answer {
         services: BTreeMap<String, Arc<Service>>,
     }
 
-    let query = on_node(name, &params)?;
+    let filter = Filter::parse(&params.reading.filter)?;
     let keyed = |found: NodeServices| ById { node: found.node, services: by_id(found.services) };
-    params.answer(move |view, caller| query(view, caller).map(|found| found.map(keyed))).await
+    params
+        .answer(move |view, caller| on_node(view, caller, &name, &filter).map(|it| it.map(keyed)))
+        .await
 }
 
 pub async fn node_services(Path(name): Path<String>, params: Params) -> Answer {
-    let query = on_node(name, &params)?;
-    params.answer(query).await
+    let filter = Filter::parse(&params.reading.filter)?;
+    params.answer(move |view, caller| on_node(view, caller, &name, &filter)).await
 }
 
 /// The filter applies to the instances.
 fn on_node(
-    name: String,
-    params: &Params,
-) -> Result<
-    impl Fn(CatalogView<'_, '_>, &Permissions) -> Indexed<Option<NodeServices>> + use<>,
-    ApiError,
-> {
-    let filter = Filter::<Service>::parse(&params.reading.filter)?;
-    Ok(move |view: CatalogView<'_, '_>, caller: &Permissions| {
-        view.node_services(&name).map(|found| {
-            let mut found = caller.readable(found).pop()?;
-            found.services.retain(|service| filter.matches(service));
-            Some(found)
-        })
+    view: CatalogView<'_, '_>,
+    caller: &impl Authorizer,
+    name: &str,
+    filter: &Filter<Service>,
+) -> Indexed<Option<NodeServices>> {
+    view.node_services(name).map(|found| {
+        let mut found = found?;
+        found.node = caller.readable([found.node]).pop()?;
+        found.services = caller.readable(found.services);
+        found.services.retain(|service| filter.matches(service));
+        Some(found)
     })
 }
 

@@ -1,5 +1,7 @@
 //! The query parameters and token that Consul's routes have in common.
 
+mod reader;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,13 +10,24 @@ use axum::http::request::Parts;
 use watchpost::acl::{Access, Authorizer, Resource, SecretHash};
 use watchpost::{Scope, Selection, Wait};
 
+pub use self::reader::{Reader, add_default_policy};
 use crate::agent::Agent;
 use crate::blocked::Reading;
 use crate::http::{ApiError, Query, header};
 
 /// The parameters that only some routes read.
-const ARGUMENTS: [&str; 9] =
-    ["cas", "compile-dc", "source", "source-type", "destination", "by", "name", "address", "id"];
+const ARGUMENTS: [&str; 10] = [
+    "pem",
+    "cas",
+    "compile-dc",
+    "source",
+    "source-type",
+    "destination",
+    "by",
+    "name",
+    "address",
+    "id",
+];
 
 /// Unknown parameters are ignored, as in Consul.
 pub struct Params {
@@ -34,6 +47,10 @@ impl Params {
         let wait = Wait::after(self.index).until(&self.agent.shutdown);
         // As in Consul, zero asks for the default.
         if self.wait.is_zero() { wait } else { wait.at_most(self.wait) }
+    }
+
+    pub fn index(&self) -> u64 {
+        self.index
     }
 
     pub fn blocks(&self) -> bool {
@@ -61,6 +78,14 @@ impl Params {
             (value, None) => Ok(value),
             _ => Err(ApiError::bad_request(format_args!("?{key} may be given only once"))),
         }
+    }
+
+    /// Whether one that says yes or no is given, and says yes.
+    pub fn flag(&self, key: &'static str) -> Result<bool, ApiError> {
+        let Some(value) = self.argument(key)? else { return Ok(false) };
+        flag(value).ok_or_else(|| {
+            ApiError::bad_request(format_args!("Invalid {key} {value:?}: expected true or false"))
+        })
     }
 
     pub fn required(&self, key: &'static str) -> Result<&str, ApiError> {
