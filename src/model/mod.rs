@@ -39,7 +39,7 @@ pub use file::{
 };
 pub use join::{BestAddress, ServiceHealth, ServiceNode};
 pub use node::{Locality, Node, NodeId};
-pub(crate) use peering::PeeringSecrets;
+pub(crate) use peering::{Hold, PeeringSecrets};
 pub use peering::{Peering, PeeringState};
 pub use proxy::{Connect, PeerMeta, Proxy, ProxyMode, Upstream, UpstreamType};
 pub use proxy_options::{
