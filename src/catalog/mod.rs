@@ -35,7 +35,7 @@ pub use self::legacy::{FederationChange, IntentionFormat};
 pub(crate) use self::peerings::{Import, PeeringOp, SIDECAR_SUFFIX};
 pub use self::peerings::{PeeringChange, PeeringRefusal};
 pub use self::query::{
-    CatalogView, Decision, Indexed, IngressBinding, IntentionCheck, NodeInfo, NodeServices,
+    Allowance, CatalogView, Decision, Indexed, IngressBinding, IntentionCheck, NodeInfo, NodeServices,
     Selection,
 };
 pub use self::shared::SharedQuery;

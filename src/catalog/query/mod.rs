@@ -1,5 +1,6 @@
 //! The view that queries are made on: its scope, its selection, and how an index is put together.
 
+mod allowance;
 mod checks;
 mod config;
 mod indexed;
@@ -17,6 +18,7 @@ mod trust;
 
 use watchpost_store::View;
 
+pub use self::allowance::Allowance;
 pub use self::config::IngressBinding;
 pub use self::indexed::Indexed;
 pub use self::intentions::{Decision, IntentionCheck};
@@ -53,6 +55,7 @@ pub struct CatalogView<'s, 'w> {
     view: View<'s, 'w>,
     scope: &'s Scope,
     selection: &'s Selection,
+    allowance: Option<&'s Allowance>,
 }
 
 static EVERYTHING: Selection = Selection::new();
@@ -60,7 +63,7 @@ static EVERYTHING: Selection = Selection::new();
 impl<'s, 'w> CatalogView<'s, 'w> {
     pub(super) fn new(view: View<'s, 'w>) -> Self {
         static LOCAL: Scope = Scope::local();
-        Self { view, scope: &LOCAL, selection: &EVERYTHING }
+        Self { view, scope: &LOCAL, selection: &EVERYTHING, allowance: None }
     }
 
     /// Reads another peer, partition or namespace in place of the local defaults.
@@ -84,7 +87,8 @@ impl<'s, 'w> CatalogView<'s, 'w> {
 
     /// The same data, without recording reads.
     pub fn untracked(self) -> CatalogView<'s, 'static> {
-        CatalogView { view: self.view.untracked(), scope: self.scope, selection: self.selection }
+        let Self { view, scope, selection, allowance } = self;
+ CatalogView { view: view.untracked(), scope, selection, allowance }
     }
 
     /// Untracked: these counters move for far more than any one query reads.
