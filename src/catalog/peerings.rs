@@ -1,15 +1,16 @@
 //! The tables of peerings, and the changes that can be made to them and to their imports.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use watchpost_store::{Folded, Table, UniqueIndex};
+use watchpost_store::{Folded, Signal, Table, UniqueIndex, View};
 
-use super::Command;
+use super::{CatalogView, Command};
 use crate::model::{
-    Peering, PeeringSecrets, Secret, SecretHash, ServiceHealth, Timestamp, TrustBundle,
+    Hold, Peering, PeeringSecrets, Secret, SecretHash, ServiceHealth, Timestamp, TrustBundle,
 };
+use crate::runtime::Watched;
 
 /// What follows a service's name in that of its stand-in for the mesh.
 pub(crate) const SIDECAR_SUFFIX: &str = "-sidecar-proxy";
@@ -72,6 +73,100 @@ pub(crate) enum PeeringOp {
     Purge {
         id: String,
     },
+    /// As `Delete`, and keeps what it takes to tell a peer that is away.
+    Leave {
+        id: String,
+        at: Timestamp,
+    },
+    /// The peer knows of the delete, or is given up on.
+    Forget {
+        id: String,
+    },
+    Suspend {
+        id: String,
+    },
+    Resume {
+        id: String,
+    },
+    /// Records who the peer is, and whether its updates are held back.
+    Identify {
+        id: String,
+        dialler: String,
+        hold: Option<Hold>,
+    },
+}
+
+impl PeeringChange {
+    /// Whether the first edition of the rules lacks it.
+    pub(super) fn is_new(&self) -> bool {
+        use PeeringOp::{Forget, Identify, Leave, Resume, Suspend};
+        matches!(
+            self.0,
+            Leave { .. } | Forget { .. } | Suspend { .. } | Resume { .. } | Identify { .. }
+        )
+    }
+}
+
+/// Whether any row has a field that the first edition would drop.
+pub(super) fn has_new_fields(view: View<'_, '_>) -> bool {
+    view.all(&PEERINGS).any(|it| it.suspended)
+        || view
+            .all(&PEERING_SECRETS)
+            .any(|it| !it.dialler.is_empty() || it.hold.is_some() || it.untold.is_some())
+}
+
+/// The IDs of the peerings through which `incoming` would speak to a peer, and `current` does not.
+/// A peering's ID is random, so a catalog that runs it is the cluster that the peer knows.
+pub(crate) fn foreign_peerings(
+    current: CatalogView<'_, '_>,
+    incoming: CatalogView<'_, '_>,
+) -> Vec<String> {
+    let speaking = |view: CatalogView<'_, '_>| {
+        let running = view.peerings().value.into_iter().filter(|it| it.is_live() && !it.suspended);
+        let untold = view.untold_peerings().into_iter().map(|it| it.id);
+        Vec::from_iter(running.map(|it| it.id.clone()).chain(untold))
+    };
+    // One that was deleted here since the snapshot must not come back to life unasked.
+    let is_own = |id: &String| match current.peering_by_id(id).filter(|it| it.is_live()) {
+        Some(peering) => !peering.suspended,
+        None => [current, incoming].iter().all(|it| it.peering_secrets(id).untold.is_some()),
+    };
+    speaking(incoming).into_iter().filter(|id| !is_own(id)).collect()
+}
+
+/// The foreign peerings that snapshots have brought into a catalog. They are kept beside its rows,
+/// since a restore gives exactly those that were saved.
+#[derive(Clone, Default)]
+pub(crate) struct RestoredPeerings(Arc<Watched<HashSet<String>>>);
+
+impl RestoredPeerings {
+    pub(super) fn note(&self, current: CatalogView<'_, '_>, incoming: CatalogView<'_, '_>) {
+        let foreign = foreign_peerings(current, incoming);
+        // The restore itself wakes every reader.
+        self.0.edit(|ids| {
+            ids.extend(foreign);
+            false
+        });
+    }
+
+    pub(crate) fn contains(&self, id: &str) -> bool {
+        self.0.look(|ids, _| ids.contains(id))
+    }
+
+    pub(crate) fn remove(&self, id: &str) {
+        self.0.edit(|ids| ids.remove(id));
+    }
+
+    /// Fires when one is next removed.
+    pub(crate) fn changed(&self) -> Signal {
+        self.0.changed()
+    }
+}
+
+impl std::fmt::Debug for RestoredPeerings {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.look(|ids, _| ids.fmt(f))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -109,6 +204,9 @@ pub enum PeeringRefusal {
     /// The named peering exists, with this side in the other role.
     #[error("peering {0:?} exists in the other direction: delete it first, or use another name")]
     OtherDirection(String),
+    /// The named peering came in a snapshot, and has not been resumed.
+    #[error("peering {0:?} came in a snapshot and is suspended: resume it, or delete it")]
+    Suspended(String),
     /// The token comes from this very cluster.
     #[error("a cluster cannot peer with itself: the token was generated here")]
     OwnToken,

@@ -106,7 +106,7 @@ pub(crate) struct PeeringSecrets {
     pub(crate) dialler: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) hold: Option<Hold>,
-    /// The record of a deleted peering, until the peer has been told.
+    /// The record of a deleted peering, while its peer may not know.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) untold: Option<Box<Peering>>,
 }

@@ -30,6 +30,11 @@ impl CatalogView<'_, '_> {
         self.view.get(&PEERING_SECRETS, id).cloned().unwrap_or_default()
     }
 
+    /// The deleted peerings whose peers may not know it.
+    pub(crate) fn untold_peerings(self) -> Vec<Peering> {
+        self.view.all(&PEERING_SECRETS).filter_map(|it| it.untold.as_deref().cloned()).collect()
+    }
+
     pub(crate) fn has_imports_from(self, peer: &str) -> bool {
         self.trust_bundle(peer).value.is_some() || nodes_of_peer(self.view, peer).next().is_some()
     }

@@ -4,17 +4,19 @@ use std::sync::Arc;
 
 use super::peering_rules::continued;
 use super::{Writer, written};
-use crate::catalog::ApplyError;
+use crate::catalog::{ApplyError, CatalogView};
 use crate::catalog::counters::Counted;
 use crate::catalog::peerings::{
     PEERING_BY_ID, PEERING_SECRETS, PEERINGS, PeeringOp, PeeringRefusal,
 };
 use crate::catalog::place::{Place, Placed};
 use crate::catalog::query::nodes_of_peer;
-use crate::model::{Peering, PeeringSecrets, PeeringState, clip};
+use crate::model::{Peering, PeeringSecrets, PeeringState, Timestamp, clip};
 
 /// Nodes in one command, so that a purge never holds other writers up for long.
 const PURGE_BATCH: usize = 512;
+/// Past this many deleted peerings, the peer of the oldest is no longer told.
+const MOST_UNTOLD: usize = 1024;
 
 impl Writer<'_> {
     pub(super) fn change_peering(&mut self, operation: PeeringOp) -> Result<(), ApplyError> {
@@ -31,6 +33,9 @@ impl Writer<'_> {
             PeeringOp::Establish { mut peering, secret } => {
                 let old = self.take_name(&peering.name, true)?;
                 peering.id = old.map_or(peering.id, |old| old.id);
+                // The peer has kept its record for the new peering, which a farewell would end.
+                let untold = self.untold().into_iter().filter(|it| it.peer_id == peering.peer_id);
+                untold.for_each(|it| self.forget(&it.id));
                 self.edit_secrets(&peering.id, |it| it.dialling = Some(secret));
                 self.put_peering(peering);
             }
@@ -53,9 +58,23 @@ impl Writer<'_> {
                 let peering = self.live_peering(&id)?;
                 self.import(peering, import)?;
             }
-            PeeringOp::Delete { id, at } => self.end_peering(&id, |it| {
-                (it.state, it.deleted_at) = (PeeringState::Deleting, Some(at));
-            }),
+            PeeringOp::Delete { id, at } => self.delete_peering(&id, at),
+            PeeringOp::Leave { id, at } => self.leave(&id, at),
+            PeeringOp::Forget { id } => self.forget(&id),
+            PeeringOp::Suspend { id } => {
+                self.forget(&id);
+                if let Ok(peering) = self.live_peering(&id) {
+                    self.put_peering(Peering { suspended: true, ..peering });
+                }
+            }
+            PeeringOp::Resume { id } => {
+                let peering = self.live_peering(&id)?;
+                self.put_peering(Peering { suspended: false, ..peering });
+            }
+            PeeringOp::Identify { id, dialler, hold } => {
+                self.live_peering(&id)?;
+                self.edit_secrets(&id, |it| (it.dialler, it.hold) = (dialler, hold));
+            }
             PeeringOp::Terminate { id } => {
                 self.end_peering(&id, |it| it.state = PeeringState::Terminated);
             }
@@ -102,6 +121,37 @@ impl Writer<'_> {
         edit(&mut secrets);
         written(self.txn.put(&PEERING_SECRETS, secrets));
         self.raise(Place::default(), [Counted::Peerings]);
+    }
+
+    fn delete_peering(&mut self, id: &str, at: Timestamp) {
+        self.end_peering(id, |it| (it.state, it.deleted_at) = (PeeringState::Deleting, Some(at)));
+    }
+
+    fn leave(&mut self, id: &str, at: Timestamp) {
+        let PeeringSecrets { pending, active, dialling, .. } = self.secrets(id);
+        let is_known_to_peer = pending.or(active).is_some() || dialling.is_some();
+        let to_tell = self.live_peering(id).ok().filter(|it| is_known_to_peer && !it.suspended);
+        self.delete_peering(id, at);
+        let Some(peering) = to_tell else { return };
+        let untold = self.untold();
+        if untold.len() >= MOST_UNTOLD {
+            untold.iter().min_by_key(|it| it.deleted_at).inspect(|it| self.forget(&it.id));
+        }
+        self.edit_secrets(id, |it| {
+            (it.pending, it.active, it.dialling) = (pending, active, dialling);
+            it.untold = Some(Box::new(Peering { deleted_at: Some(at), ..peering }));
+        });
+    }
+
+    fn untold(&self) -> Vec<Peering> {
+        CatalogView::new(self.view()).untold_peerings()
+    }
+
+    fn forget(&mut self, id: &str) {
+        if self.secrets(id).untold.is_some() {
+            written(self.txn.delete(&PEERING_SECRETS, id));
+            self.raise(Place::default(), [Counted::Peerings]);
+        }
     }
 
     fn end_peering(&mut self, id: &str, mark: impl FnOnce(&mut Peering)) {
