@@ -49,10 +49,6 @@ impl Params {
         if self.wait.is_zero() { wait } else { wait.at_most(self.wait) }
     }
 
-    pub fn index(&self) -> u64 {
-        self.index
-    }
-
     pub fn blocks(&self) -> bool {
         self.index > 0
     }
