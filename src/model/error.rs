@@ -109,6 +109,15 @@ pub enum InvalidRecord {
     /// The given field nests more than 32 levels deep.
     #[error("{0} is nested too deeply: the limit is {MAX_DEPTH} levels")]
     TooDeep(&'static str),
+    /// A value that Consul knows, and Watchpost does not implement.
+    #[error("the {what} {value:?} is unsupported: Consul has it, but Watchpost does not")]
+    #[non_exhaustive]
+    UnsupportedValue {
+        /// What was being read, such as "config entry kind".
+        what: &'static str,
+        /// Consul's spelling of it.
+        value: &'static str,
+    },
     /// Text that is none of an enum's spellings.
     #[error("unknown {what} {value:?}: expected one of {choices:?}")]
     #[non_exhaustive]
