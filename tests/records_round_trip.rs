@@ -51,6 +51,12 @@ macro_rules! records {
     )*};
 }
 
+impl Sample for Tags {
+    fn sample() -> BoxedStrategy<Self> {
+        Vec::<String>::sample().prop_map(Self::from).boxed()
+    }
+}
+
 impl<T: Sample> Sample for Vec<T> {
     fn sample() -> BoxedStrategy<Self> {
         vec(T::sample(), 0..3).boxed()

@@ -36,6 +36,16 @@ impl Wait {
         self
     }
 
+    /// The index that the caller has.
+    pub fn index(&self) -> u64 {
+        self.min_index
+    }
+
+    /// How long it waits, before the random part.
+    pub fn limit(&self) -> Duration {
+        self.limit
+    }
+
     /// Also gives up when `signal` fires, as on shutdown.
     #[must_use]
     pub fn until(mut self, signal: &Signal) -> Self {
@@ -47,8 +57,9 @@ impl Wait {
         self.min_index == 0
     }
 
-    pub(crate) fn is_behind(&self, index: u64) -> bool {
-        self.min_index < index
+    /// Whether the caller has the result with this index.
+    pub(crate) fn has_seen(&self, index: u64) -> bool {
+        self.min_index == index
     }
 
     pub(crate) fn deadline(&self, clock: &Clock) -> Timer {
@@ -93,7 +104,7 @@ impl<T: PartialEq, E> HasIndex for Result<Indexed<T>, E> {
 
 impl Catalog {
     /// Runs `query`, and again whenever what it read changes, until it has something newer than
-    /// the index in `wait`.
+    /// the index in `wait`, or its value changes.
     ///
     /// A run that gives the same value as the one before keeps waiting, even under a higher index.
     /// A timeout, a signal and a restore are not errors: each returns the last result. If a
@@ -143,7 +154,7 @@ impl Catalog {
         }
     }
 
-    /// Whether the caller's index can only have come from contents that a restore has replaced.
+    /// Whether the caller's index can only have come from contents that a restore or a start has replaced.
     /// It was between two calls then, so nothing has told it.
     pub(super) fn has_fallen(&self, result: &impl QueryResult, wait: &Wait) -> bool {
         wait.min_index <= self.abandoned_index.load(Ordering::SeqCst)
@@ -172,8 +183,11 @@ impl Progress {
     ) -> bool {
         let Some(now) = result.indexed() else { return true };
         let before = last.and_then(R::indexed);
-        if self.caller_has_last && before.is_some_and(|before| before.value == now.value) {
-            self.min_index = self.min_index.max(now.index);
+        match before.map(|before| before.value == now.value) {
+            // Even under a low index: the caller's may be one that this catalog never gave out.
+            Some(false) => return true,
+            Some(true) if self.caller_has_last => self.min_index = self.min_index.max(now.index),
+            _ => {}
         }
         self.caller_has_last = catalog_index >= self.min_index;
         now.index > self.min_index

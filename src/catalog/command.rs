@@ -189,6 +189,7 @@ impl Command {
     pub fn edition(&self) -> Edition {
         match self {
             Self::CreateToken(_) => Edition::V2,
+            Self::Peering(change) if change.is_new() => Edition::V2,
             _ => Edition::V1,
         }
     }

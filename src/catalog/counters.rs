@@ -2,7 +2,8 @@
 //!
 //! A write raises each counter whose queries it may change. A counter for one name is dropped
 //! with the name's last record, and an *extinction* counter is raised to stand in for it, so
-//! that deleted names take no room and no index falls.
+//! that deleted names take no room and no index falls. So for a whole place, which goes with
+//! all its counters.
 
 use serde::{Deserialize, Serialize};
 use watchpost_store::{Folded, Table, Txn, View, WriteError};
@@ -43,6 +44,10 @@ pub(super) enum Counted<'a> {
     TrustBundles,
     Peerings,
     LegacyIntentions,
+    /// The last time that any place was freed.
+    PlaceExtinction,
+    /// What that was when this place came into use. No query of the place has a lower index.
+    Floor,
     /// Never raised.
     Nothing,
 }
@@ -83,6 +88,8 @@ impl<'a> Counted<'a> {
             Self::TrustBundles => (Place::default(), 17, ""),
             Self::Peerings => (Place::default(), 18, ""),
             Self::LegacyIntentions => (place, 19, ""),
+            Self::PlaceExtinction => (Place::default(), 20, ""),
+            Self::Floor => (place, 21, ""),
             Self::Nothing => (Place::default(), u8::MAX, ""),
         }
     }

@@ -12,6 +12,17 @@ pub enum ApplyError {
     /// A record breaks a rule, whatever the catalog holds.
     #[error(transparent)]
     Invalid(#[from] InvalidRecord),
+    /// The command is past a [limit](crate::Catalog::admit).
+    #[error("{what}: {found} is more than the limit of {limit}")]
+    #[non_exhaustive]
+    TooLarge {
+        /// What is counted, in words.
+        what: String,
+        /// How many there would be.
+        found: usize,
+        /// How many there may be.
+        limit: usize,
+    },
     /// An import names no peer.
     #[error("PeerName is empty: an import must name the peer that it comes from")]
     MissingPeer,

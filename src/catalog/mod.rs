@@ -26,17 +26,19 @@ use watchpost_store::{Feed, Key, Live, Snapshot, Stats, Store, Table, Txn, View,
 pub use self::blocking::{QueryResult, Wait};
 pub(crate) use self::changes::{InstanceChange, instance_changes};
 pub use self::command::{Applied, Apply, Command, IntentionOp};
+use self::counters::{Counted, FIRST_INDEX};
 pub use self::edition::Edition;
 pub(crate) use self::entries::SERVERS;
 pub use self::error::ApplyError;
 pub use self::image::SnapshotError;
 pub(crate) use self::legacy::{EntryEdit, FederationOp};
 pub use self::legacy::{FederationChange, IntentionFormat};
-pub(crate) use self::peerings::{Import, PeeringOp, SIDECAR_SUFFIX};
+pub(crate) use self::peerings::{Import, PeeringOp, SIDECAR_SUFFIX, foreign_peerings};
 pub use self::peerings::{PeeringChange, PeeringRefusal};
+use self::place::Place;
 pub use self::query::{
-    Allowance, CatalogView, Decision, Indexed, IngressBinding, IntentionCheck, NodeInfo, NodeServices,
-    Selection,
+    Allowance, CatalogView, Decision, Indexed, IngressBinding, IntentionCheck, NodeInfo,
+    NodeServices, Selection,
 };
 pub use self::shared::SharedQuery;
 pub use self::tables::SystemMetadata;
@@ -72,8 +74,9 @@ use crate::runtime::Clock;
 pub struct Catalog {
     store: Store,
     clock: Clock,
-    /// The highest index that the catalog had before any restore.
+    /// Indexes up to this one may have been given out for other contents, before a restore or a start.
     abandoned_index: Arc<AtomicU64>,
+    pub(crate) restored_peerings: peerings::RestoredPeerings,
 }
 
 /// The catalog as it stood after one command. It never changes, and costs nothing to take.
@@ -88,7 +91,23 @@ impl Catalog {
 
     /// An empty catalog whose blocking queries time out by `clock`.
     pub fn with_clock(clock: Clock) -> Self {
-        Self { store: tables::new_store(), clock, abandoned_index: Arc::default() }
+        let (abandoned_index, restored_peerings) = Default::default();
+        Self { store: tables::new_store(), clock, abandoned_index, restored_peerings }
+    }
+
+    /// An empty catalog whose [last index](CatalogSnapshot::last_index) is `index`.
+    ///
+    /// If clients outlive the catalog, give one above all that they can have seen, such as the
+    /// time in microseconds. Their [blocking queries](Self::blocking_query) then return at once.
+    pub fn starting_at(index: u64) -> Self {
+        let catalog = Self::new();
+        let mut txn = catalog.store.write();
+        Counted::Everything
+            .raise(&mut txn, Place::default(), index.max(FIRST_INDEX))
+            .expect("the catalog's own writes are valid");
+        txn.commit();
+        catalog.abandon_indexes(index);
+        catalog
     }
 
     /// The catalog as it is now. This never waits for a writer.
@@ -130,7 +149,7 @@ impl Catalog {
         command.check_size()?;
         let mut command = command.clone();
         write::prepare(&mut command, Edition::LATEST)?;
-        admit::check_against(self.read().view(), &command)
+        admit::check_against(self.store.read().view(), &command)
     }
 
     /// Applies a logged command at the next index, with no limits, exactly as every release that
@@ -190,7 +209,8 @@ impl Catalog {
         }
 
         let mut txn = self.store.replace();
-        self.abandoned_index.fetch_max(self.read().last_index(), Ordering::SeqCst);
+        self.restored_peerings.note(self.read().view(), snapshot.view());
+        self.abandon_indexes(self.read().last_index().max(snapshot.last_index()));
         tables::for_each_table(&mut CopyRows(snapshot.0.view(), &mut txn));
         txn.commit();
     }
@@ -198,6 +218,10 @@ impl Catalog {
     /// The size of each table, and the watches and commits so far.
     pub fn stats(&self) -> Stats {
         self.store.stats()
+    }
+
+    fn abandon_indexes(&self, highest: u64) {
+        self.abandoned_index.fetch_max(highest, Ordering::SeqCst);
     }
 
     pub(crate) fn clock(&self) -> &Clock {

@@ -23,7 +23,16 @@ impl Key for PlaceKey {
     }
 }
 
-impl Place<'_> {
+impl<'a> Place<'a> {
+    /// The local catalog's default partition and namespace, which also holds the global counters.
+    pub(super) fn is_home(self) -> bool {
+        self.parts() == ("", "", "")
+    }
+
+    pub(super) fn parts(self) -> (&'a str, &'a str, &'a str) {
+        (self.peer, self.partition, self.namespace)
+    }
+
     pub(super) fn is_same(self, other: Place<'_>) -> bool {
         same_name(self.peer, other.peer)
             && same_name(self.partition, other.partition)

@@ -24,9 +24,8 @@ pub(super) struct Instance {
     pub(super) service: Arc<Service>,
 }
 
-/// A place that has held a record, for wildcards to range over. It stays when they are gone, as
-/// its counters do.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// A place that holds a record, for wildcards to range over.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub(super) struct KnownPlace {
     pub(super) peer: String,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::Tags;
 use super::json::{Part, json_object, plain_value};
 use super::keyword::keywords;
 use super::setters::setters;
@@ -36,7 +37,7 @@ pub struct Check {
     /// That instance's name, which the catalog fills in.
     pub service_name: String,
     /// That instance's tags, which the catalog fills in.
-    pub service_tags: Vec<String>,
+    pub service_tags: Tags,
     /// How the check is run, such as `http` or `ttl`. Registration derives an empty one from the
     /// definition. `Type` in JSON.
     pub check_type: String,

@@ -104,10 +104,11 @@ impl ProxyWatch {
         }
     }
 
-    /// A blocking query: the snapshot, or `None` if the proxy is not registered, once its index is
-    /// above that of `wait` or the wait is over. It always waits for a first snapshot's certificates.
+    /// A blocking query: the snapshot, or `None` if the proxy is not registered, once its index
+    /// differs from that of `wait` or the wait is over. It always waits for a first snapshot's certificates.
     ///
-    /// The indexes are this manager's own. They rise with every snapshot, and never fall.
+    /// The indexes are this manager's own. They rise with every snapshot, and never fall. So a
+    /// higher one in `wait` is from another process, and is answered at once.
     ///
     /// # Errors
     ///
@@ -131,7 +132,7 @@ impl ProxyWatch {
             let watch = WatchSet::new();
             let Indexed { index, value: status } = self.look(&watch)?;
             let is_over = over.fired().is_some();
-            let is_due = is_over || wait.is_behind(index);
+            let is_due = is_over || !wait.has_seen(index);
             match status {
                 Status::Ready(it) if is_due => return Ok(Indexed { index, value: Some(it) }),
                 Status::Absent if is_due => return Ok(Indexed { index, value: None }),

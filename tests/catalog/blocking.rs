@@ -81,15 +81,31 @@ fn a_query_that_wakes_and_still_finds_nothing_keeps_waiting() {
 }
 
 #[test]
-fn a_caller_ahead_of_the_catalog_waits_for_it_to_pass() {
+fn a_caller_ahead_of_the_catalog_sleeps_through_no_change() {
     both_ways(|rig| {
-        let query = rig.start(Wait::after(12), count_web).asleep_after(1);
+        let query = rig.start(Wait::after(34), count_web).asleep_after(1);
         rig.catalog.at(11, on("b", "web"));
+        assert_eq!(parts(query.result_after(2)), (11, 2));
+
+        let query = rig.start(Wait::after(13), count_web).asleep_after(1);
+        rig.catalog.at(12, host("b").with_check(passing("disk")));
         let query = query.asleep_after(2);
-        // The value is as in the last round, but the caller may have seen another at 12.
-        rig.catalog.at(13, host("b").with_check(passing("disk")));
-        assert_eq!(parts(query.result_after(3)), (13, 2));
+        // The value is as in the last round, but the caller may have seen another at 13.
+        rig.catalog.at(14, host("b").with_check(passing("fan")));
+        assert_eq!(parts(query.result_after(3)), (14, 2));
     });
+}
+
+#[test]
+fn an_index_from_before_a_start_returns_at_once() {
+    let (started, mut saved) = (Catalog::starting_at(1000), Vec::new());
+    started.read().write_to(&mut saved).unwrap();
+    for catalog in [started, Catalog::read_from(&saved[..]).unwrap()] {
+        let wait = Wait::after(34);
+        let found = block_on(poll_once(catalog.blocking_query_async(&wait, count_web)));
+        assert_eq!(found.map(parts), Some((1, 0)));
+        assert_eq!(catalog.apply(on("a", "web")).unwrap().index, 1001);
+    }
 }
 
 #[test]

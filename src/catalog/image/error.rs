@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use thiserror::Error;
 
+use crate::catalog::Edition;
+
 /// Why a snapshot could not be written or read. The message gives the whole cause.
 ///
 /// ```
@@ -78,6 +80,9 @@ pub enum SnapshotError {
     /// The checksums match, but what they cover breaks the format.
     #[error("the snapshot is malformed: {0}")]
     Malformed(String),
+    /// The catalog holds what only the given edition, or a later one, can read.
+    #[error("the snapshot holds records that need edition {}; upgrade every member first", .0.number())]
+    NeedsEdition(Edition),
     /// The reader or writer failed.
     #[error("the snapshot could not be transferred: {0}")]
     Io(io::Error),

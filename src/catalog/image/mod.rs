@@ -3,6 +3,7 @@
 mod error;
 mod frames;
 mod rows;
+mod shared_tags;
 #[cfg(test)]
 mod tests;
 
@@ -43,13 +44,12 @@ impl CatalogSnapshot {
     ///
     /// # Errors
     ///
-    /// If `output` fails.
-    pub fn write_for(
-        &self,
-        _edition: Edition,
-        mut output: impl Write,
-    ) -> Result<(), SnapshotError> {
-        self.write_frames(&mut output).map_err(SnapshotError::Io)
+    /// If `output` fails, or such a release would lose some of the contents.
+    pub fn write_for(&self, edition: Edition, mut output: impl Write) -> Result<(), SnapshotError> {
+        if edition < Edition::V2 && super::peerings::has_new_fields(self.0.view()) {
+            return Err(SnapshotError::NeedsEdition(Edition::V2));
+        }
+        self.write_frames(edition, &mut output).map_err(SnapshotError::Io)
     }
 
     /// Saves the snapshot in a file that only its owner may read (mode 0600 on Unix). The file is
@@ -64,9 +64,9 @@ impl CatalogSnapshot {
         self.replace_file(path).map_err(|cause| SnapshotError::Io(cause).in_file(path))
     }
 
-    fn write_frames(&self, output: &mut dyn Write) -> io::Result<()> {
+    fn write_frames(&self, edition: Edition, output: &mut dyn Write) -> io::Result<()> {
         let mut frames = FrameWriter::start(output)?;
-        rows::write(self.0.view(), &mut frames)?;
+        rows::write(self.0.view(), edition, &mut frames)?;
         frames.finish()
     }
 
@@ -77,7 +77,7 @@ impl CatalogSnapshot {
         let to_sync = cfg!(unix).then(|| File::open(folder)).transpose()?;
         // `tempfile` creates with mode 0600, and removes the file unless it is persisted.
         let mut draft = tempfile::Builder::new().prefix(".snapshot-").tempfile_in(folder)?;
-        self.write_frames(draft.as_file_mut())?;
+        self.write_frames(Edition::LATEST, draft.as_file_mut())?;
         draft.as_file().sync_all()?;
         draft.persist(path)?;
         to_sync.map_or(Ok(()), |folder| folder.sync_all())
@@ -97,6 +97,8 @@ impl Catalog {
         let mut txn = catalog.store.replace();
         rows::read(&mut frames, &mut txn)?;
         txn.commit();
+        catalog.abandon_indexes(catalog.read().last_index());
+        catalog.restored_peerings.note(Self::new().read().view(), catalog.read().view());
         Ok(catalog)
     }
 

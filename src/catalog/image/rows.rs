@@ -2,11 +2,15 @@
 
 use std::io::{self, Write};
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use watchpost_store::{Key, Table, Txn, View};
 
 use super::SnapshotError;
 use super::frames::{FrameReader, FrameWriter};
-use crate::catalog::tables::{CatalogRow, TableVisitor, for_each_table};
+use super::shared_tags::{self, Groups, Pool};
+use crate::catalog::Edition;
+use crate::catalog::tables::{CHECKS, CatalogRow, TableVisitor, for_each_table};
 use crate::model::clip;
 
 /// Starts a table's name. No JSON value starts so.
@@ -14,14 +18,20 @@ const HEADING: &str = "#";
 /// A parser's message may quote a value of any size.
 const LONGEST_REASON: usize = 400;
 
-pub(super) fn write(view: View<'_, 'static>, frames: &mut FrameWriter<'_>) -> io::Result<()> {
-    let mut writer = TableWriter { view, frames, outcome: Ok(()) };
+pub(super) fn write(
+    view: View<'_, 'static>,
+    edition: Edition,
+    frames: &mut FrameWriter<'_>,
+) -> io::Result<()> {
+    let groups = if edition >= Edition::V2 { Groups::of(view) } else { Groups::default() };
+    let mut writer = TableWriter { view, groups, frames, outcome: Ok(()) };
     for_each_table(&mut writer);
     writer.outcome
 }
 
 struct TableWriter<'a, 'f> {
     view: View<'a, 'static>,
+    groups: Groups<'a>,
     frames: &'a mut FrameWriter<'f>,
     outcome: io::Result<()>,
 }
@@ -31,19 +41,33 @@ impl TableVisitor for TableWriter<'_, '_> {
         if self.outcome.is_err() {
             return;
         }
-        self.outcome = self.view.all(table).enumerate().try_for_each(|(position, row)| {
-            // An empty table is left out, so that releases that lack it can read the file.
-            if position == 0 {
-                writeln!(self.frames, "{HEADING}{}", table.name())?;
-            }
-            serde_json::to_writer(&mut *self.frames, row)?;
-            self.frames.write_all(b"\n")
-        });
+        self.outcome = if table.name() == CHECKS.name() {
+            let others = self.view.all(&CHECKS).filter(|check| !self.groups.holds(check));
+            write_table(self.frames, CHECKS.name(), others)
+                .and_then(|()| write_table(self.frames, shared_tags::TABLE, self.groups.lines()))
+        } else {
+            write_table(self.frames, table.name(), self.view.all(table))
+        };
     }
 }
 
+fn write_table(
+    frames: &mut FrameWriter<'_>,
+    name: &str,
+    rows: impl Iterator<Item: Serialize>,
+) -> io::Result<()> {
+    rows.enumerate().try_for_each(|(position, row)| {
+        // An empty table is left out, so that releases that lack it can read the file.
+        if position == 0 {
+            writeln!(frames, "{HEADING}{name}")?;
+        }
+        serde_json::to_writer(&mut *frames, &row)?;
+        frames.write_all(b"\n")
+    })
+}
+
 pub(super) fn read(frames: &mut FrameReader<'_>, txn: &mut Txn<'_>) -> Result<(), SnapshotError> {
-    let mut line = Vec::new();
+    let (mut line, mut pool) = (Vec::new(), Pool::default());
     let mut has_line = frames.read_line(&mut line)?;
     while has_line {
         let Some(name) = line.strip_prefix(HEADING.as_bytes()) else {
@@ -51,8 +75,14 @@ pub(super) fn read(frames: &mut FrameReader<'_>, txn: &mut Txn<'_>) -> Result<()
         };
         let name = String::from_utf8_lossy(name).into_owned();
         let mut reader = TableReader { name: &name, frames, txn, line: &mut line, outcome: None };
-        for_each_table(&mut reader);
-        has_line = reader.outcome.ok_or_else(|| SnapshotError::UnknownTable(clip(&name)))??;
+        has_line = if name == CHECKS.name() {
+            reader.read_rows(CHECKS.name(), &CHECKS, |check| Some(pool.share(check)))?
+        } else if name == shared_tags::TABLE {
+            reader.read_rows(shared_tags::TABLE, &CHECKS, |line| pool.follow(line))?
+        } else {
+            for_each_table(&mut reader);
+            reader.outcome.ok_or_else(|| SnapshotError::UnknownTable(clip(&name)))??
+        };
     }
     Ok(())
 }
@@ -69,18 +99,20 @@ struct TableReader<'a, 'f, 't> {
 impl TableVisitor for TableReader<'_, '_, '_> {
     fn visit<R: CatalogRow, K: Key>(&mut self, table: &'static Table<R, K>) {
         if table.name() == self.name {
-            self.outcome = Some(self.read_rows(table));
+            self.outcome = Some(self.read_rows(table.name(), table, Some));
         }
     }
 }
 
 impl TableReader<'_, '_, '_> {
     /// Returns whether another table follows, whose heading is then in `line`.
-    fn read_rows<R: CatalogRow, K: Key>(
+    fn read_rows<L: DeserializeOwned, R: CatalogRow, K: Key>(
         &mut self,
+        table: &'static str,
         into: &Table<R, K>,
+        mut to_row: impl FnMut(L) -> Option<R>,
     ) -> Result<bool, SnapshotError> {
-        let (table, mut row) = (into.name(), 0);
+        let mut row = 0;
         while self.frames.read_line(self.line)? {
             if self.line.starts_with(HEADING.as_bytes()) {
                 return Ok(true);
@@ -90,6 +122,7 @@ impl TableReader<'_, '_, '_> {
                 let reason = String::from_iter(error.to_string().chars().take(LONGEST_REASON));
                 SnapshotError::Malformed(format!("row {row} of table `{table}`: {reason}"))
             })?;
+            let Some(parsed) = to_row(parsed) else { continue };
             self.txn.insert(into, parsed).map_err(|error| SnapshotError::ClashingRow {
                 table,
                 row,

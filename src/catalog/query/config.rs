@@ -59,12 +59,13 @@ impl CatalogView<'_, '_> {
 
     /// The config entries of one kind, by name.
     pub fn config_entries(self, kind: ConfigKind) -> Indexed<Vec<ConfigEntry>> {
-        self.among_entries(self.view.under(&ENTRIES, (HOME, kind.as_str())).cloned().collect())
+        let entries = self.view.under(&ENTRIES, (HOME, kind.as_str()));
+        self.among_entries(entries.take_while(|_| self.spend(1)).cloned().collect())
     }
 
     /// Every config entry, by kind and name.
     pub fn all_config_entries(self) -> Indexed<Vec<ConfigEntry>> {
-        self.among_entries(self.view.all(&ENTRIES).cloned().collect())
+        self.among_entries(self.view.all(&ENTRIES).take_while(|_| self.spend(1)).cloned().collect())
     }
 
     /// Compiles a service's discovery chain. It watches the entries that bear on the chain, absent

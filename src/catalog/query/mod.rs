@@ -88,13 +88,28 @@ impl<'s, 'w> CatalogView<'s, 'w> {
     /// The same data, without recording reads.
     pub fn untracked(self) -> CatalogView<'s, 'static> {
         let Self { view, scope, selection, allowance } = self;
- CatalogView { view: view.untracked(), scope, selection, allowance }
+        CatalogView { view: view.untracked(), scope, selection, allowance }
     }
 
     /// Untracked: these counters move for far more than any one query reads.
     fn highest<'p>(self, place: Place<'p>, counters: impl IntoIterator<Item = Counted<'p>>) -> u64 {
         let indexes = counters.into_iter().filter_map(|it| it.read(self.view.untracked(), place));
         indexes.max().unwrap_or(FIRST_INDEX)
+    }
+
+    fn last_freed_place(self) -> u64 {
+        self.highest(Place::default(), [Counted::PlaceExtinction])
+    }
+
+    /// Stands in for the counters that went when `place` was freed, if it ever was.
+    fn floor(self, place: Place<'_>) -> u64 {
+        if place.is_home() {
+            FIRST_INDEX
+        } else if self.view.untracked().get(&PLACES, place.parts()).is_some() {
+            self.highest(place, [Counted::Floor])
+        } else {
+            self.last_freed_place()
+        }
     }
 
     /// The result of a query of a table that has no scope, and one counter.
@@ -122,13 +137,14 @@ impl<'s, 'w> CatalogView<'s, 'w> {
         let (peer, partition) = (self.scope.peer_name(), self.scope.partition());
         let mut all = Indexed { index: FIRST_INDEX, value: Vec::new() };
         let mut run = |partition| {
-            all.index =
-                all.index.max(query(Place { peer, partition, namespace: "" }, &mut all.value));
+            let place = Place { peer, partition, namespace: "" };
+            all.index = all.index.max(query(place, &mut all.value)).max(self.floor(place));
         };
         if partition == WILDCARD {
             // A partition's nodes are in its default namespace, so that is always known.
-            let known = self.view.under(&PLACES, (peer,));
+            let known = self.view.under(&PLACES, (peer,)).take_while(|_| self.spend(1));
             known.filter(|it| it.namespace.is_empty()).for_each(|it| run(&it.partition));
+            all.index = all.index.max(self.last_freed_place());
         } else {
             run(partition);
         }
@@ -137,12 +153,16 @@ impl<'s, 'w> CatalogView<'s, 'w> {
 
     /// Runs `query` in each of the scope's namespaces in one partition, and returns the highest index.
     fn across_namespaces(self, nodes: Place<'s>, mut query: impl FnMut(Place<'s>) -> u64) -> u64 {
-        let mut run = |namespace| query(Place { namespace, ..nodes });
+        let mut run = |namespace| {
+            let place = Place { namespace, ..nodes };
+            query(place).max(self.floor(place))
+        };
         if self.scope.namespace() != WILDCARD {
             return run(self.scope.namespace());
         }
         let known = self.view.under(&PLACES, (nodes.peer, nodes.partition));
-        known.map(|it| run(&it.namespace)).max().unwrap_or(FIRST_INDEX)
+        let indexes = known.take_while(|_| self.spend(1)).map(|it| run(&it.namespace));
+        indexes.fold(self.last_freed_place(), u64::max)
     }
 
     /// Runs `query` in each namespace of each partition of the scope.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use super::allowance::weight;
 use super::{CatalogView, Indexed};
 use crate::catalog::counters::Counted;
 use crate::catalog::place::Place;
@@ -84,14 +85,17 @@ impl<'s> CatalogView<'s, '_> {
         self.info_from(|place| self.view.under(&NODES, (place,)))
     }
 
+    pub(super) fn spend_on_node(self, node: &Node) -> bool {
+        self.allowance.is_none() || self.spend(weight(node.meta.len(), 0))
+    }
+
     fn nodes_from<I>(self, find: impl Fn(Place<'s>) -> I) -> Indexed<Vec<Arc<Node>>>
     where
         I: IntoIterator<Item = &'s Arc<Node>>,
     {
         self.across_partitions(|place, rows| {
-            rows.extend(
-                find(place).into_iter().filter(|node| self.selection.has_node(node)).cloned(),
-            );
+            let found = find(place).into_iter().take_while(|node| self.spend_on_node(node));
+            rows.extend(found.filter(|node| self.selection.has_node(node)).cloned());
             self.highest(place, [Counted::Nodes])
         })
     }
@@ -120,6 +124,7 @@ impl<'s> CatalogView<'s, '_> {
         let mut services = Vec::new();
         self.across_namespaces(nodes, |place| {
             let all = self.view.under(&INSTANCES, (place, &*node.name)).map(|it| &it.service);
+            let all = all.take_while(|service| self.spend_on_service(service));
             services.extend(all.filter(|service| self.selection.has_service(service)).cloned());
             0
         });

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use watchpost_store::{Folded, Index};
 
+use super::allowance::weight;
 use super::{CatalogView, Indexed};
 use crate::catalog::counters::Counted;
 use crate::catalog::place::{Place, PlaceKey, Placed};
@@ -13,7 +14,7 @@ use crate::catalog::tables::{
     CHECKS_BY_OWNER, INSTANCES, INSTANCES_BY_CONNECT_NAME, INSTANCES_BY_KIND, INSTANCES_BY_NAME,
     Instance, NODES,
 };
-use crate::model::{Service, ServiceHealth, ServiceKind, ServiceNode, fold, folded};
+use crate::model::{Node, Service, ServiceHealth, ServiceKind, ServiceNode, fold, folded};
 
 type ByName = Index<Instance, (PlaceKey, Folded)>;
 
@@ -80,9 +81,24 @@ impl<'s> CatalogView<'s, '_> {
         keep: impl Fn(&ServiceNode) -> bool,
     ) -> Indexed<BTreeMap<String, BTreeSet<String>>> {
         let kept = self.across(|place, rows| {
-            let is_kept = |it: &&Instance| self.join_node(place, it).is_some_and(|row| keep(&row));
+            // A node's instances come together, so it is read, and watched, once.
+            let mut last: Option<(&str, Option<&Arc<Node>>)> = None;
+            let is_kept = |it: &&'s Instance| {
+                if !self.selection.has_service(&it.service) {
+                    return false;
+                }
+                last.take_if(|(name, _)| *name != it.node);
+                let read = || (&*it.node, self.view.get(&NODES, (place.of_nodes(), &it.node)));
+                let node =
+                    last.get_or_insert_with(read).1.filter(|node| self.selection.has_node(node));
+                node.is_some_and(|node| {
+                    keep(&ServiceNode::new(Arc::clone(node), Arc::clone(&it.service)))
+                })
+            };
             rows.extend(
-                self.view.under(&INSTANCES, (place,)).filter(is_kept).map(|it| &it.service),
+                self.allowed(self.view.under(&INSTANCES, (place,)))
+                    .filter(is_kept)
+                    .map(|it| &it.service),
             );
             self.highest(place, [Counted::Nodes, Counted::Services])
         });
@@ -103,6 +119,17 @@ impl<'s> CatalogView<'s, '_> {
         self.view.all(&INSTANCES).filter_map(|instance| self.health_of(instance)).collect()
     }
 
+    pub(super) fn spend_on_service(self, service: &Service) -> bool {
+        self.allowance.is_none() || self.spend(weight(service.tags.len(), 0))
+    }
+
+    fn allowed(
+        self,
+        instances: impl Iterator<Item = &'s Instance>,
+    ) -> impl Iterator<Item = &'s Instance> {
+        instances.take_while(move |it| self.spend_on_service(&it.service))
+    }
+
     fn services_from<I>(self, find: impl Fn(Place<'s>) -> I) -> Indexed<Vec<&'s Arc<Service>>>
     where
         I: IntoIterator<Item = &'s Instance>,
@@ -111,7 +138,9 @@ impl<'s> CatalogView<'s, '_> {
             let selected = |it: &&Instance| {
                 self.selection.has_service(&it.service) && self.selects_node_named(place, &it.node)
             };
-            rows.extend(find(place).into_iter().filter(selected).map(|it| &it.service));
+            rows.extend(
+                self.allowed(find(place).into_iter()).filter(selected).map(|it| &it.service),
+            );
             self.table_index(place, Counted::Services)
         })
     }
@@ -138,7 +167,8 @@ impl<'s> CatalogView<'s, '_> {
     ) -> Indexed<Vec<ServiceNode>> {
         self.across(|place, rows| {
             rows.extend(
-                self.view.list(index, (place, name)).filter_map(|it| self.join_node(place, it)),
+                self.allowed(self.view.list(index, (place, name)))
+                    .filter_map(|it| self.join_node(place, it)),
             );
             let absent = || self.index_of_absent(place, None);
             counter.read(self.view.untracked(), place).unwrap_or_else(absent)
@@ -165,7 +195,7 @@ impl<'s> CatalogView<'s, '_> {
         instances: impl Iterator<Item = &'s Instance>,
         rows: &mut Vec<ServiceHealth>,
     ) {
-        let mut instances = instances.peekable();
+        let mut instances = self.allowed(instances).peekable();
         while instances.peek().is_some() {
             let batch = Vec::from_iter(instances.by_ref().take(JOIN_BATCH));
             warm(&batch);
@@ -178,7 +208,8 @@ impl<'s> CatalogView<'s, '_> {
         let ServiceNode { node, service } = self.join_node(place, instance)?;
         let of_node = self.view.list(&CHECKS_BY_OWNER, (place.of_nodes(), &instance.node, ""));
         let of_service = self.view.list(&CHECKS_BY_OWNER, (place, &instance.node, &service.id));
-        let row = ServiceHealth::new(node, service, of_node.chain(of_service).cloned().collect());
+        let checks = of_node.chain(of_service).take_while(|check| self.spend_on_check(check));
+        let row = ServiceHealth::new(node, service, checks.cloned().collect());
         self.selection.has_health(&row).then_some(row)
     }
 }

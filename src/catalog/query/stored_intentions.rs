@@ -61,7 +61,11 @@ impl CatalogView<'_, '_> {
             }
         };
         let found = entries.into_iter().filter_map(ServiceIntentions::of).flat_map(|entry| {
-            let wanted = entry.sources.iter().filter(|source| lookup.wants(source));
+            let wanted = entry
+                .sources
+                .iter()
+                .take_while(|_| self.spend(1))
+                .filter(|source| lookup.wants(source));
             wanted.map(|source| entry.intention(source))
         });
         found.collect()

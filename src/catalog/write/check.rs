@@ -1,5 +1,6 @@
 //! Writing health checks.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::settle::Touched;
@@ -7,8 +8,8 @@ use super::{Writer, written};
 use crate::catalog::ApplyError;
 use crate::catalog::counters::Counted;
 use crate::catalog::place::{Place, Placed};
-use crate::catalog::tables::CHECKS;
-use crate::model::Check;
+use crate::catalog::tables::{CHECKS, CHECKS_BY_OWNER};
+use crate::model::{Check, Service, Tags};
 
 impl Writer<'_> {
     pub(super) fn check(&self, place: Place<'_>, node: &str, id: &str) -> Option<&Arc<Check>> {
@@ -17,14 +18,14 @@ impl Writer<'_> {
 
     pub(super) fn put_check(&mut self, mut check: Check) -> Result<Arc<Check>, ApplyError> {
         self.require_node(check.place(), &check.node)?;
+        let old = self.check(check.place(), &check.node, &check.id).cloned();
         (check.service_name, check.service_tags) = match &*check.service_id {
             "" => Default::default(),
             id => {
-                let service = self.require_instance(check.place(), &check.node, id)?;
-                (service.name.clone(), service.tags.clone())
+                let service = Arc::clone(self.require_instance(check.place(), &check.node, id)?);
+                (service.name.clone(), self.shared_tags(&check.node, service, old.as_ref()))
             }
         };
-        let old = self.check(check.place(), &check.node, &check.id).cloned();
         if !self.stamp(&mut check, old.as_deref())
             && let Some(unchanged) = old
         {
@@ -38,12 +39,30 @@ impl Writer<'_> {
         Ok(check)
     }
 
+    /// An instance's tags, as a copy that one of its checks already holds if any does.
+    fn shared_tags(&mut self, node: &str, service: Arc<Service>, old: Option<&Arc<Check>>) -> Tags {
+        match &self.last_tags {
+            _ if service.tags.is_empty() => return Tags::default(),
+            Some((last, tags)) if Arc::ptr_eq(last, &service) => return tags.clone(),
+            _ => {}
+        }
+        let siblings = self.view().list(&CHECKS_BY_OWNER, (service.place(), node, &service.id));
+        let mut compared = HashSet::new();
+        let tags = (old.into_iter().chain(siblings))
+            .map(|check| &check.service_tags)
+            .find(|tags| compared.insert(tags.as_ptr()) && **tags == service.tags)
+            .map_or_else(|| service.tags.clone().into(), Tags::clone);
+        self.last_tags = Some((service, tags.clone()));
+        tags
+    }
+
     pub(super) fn delete_check(&mut self, place: Place<'_>, node: &str, id: &str) {
         let Some(old) = written(self.txn.delete(&CHECKS, (place, node, id))) else {
             return;
         };
         self.touched.push(Touched::Check(Arc::clone(&old)));
         self.raise(place, [Counted::Checks]);
+        self.vacate(place);
         if old.service_id.is_empty() {
             self.raise(place, [Counted::Services]);
         }

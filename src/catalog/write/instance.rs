@@ -60,6 +60,7 @@ impl Writer<'_> {
             place,
             [Counted::Checks, Counted::Services, Counted::Nodes, Counted::Node(node)],
         );
+        self.vacate(place);
         self.touched.push(Touched::Instance(Instance::clone(&old)));
     }
 }

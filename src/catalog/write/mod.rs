@@ -11,6 +11,7 @@ mod metadata;
 mod node;
 mod peering;
 mod peering_rules;
+mod places;
 mod settle;
 mod token;
 mod trust;
@@ -19,6 +20,7 @@ mod virtual_ip;
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
+use std::sync::Arc;
 
 use watchpost_store::{Snapshot, Store, Txn, View, WriteError};
 
@@ -27,10 +29,10 @@ pub(crate) use self::peering_rules::{check_address_count, check_peering, continu
 use self::settle::Touched;
 use super::counters::{Counted, last_index};
 use super::place::{Place, Placed};
-use super::tables::{PLACES, TOKENS};
+use super::tables::{KnownPlace, TOKENS};
 use super::{Applied, ApplyError, CatalogView, Command, Edition, admit};
 use crate::model::entry::ConfigKind;
-use crate::model::{Deregistration, Registration, clip};
+use crate::model::{Deregistration, Registration, Service, Tags, clip};
 
 /// One command's transaction.
 struct Writer<'a> {
@@ -41,6 +43,10 @@ struct Writer<'a> {
     edition: Edition,
     changed: bool,
     touched: Vec<Touched>,
+    /// The places that it removed records from.
+    vacated: BTreeSet<KnownPlace>,
+    /// The tags that the last check took, and the instance that it took them from.
+    last_tags: Option<(Arc<Service>, Tags)>,
     /// The config entries that it stored or removed.
     edited_entries: BTreeSet<(ConfigKind, String)>,
 }
@@ -77,10 +83,9 @@ pub(super) fn apply_if<E>(
     }
     let mut verdict = prepare(&mut command, terms.edition);
     let txn = store.write();
-    let view = CatalogView::new(txn.view());
-    allow(view, &command)?;
+    allow(CatalogView::new(txn.view()), &command)?;
     if terms.has_limits {
-        verdict = verdict.and_then(|()| admit::check_against(view, &command));
+        verdict = verdict.and_then(|()| admit::check_against(txn.view(), &command));
     }
     Ok(verdict.and_then(|()| apply_prepared(txn, store.read(), terms, command)))
 }
@@ -108,6 +113,8 @@ fn apply_prepared(
         edition: terms.edition,
         changed: false,
         touched: Vec::new(),
+        vacated: BTreeSet::new(),
+        last_tags: None,
         edited_entries: BTreeSet::new(),
     };
     let mut results = Vec::new();
@@ -138,6 +145,7 @@ fn apply_prepared(
     }
     writer.check_edited_entries()?;
     writer.settle();
+    writer.free_empty_places();
     writer.raise(Place::default(), [Counted::Everything]);
     writer.txn.commit();
     Ok(Applied { index, changed: true, results })
@@ -218,12 +226,6 @@ impl Writer<'_> {
         self.changed = true;
         for counter in counters {
             written(counter.raise(&mut self.txn, place, self.index));
-        }
-    }
-
-    fn remember(&mut self, place: Place<'_>) {
-        if self.view().get(&PLACES, (place.peer, place.partition, place.namespace)).is_none() {
-            written(self.txn.put(&PLACES, place.into()));
         }
     }
 

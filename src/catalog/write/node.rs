@@ -105,5 +105,6 @@ impl Writer<'_> {
         written(self.txn.delete(&NODES, (place, name)));
         written(Counted::Node(name).remove(&mut self.txn, place));
         self.raise(place, [Counted::Nodes, Counted::NodeExtinction]);
+        self.vacate(place);
     }
 }

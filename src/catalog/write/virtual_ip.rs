@@ -3,13 +3,13 @@
 use std::net::Ipv4Addr;
 
 use super::{Writer, written};
-use crate::catalog::ApplyError;
 use crate::catalog::counters::Counted;
 use crate::catalog::place::{Place, Placed};
 use crate::catalog::tables::{INSTANCES_BY_CONNECT_NAME, SYSTEM_METADATA};
 use crate::catalog::virtual_ips::{
     FREE_VIRTUAL_IPS, VIRTUAL_IP_BY_ADDRESS, VIRTUAL_IPS, VirtualIp,
 };
+use crate::catalog::{ApplyError, Edition};
 use crate::model::{Service, ServiceAddress};
 
 const FIRST: Ipv4Addr = Ipv4Addr::new(240, 0, 0, 1);
@@ -39,8 +39,20 @@ impl Writer<'_> {
     pub(super) fn free_virtual_ip(&mut self, place: Place<'_>, name: &str) {
         if let Some(freed) = written(self.txn.delete(&VIRTUAL_IPS, (place, name))) {
             written(self.txn.put(&FREE_VIRTUAL_IPS, freed.address));
+            if self.edition >= Edition::V2 {
+                self.forget_highest_free_addresses();
+            }
             self.raise(Place::default(), [Counted::VirtualIps]);
         }
+    }
+
+    /// Those above every address in use need no row: counting up reaches them in the same order.
+    fn forget_highest_free_addresses(&mut self) {
+        let highest = self.view().all(&VIRTUAL_IP_BY_ADDRESS).last();
+        let highest = highest.map_or(0, |it| it.address.to_bits());
+        written(
+            self.txn.delete_all(&FREE_VIRTUAL_IPS, |view| view.range(&FREE_VIRTUAL_IPS, highest..)),
+        );
     }
 
     fn gives_virtual_ips(&self) -> bool {
