@@ -1,6 +1,6 @@
 //! HTTP itself: connections, limits, headers, query strings and errors.
 
-mod body;
+pub mod body;
 mod channel;
 mod error;
 pub mod header;
