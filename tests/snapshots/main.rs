@@ -5,6 +5,7 @@ mod fixture;
 mod full_fixture;
 mod refusals;
 mod round_trip;
+mod shared_tags;
 mod support;
 
 #[path = "../common/saving.rs"]
