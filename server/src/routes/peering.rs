@@ -56,7 +56,10 @@ async fn read(
 }
 
 /// Blocks on the records, and only then reads the streams, which no watch or index follows.
-async fn once_changed<R: Serialize, S: Serialize>(
+async fn once_changed<
+    R: Serialize + Send + Sync + 'static,
+    S: Serialize + Send + Sync + 'static,
+>(
     params: Params,
     records: impl Fn(CatalogView<'_, '_>) -> Indexed<R> + Send + Sync + 'static,
     statuses: impl Fn(CatalogView<'_, '_>) -> Indexed<Result<S, ApiError>> + Send + Sync + 'static,
