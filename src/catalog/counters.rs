@@ -48,6 +48,8 @@ pub(super) enum Counted<'a> {
     PlaceExtinction,
     /// What that was when this place came into use. No query of the place has a lower index.
     Floor,
+    /// Stands in for `Kind` and `TypicalNames` where they have been dropped.
+    KindExtinction,
     /// Never raised.
     Nothing,
 }
@@ -90,6 +92,7 @@ impl<'a> Counted<'a> {
             Self::LegacyIntentions => (place, 19, ""),
             Self::PlaceExtinction => (Place::default(), 20, ""),
             Self::Floor => (place, 21, ""),
+            Self::KindExtinction => (place, 22, ""),
             Self::Nothing => (Place::default(), u8::MAX, ""),
         }
     }

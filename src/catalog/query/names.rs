@@ -17,7 +17,7 @@ impl CatalogView<'_, '_> {
     pub fn typical_service_names(self) -> Indexed<Vec<String>> {
         self.across(|place, names| {
             names.extend(distinct_names(self.view.untracked(), &TYPICAL_BY_NAME, place));
-            Counted::TypicalNames.read(self.view, place).unwrap_or(0)
+            self.index_of_kind(place, Counted::TypicalNames)
         })
     }
 

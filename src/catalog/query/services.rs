@@ -39,7 +39,7 @@ impl<'s> CatalogView<'s, '_> {
         self.across(|place, rows| {
             let instances = self.view.untracked().list(&INSTANCES_BY_KIND, (place, kind.as_str()));
             self.untracked().join_health(instances, rows);
-            Counted::Kind(kind).read(self.view, place).unwrap_or(0)
+            self.index_of_kind(place, Counted::Kind(kind))
         })
     }
 
@@ -173,6 +173,13 @@ impl<'s> CatalogView<'s, '_> {
             let absent = || self.index_of_absent(place, None);
             counter.read(self.view.untracked(), place).unwrap_or_else(absent)
         })
+    }
+
+    /// Watches `counter`.
+    pub(super) fn index_of_kind(self, place: Place<'_>, counter: Counted<'static>) -> u64 {
+        counter
+            .read(self.view, place)
+            .unwrap_or_else(|| self.highest(place, [Counted::KindExtinction]))
     }
 
     fn index_of_absent(self, place: Place<'_>, also: Option<Counted<'static>>) -> u64 {

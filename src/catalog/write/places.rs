@@ -18,8 +18,12 @@ impl Writer<'_> {
         }
     }
 
+    pub(super) fn may_free(&self, place: Place<'_>) -> bool {
+        self.edition >= Edition::V2 && !place.is_home()
+    }
+
     pub(super) fn vacate(&mut self, place: Place<'_>) {
-        if self.edition >= Edition::V2 && !place.is_home() {
+        if self.may_free(place) {
             self.vacated.insert(place.into());
         }
     }

@@ -12,7 +12,8 @@ use super::{Writer, written};
 use crate::catalog::counters::Counted;
 use crate::catalog::place::{Place, Placed};
 use crate::catalog::tables::{
-    INSTANCES_BY_CONNECT_NAME, INSTANCES_BY_NAME, INSTANCES_BY_NODE, Instance, TYPICAL_BY_NAME,
+    INSTANCES_BY_CONNECT_NAME, INSTANCES_BY_KIND, INSTANCES_BY_NAME, INSTANCES_BY_NODE, Instance,
+    TYPICAL_BY_NAME,
 };
 use crate::model::{Check, Node, Service, ServiceKind, folded, same_name};
 
@@ -68,7 +69,7 @@ impl Writer<'_> {
         if service.kind == ServiceKind::Typical
             && spelling(self.before.view()) != spelling(self.view())
         {
-            self.raise(service.place(), [Counted::TypicalNames]);
+            self.raise_for_kind(service.place(), service.kind, Counted::TypicalNames);
         }
         if let Some(name) = service.connect_name()
             && self.view().list(&INSTANCES_BY_CONNECT_NAME, (key.0, name)).first().is_none()
@@ -110,10 +111,23 @@ impl Writer<'_> {
         }
     }
 
+    /// Where the place may be freed, the counter goes with the kind's last instance. Going later,
+    /// with the place, it would wake its watchers for nothing.
+    fn raise_for_kind<'p>(&mut self, place: Place<'p>, kind: ServiceKind, counter: Counted<'p>) {
+        if self.may_free(place)
+            && self.view().list(&INSTANCES_BY_KIND, (place, kind.as_str())).first().is_none()
+        {
+            written(counter.remove(&mut self.txn, place));
+            self.raise(place, [Counted::KindExtinction]);
+        } else {
+            self.raise(place, [counter]);
+        }
+    }
+
     /// For the lists that `old` was in, whether or not any instance is left in them.
     fn raise_for_departed(&mut self, old: &Service) {
         let place = old.place();
-        self.raise(place, [Counted::Kind(old.kind)]);
+        self.raise_for_kind(place, old.kind, Counted::Kind(old.kind));
         let by_name = (&INSTANCES_BY_NAME, &*old.name, Counted::Service(&old.name));
         let by_connect_name = old
             .connect_name()
