@@ -8,33 +8,55 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use axum::Router;
-use hyper_util::server::graceful::{GracefulShutdown, Watcher};
+use axum::http::HeaderValue;
+use axum::http::header::CONNECTION;
+use axum::middleware::map_response;
+use axum::response::Response;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use super::protocol::{HEADER_TIME, Protocol};
 
 /// For answers that are under way at shutdown.
-const GRACE: Duration = Duration::from_secs(5);
+const GRACE: Duration = Duration::from_secs(10);
+/// For requests that are on their way at shutdown, over connections that look idle.
+const LINGER: Duration = Duration::from_millis(500);
 /// Clients of a blocking query all come back at once.
 const BACKLOG: u32 = 4096;
 /// Descriptors kept for all that is not a connection.
 const SPARE_FILES: u64 = 64;
+/// They come out of those descriptors.
+const SPARE_SEATS: usize = 16;
 
 /// The connections that all the listeners together may hold, since they share the open files.
 #[derive(Clone)]
 pub struct Room {
     seats: Arc<Semaphore>,
+    spare: Arc<Semaphore>,
     size: usize,
 }
 
 impl Room {
     pub fn new(most_connections: u32) -> Self {
         let size = affordable(most_connections.into());
-        Self { seats: Arc::new(Semaphore::new(size)), size }
+        Self { seats: Arc::new(Semaphore::new(size)), spare: Arc::new(Semaphore::new(0)), size }
+    }
+
+    /// The same room, with a few more seats for one listener, so that clients of the others cannot
+    /// lock the members of a cluster out.
+    pub fn with_spare_seats(&self) -> Self {
+        Self { spare: Arc::new(Semaphore::new(SPARE_SEATS)), ..self.clone() }
+    }
+
+    fn seat(&self) -> Option<OwnedSemaphorePermit> {
+        [&self.seats, &self.spare]
+            .into_iter()
+            .find_map(|it| Arc::clone(it).try_acquire_owned().ok())
     }
 }
 
@@ -79,51 +101,98 @@ impl Listener {
 
     /// Serves until `stop`, and then until the requests under way are answered.
     pub async fn serve(self, router: Router, stop: impl Future<Output = ()>) {
-        let (connections, mut stop) = (GracefulShutdown::new(), pin!(stop));
-        let protocol = self.protocol;
+        let Self { socket, protocol, tls, room, .. } = self;
+        let (stopped, mut stop) = (CancellationToken::new(), pin!(stop));
+        let router = match protocol {
+            Protocol::Http1 => say_close_after(router, stopped.clone()),
+            Protocol::Http2 => router,
+        };
+        let (tasks, closing) = Default::default();
+        let connections = Connections { router, protocol, tls, room, tasks, closing };
         loop {
-            let stream = tokio::select! {
-                stream = self.accept() => stream,
+            tokio::select! {
+                stream = accept(&socket) => connections.open(stream),
                 () = &mut stop => break,
-            };
-            let Ok(seat) = Arc::clone(&self.room.seats).try_acquire_owned() else {
-                self.turn_away(stream);
-                continue;
-            };
-            let (router, watcher, tls) = (router.clone(), connections.watcher(), self.tls.clone());
-            tokio::spawn(async move {
-                match tls {
-                    None => protocol.converse(stream, router, watcher).await,
-                    // Boxed, or every plain connection would carry room for a TLS one.
-                    Some(tls) => {
-                        Box::pin(converse_securely(stream, tls, protocol, router, watcher)).await;
-                    }
-                }
-                drop(seat);
-            });
+            }
         }
-        drop(self.socket);
-        if timeout(GRACE, connections.shutdown()).await.is_err() {
-            tracing::warn!("cut off the connections that were still busy after {GRACE:?}");
+        // Closing the socket would reset those in its backlog, whose clients think them open.
+        backlog(socket).into_iter().for_each(|stream| connections.open(stream));
+        stopped.cancel();
+        connections.close().await;
+    }
+}
+
+async fn accept(socket: &TcpListener) -> TcpStream {
+    loop {
+        match socket.accept().await {
+            Ok((stream, _)) => return stream,
+            Err(error) => {
+                tracing::warn!("could not accept a connection: {error}");
+                sleep(Duration::from_millis(100)).await;
+            }
         }
     }
+}
 
-    async fn accept(&self) -> TcpStream {
-        loop {
-            match self.socket.accept().await {
-                Ok((stream, _)) => {
-                    _ = stream.set_nodelay(true);
-                    // The kernel then drops a client that stops reading its answer.
-                    #[cfg(target_os = "linux")]
-                    let _ = socket2::SockRef::from(&stream)
-                        .set_tcp_user_timeout(Some(Duration::from_secs(60)));
-                    return stream;
-                }
-                Err(error) => {
-                    tracing::warn!("could not accept a connection: {error}");
-                    sleep(Duration::from_millis(100)).await;
+/// Asks the kernel itself, since tokio may not have heard of the latest.
+fn backlog(socket: TcpListener) -> Vec<TcpStream> {
+    let Ok(socket) = socket.into_std() else { return Vec::new() };
+    let streams = socket.incoming().take(BACKLOG as usize).map_while(Result::ok);
+    let adopt =
+        |it: std::net::TcpStream| it.set_nonblocking(true).and(TcpStream::from_std(it)).ok();
+    streams.filter_map(adopt).collect()
+}
+
+/// Tells each client not to send another request on its connection.
+fn say_close_after(router: Router, stopped: CancellationToken) -> Router {
+    router.layer(map_response(move |mut response: Response| {
+        if stopped.is_cancelled() {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        std::future::ready(response)
+    }))
+}
+
+/// Those that one listener has open.
+struct Connections {
+    router: Router,
+    protocol: Protocol,
+    tls: Option<TlsAcceptor>,
+    room: Room,
+    tasks: TaskTracker,
+    closing: CancellationToken,
+}
+
+impl Connections {
+    fn open(&self, stream: TcpStream) {
+        let Some(seat) = self.room.seat() else { return self.turn_away(stream) };
+        _ = stream.set_nodelay(true);
+        // The kernel then drops a client that stops reading its answer.
+        #[cfg(target_os = "linux")]
+        let _ = socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(Duration::from_secs(60)));
+        let (protocol, router, tls) = (self.protocol, self.router.clone(), self.tls.clone());
+        // A token of its own, or every connection would take one lock each time it is polled.
+        let closing = self.closing.child_token();
+        self.tasks.spawn(async move {
+            match tls {
+                None => protocol.converse(stream, router, closing).await,
+                // Boxed, or every plain connection would carry room for a TLS one.
+                Some(tls) => {
+                    Box::pin(converse_securely(stream, tls, protocol, router, closing)).await;
                 }
             }
+            drop(seat);
+        });
+    }
+
+    async fn close(self) {
+        self.tasks.close();
+        if self.protocol == Protocol::Http1 {
+            _ = timeout(LINGER, self.tasks.wait()).await;
+        }
+        self.closing.cancel();
+        if timeout(GRACE, self.tasks.wait()).await.is_err() {
+            tracing::warn!("cut off the connections that were still busy after {GRACE:?}");
         }
     }
 
@@ -150,10 +219,10 @@ async fn converse_securely(
     tls: TlsAcceptor,
     protocol: Protocol,
     router: Router,
-    watcher: Watcher,
+    closing: CancellationToken,
 ) {
     if let Ok(Ok(stream)) = timeout(HEADER_TIME, tls.accept(stream)).await {
-        protocol.converse(stream, router, watcher).await;
+        protocol.converse(stream, router, closing).await;
     }
 }
 

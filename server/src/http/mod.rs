@@ -1,10 +1,14 @@
 //! HTTP itself: connections, limits, headers, query strings and errors.
 
 pub mod body;
+mod budget;
 mod channel;
 mod error;
 pub mod header;
+pub mod json;
 mod listener;
+mod outflow;
+mod pace;
 mod protocol;
 mod query;
 
@@ -12,5 +16,6 @@ pub use self::body::{blocking_reader, field, parse_json, read_body, read_json};
 pub use self::channel::{Channel, Tls};
 pub use self::error::ApiError;
 pub use self::listener::{Listener, Room};
+pub use self::outflow::{Queue, Seats, half_the_cores};
 pub use self::protocol::{HEADER_TIME, Protocol};
 pub use self::query::Query;

@@ -1,17 +1,25 @@
 //! Speaks one version of HTTP on an open connection, within limits.
 
+use std::pin::{Pin, pin};
 use std::time::Duration;
 
 use axum::Router;
 use hyper::server::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use hyper_util::server::graceful::Watcher;
 use hyper_util::service::TowerToHyperService;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 
-/// For a handshake and each HTTP/1 request's headers, which also ends an idle connection.
+use super::pace::Pace;
+
+/// For a handshake and each HTTP/1 request's headers.
 pub const HEADER_TIME: Duration = Duration::from_secs(10);
+/// Longer than Go's clients keep one (90 s), or a request could meet the close on its way.
+const IDLE_TIME: Duration = Duration::from_secs(120);
+/// How long the rest of a refused request is read: in all, and with nothing arriving.
+const DRAIN_TIME: Duration = Duration::from_secs(30);
+const DRAIN_SILENCE: Duration = Duration::from_secs(2);
 const MOST_HEADER_BYTES: u32 = 64 << 10;
 const MOST_STREAMS: u32 = 128;
 /// A stream may be quiet for days, so only a ping shows that the other end has vanished.
@@ -39,26 +47,55 @@ impl Protocol {
 
     /// When the client hangs up, hyper drops the request's future, and with it any watch.
     /// A failure is the client's, and hyper has already answered what it could.
-    pub async fn converse(self, stream: impl Stream, router: Router, watcher: Watcher) {
+    pub async fn converse(self, stream: impl Stream, router: Router, closing: CancellationToken) {
         match self {
-            Self::Http1 => converse_http1(stream, router, watcher).await,
+            Self::Http1 => converse_http1(stream, router, closing).await,
             // Boxed, or every HTTP/1 connection would carry room for this one.
-            Self::Http2 => Box::pin(converse_http2(stream, router, watcher)).await,
+            Self::Http2 => Box::pin(converse_http2(stream, router, closing)).await,
         }
     }
 }
 
-async fn converse_http1(stream: impl Stream, router: Router, watcher: Watcher) {
+async fn converse_http1(mut stream: impl Stream, router: Router, closing: CancellationToken) {
+    let pace = Pace::new(HEADER_TIME);
     let connection = http1::Builder::new()
-        .timer(TokioTimer::new())
-        .header_read_timeout(HEADER_TIME)
+        .timer(pace.clone())
+        .header_read_timeout(IDLE_TIME)
+        .max_header_size(MOST_HEADER_BYTES as usize)
         .max_buf_size(MOST_HEADER_BYTES as usize)
         .title_case_headers(true)
-        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
-    _ = watcher.watch(connection).await;
+        .serve_connection(
+            TokioIo::new(pace.observe(&mut stream)),
+            TowerToHyperService::new(router),
+        );
+    let outcome = until_closed(connection, &closing, |it| it.graceful_shutdown()).await;
+    if !outcome.is_err_and(|error| error.is_timeout()) {
+        closing.run_until_cancelled(timeout(DRAIN_TIME, drain(stream))).await;
+    }
 }
 
-async fn converse_http2(mut stream: impl Stream, router: Router, watcher: Watcher) {
+/// Closing with input unread resets the connection. A client that is still sending a request which
+/// was refused would then see a broken pipe, and not the answer.
+async fn drain(mut stream: impl Stream) {
+    _ = stream.shutdown().await;
+    let mut unwanted = vec![0; 16 << 10];
+    while let Ok(Ok(1..)) = timeout(DRAIN_SILENCE, stream.read(&mut unwanted)).await {}
+}
+
+async fn until_closed<C: Future>(
+    connection: C,
+    closing: &CancellationToken,
+    wind_down: impl FnOnce(Pin<&mut C>),
+) -> C::Output {
+    let mut connection = pin!(connection);
+    if let Some(outcome) = closing.run_until_cancelled(connection.as_mut()).await {
+        return outcome;
+    }
+    wind_down(connection.as_mut());
+    connection.await
+}
+
+async fn converse_http2(mut stream: impl Stream, router: Router, closing: CancellationToken) {
     // Read here and handed back, since hyper would wait for it for ever.
     let mut preface = [0; PREFACE_BYTES];
     let Ok(Ok(_)) = timeout(HEADER_TIME, stream.read_exact(&mut preface)).await else { return };
@@ -71,5 +108,5 @@ async fn converse_http2(mut stream: impl Stream, router: Router, watcher: Watche
         .keep_alive_interval(PING_AFTER)
         .keep_alive_timeout(PING_TIME)
         .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
-    _ = watcher.watch(connection).await;
+    _ = until_closed(connection, &closing, |it| it.graceful_shutdown()).await;
 }

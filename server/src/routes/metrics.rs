@@ -16,6 +16,7 @@ use watchpost::peering::PeeringStatus;
 use super::params::Params;
 use super::query::Answer;
 use crate::http::ApiError;
+use crate::http::json::BODIES;
 use crate::peers::Peers;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -38,6 +39,7 @@ pub async fn scrape(Extension(peers): Extension<Arc<Peers>>, params: Params) -> 
         ("armed_spans", "Key spans that those sets have registered", stats.armed_spans as u64),
         ("blocked_queries", "Requests that are waiting for a change", blocked as u64),
         ("distinct_blocked_queries", "Different queries among those requests", distinct as u64),
+        ("answer_bytes", "Encoded answers that are held for clients", BODIES.held() as u64),
         ("proxy_watches", "Open requests for a proxy's snapshot", agent.proxies.watches() as u64),
         ("proxies", "Proxies that are watched or in their grace period", proxies.proxies as u64),
         ("proxy_queries", "Different queries that run for those proxies", proxies.queries as u64),

@@ -1,8 +1,10 @@
 //! What proxies ask for: their snapshots, and the roots that the mesh trusts.
 
+use std::sync::Arc;
+
 use axum::extract::Path;
 use axum::http::StatusCode;
-use axum::http::header::CACHE_CONTROL;
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::response::IntoResponse;
 use watchpost::certificates::CaRoots;
 use watchpost::{CatalogView, Indexed};
@@ -13,7 +15,15 @@ use crate::http::ApiError;
 
 /// Roots are public, so this takes no rule.
 pub async fn roots(MeshParams(params): MeshParams) -> Answer {
-    params.find(|view, _| Ok(ca_roots(view))).await
+    let (agent, as_pem) = (Arc::clone(&params.agent), params.flag("pem")?);
+    let json = params.find(|view, _| Ok(ca_roots(view))).await?;
+    if !as_pem {
+        return Ok(json);
+    }
+    let roots = ca_roots(agent.catalog.read().view());
+    let pem = String::from_iter(roots.value?.roots.iter().flat_map(|it| [it.pem.trim_end(), "\n"]));
+    let kind = [(CONTENT_TYPE, "application/pem-certificate-chain")];
+    Ok((index_headers(roots.index), kind, pem).into_response())
 }
 
 pub fn ca_roots(view: CatalogView<'_, '_>) -> Indexed<Result<CaRoots, ApiError>> {
@@ -28,7 +38,7 @@ pub async fn snapshot(
     let mut watch = params.agent.proxies.watch(&node, &id, params.reading.secret)?;
     let found = watch.wait_async(&params.wait()).await?;
     let body = match found.value {
-        Some(snapshot) => params.json(&snapshot),
+        Some(snapshot) => params.send(snapshot).await,
         None => Err(ApiError::not_found(format_args!(
             "node {node:?} has no proxy registered with ID {id:?}"
         ))),

@@ -1,17 +1,26 @@
 //! Answers a read: permissions, filter, encoding, blocking, and Consul's headers.
 
-use axum::body::Bytes;
-use axum::http::header::CONTENT_TYPE;
+use std::sync::Arc;
+use std::time::Instant;
+
 use axum::http::{HeaderMap, HeaderValue};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
-use watchpost::acl::{Authorizer, Permissions, Readable};
+use tokio::time::timeout;
+use watchpost::acl::{Authorizer, Readable};
 use watchpost::filter::{Filter, Filterable};
-use watchpost::{CatalogView, Indexed};
+use watchpost::unstable::Allowance;
+use watchpost::{CatalogView, Indexed, Wait};
 
-use super::params::Params;
-use crate::blocked::{Encoded, Found};
-use crate::http::{ApiError, header};
+use super::params::{Params, Reader};
+use crate::agent::Agent;
+use crate::blocked::{Encoded, Encoding, Found, Halt, Reading, Size, pool};
+use crate::cluster::Freshness;
+use crate::http::json::{Json, encode, json_response};
+use crate::http::{ApiError, Queue, header};
+
+/// A query that goes through more is a large one. These take a few milliseconds.
+const MOST_ROWS_IF_SMALL: u16 = 4000;
 
 pub type Answer = Result<Response, ApiError>;
 
@@ -37,8 +46,8 @@ impl Params {
     /// Answers with whatever `query` gives, which must leave out what the caller may not read.
     pub async fn answer<T, Q>(self, query: Q) -> Answer
     where
-        T: Serialize,
-        Q: Fn(CatalogView<'_, '_>, &Permissions) -> Indexed<T> + Send + Sync + 'static,
+        T: Serialize + Send + Sync + 'static,
+        Q: Fn(CatalogView<'_, '_>, &Reader) -> Indexed<T> + Send + Sync + 'static,
     {
         self.find(move |view, caller| Ok(query(view, caller).map(Ok))).await
     }
@@ -46,31 +55,124 @@ impl Params {
     /// As [`answer`](Self::answer), for a query that may be refused or find nothing.
     pub async fn find<T, Q>(self, query: Q) -> Answer
     where
-        T: Serialize,
-        Q: Fn(CatalogView<'_, '_>, &Permissions) -> Found<T> + Send + Sync + 'static,
+        T: Serialize + Send + Sync + 'static,
+        Q: Fn(CatalogView<'_, '_>, &Reader) -> Found<T> + Send + Sync + 'static,
     {
-        let (agent, wait, reading) = (&self.agent, self.wait(), self.reading.clone());
-        let encode = move |view: CatalogView<'_, '_>| -> Encoded {
-            // Read through the same view, so that a change to the token is a change to the result.
-            let caller = Permissions::resolve(view, reading.secret)?;
-            let found =
-                query(view.in_scope(&reading.scope).only(&reading.selection), &caller.value)?;
-            Ok(found.zip(caller).map(|(found, _)| to_json(&found?, reading.pretty)))
-        };
-        let encoded = if self.blocks() {
-            let share = agent
-                .queries
-                .join((self.path, self.reading), || agent.catalog.shared_query(encode))?;
-            Encoded::clone(&*share.query.wait(&wait).await)
+        let (agent, wait) = (&self.agent, self.wait());
+        let evaluation = Evaluation { query, reading: self.reading.clone(), blocks: self.blocks() };
+        let (encoded, queue) = if self.blocks() {
+            (evaluation.when_changed(agent, self.path, wait).await, Queue::Unlimited)
         } else {
-            encode(agent.catalog.read().view())
-        }?;
-        Ok((index_headers(encoded.index), encoded.value.map(json_response)).into_response())
+            (evaluation.now(agent).await, Queue::Limited)
+        };
+        let Indexed { index, value: Encoding { body, is_filtered }, .. } =
+            encoded.map_err(|halt| match halt {
+                Halt::Refused(error) => error,
+                Halt::TooLarge => ApiError::internal("a large query was cut short"),
+            })?;
+        let mut headers = index_headers(index);
+        if is_filtered {
+            headers.insert(header::FILTERED, HeaderValue::from_static("true"));
+        }
+        let response = match body {
+            Ok(body) => body.into_response(queue).await?,
+            Err(absent) => absent.into_response(),
+        };
+        Ok((headers, response).into_response())
     }
 
-    /// Answers with a value that has no index.
+    /// Answers with a small value that has no index.
     pub fn json(&self, value: &impl Serialize) -> Answer {
-        to_json(value, self.reading.pretty).map(json_response)
+        let mut text = Vec::new();
+        encode(value, self.reading.pretty, &mut text).map_err(ApiError::internal)?;
+        Ok(json_response(text.into()))
+    }
+
+    /// As [`json`](Self::json), for a value that may be large.
+    pub async fn send(&self, value: impl Serialize + Send + Sync + 'static) -> Answer {
+        let body = match Json::short(&value, self.reading.pretty)? {
+            Some(body) => body,
+            None => pool::run(|| Json::of(value, self.reading.pretty)).await?,
+        };
+        body.into_response(Queue::Unlimited).await
+    }
+}
+
+/// A query is first tried as a small one, so that nobody has to know its size beforehand.
+struct Evaluation<Q> {
+    query: Q,
+    reading: Reading,
+    blocks: bool,
+}
+
+impl<T, Q> Evaluation<Q>
+where
+    T: Serialize + Send + Sync + 'static,
+    Q: Fn(CatalogView<'_, '_>, &Reader) -> Found<T> + Send + Sync + 'static,
+{
+    async fn now(&self, agent: &Agent) -> Encoded {
+        let run = |size| self.run(agent.catalog.read().view(), size);
+        match run(Size::Small) {
+            Err(Halt::TooLarge) => pool::run(|| run(Size::Large)).await,
+            encoded => encoded,
+        }
+    }
+
+    async fn when_changed(self, agent: &Agent, path: String, wait: Wait) -> Encoded {
+        let (this, start) = (Arc::new(self), Instant::now());
+        if is_foreign(agent, &wait).await {
+            return this.now(agent).await;
+        }
+        let mut key = (path, this.reading.clone(), Size::Large);
+        if !agent.queries.has(&key) {
+            key.2 = Size::Small;
+        }
+        loop {
+            let (this, size) = (Arc::clone(&this), key.2);
+            let make = || agent.catalog.shared_query(move |view| this.run(view, size));
+            let rest = wait.clone().at_most(wait.limit().saturating_sub(start.elapsed()));
+            match agent.queries.wait(key.clone(), &rest, make).await {
+                Err(Halt::TooLarge) if size == Size::Small => key.2 = Size::Large,
+                encoded => return encoded,
+            }
+        }
+    }
+
+    fn run(&self, view: CatalogView<'_, '_>, size: Size) -> Encoded {
+        let Reading { secret, scope, selection, pretty, .. } = &self.reading;
+        // Read through the same view, so that a change to the token is a change to the result.
+        let caller = Reader::resolve(view, *secret)?;
+        let (view, allowance) =
+            (view.in_scope(scope).only(selection), Allowance::of_rows(MOST_ROWS_IF_SMALL));
+        let view = if size == Size::Small { view.within(&allowance) } else { view };
+        let found = (self.query)(view, &caller.value);
+        if allowance.is_exceeded() {
+            return Err(Halt::TooLarge);
+        }
+        let Indexed { index, value: (found, caller), .. } = found?.zip(caller);
+        let body = match found {
+            Ok(value) if size == Size::Small => {
+                Ok(Json::short(&value, *pretty)?.ok_or(Halt::TooLarge)?)
+            }
+            Ok(value) if self.blocks => Ok(Json::of(value, *pretty)?.comparable()?),
+            Ok(value) => Ok(Json::of(value, *pretty)?),
+            Err(absent) => Err(absent),
+        };
+        Ok(Indexed::new(index, Encoding { body, is_filtered: caller.is_told_of_hidden_rows() }))
+    }
+}
+
+/// Whether the caller's index is one that this catalog has yet to reach, and not because this
+/// member is behind. Their data is then another catalog's. Without a leader, nobody can tell.
+async fn is_foreign(agent: &Agent, wait: &Wait) -> bool {
+    let is_ahead = || wait.index() > agent.catalog.read().last_index();
+    match &agent.cluster {
+        Some(cluster) if is_ahead() => {
+            // Boxed, or every blocked request would carry room for it.
+            let caught_up = Box::pin(timeout(wait.limit(), cluster.catch_up(Freshness::Leased)));
+            matches!(caught_up.await, Ok(Ok(()))) && is_ahead()
+        }
+        _ => is_ahead(),
     }
 }
 
@@ -80,13 +182,4 @@ pub fn index_headers(index: u64) -> HeaderMap {
     headers.insert(header::KNOWN_LEADER, HeaderValue::from_static("true"));
     headers.insert(header::LAST_CONTACT, HeaderValue::from_static("0"));
     headers
-}
-
-fn to_json(value: &impl Serialize, pretty: bool) -> Result<Bytes, ApiError> {
-    let json = if pretty { serde_json::to_vec_pretty(value) } else { serde_json::to_vec(value) };
-    json.map(Bytes::from).map_err(ApiError::internal)
-}
-
-fn json_response(body: Bytes) -> Response {
-    ([(CONTENT_TYPE, HeaderValue::from_static("application/json"))], body).into_response()
 }

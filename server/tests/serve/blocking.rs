@@ -67,7 +67,8 @@ fn a_restore_answers_blocked_queries_and_a_bad_file_changes_nothing() {
 #[test]
 fn blocked_queries_with_regexes_are_limited_until_some_leave() {
     let server = Server::start(&[]);
-    let path = |n| format!("/v1/catalog/nodes?index=999&filter=Node+matches+n{n}");
+    let index = server.get("/v1/catalog/nodes").index();
+    let path = |n| format!("/v1/catalog/nodes?index={index}&filter=Node+matches+n{n}");
     let callers =
         Vec::from_iter((0..256).map(|n| server.send(&format!("GET {}", path(n)), "", "")));
     server.until_metric("", "blocked_queries 256");

@@ -1,16 +1,19 @@
 //! The queries that requests are blocked on. Equal ones share an evaluation and an encoded body.
 
+pub mod pool;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use axum::body::Bytes;
 use axum::http::StatusCode;
 use parking_lot::Mutex;
+use tokio::runtime::Handle;
 use watchpost::acl::SecretHash;
 use watchpost::chain::ChainRequest;
-use watchpost::{Indexed, Scope, Selection, SharedQuery};
+use watchpost::{Indexed, Scope, Selection, SharedQuery, Wait};
 
 use crate::http::ApiError;
+use crate::http::json::Json;
 
 /// With the path, all that decides the body of a read.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -29,9 +32,39 @@ pub struct Reading {
 /// The outer error is answered at once. The inner one, a 404, has an index and can be waited out.
 pub type Found<T> = Result<Indexed<Result<T, ApiError>>, ApiError>;
 
-pub type Encoded = Found<Bytes>;
+pub type Encoded = Result<Indexed<Encoding>, Halt>;
+
+#[derive(Clone, PartialEq)]
+pub struct Encoding {
+    pub body: Result<Json, ApiError>,
+    /// Whether the caller is told that their token left rows out.
+    pub is_filtered: bool,
+}
+
+#[derive(Clone)]
+pub enum Halt {
+    Refused(ApiError),
+    /// The query was tried as a small one, and is not.
+    TooLarge,
+}
+
+impl<E: Into<ApiError>> From<E> for Halt {
+    fn from(error: E) -> Self {
+        Self::Refused(error.into())
+    }
+}
+
+/// Where a query is evaluated.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Size {
+    /// At once, on the request's own thread, up to a limit.
+    Small,
+    /// In the [`pool`].
+    Large,
+}
+
 /// A path and its parameters. The token is among them, so different permissions never share.
-type Key = (String, Reading);
+type Key = (String, Reading, Size);
 
 /// The queries that callers are blocked on, each with their number.
 #[derive(Default)]
@@ -46,7 +79,7 @@ struct Blocked {
 /// A compiled regex can take a hundred times the memory of the rest of a blocked query.
 const MOST_WITH_REGEXES: usize = 256;
 
-fn may_have_regex((_, reading): &Key) -> bool {
+fn may_have_regex((_, reading, _): &Key) -> bool {
     reading.filter.contains("matches")
 }
 
@@ -54,10 +87,9 @@ fn may_have_regex((_, reading): &Key) -> bool {
 type Counted = (SharedQuery<Encoded>, usize);
 
 /// One caller's share in a query.
-pub struct Share<'a> {
+struct Share<'a> {
     queries: &'a SharedQueries,
     key: Arc<Key>,
-    pub query: SharedQuery<Encoded>,
 }
 
 impl SharedQueries {
@@ -67,11 +99,31 @@ impl SharedQueries {
         (queries.values().map(|(_, callers)| callers).sum(), queries.len())
     }
 
-    pub fn join(
+    pub fn has(&self, key: &Key) -> bool {
+        self.0.lock().queries.contains_key(key)
+    }
+
+    /// Waits on the query with this key, which is made if nobody else is waiting on it.
+    pub async fn wait(
+        &self,
+        key: Key,
+        wait: &Wait,
+        make: impl FnOnce() -> SharedQuery<Encoded>,
+    ) -> Encoded {
+        // The share is dropped last, so that it frees the query.
+        let (share, query) = self.join(key, make)?;
+        let answer = match share.key.2 {
+            Size::Small => query.wait(wait).await,
+            Size::Large => pool::drive(query.wait(wait)).await,
+        };
+        Encoded::clone(&answer)
+    }
+
+    fn join(
         &self,
         key: Key,
         make: impl FnOnce() -> SharedQuery<Encoded>,
-    ) -> Result<Share<'_>, ApiError> {
+    ) -> Result<(Share<'_>, SharedQuery<Encoded>), ApiError> {
         let Blocked { queries, with_regexes } = &mut *self.0.lock();
         if may_have_regex(&key) && !queries.contains_key(&key) {
             if *with_regexes == MOST_WITH_REGEXES {
@@ -86,19 +138,28 @@ impl SharedQueries {
         let key = Arc::clone(entry.key());
         let (query, callers) = entry.or_insert_with(|| (make(), 0));
         *callers += 1;
-        Ok(Share { queries: self, key, query: query.clone() })
+        Ok((Share { queries: self, key }, query.clone()))
+    }
+
+    /// Gives the query if this was its last caller, to be freed outside the lock.
+    fn leave(&self, key: &Key) -> Option<SharedQuery<Encoded>> {
+        let Blocked { queries, with_regexes } = &mut *self.0.lock();
+        let (_, callers) = queries.get_mut(key)?;
+        *callers -= 1;
+        if *callers > 0 {
+            return None;
+        }
+        *with_regexes -= usize::from(may_have_regex(key));
+        queries.remove(key).map(|(query, _)| query)
     }
 }
 
 impl Drop for Share<'_> {
     fn drop(&mut self) {
-        let Blocked { queries, with_regexes } = &mut *self.queries.0.lock();
-        if let Some((_, callers)) = queries.get_mut(&self.key) {
-            *callers -= 1;
-            if *callers == 0 {
-                queries.remove(&self.key);
-                *with_regexes -= usize::from(may_have_regex(&self.key));
-            }
+        let last = self.queries.leave(&self.key);
+        // Freeing a large result, and all that it watches, takes about as long as making it.
+        if let (Size::Large, Some(_), Ok(runtime)) = (self.key.2, &last, Handle::try_current()) {
+            runtime.spawn_blocking(move || drop(last));
         }
     }
 }

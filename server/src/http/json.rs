@@ -1,0 +1,131 @@
+//! A body of JSON: encoded once while memory allows, and otherwise as each client reads it.
+
+use std::hash::{BuildHasher, DefaultHasher, Hasher, RandomState};
+use std::io::{self, BufWriter, Write};
+use std::sync::{Arc, LazyLock};
+
+use axum::body::{Body, Bytes};
+use axum::http::HeaderValue;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+
+use super::ApiError;
+use super::budget::{Budget, ORDINARY_BODY};
+use super::outflow::{Queue, Seats};
+
+pub static BODIES: Budget = Budget::new(256 << 20);
+static STREAMS: Seats = Seats::new(64, "large answers");
+
+type Encode = dyn Fn(&mut BufWriter<&mut dyn Write>) -> io::Result<()> + Send + Sync;
+
+#[derive(Clone)]
+pub enum Json {
+    Kept(Bytes),
+    /// It holds the value, whose records are the catalog's own. The number is a hash of the text.
+    Streamed(Arc<Encode>, Option<u64>),
+}
+
+impl Json {
+    /// `None` if the text is long, which is found out in little time.
+    pub fn short(value: &impl Serialize, pretty: bool) -> Result<Option<Self>, ApiError> {
+        Self::kept(value, pretty, ORDINARY_BODY)
+    }
+
+    pub fn of<T>(value: T, pretty: bool) -> Result<Self, ApiError>
+    where
+        T: Serialize + Send + Sync + 'static,
+    {
+        Ok(Self::kept(&value, pretty, usize::MAX)?.unwrap_or_else(|| {
+            Self::Streamed(Arc::new(move |output| encode(&value, pretty, output)), None)
+        }))
+    }
+
+    /// Lets a streamed body equal another with the same text.
+    pub fn comparable(self) -> Result<Self, ApiError> {
+        static KEYS: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+        let Self::Streamed(encode, None) = self else { return Ok(self) };
+        let mut hash = Hash(KEYS.build_hasher());
+        buffered(&*encode, &mut hash).map_err(ApiError::internal)?;
+        Ok(Self::Streamed(encode, Some(hash.0.finish())))
+    }
+
+    pub async fn into_response(self, queue: Queue) -> Result<Response, ApiError> {
+        Ok(json_response(match self {
+            Self::Kept(text) => text.into(),
+            Self::Streamed(encode, _) => {
+                STREAMS.take(queue).await?.stream(move |output| buffered(&*encode, output))?
+            }
+        }))
+    }
+
+    fn kept(
+        value: &impl Serialize,
+        pretty: bool,
+        longest: usize,
+    ) -> Result<Option<Self>, ApiError> {
+        let mut buffer = BODIES.buffer(longest);
+        match encode(value, pretty, &mut buffer) {
+            Ok(()) => Ok(Some(Self::Kept(buffer.into()))),
+            Err(error) if error.kind() == io::ErrorKind::OutOfMemory => Ok(None),
+            Err(error) => Err(ApiError::internal(error)),
+        }
+    }
+}
+
+/// A doubt counts as a difference, which costs a blocked client only a needless answer.
+impl PartialEq for Json {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Kept(ours), Self::Kept(theirs)) => ours == theirs,
+            (Self::Streamed(_, Some(ours)), Self::Streamed(_, Some(theirs))) => ours == theirs,
+            _ => false,
+        }
+    }
+}
+
+pub fn encode(value: &impl Serialize, pretty: bool, output: impl Write) -> io::Result<()> {
+    if pretty {
+        Ok(serde_json::to_writer_pretty(output, value)?)
+    } else {
+        Ok(serde_json::to_writer(output, value)?)
+    }
+}
+
+pub fn json_response(body: Body) -> Response {
+    ([(CONTENT_TYPE, HeaderValue::from_static("application/json"))], body).into_response()
+}
+
+fn buffered(encode: &Encode, output: &mut dyn Write) -> io::Result<()> {
+    let mut output = BufWriter::with_capacity(64 << 10, output);
+    encode(&mut output)?;
+    output.flush()
+}
+
+struct Hash(DefaultHasher);
+
+impl Write for Hash {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn streamed_bodies_are_compared_by_their_text() {
+        let streamed = |last: u32| {
+            let value = Vec::from_iter((0..20_000).chain([last]));
+            let body = Json::Streamed(Arc::new(move |output| encode(&value, false, output)), None);
+            body.comparable().unwrap()
+        };
+        assert!(streamed(1) == streamed(1) && streamed(1) != streamed(2));
+    }
+}
