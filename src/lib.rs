@@ -118,6 +118,7 @@ pub use model::{
 #[doc(hidden)]
 pub mod unstable {
     pub use crate::catalog::Allowance;
-    pub use crate::model::parse_duration;
+    pub use crate::model::{abridge, is_blank, parse_duration};
     pub use crate::peering::import::Importer;
+    pub use crate::proxy::merge::{CentralConfig, TooMuchToMerge};
 }

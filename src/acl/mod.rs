@@ -17,6 +17,7 @@ pub use self::file::{TokenFileError, read_tokens};
 pub use self::readable::Readable;
 pub(crate) use self::readable::may_read;
 use crate::catalog::{Applied, ApplyError, Catalog, CatalogView, Command, Indexed};
+use crate::model::abridge;
 pub use crate::model::{Access, Resource, Rules, SecretHash, Token};
 
 /// Decides what one caller may do. Implement [`access`](Self::access) to bring your own policy, or
@@ -53,7 +54,7 @@ pub trait Authorizer: Send + Sync {
         if self.access(resource) >= needed {
             return Ok(());
         }
-        Err(AclError::Denied { needed, resource: resource.to_string() })
+        Err(AclError::Denied { needed, resource: abridge(resource.to_string()) })
     }
 
     /// Checks that the caller may apply `command` to the catalog in `view`: that takes access to

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use super::{ChainLimit, NodeKey, TargetId};
-use crate::model::clip;
+use crate::model::{abridge, clip};
 
 /// Entries that do not fit together. Names held as text are cut short if they are long.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -70,7 +70,7 @@ pub enum ChainError {
     /// Two targets have the same text, so that neither JSON nor a proxy could tell them apart.
     #[error(
         "{} and {} would both be named {:?}; rename one of them",
-        describe(.0), describe(.1), .0.to_string()
+        describe(.0), describe(.1), clip(&.0.to_string())
     )]
     AmbiguousTargets(Box<TargetId>, Box<TargetId>),
     /// The chain passes a limit.
@@ -85,7 +85,7 @@ pub enum ChainError {
 }
 
 fn arrows(steps: &[impl Display]) -> String {
-    steps.iter().map(ToString::to_string).collect::<Vec<_>>().join(" -> ")
+    abridge(Vec::from_iter(steps.iter().map(ToString::to_string)).join(" -> "))
 }
 
 fn describe(target: &TargetId) -> String {

@@ -15,6 +15,7 @@ mod syntax;
 use std::fmt;
 use std::sync::Arc;
 
+use crate::model::entry::Intention;
 use crate::model::{Check, Node, Service, ServiceHealth, ServiceNode};
 use pattern::Budget;
 use select::{Binding, Predicate, Select};
@@ -87,6 +88,7 @@ impl Filterable for Service {}
 impl Filterable for Check {}
 impl Filterable for ServiceHealth {}
 impl Filterable for ServiceNode {}
+impl Filterable for Intention {}
 impl<T: Filterable> Filterable for Arc<T> {}
 
 /// Checks a filter's grammar, length and depth, but not its selectors, values or regexes.

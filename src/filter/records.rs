@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use super::select::{Binding, Bound, Select};
+use crate::model::entry::{Intention, IntentionAction, SOURCE_TYPE};
 use crate::model::{
     AccessLogs, Check, CheckStatus, Connect, EnvoyExtension, Expose, ExposePath, GoDuration,
     LogSink, MeshGateway, MeshGatewayMode, Node, NodeId, PeerMeta, Proxy, ProxyMode, Service,
@@ -52,6 +53,13 @@ selectors! {
         ServiceEnableTagOverride: service.enable_tag_override,
         ServiceProxy: service.proxy via or_blank, ServiceConnect: service.connect,
         Partition: service.partition, Namespace: service.namespace, PeerName: service.peer,
+    }
+    Intention {
+        ID: id, Description: description, SourceNS: source_namespace, SourceName: source_name,
+        SourcePeer: source_peer, SourceType: id via source_type, SourcePartition: id via unset,
+        SourceSamenessGroup: id via unset, DestinationNS: destination_namespace,
+        DestinationName: destination_name, DestinationPartition: id via unset, Action: action,
+        Meta: meta, Precedence: precedence,
     }
     ServiceAddress { Address: address, Port: port }
     Weights { Passing: passing, Warning: warning }
@@ -101,6 +109,15 @@ fn as_list(tags: &Vec<String>) -> &Vec<String> {
     tags
 }
 
+/// For a field that Consul has, and that is the same in all our records.
+fn unset(_: &str) -> &str {
+    ""
+}
+
+fn source_type(_: &str) -> &str {
+    SOURCE_TYPE
+}
+
 macro_rules! keywords {
     ($($type:ty),*) => {$(
         impl Select for $type {
@@ -111,7 +128,15 @@ macro_rules! keywords {
     )*};
 }
 
-keywords!(CheckStatus, LogSink, MeshGatewayMode, ProxyMode, ServiceKind, UpstreamType);
+keywords!(
+    CheckStatus,
+    IntentionAction,
+    LogSink,
+    MeshGatewayMode,
+    ProxyMode,
+    ServiceKind,
+    UpstreamType
+);
 
 impl Select for Option<NodeId> {
     fn bind(binding: Binding<'_>) -> Bound<Self> {

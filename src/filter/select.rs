@@ -151,13 +151,19 @@ impl Select for String {
     }
 }
 
-impl Select for u16 {
-    fn bind(mut binding: Binding<'_>) -> Bound<Self> {
-        // Consul's ports are 64 bits wide, so a value out of range is unequal, not an error.
-        let value = binding.scalar("an integer", literal::integer)?;
-        binding.finish(move |number: &Self| i64::from(*number) == value)
-    }
+macro_rules! integers {
+    ($($type:ty),*) => {$(
+        impl Select for $type {
+            fn bind(mut binding: Binding<'_>) -> Bound<Self> {
+                // Consul's are 64 bits wide, so a value out of range is unequal, not an error.
+                let value = binding.scalar("an integer", literal::integer)?;
+                binding.finish(move |number: &Self| i64::from(*number) == value)
+            }
+        }
+    )*};
 }
+
+integers!(u8, u16);
 
 impl Select for bool {
     fn bind(mut binding: Binding<'_>) -> Bound<Self> {

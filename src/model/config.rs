@@ -1,6 +1,6 @@
 //! Free-form configuration, which the catalog stores without interpreting it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
@@ -77,18 +77,38 @@ impl ConfigValue {
             _ => false,
         }
     }
+}
 
-    /// Whether it holds only zero values, as Go's clients send for what is unset.
-    pub(super) fn is_blank(&self) -> bool {
-        match self {
-            Self::Null => true,
-            Self::Bool(set) => !set,
-            Self::Number(number) => number.as_f64() == 0.0,
-            Self::String(text) => text.is_empty(),
-            Self::List(items) => items.iter().all(Self::is_blank),
-            Self::Map(pairs) => pairs.values().all(Self::is_blank),
-        }
+/// Whether it holds only zero values, as Go's clients send for what is unset.
+pub fn is_blank(value: &ConfigValue) -> bool {
+    match value {
+        ConfigValue::Null => true,
+        ConfigValue::Bool(set) => !set,
+        ConfigValue::Number(number) => number.as_f64() == 0.0,
+        ConfigValue::String(text) => text.is_empty(),
+        ConfigValue::List(items) => items.iter().all(is_blank),
+        ConfigValue::Map(pairs) => pairs.values().all(is_blank),
     }
+}
+
+/// The value of a lower-case key that has a meaning. As in Consul, any case will do, and the exact
+/// spelling counts first.
+pub(crate) fn setting<'c>(
+    config: &'c BTreeMap<String, ConfigValue>,
+    key: &str,
+) -> Option<&'c ConfigValue> {
+    let in_any_case = || config.iter().find(|(it, _)| it.eq_ignore_ascii_case(key));
+    config.get_key_value(key).or_else(in_any_case).map(|(_, value)| value)
+}
+
+/// Lays `top` over `config`. A key replaces its other spellings, or a reader might take one of those.
+pub(crate) fn overlay(
+    config: &mut BTreeMap<String, ConfigValue>,
+    mut top: BTreeMap<String, ConfigValue>,
+) {
+    let replaced: HashSet<_> = top.keys().map(|key| key.to_ascii_lowercase()).collect();
+    config.retain(|key, _| !replaced.contains(&key.to_ascii_lowercase()));
+    config.append(&mut top);
 }
 
 macro_rules! conversions {

@@ -11,6 +11,8 @@ use serde::de::{Error, IgnoredAny, MapAccess, Visitor};
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::abridge::{abridge, abridge_error};
+
 /// A field's value, for reading. Unlike serde's trait, this can be given to standard types.
 pub(super) trait FromJson: Default {
     /// Reads anything but null, which [`In`] has dealt with.
@@ -167,7 +169,7 @@ pub(super) fn read_value<'de, T: FromJson, A: MapAccess<'de>>(
 ) -> Result<T, A::Error> {
     match map.next_value() {
         Ok(In(value)) => Ok(value),
-        Err(error) => Err(A::Error::custom(format_args!("{name}: {error}"))),
+        Err(error) => Err(A::Error::custom(abridge(format!("{name}: {error}")))),
     }
 }
 
@@ -210,7 +212,8 @@ pub(super) fn read_object<'de, T: ReadFields, D: Deserializer<'de>>(
         }
     }
 
-    Ok(Option::<Object<T>>::deserialize(from)?.map_or_else(T::default, |object| object.0))
+    let object = Option::<Object<T>>::deserialize(from).map_err(abridge_error)?;
+    Ok(object.map_or_else(T::default, |object| object.0))
 }
 
 pub(super) fn write_object<T: WriteFields, S: Serializer>(

@@ -1,13 +1,14 @@
 //! Enums that Consul spells as strings.
 
 /// Declares an enum with `as_str`, `Display`, `FromStr` and serde's traits.
-/// Spellings after a `|` are read but never written.
+/// Spellings after a `|` are read but never written. `unsupported` lists Consul's other values.
 macro_rules! keywords {
     (
         $(#[$attribute:meta])*
         pub enum $name:ident as $what:literal {
             $($(#[$variant_attribute:meta])* $variant:ident = $text:literal $(| $alias:literal)*,)*
         }
+        $(unsupported [$($lacking:literal),* $(,)?])?
     ) => {
         $(#[$attribute])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -38,6 +39,9 @@ macro_rules! keywords {
                 $(if text.eq_ignore_ascii_case($text) $(|| text.eq_ignore_ascii_case($alias))* {
                     return Ok(Self::$variant);
                 })*
+                $($(if text.eq_ignore_ascii_case($lacking) {
+                    return Err($crate::model::InvalidRecord::UnsupportedValue { what: $what, value: $lacking });
+                })*)?
                 Err($crate::model::InvalidRecord::UnknownValue {
                     what: $what,
                     value: $crate::model::error::clip(text),

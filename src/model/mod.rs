@@ -1,5 +1,6 @@
 //! The catalog's records and requests, their rules, and their JSON as Consul has it.
 
+mod abridge;
 mod check;
 mod config;
 mod duration;
@@ -31,8 +32,9 @@ mod validate;
 #[cfg(test)]
 mod tests;
 
+pub use abridge::abridge;
 pub use check::{Check, CheckDefinition, CheckStatus};
-pub use config::{ConfigNumber, ConfigValue};
+pub use config::{ConfigNumber, ConfigValue, is_blank};
 pub use duration::parse_duration;
 pub use error::InvalidRecord;
 pub use file::{
@@ -57,6 +59,7 @@ pub use token::{Access, Resource, Rules, SecretHash, Token};
 pub use trust::{Authority, CaRoot, CaRoots, TrustBundle};
 pub use txn::{TxnOp, TxnResult, Verb};
 
+pub(crate) use config::{overlay, setting};
 pub(crate) use duration::GoDuration;
 pub(crate) use error::clip;
 pub(crate) use host::{is_host_and_port, is_host_name, is_label, parse_ip};

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::json::{FromJson, ReadFields, json_fields, json_object, read_object, read_value};
 use super::setters::setters;
-use super::{Check, ConfigValue, Node, Scope, Service, ServiceHealth};
+use super::{Check, Node, Scope, Service, ServiceHealth, is_blank};
 
 /// A node, at most one of its instances and any checks, to be written together.
 ///
@@ -130,7 +130,7 @@ impl ReadFields for SentService {
         if !key.eq_ignore_ascii_case("Check") && !key.eq_ignore_ascii_case("Checks") {
             return self.0.read_field(key, map);
         }
-        if map.next_value::<ConfigValue>()?.is_blank() {
+        if is_blank(&map.next_value()?) {
             return Ok(true);
         }
         Err(A::Error::custom(

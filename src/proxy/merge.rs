@@ -1,14 +1,17 @@
 //! Merges proxy-defaults and service-defaults into a proxy's registration.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
+
+use serde::Serialize;
 
 use super::UpstreamId;
 use crate::catalog::CatalogView;
 use crate::model::entry::{ProxyDefaults, ServiceDefaults, UpstreamConfig};
 use crate::model::{
     ConfigValue, MeshGateway, Proxy, ProxyMode, Service, ServiceKind, Upstream, UpstreamType,
-    WILDCARD,
+    WILDCARD, overlay,
 };
 
 const PROTOCOL: &str = "protocol";
@@ -21,33 +24,75 @@ pub(super) fn identity(service: &Service) -> &str {
     }
 }
 
-/// Gives `service` itself back if the entries add nothing.
+/// Defaults are copied for each proxy and each upstream, so small records could multiply to gigabytes.
+const MOST_COPIED_MIB: usize = 32;
+
+/// Merges the defaults into any number of registrations, within one limit on what is copied.
+#[derive(Debug)]
+pub struct CentralConfig<'s, 'w> {
+    view: CatalogView<'s, 'w>,
+    bytes_left: Cell<usize>,
+}
+
+/// The defaults would be copied too often.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "merging proxy-defaults and service-defaults into each proxy and upstream would copy more than \
+     the limit of {MOST_COPIED_MIB} MiB"
+)]
+#[non_exhaustive]
+pub struct TooMuchToMerge;
+
+impl<'s, 'w> CentralConfig<'s, 'w> {
+    /// The defaults in `view`.
+    pub fn new(view: CatalogView<'s, 'w>) -> Self {
+        Self { view, bytes_left: Cell::new(MOST_COPIED_MIB << 20) }
+    }
+
+    /// Gives `service` itself back if the entries add nothing.
+    ///
+    /// # Errors
+    ///
+    /// Once the limit is passed.
+    pub fn merge(&self, service: Arc<Service>) -> Result<Arc<Service>, TooMuchToMerge> {
+        if !service.kind.is_proxy() {
+            return Ok(service);
+        }
+        let unset = Proxy::default();
+        let central = Central {
+            all: self,
+            global: self.view.config(ProxyDefaults::NAME).value.unwrap_or_default(),
+            own: self.view.config(identity(&service)).value.unwrap_or_default(),
+            registered: service.proxy.as_deref().unwrap_or(&unset),
+        };
+        self.charge(&(&central.global, &central.own))?;
+        let mut merged = central.settings();
+        if service.kind == ServiceKind::ConnectProxy {
+            merged.upstreams = central.upstreams(merged.mode)?;
+        }
+        if merged == *central.registered {
+            return Ok(service);
+        }
+        Ok(Arc::new(Service::clone(&service).with_proxy(merged)))
+    }
+
+    fn charge(&self, copied: &impl Serialize) -> Result<(), TooMuchToMerge> {
+        let bytes = serde_json::to_vec(copied).map_or(0, |json| json.len());
+        self.bytes_left.set(self.bytes_left.get().checked_sub(bytes).ok_or(TooMuchToMerge)?);
+        Ok(())
+    }
+}
+
 pub(super) fn with_central_config(
     view: CatalogView<'_, '_>,
     service: Arc<Service>,
 ) -> Arc<Service> {
-    if !service.kind.is_proxy() {
-        return service;
-    }
-    let unset = Proxy::default();
-    let central = Central {
-        view,
-        global: view.config(ProxyDefaults::NAME).value.unwrap_or_default(),
-        own: view.config(identity(&service)).value.unwrap_or_default(),
-        registered: service.proxy.as_deref().unwrap_or(&unset),
-    };
-    let mut merged = central.settings();
-    if service.kind == ServiceKind::ConnectProxy {
-        merged.upstreams = central.upstreams(merged.mode);
-    }
-    if merged == *central.registered {
-        return service;
-    }
-    Arc::new(Service::clone(&service).with_proxy(merged))
+    CentralConfig::new(view).merge(Arc::clone(&service)).unwrap_or(service)
 }
 
+/// The layers for one proxy.
 struct Central<'a, 's, 'w> {
-    view: CatalogView<'s, 'w>,
+    all: &'a CentralConfig<'s, 'w>,
     global: Arc<ProxyDefaults>,
     own: Arc<ServiceDefaults>,
     registered: &'a Proxy,
@@ -67,8 +112,10 @@ impl Central<'_, '_, '_> {
     fn settings(&self) -> Proxy {
         let Self { global, own, registered, .. } = self;
         let mut merged = Proxy { config: global.config.clone(), ..Proxy::clone(registered) };
-        own.write_into(&mut merged.config);
-        merged.config.extend(registered.config.clone());
+        let mut own_config = BTreeMap::new();
+        own.write_into(&mut own_config);
+        overlay(&mut merged.config, own_config);
+        overlay(&mut merged.config, registered.config.clone());
         macro_rules! layered {
             ($($($field:ident).+),*) => {$(
                 merged$(.$field)+ =
@@ -93,7 +140,7 @@ impl Central<'_, '_, '_> {
         merged
     }
 
-    fn upstreams(&self, mode: ProxyMode) -> Vec<Upstream> {
+    fn upstreams(&self, mode: ProxyMode) -> Result<Vec<Upstream>, TooMuchToMerge> {
         let mut upstreams = self.registered.upstreams.clone();
         // Backwards, so that of two for one upstream the first stays.
         let overrides = self.overrides().rev().map(|it| (override_key(&it.name, &it.peer), it));
@@ -116,12 +163,16 @@ impl Central<'_, '_, '_> {
             upstreams.iter_mut().filter(|it| it.destination_type == UpstreamType::Service);
         for upstream in services {
             let key = override_key(&upstream.destination_name, &upstream.destination_peer);
-            self.merge_upstream(upstream, overrides.get(&key).copied());
+            self.merge_upstream(upstream, overrides.get(&key).copied())?;
         }
-        upstreams
+        Ok(upstreams)
     }
 
-    fn merge_upstream(&self, upstream: &mut Upstream, overridden: Option<&UpstreamConfig>) {
+    fn merge_upstream(
+        &self,
+        upstream: &mut Upstream,
+        overridden: Option<&UpstreamConfig>,
+    ) -> Result<(), TooMuchToMerge> {
         let (name, peer) = (&upstream.destination_name, &upstream.destination_peer);
         let mut config = BTreeMap::new();
         if name != WILDCARD && peer.is_empty() {
@@ -132,15 +183,17 @@ impl Central<'_, '_, '_> {
         if !peer.is_empty() && !upstream.centrally_configured {
             config.remove(PROTOCOL);
         }
-        config.retain(|key, _| !upstream.config.keys().any(|own| own.eq_ignore_ascii_case(key)));
-        upstream.config.append(&mut config);
+        self.all.charge(&config)?;
+        overlay(&mut config, std::mem::take(&mut upstream.config));
+        upstream.config = config;
         upstream.mesh_gateway = self.gateway(overridden, &upstream.mesh_gateway);
+        Ok(())
     }
 
     fn protocol_of(&self, service: &str) -> Option<ConfigValue> {
-        let entry = self.view.config::<ServiceDefaults>(service).value;
+        let entry = self.all.view.config::<ServiceDefaults>(service).value;
         let own = entry.as_ref().map(|it| &*it.protocol).filter(|it| !it.is_empty());
-        own.or(self.global.protocol()).map(ConfigValue::from)
+        own.or(self.global.protocol()).map(|protocol| protocol.to_ascii_lowercase().into())
     }
 
     fn gateway(&self, overridden: Option<&UpstreamConfig>, own: &MeshGateway) -> MeshGateway {

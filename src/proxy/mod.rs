@@ -37,7 +37,7 @@ mod inputs;
 mod limiter;
 mod local;
 mod manager;
-mod merge;
+pub(crate) mod merge;
 mod pool;
 mod slot;
 mod snapshot;

@@ -2,6 +2,7 @@
 
 mod decoding;
 mod intentions;
+mod messages;
 mod round_trip;
 
 use serde_json::Value;

@@ -7,6 +7,7 @@ mod exports;
 mod graph;
 mod ingress;
 mod intention_edits;
+mod key_case;
 mod replay;
 mod support;
 mod wakeups;

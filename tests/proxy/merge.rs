@@ -215,3 +215,13 @@ fn each_of_very_many_overrides_finds_its_upstream() {
     assert_eq!(upstreams[0]["Config"], json!({"connect_timeout_ms": COUNT}));
     assert_eq!(upstreams[1]["Config"], json!({"connect_timeout_ms": 1}));
 }
+
+#[test]
+fn a_config_key_replaces_its_other_spellings() {
+    let global = || Layers::new().with("global.Config.Protocol", json!("HTTP"));
+    assert_eq!(global().merged()["Upstreams"][0]["Config"], json!({"protocol": "http"}));
+    let own = || global().with("web.Protocol", json!("grpc"));
+    assert_eq!(own().merged()["Config"], json!({"protocol": "grpc"}));
+    let registered = own().with("proxy.Config.PROTOCOL", json!("http2"));
+    assert_eq!(registered.merged()["Config"], json!({"PROTOCOL": "http2"}));
+}

@@ -8,7 +8,7 @@ use watchpost_store::View;
 
 use super::Writer;
 use crate::catalog::entries::{ENTRIES, ENTRIES_BY_REFERENCE, HOME, is_exported, listed_services};
-use crate::catalog::{ApplyError, CatalogView};
+use crate::catalog::{ApplyError, CatalogView, Edition};
 use crate::chain::{Chain, ChainError, ChainRequest, NodeKey, compile, referenced_services};
 use crate::model::entry::{
     ConfigEntry, ConfigKind, Entry, IngressGateway, Mesh, MutualTlsMode, ProxyDefaults,
@@ -28,7 +28,7 @@ impl Writer<'_> {
         if self.edited_entries.is_empty() {
             return Ok(());
         }
-        let mut review = Review::new(self.before.view(), self.view());
+        let mut review = Review::new(self.before.view(), self.view(), self.edition);
         self.edited_entries.iter().try_for_each(|(kind, name)| review.add_edit(*kind, name))?;
         review.check()
     }
@@ -39,6 +39,7 @@ impl Writer<'_> {
 struct Review<'a> {
     before: View<'a, 'static>,
     after: View<'a, 'static>,
+    edition: Edition,
     /// The services whose chains are to be tried, with their spellings.
     services: BTreeMap<String, &'a str>,
     /// The services whose referrers have been added.
@@ -47,9 +48,9 @@ struct Review<'a> {
 }
 
 impl<'a> Review<'a> {
-    fn new(before: View<'a, 'static>, after: View<'a, 'static>) -> Self {
+    fn new(before: View<'a, 'static>, after: View<'a, 'static>, edition: Edition) -> Self {
         let (services, followed, written_gateways) = Default::default();
-        Self { before, after, services, followed, written_gateways }
+        Self { before, after, edition, services, followed, written_gateways }
     }
 
     fn add_edit(&mut self, kind: ConfigKind, name: &'a str) -> Verdict {
@@ -61,8 +62,15 @@ impl<'a> Review<'a> {
                 return Err(ApplyError::PermissiveMutualTls);
             }
         }
+        let protocol = |entry: Option<&ConfigEntry>| {
+            let entry = as_read_under(self.edition, entry?.clone());
+            ProxyDefaults::of(&entry)?.protocol().map(str::to_owned)
+        };
+        if self.edition >= Edition::V2 {
+            new.and_then(ProxyDefaults::of).map_or(Ok(()), |it| it.check_protocol_in_any_case())?;
+        }
         match (kind, new) {
-            (ConfigKind::ProxyDefaults, _) if default_protocol(old) != default_protocol(new) => {
+            (ConfigKind::ProxyDefaults, _) if protocol(old) != protocol(new) => {
                 self.add_all_routed();
                 self.all(ConfigKind::ServiceIntentions).for_each(|it| self.add_dependents(it));
                 self.all(ConfigKind::IngressGateway).for_each(|it| self.add_dependents(it));
@@ -127,7 +135,7 @@ impl<'a> Review<'a> {
     fn check(&self) -> Verdict {
         let (mut served, mut gateways) = (BTreeMap::new(), BTreeMap::new());
         for (key, &service) in &self.services {
-            let Trial { chain, resolvers } = Trial::run(self.after, service)?;
+            let Trial { chain, resolvers } = Trial::run(self.after, service, self.edition)?;
             self.check_intentions(&chain)?;
             if is_exported(self.after, key) {
                 resolvers.iter().try_for_each(|it| check_stays_local(service, it))?;
@@ -155,7 +163,11 @@ impl<'a> Review<'a> {
 
     /// A peer's proxies reach a TCP service's targets directly, and check whom they have reached.
     fn check_no_new_identity(&self, chain: &Chain) -> Verdict {
-        let old = Trial::run(self.before, &chain.service_name)?.chain;
+        let old = match Trial::run(self.before, &chain.service_name, self.edition) {
+            // It was written when another protocol applied, and this command repairs it.
+            Err(_) if self.edition >= Edition::V2 => return Ok(()),
+            trial => trial?.chain,
+        };
         let known: BTreeSet<_> = local_services(&old).map(folded).collect();
         match local_services(chain).find(|target| !known.contains(&folded(target))) {
             Some(target) => Err(ApplyError::ExportGainsTarget {
@@ -201,11 +213,12 @@ struct Trial {
 }
 
 impl Trial {
-    fn run(view: View<'_, '_>, service: &str) -> Result<Self, ChainError> {
+    fn run(view: View<'_, '_>, service: &str, edition: Edition) -> Result<Self, ChainError> {
         let read = RefCell::new(BTreeMap::<String, Vec<ConfigEntry>>::new());
         let request = ChainRequest::new(service, STAND_IN_DATACENTER, STAND_IN_TRUST_DOMAIN);
         let chain = compile(&request, |kind, name| {
-            let entry = CatalogView::new(view).entry(kind, name);
+            let entry =
+                CatalogView::new(view).entry(kind, name).map(|it| as_read_under(edition, it));
             read.borrow_mut().entry(folded(name)).or_default().extend(entry.clone());
             entry
         })?;
@@ -257,8 +270,15 @@ fn config<T: Entry>(view: View<'_, '_>, name: &str) -> Option<Arc<T>> {
     CatalogView::new(view).config(name).value
 }
 
-fn default_protocol(entry: Option<&ConfigEntry>) -> Option<&str> {
-    ProxyDefaults::of(entry?)?.protocol()
+/// The first edition saw the default protocol only under a key in lower case.
+fn as_read_under(edition: Edition, mut entry: ConfigEntry) -> ConfigEntry {
+    if let (Edition::V1, ConfigEntry::ProxyDefaults(defaults)) = (edition, &mut entry)
+        && !defaults.config.contains_key("protocol")
+        && defaults.protocol().is_some()
+    {
+        Arc::make_mut(defaults).config.clear();
+    }
+    entry
 }
 
 fn has_permissions(intentions: &ServiceIntentions) -> bool {

@@ -4,7 +4,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
 use crate::model::json::FromJson;
-use crate::model::{ConfigValue, clip};
+use crate::model::{ConfigValue, clip, is_blank};
 
 /// Declares types that read a value and refuse it if the closure returns a complaint.
 macro_rules! checked {
@@ -24,7 +24,7 @@ macro_rules! checked {
 }
 
 pub(super) const DEFAULT_NAMESPACE: &str = "default";
-pub(super) const SOURCE_TYPE: &str = "consul";
+pub(crate) const SOURCE_TYPE: &str = "consul";
 
 checked! {
     /// Something that the server derives, and a client may send back.
@@ -42,7 +42,7 @@ checked! {
 
     /// A feature that is not implemented. Accepting it silently would hide that it does nothing.
     Unsupported = |value: ConfigValue| {
-        (!value.is_blank()).then(|| "this setting is unsupported, and must be empty".to_owned())
+        (!is_blank(&value)).then(|| "this setting is unsupported, and must be empty".to_owned())
     };
 }
 

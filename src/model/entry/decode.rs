@@ -12,7 +12,7 @@ use serde::de::{DeserializeSeed, Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use crate::model::json::{FromJson, In};
-use crate::model::{ConfigValue, clip};
+use crate::model::{ConfigValue, abridge, clip};
 
 const UNKNOWN_KEY: &str = "invalid config key";
 
@@ -30,8 +30,8 @@ pub(super) fn decode<T: FromJson, E: Error>(value: &ConfigValue) -> Result<T, E>
             Some((path, cause)) if cause == UNKNOWN_KEY => {
                 E::custom(format_args!("{cause} {:?}", &path[1..]))
             }
-            Some((path, cause)) => E::custom(format_args!("{}: {cause}", &path[1..])),
-            None => E::custom(error),
+            Some((path, cause)) => E::custom(abridge(format!("{}: {cause}", &path[1..]))),
+            None => E::custom(abridge(error.to_string())),
         }),
     }
 }

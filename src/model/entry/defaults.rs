@@ -12,6 +12,7 @@ use crate::model::json::{is_default, plain_value};
 use crate::model::keyword::keywords;
 use crate::model::{
     AccessLogs, ConfigValue, EnvoyExtension, Expose, MeshGateway, ProxyMode, TransparentProxy,
+    setting,
 };
 
 entry! {
@@ -53,7 +54,7 @@ impl ProxyDefaults {
 
     /// The protocol of services that name none, if `config` has one. It is lower-cased on write.
     pub fn protocol(&self) -> Option<&str> {
-        self.config.get("protocol")?.as_str().filter(|protocol| !protocol.is_empty())
+        setting(&self.config, "protocol")?.as_str().filter(|protocol| !protocol.is_empty())
     }
 }
 

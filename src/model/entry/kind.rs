@@ -36,6 +36,11 @@ macro_rules! kinds {
             pub enum ConfigKind as "config entry kind" {
                 $($(#[$attribute])* $kind = $text,)*
             }
+            unsupported [
+                "terminating-gateway", "api-gateway", "bound-api-gateway", "http-route", "tcp-route",
+                "inline-certificate", "file-system-certificate", "jwt-provider", "sameness-group",
+                "control-plane-request-limit", "rate-limit", "partition-exports",
+            ]
         }
 
         /// A config entry of any kind. Cloning it is cheap.

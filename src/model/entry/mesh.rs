@@ -24,6 +24,9 @@ entry! {
         "Peering" peering: Option<MeshPeering> => with_peering,
     }
     new();
+    reads {
+        "ValidateClusters": Unsupported,
+    }
 }
 
 impl Mesh {
@@ -94,6 +97,9 @@ block! {
             => with_sanitize_x_forwarded_client_cert,
     }
     new();
+    reads {
+        "Incoming": Unsupported,
+    }
 }
 
 block! {

@@ -47,6 +47,8 @@ pub use router::{
 };
 pub use splitter::{ServiceSplitter, Split, Weight};
 
+pub(crate) use checked::SOURCE_TYPE;
+
 /// Whether a lower-cased protocol has requests that can be routed and split.
 pub(crate) fn is_http_like(protocol: &str) -> bool {
     matches!(protocol, "http" | "http2" | "grpc")

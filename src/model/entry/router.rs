@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::block::block;
-use super::checked::DefaultScope;
+use super::checked::{DefaultScope, Unsupported};
 use super::kind::entry;
 
 entry! {
@@ -55,6 +55,9 @@ block! {
         "Methods" methods: Vec<String> => with_methods,
     }
     new();
+    reads {
+        "CaseInsensitive": Unsupported,
+    }
 }
 
 block! {
@@ -76,6 +79,10 @@ block! {
         "Invert" invert: bool => with_invert,
     }
     new(name: impl Into<String>);
+    reads {
+        "Contains": Unsupported,
+        "IgnoreCase": Unsupported,
+    }
 }
 
 block! {

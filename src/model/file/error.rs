@@ -3,6 +3,7 @@
 use std::io;
 
 use super::split::MAX_RECORD_MIB;
+use crate::model::abridge::abridge_to;
 
 /// A problem in a file of registrations, and where it is.
 #[derive(Debug, thiserror::Error)]
@@ -69,11 +70,8 @@ pub(super) fn describe(error: &serde_json::Error, start: u64) -> String {
 
     let text = error.to_string();
     let position = format!(" at line {} column {}", error.line(), error.column());
-    let mut text: Vec<char> = text.strip_suffix(&position).unwrap_or(&text).chars().collect();
-    if text.len() > 2 * KEPT_AT_EACH_END {
-        text.splice(KEPT_AT_EACH_END..text.len() - KEPT_AT_EACH_END, ['.'; 3]);
-    }
-    let text = String::from_iter(text);
+    let text =
+        abridge_to(text.strip_suffix(&position).unwrap_or(&text).to_owned(), KEPT_AT_EACH_END);
     match error.line() as u64 {
         line if line <= 1 || error.is_eof() => text,
         line => format!("{text} (at line {})", start + line - 1),

@@ -1,13 +1,13 @@
 //! Reads a saved list of legacy intentions.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::Read;
 
 use super::error::describe;
 use super::split::Splitter;
 use super::{FileError, FileErrorKind};
 use crate::model::entry::Intention;
-use crate::model::{clip, folded};
+use crate::model::{ConfigValue, clip, folded};
 
 /// Reads a saved answer of Consul's `GET /v1/connect/intentions`, or the same rows as JSON Lines.
 /// Give them to [`Command::legacy_intentions`](crate::Command::legacy_intentions). `[]` and
@@ -53,7 +53,7 @@ pub fn read_legacy_intentions(input: impl Read) -> Result<Vec<Intention>, FileEr
     Ok(rows)
 }
 
-fn id_in(row: serde_json::Map<String, serde_json::Value>) -> Option<String> {
+fn id_in(row: BTreeMap<String, ConfigValue>) -> Option<String> {
     let (_, id) = row.iter().find(|(key, _)| key.eq_ignore_ascii_case("ID"))?;
     id.as_str().filter(|id| !id.is_empty()).map(str::to_owned)
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::model::{ConfigValue, Upstream};
+use crate::model::{ConfigValue, Upstream, setting};
 use crate::proxy::Fault;
 
 pub(super) fn protocol(upstream: &Upstream) -> Result<String, Fault> {
@@ -36,10 +36,9 @@ fn read<T: Default>(
     expected: &str,
     convert: impl Fn(&ConfigValue) -> Option<T>,
 ) -> Result<T, Fault> {
-    let in_any_case = || upstream.config.iter().find(|(it, _)| it.eq_ignore_ascii_case(key));
-    match upstream.config.get_key_value(key).or_else(in_any_case) {
-        None | Some((_, ConfigValue::Null)) => Ok(T::default()),
-        Some((_, value)) => convert(value).ok_or_else(|| {
+    match setting(&upstream.config, key) {
+        None | Some(ConfigValue::Null) => Ok(T::default()),
+        Some(value) => convert(value).ok_or_else(|| {
             Fault::Invalid(format!("the upstream's {key} is ignored, since it is not {expected}"))
         }),
     }

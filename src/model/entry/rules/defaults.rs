@@ -11,11 +11,11 @@ use super::{
 };
 use crate::model::entry::EntryFault::{Excludes, Forbidden, Needs, OverLimit, Required};
 use crate::model::entry::{
-    ExternalDestination, PassiveHealthCheck, ProxyDefaults, ServiceDefaults, UpstreamConfig,
-    UpstreamConfiguration,
+    ConfigKind, ExternalDestination, InvalidEntry, PassiveHealthCheck, ProxyDefaults,
+    ServiceDefaults, UpstreamConfig, UpstreamConfiguration,
 };
 use crate::model::validate::{MAX_DEPTH, is_too_deep};
-use crate::model::{AccessLogs, ConfigValue, EnvoyExtension, LogSink, same_name};
+use crate::model::{AccessLogs, ConfigValue, EnvoyExtension, LogSink, same_name, setting};
 
 impl Rules for ProxyDefaults {
     fn name(&self) -> &str {
@@ -34,12 +34,23 @@ impl Rules for ProxyDefaults {
     fn check(&self) -> Verdict {
         expect(same_name(&self.name, Self::NAME), "Name", "\"global\"", &self.name)?;
         shallow("Config", &self.config)?;
-        let protocol = self.config.get("protocol");
-        let is_text = matches!(protocol, None | Some(ConfigValue::Null | ConfigValue::String(_)));
-        ensure(is_text, "Config.protocol", Needs("text, such as \"http\""))?;
+        protocol_is_text(self.config.get("protocol"))?;
         access_logs(&self.access_logs).map_err(|fault| fault.within("AccessLogs"))?;
         extensions(&self.envoy_extensions)
     }
+}
+
+impl ProxyDefaults {
+    /// Apart from the other rules, since entries that break this one were once stored.
+    pub(crate) fn check_protocol_in_any_case(&self) -> Result<(), InvalidEntry> {
+        protocol_is_text(setting(&self.config, "protocol"))
+            .map_err(|fault| fault.of(ConfigKind::ProxyDefaults, &self.name))
+    }
+}
+
+fn protocol_is_text(protocol: Option<&ConfigValue>) -> Verdict {
+    let is_text = matches!(protocol, None | Some(ConfigValue::Null | ConfigValue::String(_)));
+    ensure(is_text, "Config.protocol", Needs("text, such as \"http\""))
 }
 
 impl Rules for ServiceDefaults {
