@@ -10,13 +10,15 @@ use watchpost::acl::AclError;
 use watchpost::filter::FilterError;
 use watchpost::peering::{Code, PeeringError};
 use watchpost::proxy::ProxyError;
+use watchpost::unstable::{TooMuchToMerge, abridge};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ApiError(StatusCode, String);
 
 impl ApiError {
+    /// The cause may quote a request of any size, so it is cut short.
     pub fn new(status: StatusCode, cause: impl Display) -> Self {
-        Self(status, cause.to_string())
+        Self(status, abridge(cause.to_string()))
     }
 
     pub fn bad_request(cause: impl Display) -> Self {
@@ -42,7 +44,7 @@ impl ApiError {
     }
 
     pub fn internal(cause: impl Display) -> Self {
-        tracing::error!("a request failed: {:?}", cause.to_string());
+        tracing::error!("a request failed: {:?}", abridge(cause.to_string()));
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, cause)
     }
 }
@@ -96,6 +98,12 @@ impl From<PeeringError> for ApiError {
             }
             _ => Self::bad_request(error),
         }
+    }
+}
+
+impl From<TooMuchToMerge> for ApiError {
+    fn from(error: TooMuchToMerge) -> Self {
+        Self::bad_request(error)
     }
 }
 

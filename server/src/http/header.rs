@@ -9,6 +9,8 @@ pub const FILTERED: HeaderName = HeaderName::from_static("x-consul-results-filte
 pub const INDEX: HeaderName = HeaderName::from_static("x-consul-index");
 pub const KNOWN_LEADER: HeaderName = HeaderName::from_static("x-consul-knownleader");
 pub const LAST_CONTACT: HeaderName = HeaderName::from_static("x-consul-lastcontact");
+pub const NAMESPACE: HeaderName = HeaderName::from_static("x-consul-namespace");
+pub const PARTITION: HeaderName = HeaderName::from_static("x-consul-partition");
 pub const TOKEN: HeaderName = HeaderName::from_static("x-consul-token");
 
 pub fn secret(headers: &HeaderMap) -> Option<SecretHash> {

@@ -4,6 +4,9 @@ use std::borrow::Cow;
 
 use axum::http::Uri;
 
+const ALIASES: [(&str, &str); 4] =
+    [("datacenter", "dc"), ("namespace", "ns"), ("ap", "partition"), ("sg", "sameness-group")];
+
 #[derive(Clone, Copy)]
 pub struct Query<'a>(&'a str);
 
@@ -12,8 +15,12 @@ impl<'a> Query<'a> {
         Self(uri.query().unwrap_or_default())
     }
 
+    /// A key that Consul has two names for comes under the usual one.
     pub fn pairs(self) -> impl Iterator<Item = (Cow<'a, str>, Cow<'a, str>)> {
-        form_urlencoded::parse(self.0.as_bytes())
+        form_urlencoded::parse(self.0.as_bytes()).map(|(key, value)| {
+            let usual = ALIASES.iter().find(|(alias, _)| *alias == key);
+            (usual.map_or(key, |&(_, usual)| usual.into()), value)
+        })
     }
 
     /// Whether `key` is there, with a value or without.
@@ -21,9 +28,9 @@ impl<'a> Query<'a> {
         self.pairs().any(|(name, _)| name == key)
     }
 
-    /// The last value of `key` that is not empty.
+    /// The first value of `key` that is not empty. Consul too takes the first.
     pub fn value(self, key: &str) -> Option<Cow<'a, str>> {
-        self.pairs().filter(|(name, value)| name == key && !value.is_empty()).last().map(|it| it.1)
+        self.pairs().find(|(name, value)| name == key && !value.is_empty()).map(|it| it.1)
     }
 
     /// The query, with `value` as the only one of `key`.

@@ -3,16 +3,19 @@
 use axum::body::Body;
 use axum::extract::Path;
 use axum::response::IntoResponse;
-use serde_json::{Value, json};
+use serde_json::json;
 use watchpost::acl::Authorizer;
 use watchpost::filter::Filter;
-use watchpost::{Deregistration, Registration, Service};
+use watchpost::unstable::is_blank;
+use watchpost::{Check, Command, Deregistration, Registration, Scope, Service, TxnOp, Verb};
 
 use super::params::Params;
 use super::query::Answer;
 use super::reads::by_id;
-use crate::agent::SERVER_SERVICE;
-use crate::http::{ApiError, field, parse_json, read_body};
+use crate::agent::{Agent, SERVER_SERVICE};
+use crate::cluster::Freshness;
+use crate::http::body::{Fields, parse_request};
+use crate::http::{ApiError, read_body};
 
 pub async fn datacenters(params: Params) -> Answer {
     let own = &*params.agent.node.datacenter;
@@ -55,12 +58,14 @@ pub async fn services(params: Params) -> Answer {
 
 pub async fn register(params: Params, body: Body) -> Answer {
     let body = read_body(body).await?;
-    let (mut service, definition): (Service, Value) = (parse_json(&body)?, parse_json(&body)?);
-    let name = field(&definition, "Name").and_then(Value::as_str).filter(|name| !name.is_empty());
-    service.name = name
-        .ok_or_else(|| ApiError::bad_request("Missing service name: Name is empty"))?
-        .to_owned();
-    if ["Check", "Checks"].iter().any(|key| field(&definition, key).is_some_and(says_something)) {
+    let (mut service, mut definition): (Service, _) =
+        (parse_request(&body)?, Fields::parse(&body)?);
+    service.name = definition.take("Name", "text")?;
+    if service.name.is_empty() {
+        return Err(ApiError::bad_request("Missing service name: Name is empty"));
+    }
+    // Clients send an absent check as null, as `{}`, or with every field empty.
+    if ["Check", "Checks"].iter().any(|key| !is_blank(&definition.take_value(key))) {
         return Err(ApiError::not_implemented(
             "running checks; leave out Check and Checks, and report results through /v1/catalog/register",
         ));
@@ -72,10 +77,30 @@ pub async fn register(params: Params, body: Body) -> Answer {
     }
     params.fill_scope(&mut service.partition, Some(&mut service.namespace));
     let node = params.agent.node.clone();
-    params
-        .apply(Registration::new(node).with_skip_node_update(true).with_service(service))
-        .await??;
+    let removals = match params.flag("replace-existing-checks")? {
+        true => removals_of_checks(&params.agent, &service).await?,
+        false => Vec::new(),
+    };
+    let command: Command = if removals.is_empty() {
+        Registration::new(node).with_skip_node_update(true).with_service(service).into()
+    } else {
+        Vec::from_iter(removals.into_iter().chain([TxnOp::service(Verb::Set, node.name, service)]))
+            .into()
+    };
+    params.apply(command).await??;
     Ok(().into_response())
+}
+
+async fn removals_of_checks(agent: &Agent, service: &Service) -> Result<Vec<TxnOp>, ApiError> {
+    if let Some(cluster) = &agent.cluster {
+        cluster.catch_up(Freshness::Leased).await?;
+    }
+    let id = if service.id.is_empty() { &service.name } else { &service.id };
+    let scope =
+        Scope::local().with_partition(&service.partition).with_namespace(&service.namespace);
+    let checks = agent.catalog.read().view().in_scope(&scope).node_checks(&agent.node.name).value;
+    let own = checks.iter().filter(|check| check.service_id.to_lowercase() == id.to_lowercase());
+    Ok(own.map(|check| TxnOp::check(Verb::Delete, Check::clone(check))).collect())
 }
 
 pub async fn deregister(Path(id): Path<String>, params: Params) -> Answer {
@@ -85,16 +110,4 @@ pub async fn deregister(Path(id): Path<String>, params: Params) -> Answer {
         return Err(ApiError::not_found(format_args!("Unknown service ID {id:?}")));
     }
     Ok(().into_response())
-}
-
-/// Clients send an absent check as null, as `{}`, or with every field empty.
-fn says_something(value: &Value) -> bool {
-    match value {
-        Value::Null => false,
-        Value::Bool(flag) => *flag,
-        Value::Number(number) => number.as_f64() != Some(0.0),
-        Value::String(text) => !text.is_empty(),
-        Value::Array(items) => items.iter().any(says_something),
-        Value::Object(fields) => fields.values().any(says_something),
-    }
 }

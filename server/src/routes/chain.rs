@@ -4,17 +4,17 @@ use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::Path;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde::Serialize;
 use watchpost::acl::{Access, Authorizer, Resource};
 use watchpost::chain::{Chain, ChainRequest};
-use watchpost::mesh::MeshGateway;
+use watchpost::mesh::ConfigValue;
 use watchpost::unstable::parse_duration;
 
 use super::params::{MeshParams, Params};
 use super::proxy::ca_roots;
 use super::query::Answer;
-use crate::http::{ApiError, field, read_json};
+use crate::http::ApiError;
+use crate::http::body::Fields;
 
 /// A blocked query holds on to its overrides.
 const MOST_PROTOCOL_BYTES: usize = 64;
@@ -35,7 +35,7 @@ pub async fn with_overrides(
     MeshParams(params): MeshParams,
     body: Body,
 ) -> Answer {
-    let request = overridden(request(service, &params)?, &read_json(body).await?)?;
+    let request = overridden(request(service, &params)?, Fields::read(body).await?)?;
     compile(params, request).await
 }
 
@@ -58,30 +58,32 @@ async fn compile(mut params: Params, request: ChainRequest) -> Answer {
         .await
 }
 
-fn overridden(mut request: ChainRequest, body: &Value) -> Result<ChainRequest, ApiError> {
+fn overridden(mut request: ChainRequest, mut body: Fields) -> Result<ChainRequest, ApiError> {
     let invalid = |cause: &dyn std::fmt::Display| {
         ApiError::bad_request(format_args!("Request decode failed: {cause}"))
     };
-    if !body.is_object() {
-        return Err(invalid(&"expected an object of overrides"));
+    let protocol: String = body.take("OverrideProtocol", "text")?;
+    if protocol.len() > MOST_PROTOCOL_BYTES {
+        return Err(invalid(&format_args!(
+            "OverrideProtocol must be text of at most {MOST_PROTOCOL_BYTES} bytes"
+        )));
     }
-    let given = |name, snake_case| field(body, name).or_else(|| field(body, snake_case));
-    if let Some(protocol) = given("OverrideProtocol", "override_protocol") {
-        let protocol = protocol.as_str().filter(|name| name.len() <= MOST_PROTOCOL_BYTES);
-        let cause = format!("OverrideProtocol must be text of at most {MOST_PROTOCOL_BYTES} bytes");
-        request = request.with_protocol(protocol.ok_or_else(|| invalid(&cause))?);
-    }
-    if let Some(timeout) = given("OverrideConnectTimeout", "override_connect_timeout") {
+    request = request.with_protocol(protocol);
+
+    let timeout = match body.take_value("OverrideConnectTimeout") {
+        ConfigValue::Null => Some(Duration::ZERO),
         // Consul's Go client sends nanoseconds.
-        let nanos = timeout.as_u64().map(Duration::from_nanos);
-        let timeout = nanos.or_else(|| parse_duration(timeout.as_str()?));
-        let cause = "OverrideConnectTimeout must be a duration such as \"5s\"";
-        request = request.with_connect_timeout(timeout.ok_or_else(|| invalid(&cause))?);
-    }
-    if let Some(gateway) = given("OverrideMeshGateway", "override_mesh_gateway") {
-        let gateway = MeshGateway::deserialize(gateway)
-            .map_err(|cause| invalid(&format_args!("OverrideMeshGateway: {cause}")))?;
-        request = request.with_mesh_gateway(gateway.mode);
-    }
-    Ok(request)
+        ConfigValue::Number(nanos) => nanos.as_u64().map(Duration::from_nanos),
+        other => other.as_str().and_then(parse_duration),
+    };
+    let cause = "OverrideConnectTimeout must be a duration such as \"5s\"";
+    request = request.with_connect_timeout(timeout.ok_or_else(|| invalid(&cause))?);
+
+    let mut gateway = body.take_object("OverrideMeshGateway")?;
+    let mode: String = gateway.take("Mode", "text")?;
+    let mode =
+        mode.parse().map_err(|cause| invalid(&format_args!("OverrideMeshGateway: {cause}")))?;
+    gateway.finish()?;
+    body.finish()?;
+    Ok(request.with_mesh_gateway(mode))
 }

@@ -99,7 +99,7 @@ async fn forward(
     let blocks = Query::of(&parts.uri).value("index").is_some() && is_read(&parts);
     let wait = if blocks { LONGEST_WAIT } else { Duration::ZERO };
     let mut request = Request::new(Body::from(read_body(body).await?));
-    for name in [AUTHORIZATION, header::TOKEN] {
+    for name in [AUTHORIZATION, header::TOKEN, header::NAMESPACE, header::PARTITION] {
         request.headers_mut().extend(parts.headers.get(&name).map(|value| (name, value.clone())));
     }
     request.headers_mut().insert(HOPS, u16::from(hops.unwrap_or(0) + 1).into());

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use axum::extract::Path;
 use serde::Serialize;
 use watchpost::acl::Authorizer;
+use watchpost::config::ProxyDefaults;
 use watchpost::filter::Filter;
+use watchpost::unstable::CentralConfig;
 use watchpost::{
     CatalogView, CheckStatus, Indexed, Node, NodeServices, Selection, Service, ServiceNode,
 };
@@ -15,22 +17,39 @@ use super::params::Params;
 use super::query::Answer;
 use crate::http::ApiError;
 
-/// Declares the routes that take a name and give a query's rows.
-macro_rules! rows_by_name {
+/// Declares the routes that take a name and give the instances of a service.
+macro_rules! instances_by_name {
     ($($route:ident => $query:ident,)*) => {$(
         pub async fn $route(Path(name): Path<String>, params: Params) -> Answer {
-            params.rows(move |view| view.$query(&name)).await
+            if !merges(&params) {
+                return params.rows(move |view| view.$query(&name)).await;
+            }
+            let filter = Filter::parse(&params.reading.filter)?;
+            params
+                .find(move |view, caller| {
+                    let mut rows = view.$query(&name).map(|rows| caller.readable(rows));
+                    let defaults = merge(view, rows.value.iter_mut().map(|row| &mut row.service))?;
+                    rows.value.retain(|row| filter.matches(row));
+                    Ok(rows.zip(defaults).map(|(rows, ())| Ok(rows)))
+                })
+                .await
         }
     )*};
 }
 
-rows_by_name! {
+instances_by_name! {
     service_nodes => service_nodes,
     connect_nodes => connect_service_nodes,
     health => health,
     connect_health => connect_health,
-    node_checks => node_checks,
-    service_checks => service_checks,
+}
+
+pub async fn node_checks(Path(name): Path<String>, params: Params) -> Answer {
+    params.rows(move |view| view.node_checks(&name)).await
+}
+
+pub async fn service_checks(Path(name): Path<String>, params: Params) -> Answer {
+    params.rows(move |view| view.service_checks(&name)).await
 }
 
 pub async fn nodes(params: Params) -> Answer {
@@ -46,7 +65,10 @@ pub async fn checks_in_state(Path(state): Path<String>, params: Params) -> Answe
             "Invalid state {state:?}: expected any, passing, warning or critical"
         ))
     })?;
-    params.rows(move |view| view.checks_in_state(status)).await
+    match status {
+        CheckStatus::Critical => params.rows(|view| view.failing_checks()).await,
+        _ => params.rows(move |view| view.checks_in_state(status)).await,
+    }
 }
 
 pub async fn services(params: Params) -> Answer {
@@ -78,32 +100,69 @@ pub async fn node(Path(name): Path<String>, params: Params) -> Answer {
         services: BTreeMap<String, Arc<Service>>,
     }
 
-    let filter = Filter::parse(&params.reading.filter)?;
-    let keyed = |found: NodeServices| ById { node: found.node, services: by_id(found.services) };
-    params
-        .answer(move |view, caller| on_node(view, caller, &name, &filter).map(|it| it.map(keyed)))
-        .await
+    let filter = Filter::<Service>::parse(&params.reading.filter)?;
+    let keyed = move |mut found: NodeServices| {
+        found.services.retain(|service| filter.matches(service));
+        ById { node: found.node, services: by_id(found.services) }
+    };
+    params.answer(move |view, caller| on_node(view, caller, &name).map(|it| it.map(&keyed))).await
 }
 
 pub async fn node_services(Path(name): Path<String>, params: Params) -> Answer {
-    let filter = Filter::parse(&params.reading.filter)?;
-    params.answer(move |view, caller| on_node(view, caller, &name, &filter)).await
+    /// Go's clients dereference it, so an unknown node too gives an object.
+    #[derive(Serialize)]
+    #[serde(rename_all = "PascalCase")]
+    struct Listed {
+        node: Option<Arc<Node>>,
+        services: Option<Vec<Arc<Service>>>,
+    }
+
+    let (filter, merges) = (Filter::<Service>::parse(&params.reading.filter)?, merges(&params));
+    params
+        .find(move |view, caller| {
+            let mut found = on_node(view, caller, &name);
+            if merges {
+                let defaults = merge(view, found.value.iter_mut().flat_map(|it| &mut it.services))?;
+                found = found.zip(defaults).map(|(found, ())| found);
+            }
+            Ok(found.map(|found| {
+                let (node, mut services) = found.map(|it| (it.node, it.services)).unzip();
+                services.iter_mut().for_each(|all| all.retain(|service| filter.matches(service)));
+                Ok(Listed { node, services })
+            }))
+        })
+        .await
 }
 
-/// The filter applies to the instances.
 fn on_node(
     view: CatalogView<'_, '_>,
     caller: &impl Authorizer,
     name: &str,
-    filter: &Filter<Service>,
 ) -> Indexed<Option<NodeServices>> {
     view.node_services(name).map(|found| {
         let mut found = found?;
         found.node = caller.readable([found.node]).pop()?;
         found.services = caller.readable(found.services);
-        found.services.retain(|service| filter.matches(service));
         Some(found)
     })
+}
+
+/// As in Consul, the value does not matter.
+fn merges(params: &Params) -> bool {
+    params.arguments("merge-central-config").next().is_some()
+}
+
+/// Gives each proxy its defaults. The result has their index, even with no proxy, so that it never falls.
+fn merge<'a>(
+    view: CatalogView<'_, '_>,
+    services: impl Iterator<Item = &'a mut Arc<Service>>,
+) -> Result<Indexed<()>, ApiError> {
+    let central = CentralConfig::new(view);
+    // Config entries speak only for local services in the default partition and namespace.
+    for service in services.filter(|it| [&it.peer, &it.partition, &it.namespace] == [""; 3]) {
+        *service = central.merge(Arc::clone(service))?;
+    }
+    Ok(view.config::<ProxyDefaults>(ProxyDefaults::NAME).map(drop))
 }
 
 pub fn by_id(services: Vec<Arc<Service>>) -> BTreeMap<String, Arc<Service>> {

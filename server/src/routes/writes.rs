@@ -3,12 +3,14 @@
 use axum::body::Body;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
-use serde_json::json;
-use watchpost::{Applied, ApplyError, Command, Deregistration, Registration, TxnOp};
+use serde::Serialize;
+use watchpost::unstable::abridge;
+use watchpost::{Applied, ApplyError, Command, Deregistration, Registration, TxnOp, TxnResult};
 
 use super::params::Params;
 use super::query::Answer;
-use crate::http::{ApiError, field, parse_json, read_body, read_json};
+use crate::http::body::{Fields, parse_request};
+use crate::http::{ApiError, read_body, read_json};
 
 const MOST_OPERATIONS: usize = 128;
 
@@ -57,10 +59,10 @@ pub async fn register(params: Params, body: Body) -> Answer {
 
 pub async fn deregister(params: Params, body: Body) -> Answer {
     let body = read_body(body).await?;
-    let mut request: Deregistration = parse_json(&body)?;
-    if let Some(datacenter) = field(&parse_json(&body)?, "Datacenter").and_then(|it| it.as_str()) {
-        params.agent.require_own_datacenter(datacenter)?;
-    }
+    let mut request: Deregistration = parse_request(&body)?;
+    params
+        .agent
+        .require_own_datacenter(&Fields::parse(&body)?.take::<String>("Datacenter", "text")?)?;
     // The peer would not send the rows again until they next changed.
     if !request.peer.is_empty() {
         return Err(ApiError::bad_request(
@@ -98,14 +100,30 @@ pub async fn txn(params: Params, body: Body) -> Answer {
     }
     match params.apply(operations).await? {
         Ok(applied) => {
-            let body = params.json(&json!({"Results": applied.results, "Errors": null}))?;
+            let body = params.json(&Outcome { results: Some(applied.results), errors: None })?;
             Ok((super::query::index_headers(applied.index), body).into_response())
         }
-        Err(ApplyError::Operation { position, cause, .. }) => {
-            let errors = json!([{"OpIndex": position, "What": cause.to_string()}]);
-            let body = params.json(&json!({"Results": null, "Errors": errors}))?;
+        Err(error @ ApplyError::Operation { .. }) => {
+            let failures = error.failed_operations().into_iter();
+            let errors = failures
+                .map(|(op_index, cause)| Failure { op_index, what: abridge(cause.to_string()) });
+            let body = params.json(&Outcome { results: None, errors: Some(errors.collect()) })?;
             Ok((StatusCode::CONFLICT, body).into_response())
         }
         Err(other) => Err(other.into()),
     }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct Outcome {
+    results: Option<Vec<TxnResult>>,
+    errors: Option<Vec<Failure>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct Failure {
+    op_index: usize,
+    what: String,
 }

@@ -64,7 +64,7 @@ fn bad_requests_are_told_why_and_change_nothing() {
         ("GET /v1/config/nonsense", "", "config entry kind"),
         ("GET /v1/config/nonsense/web", "", "config entry kind"),
         ("GET /v1/discovery-chain/", "", "Missing name"),
-        (chain, "[]", "expected an object"),
+        (chain, "[]", "must be an object"),
         (chain, r#"{"OverrideMeshGateway": {"Mode": "sideways"}}"#, "sideways"),
         (chain, r#"{"OverrideConnectTimeout": "soon"}"#, "OverrideConnectTimeout"),
         (chain, &long, "at most 64 bytes"),

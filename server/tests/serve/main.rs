@@ -1,6 +1,7 @@
 //! The `watchpost` binary, run for real on loopback.
 
 mod access;
+mod answers;
 mod blocking;
 #[cfg(unix)]
 mod cluster;
@@ -10,6 +11,8 @@ mod datacenters_forwarding;
 mod grpc;
 mod grpc_client;
 mod intentions;
+mod keys;
+mod parameters;
 mod peer_stream;
 mod peering;
 mod proxies;

@@ -92,7 +92,7 @@ fn mesh_routes_refuse_filters_and_other_scopes() {
         "DELETE /v1/config/mesh/mesh",
         "GET /v1/discovery-chain/web",
         "GET /v1/connect/ca/roots",
-        "GET /v1/connect/intentions",
+        "GET /v1/connect/intentions/match",
         "GET /v1/connect/intentions/check",
         "GET /v1/proxy/a/web-proxy",
     ] {

@@ -13,13 +13,14 @@ use watchpost::config::{Intention, IntentionAction, IntentionCheck};
 use self::name::{Names, local_name};
 use super::query::Answer;
 use crate::http::ApiError;
-use crate::routes::params::MeshParams;
+use crate::routes::params::{MeshParams, Params};
 
 /// Each name repeats every intention with a `*` in the answer.
 const MOST_NAMES: usize = 128;
 
-pub async fn list(MeshParams(params): MeshParams) -> Answer {
-    params.answer(|view, caller| view.intentions().map(|all| caller.readable(all))).await
+pub async fn list(params: Params) -> Answer {
+    params.require_mesh_scope()?;
+    params.rows(|view| view.intentions()).await
 }
 
 pub async fn check(MeshParams(params): MeshParams) -> Answer {

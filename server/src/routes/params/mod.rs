@@ -1,5 +1,6 @@
 //! The query parameters and token that Consul's routes have in common.
 
+mod common;
 mod reader;
 
 use std::sync::Arc;
@@ -7,8 +8,8 @@ use std::time::Duration;
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
+use watchpost::Wait;
 use watchpost::acl::{Access, Authorizer, Resource, SecretHash};
-use watchpost::{Scope, Selection, Wait};
 
 pub use self::reader::{Reader, add_default_policy};
 use crate::agent::Agent;
@@ -16,8 +17,7 @@ use crate::blocked::Reading;
 use crate::http::{ApiError, Query, header};
 
 /// The parameters that only some routes read.
-const ARGUMENTS: [&str; 10] = [
-    "pem",
+const ARGUMENTS: [&str; 12] = [
     "cas",
     "compile-dc",
     "source",
@@ -27,6 +27,9 @@ const ARGUMENTS: [&str; 10] = [
     "name",
     "address",
     "id",
+    "pem",
+    "merge-central-config",
+    "replace-existing-checks",
 ];
 
 /// Unknown parameters are ignored, as in Consul.
@@ -38,8 +41,7 @@ pub struct Params {
     wait: Duration,
 }
 
-/// For the routes of the service mesh, which has one scope and no filters. Ignoring either would
-/// answer another question than the one that was asked, or write to the wrong place.
+/// For the routes of the service mesh, which have one scope and no filters.
 pub struct MeshParams(pub Params);
 
 impl Params {
@@ -78,10 +80,7 @@ impl Params {
 
     /// Whether one that says yes or no is given, and says yes.
     pub fn flag(&self, key: &'static str) -> Result<bool, ApiError> {
-        let Some(value) = self.argument(key)? else { return Ok(false) };
-        flag(value).ok_or_else(|| {
-            ApiError::bad_request(format_args!("Invalid {key} {value:?}: expected true or false"))
-        })
+        self.argument(key)?.map_or(Ok(false), |value| common::flag(key, value))
     }
 
     pub fn required(&self, key: &'static str) -> Result<&str, ApiError> {
@@ -93,54 +92,25 @@ impl Params {
         Ok(self.agent.permissions(self.reading.secret)?.require(Resource::Operator, needed)?)
     }
 
-    fn read(&mut self, query: Query<'_>) -> Result<(), ApiError> {
-        let (mut peer, mut partition, mut namespace) = Default::default();
-        let (mut stale, mut consistent, mut selection) = (false, false, Selection::new());
-        for (key, value) in query.pairs() {
-            if let Some(name) = ARGUMENTS.into_iter().find(|name| *name == key) {
-                self.reading.arguments.push((name, value.into_owned()));
-                continue;
-            }
-            let invalid = |expected| {
-                ApiError::bad_request(format_args!("Invalid {key} {value:?}: expected {expected}"))
-            };
-            match &*key {
-                "stale" => stale = true,
-                "consistent" => consistent = true,
-                "pretty" => self.reading.pretty = true,
-                "passing" => match flag(&value) {
-                    Some(true) => selection = selection.passing(),
-                    Some(false) => {}
-                    None => return Err(invalid("true or false")),
-                },
-                _ if value.is_empty() => {}
-                "index" => self.index = value.parse().map_err(|_| invalid("a whole number"))?,
-                "wait" => {
-                    self.wait =
-                        duration(&value).ok_or_else(|| invalid("a duration such as 30s"))?;
-                }
-                // Any other route has been forwarded.
-                "dc" if is_for_the_agent(&self.path)
-                    && self.agent.remotes.named(&value).is_some() => {}
-                "dc" => self.agent.require_own_datacenter(&value)?,
-                "filter" => self.reading.filter = value.into_owned(),
-                "tag" => selection = selection.with_tag(value),
-                "node-meta" => {
-                    let (key, value) = value.split_once(':').unwrap_or((&value, ""));
-                    selection = selection.with_node_meta(key, value);
-                }
-                "peer" => peer = value,
-                "partition" => partition = value,
-                "ns" => namespace = value,
-                _ => {}
-            }
-        }
-        if stale && consistent {
-            return Err(ApiError::bad_request("Cannot specify ?stale with ?consistent"));
-        }
-        self.reading.scope = Scope::peer(peer).with_partition(partition).with_namespace(namespace);
-        self.reading.selection = selection;
-        Ok(())
+    /// The service mesh has one scope. To ignore another would answer another question than the
+    /// one that was asked, or write to the wrong place.
+    pub fn require_mesh_scope(&self) -> Result<(), ApiError> {
+        let scope = &self.reading.scope;
+        let given = [
+            (scope.peer_name(), "?peer", "it serves only local records"),
+            (
+                scope.partition(),
+                "?partition",
+                "it serves only the default partition, so leave out X-Consul-Partition too",
+            ),
+            (
+                scope.namespace(),
+                "?ns",
+                "it serves only the default namespace, so leave out X-Consul-Namespace too",
+            ),
+        ];
+        let other = given.into_iter().find(|(value, ..)| !value.is_empty());
+        other.map_or(Ok(()), |(_, key, reason)| Err(unsupported(key, reason)))
     }
 }
 
@@ -155,7 +125,7 @@ impl FromRequestParts<Arc<Agent>> for Params {
             index: 0,
             wait: Duration::ZERO,
         };
-        params.read(Query::of(&parts.uri))?;
+        params.read(parts)?;
         // Before any work is done for the request, such as compiling its filter.
         agent.permissions(params.reading.secret)?;
         Ok(params)
@@ -167,18 +137,10 @@ impl FromRequestParts<Arc<Agent>> for MeshParams {
 
     async fn from_request_parts(parts: &mut Parts, agent: &Arc<Agent>) -> Result<Self, ApiError> {
         let params = Params::from_request_parts(parts, agent).await?;
-        let Reading { scope, filter, .. } = &params.reading;
-        for (key, value, reason) in [
-            ("filter", filter.as_str(), "it has no filters"),
-            ("peer", scope.peer_name(), "it serves only local records"),
-            ("partition", scope.partition(), "it serves only the default partition"),
-            ("ns", scope.namespace(), "it serves only the default namespace"),
-        ] {
-            if !value.is_empty() {
-                let cause = format!("?{key} is not supported on this route: {reason}");
-                return Err(ApiError::bad_request(cause));
-            }
+        if !params.reading.filter.is_empty() {
+            return Err(unsupported("?filter", "it has no filters"));
         }
+        params.require_mesh_scope()?;
         Ok(Self(params))
     }
 }
@@ -194,17 +156,6 @@ pub fn is_for_the_agent(path: &str) -> bool {
     path.starts_with("/v1/agent/")
 }
 
-/// Go's spellings. A bare flag is true.
-fn flag(value: &str) -> Option<bool> {
-    match &*value.to_ascii_lowercase() {
-        "" | "1" | "t" | "true" => Some(true),
-        "0" | "f" | "false" => Some(false),
-        _ => None,
-    }
-}
-
-/// A negative wait means the default, as zero does.
-fn duration(value: &str) -> Option<Duration> {
-    let length = watchpost::unstable::parse_duration(value.strip_prefix('-').unwrap_or(value))?;
-    Some(if value.starts_with('-') { Duration::ZERO } else { length })
+fn unsupported(key: &str, reason: &str) -> ApiError {
+    ApiError::bad_request(format_args!("{key} is not supported on this route: {reason}"))
 }

@@ -1,17 +1,19 @@
 //! Request bodies, within limits of size and time.
 
+mod json;
+mod keys;
+
 use std::io::{self, Read};
 use std::time::Duration;
 
 use axum::body::{Body, Bytes, HttpBody};
 use axum::http::StatusCode;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
 use tokio::time::timeout;
 
+pub use self::json::{Fields, parse_json, parse_request, read_json};
 use super::ApiError;
-use crate::bom;
 
 const MOST_JSON_BYTES: usize = 1 << 20;
 /// For a whole JSON body, or for each piece of a streamed one.
@@ -42,16 +44,6 @@ pub async fn read_body(body: Body) -> Result<Bytes, ApiError> {
             Err(ApiError::new(StatusCode::REQUEST_TIMEOUT, cause))
         }
     }
-}
-
-/// Bodies are often files that were sent as they were saved, so a BOM is skipped.
-pub fn parse_json<T: DeserializeOwned>(body: &[u8]) -> Result<T, ApiError> {
-    serde_json::from_slice(bom::skip(body))
-        .map_err(|error| ApiError::bad_request(format_args!("Request decode failed: {error}")))
-}
-
-pub async fn read_json<T: DeserializeOwned>(body: Body) -> Result<T, ApiError> {
-    parse_json(&read_body(body).await?)
 }
 
 /// A field that the library's record has no place for, under a key in any case.
