@@ -100,7 +100,8 @@ pub async fn txn(params: Params, body: Body) -> Answer {
     }
     match params.apply(operations).await? {
         Ok(applied) => {
-            let body = params.json(&Outcome { results: Some(applied.results), errors: None })?;
+            let body =
+                params.send(Outcome { results: Some(applied.results), errors: None }).await?;
             Ok((super::query::index_headers(applied.index), body).into_response())
         }
         Err(error @ ApplyError::Operation { .. }) => {
