@@ -77,6 +77,13 @@ impl Clock {
         self.timer_from(|now| now.saturating_add(after))
     }
 
+    /// A timer for trying again. In real time it is up to a quarter short, at random, so that those
+    /// who failed together do not return together. A [`ManualClock`]'s is exact, as tests must repeat.
+    pub(crate) fn pause(&self, longest: Duration) -> Timer {
+        let is_real = matches!(self.0.timers.lock().time, Time::RunningSince(_));
+        self.timer(if is_real { longest.mul_f64(1.0 - fastrand::f64() / 4.0) } else { longest })
+    }
+
     /// The time since the clock began, which never steps back.
     pub(crate) fn uptime(&self) -> Duration {
         self.0.timers.lock().now()
@@ -231,5 +238,18 @@ impl Timer {
 impl Drop for Timer {
     fn drop(&mut self) {
         self.clock.0.timers.lock().pending.remove(&self.key);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn real_pauses_are_spread_over_their_last_quarter() {
+        let (clock, hour) = (Clock::system(), Duration::from_secs(3600));
+        let minutes = (0..1000).map(|_| (clock.pause(hour).key.0 - clock.uptime()).as_secs() / 60);
+        let minutes = std::collections::BTreeSet::from_iter(minutes);
+        assert!(minutes.len() >= 15 && minutes.iter().all(|it| (44..60).contains(it)), "{minutes:?}");
     }
 }
