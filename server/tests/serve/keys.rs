@@ -145,7 +145,7 @@ fn every_key_that_consul_or_a_client_sends_is_accepted() {
     });
     let check = json!({
         "Node": "a", "CheckID": "up", "ServiceTags": null, "ExposedPort": 0, "ModifyIndex": 0,
-        "Definition": {"Interval": "0s", "Header": null, "SessionName": "", "IntervalDuration": 0},
+        "Definition": {"Interval": "0s", "Header": null, "SessionName": ""},
     });
     let sidecar = json!({"SidecarService": {"Token": "t", "Checks": [{"TCP": "a:1"}]}});
     for (request, body) in [

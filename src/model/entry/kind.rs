@@ -39,7 +39,7 @@ macro_rules! kinds {
             unsupported [
                 "terminating-gateway", "api-gateway", "bound-api-gateway", "http-route", "tcp-route",
                 "inline-certificate", "file-system-certificate", "jwt-provider", "sameness-group",
-                "control-plane-request-limit", "rate-limit", "partition-exports",
+                "control-plane-request-limit", "rate-limit",
             ]
         }
 

@@ -43,7 +43,6 @@ pub enum Part {
     AgentService,
     Connect,
     Proxy,
-    Upstream,
     Check,
     CheckDefinition,
     Intention,
@@ -88,7 +87,6 @@ impl Part {
                 &[("Proxy", Self::Proxy), ("Connect", Self::Connect)]
             }
             Self::Connect => &[("SidecarService", Self::AgentService)],
-            Self::Proxy => &[("Upstreams", Self::Upstream)],
             Self::Check => &[("Definition", Self::CheckDefinition)],
             _ => &[],
         };
@@ -115,14 +113,8 @@ impl Part {
         match self {
             Self::Service | Self::AgentService => &["Ports", "ProxyDestination"],
             Self::Connect => &["Proxy"],
-            Self::Proxy => &["MutualTLSMode", "LocalServicePorts"],
-            Self::Upstream => &["DestinationPort"],
-            Self::CheckDefinition => &[
-                "SessionName",
-                "IntervalDuration",
-                "TimeoutDuration",
-                "DeregisterCriticalServiceAfterDuration",
-            ],
+            Self::Proxy => &["MutualTLSMode"],
+            Self::CheckDefinition => &["SessionName"],
             _ => &[],
         }
     }
