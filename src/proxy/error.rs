@@ -27,6 +27,9 @@ pub enum ProxyError {
     /// The source or the manager has shut down.
     #[error("the proxy configuration has shut down")]
     Shutdown,
+    /// Reading the proxy's registration panicked, with the given message. A new watch starts afresh.
+    #[error("{0}")]
+    Panicked(String),
     /// There are no certificates yet, for the given reason. The watch goes on, and they are asked
     /// for again.
     #[error("the proxy has no certificates yet: {0}")]
@@ -48,13 +51,13 @@ pub enum Fault {
     /// The registration asks for something that is not implemented.
     #[error("unsupported: {0}")]
     Unsupported(String),
-    /// The token may not read it.
+    /// The token may not read it, or another datacenter withheld some of it.
     #[error("{0}")]
     Denied(String),
     /// A setting makes no sense.
     #[error("{0}")]
     Invalid(String),
-    /// Its source fails. The last good data stays, and the source is tried again.
+    /// Its source fails, or making it panicked. The last good data stays, and it is tried again.
     #[error("{0}")]
     Unavailable(String),
 }

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::ProxyError;
 use super::ending::Ending;
-use crate::runtime::{Clock, Job, Wakes, spawn};
+use crate::runtime::{Clock, Job, Wakes, restart_on_panic, spawn};
 
 pub(super) struct Limiter(Arc<Mutex<State>>);
 
@@ -55,7 +55,9 @@ impl Limiter {
         let mut state = self.0.lock();
         state.limit = limit;
         if state.is_over() && state.shedding.is_none() {
-            state.shedding = Some(spawn(shed(Arc::downgrade(&self.0), clock.clone(), interval)));
+            let (shared, own_clock) = (Arc::downgrade(&self.0), clock.clone());
+            let start = move || shed(shared.clone(), own_clock.clone(), interval);
+            state.shedding = Some(spawn(restart_on_panic(clock.clone(), start, drop)));
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use futures_lite::future::yield_now;
 use parking_lot::Mutex;
@@ -14,7 +14,7 @@ use super::ending::Ending;
 use super::inputs::{Held, Host, Watching};
 use super::pool::Member;
 use super::{Fault, Owner, ProxyError, ProxyId, ProxySnapshot};
-use crate::runtime::{Clock, Job, Wakes, spawn};
+use crate::runtime::{Clock, Job, SourceError, Wakes, catch_panic, restart_on_panic, spawn};
 
 pub(super) struct Common {
     pub(super) host: Host,
@@ -42,6 +42,8 @@ struct Work {
     held: Vec<Held>,
     /// By the clock's uptime, when the next change may be published.
     quiet_at: Duration,
+    /// The last pass panicked, so the next may keep nothing of the snapshot.
+    is_broken: bool,
 }
 
 #[derive(PartialEq)]
@@ -79,7 +81,11 @@ pub(super) enum Timing {
 
 impl Common {
     pub(super) fn new(host: Host) -> Self {
-        let (closed, last_index, passes, published) = Default::default();
+        let (closed, passes, published) = Default::default();
+        // From the time, so that no index of another process, earlier or on another member, passes
+        // for one of ours.
+        let now = host.catalog.clock().now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        let last_index = Mutex::new(u64::try_from(now.as_micros()).unwrap_or(0));
         Self { host, closed, last_index, passes, published }
     }
 
@@ -128,7 +134,7 @@ impl SharedSlot {
             let watch = WatchSet::new();
             self.pass(work, &watch, wakes)?;
             // A job that is running holds every input of its own last pass, so it misses nothing.
-            work.job.get_or_insert_with(|| spawn(Arc::clone(self).follow(watch)));
+            work.job.get_or_insert_with(|| spawn(Arc::clone(self).keep_current(watch)));
         }
         Ok(())
     }
@@ -159,9 +165,39 @@ impl SharedSlot {
         self.publish(Status::Absent, None, wakes);
     }
 
-    async fn follow(self: Arc<Self>, mut watch: WatchSet) {
-        loop {
+    async fn keep_current(self: Arc<Self>, watch: WatchSet) {
+        let (clock, mut first) = (self.common.clock().clone(), Some(watch));
+        restart_on_panic(clock, || self.follow(first.take()), |panic| self.report(&panic)).await;
+    }
+
+    /// Says on the snapshot that it is no longer kept current.
+    fn report(&self, panic: &SourceError) {
+        let mut wakes = Wakes::default();
+        let work = &mut *self.work.lock();
+        work.is_broken = true;
+        let fault = Fault::Unavailable(panic.to_string());
+        let (status, claim) = {
+            let outlet = self.outlet.lock();
+            (outlet.status.clone(), outlet.claim.clone())
+        };
+        let status = match status {
+            Status::Ready(old) if !old.faults.contains(&fault) => {
+                let faults = [&old.faults[..], &[fault]].concat();
+                Status::Ready(Arc::new(ProxySnapshot { faults, ..ProxySnapshot::clone(&old) }))
+            }
+            Status::Pending(_) => Status::Pending(Some(fault)),
+            Status::Ready(_) | Status::Absent => return,
+        };
+        self.publish(status, claim.as_ref(), &mut wakes);
+    }
+
+    /// Without the reads of an earlier pass, it starts with one.
+    async fn follow(&self, earlier: Option<WatchSet>) {
+        if let Some(watch) = &earlier {
             watch.changed().await;
+        }
+        let mut watch = earlier.unwrap_or_default();
+        loop {
             watch.clear();
             let quiet_at = self.work.lock().quiet_at;
             let clock = self.common.clock();
@@ -170,13 +206,15 @@ impl SharedSlot {
             }
             let mut wakes = Wakes::default();
             let outcome = self.pass(&mut self.work.lock(), &watch, &mut wakes);
-            drop(wakes);
+            // A panic in one watcher's waker is no fault of the snapshot.
+            _ = catch_panic(async { drop(wakes) }).await;
             if let Err(error) = outcome {
                 let (node, service_id) = (self.key.node(), self.key.service_id());
                 tracing::warn!(?node, ?service_id, %error, "a proxy is no longer configured");
                 return;
             }
             yield_now().await;
+            watch.changed().await;
         }
     }
 
@@ -188,12 +226,13 @@ impl SharedSlot {
         self.common.passes.fetch_add(1, Ordering::Relaxed);
         watch.add_signal(&work.reclaimed);
         let mut inputs = Watching::new(host);
-        let built = match self.update_upstreams(claim, &mut work.held) {
+        let updated = (!work.is_broken).then(|| self.update_upstreams(claim, &mut work.held));
+        let built = match updated.flatten() {
             Some(snapshot) => Ok(Built::Ready(snapshot)),
             None => {
                 let built = build(&self.key, claim, &host.options, &mut inputs);
                 // Only now, so that the queries that are still wanted never stop.
-                work.held = inputs.held;
+                (work.held, work.is_broken) = (inputs.held, false);
                 built
             }
         };

@@ -14,7 +14,7 @@ use super::{Manager, Owner, ProxyError, ProxyId};
 use crate::acl::{AclError, Authorizer, Permissions};
 use crate::catalog::CatalogView;
 use crate::model::{Access, Resource, SecretHash, Service};
-use crate::runtime::{Job, Wakes, spawn};
+use crate::runtime::{Job, Wakes, catch_panic, spawn};
 
 /// It must be [stopped](Self::stop), which deregisters the proxy before it returns.
 pub(super) struct ProxySync {
@@ -83,9 +83,22 @@ pub(super) fn may_wait(
 
 impl State {
     async fn follow(self: Arc<Self>, mut changes: Merged) {
-        while changes.recv_async().await.is_ok()
-            && self.pass(Timing::Coalesced, &mut Wakes::default()).is_ok()
-        {
+        loop {
+            let mut wakes = Wakes::default();
+            let step = async {
+                changes.recv_async().await.is_ok()
+                    && self.pass(Timing::Coalesced, &mut wakes).is_ok()
+            };
+            let goes_on = catch_panic(step).await.unwrap_or_else(|panic| {
+                let cause = ProxyError::Panicked(panic.to_string());
+                self.stop(&mut self.merged.lock(), cause, &mut wakes);
+                false
+            });
+            // Caught apart, as a panic in one watcher's waker is no reason to end the others.
+            _ = catch_panic(async { drop(wakes) }).await;
+            if !goes_on {
+                return;
+            }
             yield_now().await;
         }
     }
@@ -111,7 +124,8 @@ impl State {
 
     fn stop(&self, merged: &mut Option<Merged>, cause: ProxyError, wakes: &mut Wakes) {
         if merged.take().is_some() {
-            let refusal = Some(cause.clone()).filter(|cause| matches!(cause, ProxyError::Acl(_)));
+            let refusal = Some(cause.clone())
+                .filter(|cause| matches!(cause, ProxyError::Acl(_) | ProxyError::Panicked(_)));
             self.manager.withdraw(&self.id, self.owner, refusal, wakes);
             self.ending.end(cause, wakes);
         }

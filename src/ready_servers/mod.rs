@@ -16,7 +16,7 @@ use watchpost_store::{Signal, WatchSet};
 pub use self::cluster::{HealthRule, MemberStatus, RaftProgress, RaftRole, ServerState};
 pub use self::list::{ReadyServer, ReadyServerList};
 use crate::catalog::{Catalog, Indexed};
-use crate::runtime::{Job, Wakes, spawn};
+use crate::runtime::{Job, Wakes, restart_on_panic, spawn};
 use crate::stream::{Publisher, Topic, TopicError, TopicOptions};
 
 /// Keeps the topic `ready-servers` up to date, from the cluster's state and the catalog.
@@ -82,7 +82,9 @@ impl ReadyServers {
             Ok(Indexed::new(current.index, vec![current.list.clone()]))
         })?;
         let tracker = Arc::new(Tracker { catalog: publisher.catalog().clone(), topic, state });
-        Ok(Self { _job: spawn(Arc::clone(&tracker).follow_catalog()), tracker })
+        let (followed, clock) = (Arc::clone(&tracker), tracker.catalog.clock().clone());
+        let follow = move || Arc::clone(&followed).follow_catalog();
+        Ok(Self { _job: spawn(restart_on_panic(clock, follow, drop)), tracker })
     }
 
     /// Hands in the state of every server, in any order. It never waits for a subscriber.

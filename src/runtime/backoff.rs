@@ -11,11 +11,14 @@ pub(crate) struct Backoff {
 }
 
 impl Backoff {
+    pub(super) const OF_SOURCES: Self =
+        Self::new(Duration::from_millis(250), Duration::from_secs(30));
+
     pub(crate) const fn new(first: Duration, longest: Duration) -> Self {
         Self { first, longest, next: first }
     }
 
-    /// The pause to take after this failure.
+    /// The pause to take after this failure, with [`Clock::pause`](super::Clock::pause).
     pub(crate) fn fail(&mut self) -> Duration {
         let pause = self.next;
         self.next = pause.saturating_mul(2).min(self.longest);

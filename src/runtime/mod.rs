@@ -3,9 +3,12 @@
 //! The library needs no async runtime: two threads of its own run every background job, and one
 //! fires every [`Timer`]. All time comes from the catalog's [`Clock`], so a test can set it with a
 //! [`ManualClock`]. Traits that you implement return a [`BoxFuture`] or a source of [`Updates`].
+//!
+//! A panic in your code, or a waker of yours, is logged and treated as a failure of that call.
 
 mod backoff;
 mod clock;
+mod panics;
 mod pool;
 mod random;
 mod updates;
@@ -14,6 +17,7 @@ mod watched;
 
 pub(crate) use backoff::Backoff;
 pub use clock::{Clock, ManualClock, Timer};
+pub(crate) use panics::{catch_panic, restart_on_panic};
 pub(crate) use pool::{Job, spawn, spawn_tracked};
 pub(crate) use random::random_uuid;
 pub(crate) use updates::follow;

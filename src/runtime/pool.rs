@@ -6,7 +6,7 @@ use async_task::Runnable;
 use crossbeam_channel::Sender;
 use watchpost_store::Signal;
 
-use super::Wakes;
+use super::{Wakes, catch_panic};
 
 const THREADS: usize = 2;
 
@@ -23,10 +23,11 @@ static READY: LazyLock<Sender<Runnable>> = LazyLock::new(|| {
     sender
 });
 
-/// A job that panics ends, and the pool goes on.
+/// A job that panics is logged and ends. One that others wait on needs
+/// [`restart_on_panic`](super::restart_on_panic).
 pub(crate) fn spawn(job: impl Future<Output = ()> + Send + 'static) -> Job {
-    let builder = async_task::Builder::new().propagate_panic(true);
-    let (runnable, job) = builder.spawn(|()| job, |runnable| _ = READY.send(runnable));
+    let job = async { _ = catch_panic(job).await };
+    let (runnable, job) = async_task::spawn(job, |runnable| _ = READY.send(runnable));
     runnable.schedule();
     job
 }

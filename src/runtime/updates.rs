@@ -2,11 +2,10 @@
 
 use std::fmt;
 use std::pin::Pin;
-use std::time::Duration;
 
 use futures_lite::future::yield_now;
 
-use super::{Backoff, Clock};
+use super::{Backoff, Clock, catch_panic};
 
 /// The future of a trait's method. It is polled on the library's own threads, where there is no
 /// async runtime, and must not block them.
@@ -20,6 +19,12 @@ pub trait Updates<T>: Send {
     /// After an error the library keeps the last value, drops this, and asks for a new one after a
     /// pause.
     fn next(&mut self) -> BoxFuture<'_, Result<T, SourceError>>;
+
+    /// Why the last value may be incomplete, if its source withheld some of it. A proxy that uses
+    /// the value gets this as a fault.
+    fn withheld(&self) -> Option<String> {
+        None
+    }
 }
 
 /// Why something outside the catalog gave no value.
@@ -35,27 +40,30 @@ impl SourceError {
 }
 
 /// Reports every value and every failure for ever, opening the source again after each failure.
+/// A panic is a failure.
 pub(crate) async fn follow<T>(
-    open: impl Fn() -> Box<dyn Updates<T>>,
+    mut open: impl FnMut() -> Box<dyn Updates<T>>,
     clock: Clock,
     mut report: impl FnMut(Result<T, SourceError>),
 ) {
-    let mut retry = Backoff::new(Duration::from_millis(250), Duration::from_secs(30));
+    let mut retry = Backoff::OF_SOURCES;
     loop {
-        let mut updates = open();
-        let error = loop {
-            match updates.next().await {
-                Ok(value) => report(Ok(value)),
-                Err(error) => break error,
+        let reading = async {
+            let mut updates = open();
+            loop {
+                match updates.next().await {
+                    Ok(value) => report(Ok(value)),
+                    Err(error) => break error,
+                }
+                retry.reset();
+                yield_now().await;
             }
-            retry.reset();
-            yield_now().await;
         };
-        drop(updates);
+        let (Ok(error) | Err(error)) = catch_panic(reading).await;
         tracing::warn!(cause = ?error.0, "a source failed, and will be asked again");
         // Set first, so that whoever learns of the failure finds the timer running.
-        let pause = clock.timer(retry.fail());
-        report(Err(error));
+        let pause = clock.pause(retry.fail());
+        _ = catch_panic(async { report(Err(error)) }).await;
         pause.elapsed().await;
     }
 }

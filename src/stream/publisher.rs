@@ -11,7 +11,7 @@ use super::health::{HealthEvent, Listing};
 use super::router::{AnyRouter, Router};
 use super::{Payload, StreamError, Topic, TopicError, TopicOptions};
 use crate::catalog::{Catalog, CatalogSnapshot, Indexed, instance_changes};
-use crate::runtime::{Job, SourceError, Wakes, spawn};
+use crate::runtime::{Job, SourceError, Wakes, restart_on_panic, spawn};
 
 /// How many changed rows may wait to become events. Past that, every subscriber gets a new snapshot.
 const FEED_ROWS: usize = 16_384;
@@ -80,7 +80,7 @@ impl Publisher {
             dispatcher: Arc::clone(&dispatcher),
         };
         let [health, connect] = dispatcher.listings.each_ref().map(topic);
-        Self { health, connect, _job: spawn(dispatcher.run()) }
+        Self { health, connect, _job: spawn(dispatcher.keep_running()) }
     }
 
     /// The topic `service-health`: instances, under their service's name.
@@ -166,7 +166,17 @@ impl fmt::Debug for Publisher {
 }
 
 impl Dispatcher {
-    async fn run(self: Arc<Self>) {
+    async fn keep_running(self: Arc<Self>) {
+        // The commit that was being routed may be lost, so every subscriber gets a new snapshot.
+        let start_afresh = |_| {
+            let mut wakes = Wakes::default();
+            let _state = self.state.lock();
+            self.listings.iter().for_each(|(_, router)| router.reset(&mut wakes));
+        };
+        restart_on_panic(self.catalog.clock().clone(), || self.run(), start_afresh).await;
+    }
+
+    async fn run(&self) {
         loop {
             let watch = WatchSet::new();
             match &self.state.lock().feed {

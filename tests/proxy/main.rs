@@ -6,6 +6,7 @@ mod local;
 mod manager;
 mod merge;
 mod outside;
+mod panics;
 mod sharing;
 mod source;
 mod support;

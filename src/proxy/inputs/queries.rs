@@ -147,6 +147,10 @@ fn outside<S: 'static, T: 'static>(
                 self.1(value).map_err(SourceError::new)
             })
         }
+
+        fn withheld(&self) -> Option<String> {
+            self.0.withheld()
+        }
     }
 
     Source::Outside(Box::new(move || Box::new(Converted(open(), convert.clone()))))

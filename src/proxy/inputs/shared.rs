@@ -9,7 +9,9 @@ use watchpost_store::{Live, Signal};
 use super::{Open, Reading, Source};
 use crate::catalog::Catalog;
 use crate::proxy::Fault;
-use crate::runtime::{Clock, Job, SourceError, Watched, follow, spawn};
+use crate::runtime::{
+    BoxFuture, Clock, Job, SourceError, Updates, Watched, follow, restart_on_panic, spawn,
+};
 
 /// Readers wake only when the value differs, however often the query runs.
 pub(in crate::proxy) struct Shared<T> {
@@ -46,7 +48,10 @@ impl<T: Clone + PartialEq + Send + Sync + 'static> Shared<T> {
                     number: runs.fetch_add(1, Ordering::Relaxed),
                     reading: read(view).into(),
                 });
-                (Some(live.clone()), spawn(Arc::clone(&latest).follow_catalog(live)))
+                (
+                    Some(live.clone()),
+                    spawn(Arc::clone(&latest).follow_catalog(live, catalog.clock().clone())),
+                )
             }
             Source::Outside(open) => {
                 (None, spawn(Arc::clone(&latest).follow_outside(open, catalog.clock().clone())))
@@ -76,23 +81,40 @@ impl<T: Clone + PartialEq + Send + Sync + 'static> Latest<T> {
         });
     }
 
-    async fn follow_catalog(self: Arc<Self>, mut live: Live<Run<T>>) {
-        while let Ok(run) = live.recv_async().await {
-            self.offer(&run);
-            yield_now().await;
-        }
+    async fn follow_catalog(self: Arc<Self>, live: Live<Run<T>>, clock: Clock) {
+        let follow = || async {
+            let mut live = live.clone();
+            while let Ok(run) = live.recv_async().await {
+                self.offer(&run);
+                yield_now().await;
+            }
+        };
+        // Each reader then runs the query itself, and reports the panic on its own snapshot.
+        restart_on_panic(clock, follow, |_| drop(self.0.edit(|_| true))).await;
     }
 
     async fn follow_outside(self: Arc<Self>, open: Box<Open<T>>, clock: Clock) {
         let mut run = Run::NONE;
-        let report = move |outcome: Result<T, SourceError>| {
+        let report = move |outcome: Result<Reading<T>, SourceError>| {
             run.number += 1;
             match outcome {
-                Ok(value) => run.reading = Ok(value).into(),
+                Ok(reading) => run.reading = reading,
                 Err(error) => run.reading.fault = Some(Fault::Unavailable(error.to_string())),
             }
             self.offer(&run);
         };
-        follow(open, clock, report).await;
+        follow(|| Box::new(Readings(open())), clock, report).await;
+    }
+}
+
+/// A source's values, each with what was withheld from it.
+struct Readings<T>(Box<dyn Updates<T>>);
+
+impl<T> Updates<Reading<T>> for Readings<T> {
+    fn next(&mut self) -> BoxFuture<'_, Result<Reading<T>, SourceError>> {
+        Box::pin(async move {
+            let value = Some(self.0.next().await?);
+            Ok(Reading { value, fault: self.0.withheld().map(Fault::Denied) })
+        })
     }
 }
