@@ -39,14 +39,23 @@ pub struct Replica<T> {
     pub index: u64,
     /// The format of the intentions there, at the same moment.
     pub format: IntentionFormat,
+    /// The catalog's [identity](CatalogView::identity) there, if it has one.
+    #[serde(default)]
+    pub identity: Option<String>,
     /// The rows.
     pub rows: Vec<T>,
 }
 
 impl<T> Replica<T> {
-    /// All its fields.
+    /// With no identity.
     pub fn new(index: u64, format: IntentionFormat, rows: Vec<T>) -> Self {
-        Self { index, format, rows }
+        Self { index, format, identity: None, rows }
+    }
+
+    /// Sets `identity`, by which a secondary notices that its primary has lost its state.
+    #[must_use]
+    pub fn with_identity(self, identity: impl Into<String>) -> Self {
+        Self { identity: Some(identity.into()), ..self }
     }
 }
 
@@ -66,7 +75,8 @@ impl Replica<Intention> {
 
 fn replica<T>(view: CatalogView<'_, '_>, table: Indexed<Vec<T>>) -> Indexed<Replica<T>> {
     let index = table.index;
-    table.zip(view.intention_format()).map(|(rows, format)| Replica { index, format, rows })
+    let parts = table.zip(view.intention_format()).zip(view.identity());
+    parts.map(|((rows, format), identity)| Replica { index, format, identity, rows })
 }
 
 /// Datacenters that are other catalogs in this process.

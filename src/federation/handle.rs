@@ -9,10 +9,11 @@ use watchpost_store::{Signal, WatchSet};
 use super::options::all_are_ready;
 use super::term::{Shared, Term};
 use super::{FederationOptions, Member, Progress, Routines};
-use crate::catalog::Catalog;
+use crate::catalog::{ApplyError, Catalog};
 use crate::runtime::Watched;
 
 const MIGRATION: &str = "intention config entry migration";
+const IDENTITY: &str = "catalog identity";
 const REPLICATION: &str = "config entry replication";
 
 /// Migrates a datacenter's intentions and, in a secondary, replicates the primary's config
@@ -51,8 +52,8 @@ impl Federation {
         Self { term: Mutex::default(), routines: Routines::new(), shared: Arc::new(shared) }
     }
 
-    /// Says that this server leads, and starts the routines. A primary that has nothing to migrate
-    /// records the new format before this returns. Further calls do nothing.
+    /// Says that this server leads, and starts the routines. Before this returns, a primary gives
+    /// its catalog an identity, and records the new format if it has nothing to migrate. Further calls do nothing.
     pub async fn lead(&self) {
         let term = {
             let mut current = self.term.lock();
@@ -63,6 +64,8 @@ impl Federation {
         };
         let election = Election { federation: self, term };
         if self.shared.primary.is_none() {
+            // A failure is left for the routine to meet again.
+            _ = election.term.identify(&WatchSet::new()).await;
             election.term.switch_if_nothing_is_left().await;
         }
     }
@@ -71,10 +74,13 @@ impl Federation {
         term.is_done(&WatchSet::new());
         let current = self.term.lock();
         if current.as_ref().is_some_and(|current| Arc::ptr_eq(current, &term)) {
-            if let Some(primary) = term.shared.primary.clone() {
-                self.routines.start(REPLICATION, Arc::clone(&term).replicate_entries(primary));
-            }
-            self.routines.start(MIGRATION, term.migrate_whenever_needed());
+            match term.shared.primary.clone() {
+                Some(primary) => {
+                    self.routines.start(REPLICATION, Arc::clone(&term).replicate_entries(primary))
+                }
+                None => self.routines.start(IDENTITY, Arc::clone(&term).keep_identified()),
+            };
+            self.routines.start(MIGRATION, term.keep_migrated());
         }
     }
 
@@ -96,6 +102,20 @@ impl Federation {
         if all_are_ready(members) {
             self.shared.members_are_ready.set(true);
         }
+    }
+
+    /// Takes the [unknown primary](Progress::unknown_primary) as it now is, so that its entries and
+    /// intentions replace those here, even if it has none. Returns whether there was one to accept.
+    ///
+    /// # Errors
+    ///
+    /// If the write failed.
+    pub async fn accept_primary(&self) -> Result<bool, ApplyError> {
+        let term = self.term.lock().clone();
+        let Some((term, primary)) = term.zip(self.progress().unknown_primary) else {
+            return Ok(false);
+        };
+        term.accept(&primary).await.map(|()| true)
     }
 
     /// How far it has come.

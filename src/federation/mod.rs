@@ -27,6 +27,7 @@ mod convert;
 mod diff;
 mod handle;
 mod heard;
+mod identity;
 mod options;
 mod pace;
 mod primary;
@@ -39,6 +40,7 @@ mod term;
 mod tests;
 
 pub use self::handle::Federation;
+pub use self::identity::UnknownPrimary;
 pub use self::options::{FederationOptions, Member};
 pub use self::progress::{Progress, Stage};
 pub use self::routines::Routines;

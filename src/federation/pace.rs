@@ -51,6 +51,6 @@ impl Retry {
             self.pauses.reset();
             return clock.timer(Duration::ZERO);
         }
-        clock.timer(self.pauses.fail())
+        clock.pause(self.pauses.fail())
     }
 }

@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+use super::UnknownPrimary;
+
 /// What a [`Federation`](super::Federation) is doing.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "PascalCase")]
@@ -21,6 +23,9 @@ pub struct Progress {
     pub replicated_index: u64,
     /// In a secondary, why config entries last could not be copied, until they can.
     pub replication_error: Option<String>,
+    /// In a secondary, set while it keeps its data and waits for its primary to be restored or
+    /// [accepted](super::Federation::accept_primary).
+    pub unknown_primary: Option<UnknownPrimary>,
 }
 
 /// A step of the migration of intentions.

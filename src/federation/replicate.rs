@@ -7,6 +7,7 @@ use watchpost_store::WatchSet;
 
 use super::diff::{batches, edit_size, entry_edits};
 use super::heard::Heard;
+use super::identity::{UnknownPrimary, Verdict, looks_unrelated};
 use super::options::Primary;
 use super::pace::Retry;
 use super::term::Term;
@@ -15,6 +16,7 @@ use crate::catalog::{
 };
 use crate::datacenters::Replica;
 use crate::model::entry::{ConfigEntry, ConfigKind};
+use crate::runtime::{SourceError, restart_on_panic};
 
 /// The local entries, at `local_index`, were found equal to the primary's at `primary_index`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,7 +56,9 @@ impl Term {
     pub(super) async fn replicate_entries(self: Arc<Self>, Primary { name, datacenters }: Primary) {
         let heard = Heard::default();
         let listen = heard.listen(|| datacenters.config_entries(&name), self.clock().clone());
-        or(self.keep_equal(&heard), listen).await;
+        let report = |panic: SourceError| self.report_replication(None, Some(panic.to_string()));
+        let copy = restart_on_panic(self.clock().clone(), || self.keep_equal(&heard), report);
+        or(copy, listen).await;
     }
 
     /// It watches the local entries too, so a restore or a stray write is mended.
@@ -74,14 +78,36 @@ impl Term {
                     continue;
                 }
             };
-            let ((commands, faults), local_index) = {
+            let (planned, local_index) = {
                 let snapshot = self.shared.catalog.read();
-                (
-                    commands(snapshot.watching(&watch), &primary),
-                    snapshot.view().intention_indexes().1,
-                )
+                let local = snapshot.watching(&watch);
+                let planned = match self.judge(
+                    &primary,
+                    local,
+                    || looks_unrelated(&primary, local),
+                    &watch,
+                ) {
+                    Verdict::Copy => Ok(commands(local, &primary)),
+                    Verdict::Adopt(record) => {
+                        let (copy, faults) = commands(local, &primary);
+                        Ok(([record].into_iter().chain(copy).collect(), faults))
+                    }
+                    Verdict::Hold(unknown) => Err(unknown),
+                };
+                (planned, snapshot.view().intention_indexes().1)
+            };
+            let (commands, faults) = match planned {
+                Ok(planned) => planned,
+                Err(unknown) => {
+                    self.report_unknown(unknown);
+                    watch.changed().await;
+                    continue;
+                }
             };
             if commands.is_empty() {
+                if self.shared.catalog.read().view().legacy_intentions().value.is_empty() {
+                    self.accepts_unnamed.set(false);
+                }
                 let has_intentions = primary.format == IntentionFormat::ConfigEntry;
                 let equal =
                     Replicated { primary_index: primary.index, local_index, has_intentions };
@@ -111,6 +137,19 @@ impl Term {
         self.report(|progress| {
             progress.replicated_index = replicated.map_or(0, |it| it.primary_index);
             progress.replication_error = cause;
+            progress.unknown_primary = None;
+        });
+    }
+
+    fn report_unknown(&self, unknown: UnknownPrimary) {
+        self.replicated.set(None);
+        self.report(|progress| {
+            if progress.unknown_primary.as_ref() != Some(&unknown) {
+                tracing::error!("{unknown}");
+            }
+            (progress.replicated_index, progress.replication_error) =
+                (0, Some(unknown.to_string()));
+            progress.unknown_primary = Some(unknown);
         });
     }
 }

@@ -9,6 +9,7 @@ use watchpost_store::WatchSet;
 use super::Stage;
 use super::diff::legacy_commands;
 use super::heard::Heard;
+use super::identity::Verdict;
 use super::options::Primary;
 use super::pace::Retry;
 use super::replicate::Replicated;
@@ -18,6 +19,7 @@ use crate::catalog::{
 };
 use crate::datacenters::Replica;
 use crate::model::entry::{ConfigKind, Intention};
+use crate::runtime::SourceError;
 
 /// The stage that a secondary is at, and what it has to write there. With nothing to write, it
 /// waits.
@@ -86,13 +88,27 @@ impl Term {
             if self.is_done(&watch) {
                 return;
             }
-            let primary = heard.read(&watch);
-            let step = next_step(
-                self.shared.catalog.read().watching(&watch),
-                self.shared.members_are_ready.read(&watch),
-                primary.as_ref().and_then(|it| it.as_ref().ok()).map(Arc::as_ref),
-                self.replicated.read(&watch),
-            );
+            let mut primary = heard.read(&watch);
+            let step = {
+                let snapshot = self.shared.catalog.read();
+                let local = snapshot.watching(&watch);
+                // Replication reports an unknown primary, and records a new one's identity.
+                if let Some(Ok(table)) = &primary {
+                    match self.judge(table, local, || false, &watch) {
+                        Verdict::Copy => {}
+                        // It has no rows to copy, and the switch waits for replication anyway.
+                        Verdict::Adopt(_) if table.format != IntentionFormat::Legacy => {}
+                        Verdict::Adopt(_) => primary = None,
+                        Verdict::Hold(unknown) => primary = Some(Err(SourceError::new(unknown))),
+                    }
+                }
+                next_step(
+                    local,
+                    self.shared.members_are_ready.read(&watch),
+                    primary.as_ref().and_then(|it| it.as_ref().ok()).map(Arc::as_ref),
+                    self.replicated.read(&watch),
+                )
+            };
             let (stage, commands) = match step {
                 Ok(step) => step,
                 // A bad row stays bad until the primary says something else.

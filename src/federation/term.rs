@@ -10,7 +10,7 @@ use super::options::Primary;
 use super::replicate::Replicated;
 use super::{Progress, Stage};
 use crate::catalog::{Apply, ApplyError, Catalog, Command};
-use crate::runtime::{Clock, Watched};
+use crate::runtime::{Clock, Watched, restart_on_panic};
 
 pub(super) struct Shared {
     pub(super) catalog: Catalog,
@@ -27,12 +27,15 @@ pub(super) struct Term {
     pub(super) shared: Arc<Shared>,
     number: u64,
     pub(super) replicated: Watched<Option<Replicated>>,
+    /// An operator has accepted a primary that has no identity to record, and it is yet to be copied.
+    pub(super) accepts_unnamed: Watched<bool>,
 }
 
 impl Term {
     pub(super) fn new(shared: &Arc<Shared>) -> Self {
         let number = shared.progress.peek().0;
-        Self { shared: Arc::clone(shared), number, replicated: Watched::default() }
+        let (replicated, accepts_unnamed) = Default::default();
+        Self { shared: Arc::clone(shared), number, replicated, accepts_unnamed }
     }
 
     pub(super) fn clock(&self) -> &Clock {
@@ -83,8 +86,17 @@ impl Term {
         done
     }
 
+    pub(super) async fn keep_migrated(self: Arc<Self>) {
+        let report = |panic| self.report_outcome(&Err::<(), _>(panic));
+        restart_on_panic(self.clock().clone(), || self.migrate_whenever_needed(), report).await;
+    }
+
+    pub(super) async fn keep_identified(self: Arc<Self>) {
+        restart_on_panic(self.clock().clone(), || self.stay_identified(), drop).await;
+    }
+
     /// A restore can bring the legacy format back.
-    pub(super) async fn migrate_whenever_needed(self: Arc<Self>) {
+    async fn migrate_whenever_needed(&self) {
         loop {
             let watch = WatchSet::new();
             match &self.shared.primary {

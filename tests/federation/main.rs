@@ -2,6 +2,7 @@
 
 mod files;
 mod gate;
+mod identity;
 mod legacy_table;
 mod primary;
 mod remote;

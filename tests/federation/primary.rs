@@ -33,6 +33,7 @@ fn the_intentions_of_a_new_catalog_outlast_its_first_election() {
 #[test]
 fn an_election_that_is_not_awaited_to_its_end_still_starts_the_routines() {
     let datacenter = Datacenter::with(put([]));
+    datacenter.identify();
     let gate = Gate::before(&datacenter.catalog);
     let options = FederationOptions::primary().with_apply(gate.clone());
     let leader = Federation::new(&datacenter.catalog, options);
@@ -199,6 +200,7 @@ fn a_restore_while_the_switch_is_on_its_way_loses_nothing() {
     let switch = gate.next();
     // Other contents, whose tables happen to have the same indexes.
     let other = Datacenter::with(put([deny("z", "api", "db")]));
+    other.identify();
     for name in ["x", "y", "z"] {
         other.ok(ServiceDefaults::new(name));
     }

@@ -73,6 +73,9 @@ fn a_secondary_agrees_after_every_write() {
     assert_agrees_with_consul(&secondary);
 
     drop(primary.migrate());
+    // The primary's identity.
+    gate.pass(1);
+    assert_agrees_with_consul(&secondary);
     gate.pass(1);
     assert!(secondary.is_legacy());
     assert_eq!(secondary.entry_names(), primary.entry_names());

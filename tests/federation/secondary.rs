@@ -34,8 +34,9 @@ fn it_goes_through_every_stage_with_no_timer() {
     rests_at(Stage::WaitingForEntries);
     assert_eq!(secondary.ids(), ["a", "b", "c"]);
 
+    // The primary's identity, and its entries.
     remote.tell_entries_of(&primary);
-    gate.pass(1);
+    gate.pass(2);
     leader.reaches(Stage::CleaningUp);
     gate.pass(1);
     rests_at(Stage::Done);
@@ -158,10 +159,12 @@ fn a_restored_secondary_migrates_again() {
 #[test]
 fn a_secondary_keeps_its_entries_while_a_restored_primary_migrates_again() {
     let (primary, secondary) = (Datacenter::with(three_rows()), Datacenter::new());
+    let earlier = Datacenter::with(put([deny("z", "api", "db")]));
+    [&primary, &earlier].into_iter().for_each(Datacenter::identify);
     drop(primary.migrate());
     let leader = secondary.lead(primary.as_primary());
     leader.reaches(Stage::Done);
-    primary.catalog.restore(&Datacenter::with(put([deny("z", "api", "db")])).catalog.read());
+    primary.catalog.restore(&earlier.catalog.read());
     leader.until(|it| it.replicated_index == 1);
     assert_eq!(secondary.ids(), ["a", "b", "c"]);
     drop(primary.migrate());

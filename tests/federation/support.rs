@@ -87,8 +87,14 @@ impl Datacenter {
         federation
     }
 
+    /// Spares a leader the write that gives the catalog an identity.
+    pub fn identify(&self) {
+        self.ok(Command::set_system_metadata("catalog-identity", "given"));
+    }
+
     /// A leader whose writes wait at the gate.
     pub fn lead_gated(&self, options: FederationOptions) -> (Federation, Arc<Gate>) {
+        self.identify();
         let gate = Gate::before(&self.catalog);
         (self.lead(options.with_apply(gate.clone())), gate)
     }

@@ -6,11 +6,18 @@ use super::{Writer, written};
 use crate::catalog::counters::Counted;
 use crate::catalog::place::Place;
 use crate::catalog::tables::{SYSTEM_METADATA, SystemMetadata};
-use crate::catalog::{ApplyError, VirtualIp};
+use crate::catalog::{ApplyError, CatalogView, Edition, VirtualIp};
 use crate::model::same_name;
 
 impl Writer<'_> {
     pub(super) fn put_metadata(&mut self, key: String, value: String) -> Result<(), ApplyError> {
+        // A late write from a former leader must not change who the catalog is.
+        if self.edition >= Edition::V2
+            && same_name(&key, CatalogView::IDENTITY_KEY)
+            && CatalogView::new(self.view()).identity().value.is_some()
+        {
+            return Ok(());
+        }
         let is_virtual_ip_switch = same_name(&key, VirtualIp::SWITCH);
         let mut entry = SystemMetadata { key, value, create_index: 0, modify_index: 0 };
         let old = self.view().get(&SYSTEM_METADATA, &entry.key).map(Arc::as_ref);
