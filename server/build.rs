@@ -20,7 +20,7 @@ const BOXED: [&str; 7] = [
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=proto");
-    let files = ["serverdiscovery.proto", "peerstream.proto", "peering.proto"];
+    let files = ["dataplane.proto", "serverdiscovery.proto", "peerstream.proto", "peering.proto"];
     let descriptors = protox::compile(files, ["proto"])?;
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?);
     fs::write(out.join("descriptors.bin"), descriptors.encode_to_vec())?;

@@ -10,6 +10,7 @@ use watchpost::acl::{Permissions, SecretHash, Token};
 use watchpost::certificates::BuiltinCa;
 use watchpost::federation::{Federation, FederationOptions};
 use watchpost::mesh::VirtualIp;
+use watchpost::peering::suspend_foreign;
 use watchpost::proxy::{ConfigSource, Manager, ManagerOptions, SourceOptions};
 use watchpost::{
     Applied, Apply, ApplyError, Catalog, CatalogView, Check, CheckStatus, Command, Node, NodeId,
@@ -22,6 +23,7 @@ use crate::blocked::SharedQueries;
 use crate::cluster::{Caller, Cluster, HOLD, ThroughLog};
 use crate::http::ApiError;
 use crate::remote::Remotes;
+use crate::roster;
 use crate::tasks::until_fired;
 
 pub const SERVER_SERVICE: &str = "consul";
@@ -50,6 +52,8 @@ pub struct Agent {
     pub tokens: Option<Vec<Token>>,
     /// Why tokens would not be safe with this server, if they would not.
     pub exposure: Option<String>,
+    /// The bytes of imports that one peer may have.
+    pub import_quota: usize,
     /// The server's own `consul` service.
     service: Service,
     virtual_ips: bool,
@@ -112,6 +116,7 @@ impl Agent {
             service,
             tokens: settings.tokens,
             exposure: None,
+            import_quota: usize::MAX,
             virtual_ips: settings.virtual_ips,
             advertise,
         }
@@ -119,6 +124,10 @@ impl Agent {
 
     pub fn with_exposure(self, exposure: Option<String>) -> Self {
         Self { exposure, ..self }
+    }
+
+    pub fn with_import_quota(self, import_quota: usize) -> Self {
+        Self { import_quota, ..self }
     }
 
     /// Loaded data may hold the node's name under another ID, and defend it, so that one counts.
@@ -162,6 +171,12 @@ impl Agent {
 
     /// Replaces the catalog's contents with those of `staged`, and returns their last index.
     pub async fn restore(&self, staged: &Catalog) -> Result<u64, ApiError> {
+        let current = self.catalog.read();
+        for correction in roster::on_restore(current.view(), staged.read().view()) {
+            staged.apply(correction)?;
+        }
+        suspend_foreign(staged, current.view())?;
+        drop(current);
         // Added before the swap, so that there is no moment without this server's tokens or a root.
         self.add_own_records(staged).await?;
         // A backup must not revive a token that has been revoked since.

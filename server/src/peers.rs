@@ -39,6 +39,9 @@ impl Peers {
         let dialler = Arc::new(dialler);
         let mut options = PeeringOptions::new(&agent.node.datacenter, dialler, agent.ca.clone())
             .with_apply(Arc::clone(&agent.writer))
+            // `Agent::restore` suspends what is foreign, and the log's snapshots are our own.
+            .with_own_snapshots()
+            .with_import_quota(agent.import_quota)
             .with_tls(reach.ca_pems, reach.server_name);
         if agent.cluster.is_some() {
             options = options.start_as_follower();

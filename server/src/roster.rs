@@ -70,27 +70,54 @@ pub fn corrections(
 ) -> Vec<Command> {
     let records = view.health(SERVER_SERVICE).value;
     let corrections = records.iter().filter_map(|record| {
-        let (id, name) = (id_in(record)?, &record.node.name);
+        let id = id_in(record)?;
         // A server that was started under another name has left a record behind.
         let is_newer = |it: &ServiceHealth| it.service.modify_index > record.service.modify_index;
         let is_superseded = records.iter().any(|it| id_in(it) == Some(id) && is_newer(it));
         if is_superseded || !members.iter().any(|member| member.id == id) {
-            let has_more = view.node_services(name).value.is_some_and(|it| it.services.len() > 1);
-            let gone = if has_more {
-                Deregistration::service(name, &record.service.id)
-            } else {
-                Deregistration::node(name)
-            };
-            return Some(gone.into());
+            return Some(removal(record, view));
         }
         let status =
             if healthy.contains(&id) { CheckStatus::Passing } else { CheckStatus::Critical };
-        liveness(record).is_none_or(|check| check.status != status).then(|| {
-            let node = Registration::new((*record.node).clone()).with_skip_node_update(true);
-            node.with_check(liveness_check(status)).into()
-        })
+        set_liveness(record, status)
     });
     corrections.collect()
+}
+
+/// The writes that leave a snapshot with only the servers that there are now, as healthy as they
+/// are now. One that it lacks registers itself again.
+pub fn on_restore(current: CatalogView<'_, '_>, saved: CatalogView<'_, '_>) -> Vec<Command> {
+    let (servers, mut commands) = (current.health(SERVER_SERVICE).value, Vec::new());
+    for record in saved.health(SERVER_SERVICE).value {
+        let is_same = |it: &&ServiceHealth| {
+            it.node.name.eq_ignore_ascii_case(&record.node.name)
+                && it.best_address(false).to_string() == record.best_address(false).to_string()
+                && id_in(it) == id_in(&record)
+        };
+        if let Some(server) = servers.iter().find(is_same) {
+            commands.extend(liveness(server).and_then(|it| set_liveness(&record, it.status)));
+        } else {
+            // Nobody would keep it up to date for what stays on the node.
+            commands.push(Deregistration::check(&record.node.name, LIVENESS_CHECK).into());
+            commands.push(removal(&record, saved));
+        }
+    }
+    commands
+}
+
+fn removal(record: &ServiceHealth, view: CatalogView<'_, '_>) -> Command {
+    let name = &record.node.name;
+    if view.node_services(name).value.is_some_and(|it| it.services.len() > 1) {
+        return Deregistration::service(name, &record.service.id).into();
+    }
+    Deregistration::node(name).into()
+}
+
+fn set_liveness(record: &ServiceHealth, status: CheckStatus) -> Option<Command> {
+    liveness(record).is_none_or(|check| check.status != status).then(|| {
+        let node = Registration::new((*record.node).clone()).with_skip_node_update(true);
+        node.with_check(liveness_check(status)).into()
+    })
 }
 
 /// Whether the catalog has `own` as it should be, or another member has taken the node's name.

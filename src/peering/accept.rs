@@ -1,13 +1,15 @@
 //! The side that issued the token: who may open a stream.
 
+use std::sync::Arc;
+
 use watchpost_store::WatchSet;
 
 use super::peerings::Shared;
 use super::stream::{self, Grounds};
 use super::token::random_id;
-use super::{Code, Connection, Message, PeeringError, PeeringRefusal, PeeringState, Status};
+use super::{Code, Connection, Message, PeeringError, PeeringRefusal, PeeringState, Status, hold};
 use crate::catalog::PeeringOp;
-use crate::model::{Secret, SecretHash};
+use crate::model::{Secret, SecretHash, clip};
 
 fn refused(refusal: PeeringRefusal) -> Status {
     PeeringError::from(refusal).into_status()
@@ -25,6 +27,8 @@ impl Shared {
         if !presented.is(self.catalog.read().view().peering_secrets(id).establishment) {
             return Err(refused(PeeringRefusal::WrongSecret));
         }
+        let peering = self.catalog.read().view().peering_by_id(id);
+        peering.iter().try_for_each(|it| self.refuse_if_suspended(it))?;
         let secret = random_id().map_err(PeeringError::into_status)?;
         let exchange =
             PeeringOp::Exchange { id: id.to_owned(), presented, issued: SecretHash::of(&secret) };
@@ -54,25 +58,43 @@ impl Shared {
             let (view, id) = (snapshot.view(), &open.peer_id);
             (view.peering_by_id(id), view.peering_secrets(id), snapshot.generation())
         };
-        let Some(peering) = peering else { return invalid("there is no peering with this PeerID") };
+        let secret = SecretHash::of(open.stream_secret.reveal());
+        let is_peer = secret.is(secrets.pending) || secret.is(secrets.active);
+        let untold = secrets.untold.filter(|_| is_peer).map(Arc::from);
+        let Some(peering) = peering.or(untold) else {
+            return invalid("there is no peering with this PeerID");
+        };
+        self.refuse_if_suspended(&peering)?;
         match peering.state {
-            PeeringState::Deleting => return Err(stream::say_farewell(self, connection).await),
+            _ if peering.deleted_at.is_some() => {
+                return Err(self.say_farewell(connection, &peering).await);
+            }
             PeeringState::Terminated => {
                 return Err(Status::new(Code::ABORTED, "the peering has ended"));
             }
             _ if peering.dials() => {
                 return invalid("this side of the peering is the one that dials");
             }
+            _ if !is_peer => return Err(refused(PeeringRefusal::WrongSecret)),
             _ => {}
         }
-        let secret = SecretHash::of(open.stream_secret.reveal());
-        if secret.is(secrets.pending) {
+        let (dialler, is_new) = (clip(&open.sender_id), secret.is(secrets.pending));
+        // Before the new secret becomes the active one, which would pass unjudged from then on.
+        if is_new {
+            let hold =
+                hold::on_return(self.catalog.read().view(), &peering, &secrets.dialler, &dialler);
+            let hold = hold.filter(|_| secrets.active.is_some());
+            self.identify(&peering, Some(dialler), hold)
+                .await
+                .map_err(PeeringError::into_status)?;
             let (id, datacenter) = (peering.id.clone(), open.datacenter);
             let activate = PeeringOp::Activate { id, presented: secret, datacenter };
             self.write(activate).await.map_err(PeeringError::into_status)?;
-        } else if !secret.is(secrets.active) {
-            return Err(refused(PeeringRefusal::WrongSecret));
+        } else if secrets.dialler.is_empty() {
+            let identified = self.identify(&peering, Some(dialler), secrets.hold).await;
+            identified.map_err(PeeringError::into_status)?;
         }
-        Ok(Grounds { peering, secret, generation })
+        let hold = self.catalog.read().view().peering_secrets(&peering.id).hold;
+        Ok(Grounds { peering, secret, hold, generation })
     }
 }

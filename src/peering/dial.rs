@@ -1,6 +1,5 @@
 //! The side that took the token: opens the stream, and opens it again whenever it ends.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures_lite::future::or;
@@ -10,11 +9,20 @@ use super::peerings::Shared;
 use super::status::Happened;
 use super::stream::{self, Grounds};
 use super::{Code, Connection, Destination, Message, Open, Peering, Status};
-use crate::model::{Secret, SecretHash};
+use crate::model::{PeeringSecrets, Secret, SecretHash, same_name};
 use crate::runtime::Backoff;
 
 /// Also how long a caller who has not opened its stream may hold it.
 const TIME_TO_ANSWER: Duration = Duration::from_secs(10);
+
+/// Of a `host:port`.
+pub(super) fn host(address: &str) -> &str {
+    address.rsplit_once(':').map_or(address, |(host, _)| host).trim_matches(['[', ']'])
+}
+
+fn port(address: &str) -> Option<&str> {
+    address.rsplit_once(':').map(|(_, port)| port)
+}
 
 /// Where and when to dial next.
 pub(super) struct Redial {
@@ -39,15 +47,20 @@ impl Redial {
         }
     }
 
-    /// A server's word on the leader is taken unless the addresses were given by hand.
+    /// Consul names its leader by a Raft address, which can only choose among the known hosts. An
+    /// address on a port that peers are known to dial is taken as it is, as a new server may lead.
     pub(super) fn destination(&mut self, peering: &Peering) -> Destination {
-        let leader = self.leader.take().filter(|_| peering.manual_server_addresses.is_empty());
-        let address = leader.unwrap_or_else(|| {
-            let (addresses, turn) = (peering.addresses(), self.turn);
-            self.turn += 1;
-            addresses.get(turn % addresses.len().max(1)).cloned().unwrap_or_default()
-        });
-        Destination::of(peering, &address)
+        let (known, leader) = (peering.addresses(), self.leader.take().unwrap_or_default());
+        let may_roam = peering.manual_server_addresses.is_empty();
+        if known.iter().any(|it| *it == leader || may_roam && port(it) == port(&leader)) {
+            return Destination::of(peering, &leader);
+        }
+        let is_leader_s = |address: &&String| same_name(host(address), host(&leader));
+        let mut in_turn =
+            known.iter().cycle().skip(self.turn % known.len().max(1)).take(known.len());
+        self.turn += 1;
+        let address = in_turn.clone().find(is_leader_s).or(in_turn.next());
+        Destination::of(peering, address.map_or("", String::as_str))
     }
 
     pub(super) fn pause_after(&mut self, status: &Status) -> Duration {
@@ -66,27 +79,27 @@ impl Redial {
 }
 
 impl Shared {
-    /// Ends when the peering does, or this server stops leading.
-    pub(super) async fn dial(self: Arc<Self>, id: String) {
+    /// Ends when the peering has and the peer knows it, or this server stops leading.
+    pub(super) async fn dial(&self, id: &str) {
         let mut redial = Redial::new();
         loop {
-            let Some((grounds, secret)) = self.reason_to_dial(&id, &WatchSet::new()) else {
-                return;
+            let Some((grounds, secret)) = self.reason_to_dial(id, &WatchSet::new()) else {
+                return self.dial_to_say_farewell(id).await;
             };
-            let opened = self.open(redial.destination(&grounds.peering), &grounds, secret);
+            let opened = self.open(redial.destination(&grounds.peering), &grounds.peering, secret);
             let (status, was_open) = match self.in_time(opened).await {
                 Ok((connection, first)) => {
                     redial = Redial { turn: redial.turn, ..Redial::new() };
-                    (stream::run(&self, &grounds, &connection, Some(first)).await, true)
+                    (stream::run(self, &grounds, &connection, Some(first)).await, true)
                 }
                 Err(status) => (status, false),
             };
             // Set first, so that whoever sees the failure finds the timer running.
-            let pause = self.clock().timer(redial.pause_after(&status));
+            let pause = self.clock().pause(redial.pause_after(&status));
             if !was_open {
                 let peer = &grounds.peering.name;
                 tracing::warn!(?peer, cause = ?status.message, "a peer cannot be reached");
-                self.note(&id, Happened::DialFailed(status));
+                self.note(id, Happened::DialFailed(status));
             }
             or(pause.elapsed(), self.until_grounds_change(&grounds)).await;
         }
@@ -97,9 +110,10 @@ impl Shared {
         let snapshot = self.catalog.read();
         let view = snapshot.watching(watch);
         let peering = view.peering_by_id(id).filter(|peering| peering.is_live())?;
-        let secret = view.peering_secrets(id).dialling?;
+        let PeeringSecrets { dialling, hold, .. } = view.peering_secrets(id);
+        let secret = dialling.filter(|_| !self.is_suspended(&peering, watch))?;
         let (hash, generation) = (SecretHash::of(secret.reveal()), snapshot.generation());
-        Some((Grounds { peering, secret: hash, generation }, secret))
+        Some((Grounds { peering, secret: hash, hold, generation }, secret))
     }
 
     /// A new token, for one, is tried at once.
@@ -107,21 +121,24 @@ impl Shared {
         loop {
             let watch = WatchSet::new();
             match self.reason_to_dial(&old.peering.id, &watch) {
-                Some((now, _)) if now.secret.is(Some(old.secret)) => watch.changed().await,
+                Some((now, _)) if now.secret.is(Some(old.secret)) && now.hold == old.hold => {
+                    watch.changed().await
+                }
                 _ => return,
             };
         }
     }
 
     /// A stream counts as open only once the peer has said something on it.
-    async fn open(
+    pub(super) async fn open(
         &self,
         to: Destination,
-        grounds: &Grounds,
+        peering: &Peering,
         secret: Secret,
     ) -> Result<(Connection, Message), Status> {
         let connection = self.options.transport.connect(to).await?;
-        let open = Open::new(&grounds.peering.peer_id, secret, &self.options.datacenter);
+        let open = Open::new(&peering.peer_id, secret, &self.options.datacenter)
+            .with_sender_id(&peering.id);
         connection.send(Message::Open(open)).await?;
         let first = connection.recv().await?;
         Ok((connection, first))
@@ -184,17 +201,26 @@ mod tests {
     }
 
     #[test]
-    fn servers_take_turns_and_a_named_leader_is_tried_once() {
-        let peer_server_addresses = vec!["a:1".into(), "b:1".into()];
-        let mut peering = Peering { peer_server_addresses, ..Peering::default() };
-        let elsewhere = Status::new(Code::FAILED_PRECONDITION, "").with_leader_address("c:1");
-        let mut redial = Redial::new();
-        redial.pause_after(&elsewhere);
-        let dialled = [(); 4].map(|()| redial.destination(&peering).address);
-        assert_eq!(dialled, ["c:1", "a:1", "b:1", "a:1"]);
+    fn servers_take_turns_and_a_raft_address_only_chooses_among_them() {
+        let peer_server_addresses = ["a:1", "b:1", "[::1]:1", "b:2"].map(String::from).into();
+        let peering = Peering { peer_server_addresses, ..Peering::default() };
+        let dialled = |leader: &str| {
+            let mut redial = Redial::new();
+            let elsewhere = Status::new(Code::FAILED_PRECONDITION, "").with_leader_address(leader);
+            [(); 3].map(|()| {
+                redial.pause_after(&elsewhere);
+                redial.destination(&peering).address
+            })
+        };
+        assert_eq!(dialled("b:2"), ["b:2"; 3]);
+        assert_eq!(dialled("[::1]:8300"), ["[::1]:1"; 3]);
+        assert_eq!(dialled("B:8300"), ["b:1", "b:1", "b:2"]);
+        assert_eq!(dialled("stranger:8300"), ["a:1", "b:1", "[::1]:1"]);
+        assert_eq!(dialled("newcomer:1"), ["newcomer:1"; 3]);
 
-        peering.manual_server_addresses = vec!["balancer:1".into()];
-        redial.pause_after(&elsewhere);
-        assert_eq!(redial.destination(&peering).address, "balancer:1");
+        let balanced =
+            Peering { manual_server_addresses: vec!["balancer:1".into()], ..peering.clone() };
+        let mut redial = Redial { leader: Some("a:1".into()), ..Redial::new() };
+        assert_eq!(redial.destination(&balanced).address, "balancer:1");
     }
 }

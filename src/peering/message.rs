@@ -30,16 +30,26 @@ pub struct Open {
     pub stream_secret: Secret,
     /// The sender's datacenter.
     pub datacenter: String,
+    /// The sender's own ID for the peering, which tells whether it has lost its state. It is empty
+    /// if the sender, or the transport, does not give it.
+    pub sender_id: String,
 }
 
 impl Open {
-    /// All its fields.
+    /// With no `sender_id`.
     pub fn new(
         peer_id: impl Into<String>,
         stream_secret: Secret,
         datacenter: impl Into<String>,
     ) -> Self {
-        Self { peer_id: peer_id.into(), stream_secret, datacenter: datacenter.into() }
+        let (peer_id, datacenter) = (peer_id.into(), datacenter.into());
+        Self { peer_id, stream_secret, datacenter, sender_id: String::new() }
+    }
+
+    /// Sets `sender_id`.
+    #[must_use]
+    pub fn with_sender_id(self, sender_id: impl Into<String>) -> Self {
+        Self { sender_id: sender_id.into(), ..self }
     }
 }
 

@@ -14,14 +14,18 @@ mod connection;
 mod dial;
 mod error;
 mod export;
+mod farewell;
+mod hold;
 pub(crate) mod import;
 mod local;
 mod message;
 mod options;
 mod peerings;
+mod quota;
 mod status;
 mod stream;
 mod supervise;
+mod suspend;
 mod token;
 mod tracker;
 
@@ -34,6 +38,7 @@ pub use self::message::{
 };
 pub use self::options::{Invitation, PeeringOptions};
 pub use self::peerings::Peerings;
-pub use self::status::{Failure, PeeringStatus, StreamStatus};
+pub use self::status::{Failure, PeeringStatus, Remote, StreamStatus};
+pub use self::suspend::suspend_foreign;
 pub use crate::catalog::{PeeringChange, PeeringRefusal};
 pub use crate::model::{Peering, PeeringState};

@@ -21,6 +21,8 @@ pub struct PeeringOptions {
     pub(super) ca_pems: Vec<String>,
     pub(super) server_name: String,
     pub(super) leads: bool,
+    pub(super) owns_snapshots: bool,
+    pub(super) import_quota: usize,
 }
 
 impl PeeringOptions {
@@ -39,6 +41,8 @@ impl PeeringOptions {
             ca_pems: Vec::new(),
             server_name: String::new(),
             leads: true,
+            owns_snapshots: false,
+            import_quota: 256 << 20,
         }
     }
 
@@ -60,6 +64,20 @@ impl PeeringOptions {
     #[must_use]
     pub fn with_tls(self, ca_pems: Vec<String>, server_name: impl Into<String>) -> Self {
         Self { ca_pems, server_name: server_name.into(), ..self }
+    }
+
+    /// Says that the snapshots which the catalog is opened or restored from are this cluster's own,
+    /// such as its last state on disk, so that their peerings run without being resumed. Put any
+    /// other through [`suspend_foreign`](super::suspend_foreign) first.
+    #[must_use]
+    pub fn with_own_snapshots(self) -> Self {
+        Self { owns_snapshots: true, ..self }
+    }
+
+    /// Sets how many bytes of imports one peer may have here, counted as JSON. The default is 256 MiB.
+    #[must_use]
+    pub fn with_import_quota(self, bytes: usize) -> Self {
+        Self { import_quota: bytes, ..self }
     }
 
     /// Starts with no stream, until [`lead`](super::Peerings::lead) is called.

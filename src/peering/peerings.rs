@@ -9,15 +9,17 @@ use watchpost_store::{Signal, WatchSet};
 use super::addresses::ServerAddresses;
 use super::export::Facts;
 use super::status::Happened;
-use super::token::{Remote, Token, random_id};
+use super::token::{Token, random_id};
 use super::tracker::Tracker;
 use super::{
     Code, Connection, Invitation, Peering, PeeringError, PeeringOptions, PeeringRefusal,
-    PeeringState, PeeringStatus, Status,
+    PeeringState, PeeringStatus, Remote, Status, hold,
 };
-use crate::catalog::{Apply, Catalog, CatalogView, Indexed, PeeringOp, check_peering, continued};
+use crate::catalog::{
+    Apply, Catalog, CatalogView, Edition, Indexed, PeeringOp, check_peering, continued,
+};
 use crate::model::{Secret, SecretHash};
-use crate::runtime::{Clock, Job, Updates, Watched, follow, spawn};
+use crate::runtime::{Clock, Job, Updates, Watched, follow, restart_on_panic, spawn};
 
 /// Runs the peerings of one catalog. Dropping it ends their streams, and keeps their records and
 /// imports.
@@ -46,6 +48,9 @@ fn not_leader(leader_address: Option<String>) -> Option<Status> {
 
 impl Peerings {
     /// Starts dialling the peers that `catalog` has on record, and tells time by its clock.
+    ///
+    /// A peering that a snapshot brought, and that the catalog was not running already, is suspended
+    /// until it is [resumed](Self::resume).
     pub fn start(catalog: &Catalog, options: PeeringOptions) -> Self {
         let shared = Arc::new(Shared {
             catalog: catalog.clone(),
@@ -55,7 +60,9 @@ impl Peerings {
             facts: Facts::default(),
             tracker: Tracker::default(),
         });
-        let mut jobs = vec![spawn(Arc::clone(&shared).supervise())];
+        let supervised = Arc::clone(&shared);
+        let supervise = move || Arc::clone(&supervised).supervise();
+        let mut jobs = vec![spawn(restart_on_panic(catalog.clock().clone(), supervise, drop))];
         let certificates = Arc::clone(&shared.options.certificates);
         jobs.push(shared.follow(move || certificates.roots(), |facts| &facts.roots));
         jobs.extend(shared.options.ready_servers.clone().map(|ready| {
@@ -69,11 +76,15 @@ impl Peerings {
     ///
     /// # Errors
     ///
-    /// If the name is invalid, is being deleted or is that of a peer that we dial, or there is no
+    /// If the name is invalid, is suspended, is being deleted or is that of a peer that we dial, or there is no
     /// address to give.
     pub async fn generate_token(&self, invitation: Invitation) -> Result<Secret, PeeringError> {
         let (Invitation { name, meta, addresses }, options) = (invitation, &self.shared.options);
         check_peering(&name, &meta)?;
+        let stored = continued(self.shared.stored(&name).as_ref(), false)?;
+        if stored.is_some_and(|it| self.shared.is_suspended(&it, &WatchSet::new())) {
+            return Err(PeeringRefusal::Suspended(name).into());
+        }
         let mut own = options.ready_servers.as_ref().map(ServerAddresses::of);
         let own = match &mut own {
             Some(own) => own.next().await.ok(),
@@ -85,7 +96,7 @@ impl Peerings {
             manual_server_addresses: Some(addresses),
             server_name: options.server_name.clone(),
             establishment_secret: Secret::new(random_id()?),
-            remote: Remote { partition: "default".into(), datacenter: options.datacenter.clone() },
+            remote: Remote::of(&options.datacenter),
             ..Token::default()
         };
         token.check_addresses()?;
@@ -96,7 +107,7 @@ impl Peerings {
     }
 
     /// Redeems another cluster's token, and records that cluster as the peer `name`. The stream
-    /// opens in the background.
+    /// opens in the background. It also resumes a suspended peering of that name.
     ///
     /// # Errors
     ///
@@ -130,19 +141,54 @@ impl Peerings {
         };
         let redeemed = self.shared.redeem(&peering, &token.establishment_secret).await;
         let secret = redeemed.map_err(PeeringError::Peer)?;
-        self.shared.write(PeeringOp::Establish { peering, secret }).await
+        let earlier = self.shared.stored(name).filter(|it| it.is_live());
+        if let Some(earlier) = &earlier {
+            let (known, given) = (&earlier.peer_id, &peering.peer_id);
+            let hold = hold::on_return(self.shared.catalog.read().view(), earlier, known, given);
+            self.shared.identify(earlier, None, hold).await?;
+        }
+        self.shared.write(PeeringOp::Establish { peering, secret }).await?;
+        earlier.iter().for_each(|it| self.shared.catalog.restored_peerings.remove(&it.id));
+        Ok(())
     }
 
-    /// Marks a peering for deletion, if there is one. In the background the peer is told, if it is
-    /// connected, and then the imports go, and last the record.
+    /// Marks a peering for deletion, if there is one. In the background the imports go, and last
+    /// the record. The peer is told now or when it is next in reach, unless the peering is suspended.
     ///
     /// # Errors
     ///
     /// If the write failed.
     pub async fn delete(&self, name: &str) -> Result<(), PeeringError> {
         let Some(peering) = self.shared.stored(name) else { return Ok(()) };
-        let at = self.shared.clock().now().into();
-        self.shared.write(PeeringOp::Delete { id: peering.id.clone(), at }).await
+        let (id, at) = (peering.id.clone(), self.shared.clock().now().into());
+        if self.shared.is_suspended(&peering, &WatchSet::new())
+            || !self.shared.can_write_new_changes()
+        {
+            return self.shared.write(PeeringOp::Delete { id, at }).await;
+        }
+        self.shared.write(PeeringOp::Leave { id, at }).await
+    }
+
+    /// Lets a suspended peering run. Call it only if the cluster that saved the snapshot is gone, or
+    /// is this one: the peer cannot tell the two apart.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such peering, it has ended, or the write failed.
+    pub async fn resume(&self, name: &str) -> Result<(), PeeringError> {
+        let peering = self.shared.stored(name).ok_or(PeeringRefusal::Unknown)?;
+        self.shared.resume(&peering).await
+    }
+
+    /// Takes a peer whose [imports are held](PeeringStatus::imports_held) as it now is. What it
+    /// exports then replaces them, even if that is nothing.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such peering, or the write failed.
+    pub async fn accept_peer(&self, name: &str) -> Result<(), PeeringError> {
+        let peering = self.shared.stored(name).ok_or(PeeringRefusal::Unknown)?;
+        self.shared.identify(&peering, None, None).await
     }
 
     /// One peering. The index is that of the records, and does not follow the streams.
@@ -187,8 +233,15 @@ impl Peerings {
     }
 
     fn describe(&self, view: CatalogView<'_, '_>, peering: &Peering) -> PeeringStatus {
-        let was_opened = view.peering_secrets(&peering.id).active.is_some();
-        self.shared.tracker.status(peering, was_opened, self.shared.clock().now())
+        let (secrets, now) = (view.peering_secrets(&peering.id), self.shared.clock().now());
+        let mut status = self.shared.tracker.status(peering, secrets.active.is_some(), now);
+        if peering.is_live() && self.shared.is_suspended(peering, &WatchSet::new()) {
+            (status.peering.state, status.healthy) = (PeeringState::Suspended, false);
+        }
+        if let Some(hold) = secrets.hold {
+            (status.imports_held, status.healthy) = (Some(hold::explain(hold).to_owned()), false);
+        }
+        status
     }
 }
 
@@ -208,6 +261,11 @@ impl Shared {
     pub(super) async fn write(&self, operation: PeeringOp) -> Result<(), PeeringError> {
         self.apply.apply_async(operation.into()).await?;
         Ok(())
+    }
+
+    /// Not until every member of a replicated catalog can apply them.
+    pub(super) fn can_write_new_changes(&self) -> bool {
+        self.apply.edition() >= Edition::V2
     }
 
     fn stored(&self, name: &str) -> Option<Arc<Peering>> {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Peering, Status};
 use crate::model::Timestamp;
@@ -15,15 +15,37 @@ const PATIENCE: Duration = Duration::from_secs(120);
 #[serde(rename_all = "PascalCase")]
 #[non_exhaustive]
 pub struct PeeringStatus {
-    /// The record, whose state here may also be active or failing.
+    /// The record, whose state here may also be active, failing or suspended.
     #[serde(flatten)]
     pub peering: Peering,
+    /// Where the peer is.
+    pub remote: Remote,
+    /// Why the peer's updates are not applied, until it is [accepted](super::Peerings::accept_peer).
+    pub imports_held: Option<String>,
     /// The stream.
     #[serde(rename = "StreamStatus")]
     pub stream: StreamStatus,
     /// False once the stream has been down for two minutes, or either side has been refusing what
-    /// it is sent for that long.
+    /// it is sent for that long, and while the peering is suspended or its imports are held.
     pub healthy: bool,
+}
+
+/// Where a peer is. Both parts are empty until the peer has been heard from.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase", default)]
+#[non_exhaustive]
+pub struct Remote {
+    /// Its partition.
+    pub partition: String,
+    /// Its datacenter.
+    pub datacenter: String,
+}
+
+impl Remote {
+    pub(super) fn of(datacenter: &str) -> Self {
+        let partition = if datacenter.is_empty() { "" } else { "default" };
+        Self { partition: partition.to_owned(), datacenter: datacenter.to_owned() }
+    }
 }
 
 /// What has happened on a peering's streams since this server started.

@@ -7,10 +7,11 @@ use std::time::Duration;
 use futures_lite::future::yield_now;
 use watchpost_store::{Signal, WatchSet};
 
-use super::PeeringState;
 use super::peerings::Shared;
+use super::status::Happened;
+use super::{Code, PeeringState, Status};
 use crate::catalog::PeeringOp;
-use crate::runtime::{Backoff, Job, spawn_tracked};
+use crate::runtime::{Backoff, Job, restart_on_panic, spawn_tracked};
 
 const BETWEEN_PURGE_BATCHES: Duration = Duration::from_millis(10);
 
@@ -28,19 +29,24 @@ impl Shared {
             let watch = WatchSet::new();
             running.retain(|_, (_, done)| !done.is_fired());
             for duty in self.duties(&watch) {
-                running.entry(duty.clone()).or_insert_with(|| {
-                    let shared = Arc::clone(&self);
-                    spawn_tracked(async move {
-                        match duty {
-                            Duty::Dial(id) => shared.dial(id).await,
-                            Duty::Purge(id) => shared.purge(id).await,
-                        }
-                    })
-                });
+                let start = || spawn_tracked(Arc::clone(&self).perform(duty.clone()));
+                running.entry(duty.clone()).or_insert_with(start);
             }
             running.values().for_each(|(_, done)| watch.add_signal(done));
             watch.changed().await;
             yield_now().await;
+        }
+    }
+
+    async fn perform(self: Arc<Self>, duty: Duty) {
+        let clock = self.clock().clone();
+        match &duty {
+            Duty::Dial(id) => {
+                let report =
+                    |panic| self.note(id, Happened::DialFailed(Status::new(Code::INTERNAL, panic)));
+                restart_on_panic(clock, || self.dial(id), report).await;
+            }
+            Duty::Purge(id) => restart_on_panic(clock, || self.purge(id.clone()), drop).await,
         }
     }
 
@@ -59,10 +65,13 @@ impl Shared {
                 PeeringState::Terminated => {
                     view.has_imports_from(&peering.name).then_some(Duty::Purge(id))
                 }
+                _ if self.is_suspended(peering, watch) => None,
                 _ => view.peering_secrets(&id).dialling.map(|_| Duty::Dial(id)),
             }
         });
-        duties.collect()
+        let untold =
+            view.untold_peerings().into_iter().filter(|it| self.untold(&it.id, watch).is_some());
+        duties.chain(untold.map(|it| Duty::Dial(it.id))).collect()
     }
 
     async fn purge(&self, id: String) {
@@ -71,13 +80,13 @@ impl Shared {
         while is_due() {
             let pause = match self.write(PeeringOp::Purge { id: id.clone() }).await {
                 Ok(()) if !is_due() => return,
-                Ok(()) => BETWEEN_PURGE_BATCHES,
+                Ok(()) => self.clock().timer(BETWEEN_PURGE_BATCHES),
                 Err(error) => {
                     tracing::warn!(%error, "a peer's imports could not be removed");
-                    retry.fail()
+                    self.clock().pause(retry.fail())
                 }
             };
-            self.clock().timer(pause).elapsed().await;
+            pause.elapsed().await;
         }
     }
 }

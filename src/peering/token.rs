@@ -4,7 +4,8 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 
-use super::PeeringError;
+use super::dial::host;
+use super::{PeeringError, Remote};
 use crate::catalog::check_address_count;
 use crate::model::{Secret, clip, is_host_and_port};
 use crate::runtime::random_uuid;
@@ -23,21 +24,24 @@ pub(super) struct Token {
     pub(super) server_addresses: Option<Vec<String>>,
     pub(super) manual_server_addresses: Option<Vec<String>>,
     pub(super) server_name: String,
+    /// `ServerName` is only for Consul, and each server's certificate has its own host.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(super) verify_dialled_host: bool,
     #[serde(rename = "PeerID")]
     pub(super) peer_id: String,
     pub(super) establishment_secret: Secret,
     pub(super) remote: Remote,
 }
 
-#[derive(Default, Serialize, Deserialize)]
-#[serde(rename_all = "PascalCase", default)]
-pub(super) struct Remote {
-    pub(super) partition: String,
-    pub(super) datacenter: String,
-}
-
 impl Token {
-    pub(super) fn encode(self) -> Secret {
+    pub(super) fn encode(mut self) -> Secret {
+        // Consul refuses a token that has roots and no name.
+        if self.server_name.is_empty() && self.ca.as_ref().is_some_and(|it| !it.is_empty()) {
+            let first =
+                self.manual_server_addresses.iter().chain(&self.server_addresses).flatten().next();
+            self.server_name = first.map_or("", |address| host(address)).to_owned();
+            self.verify_dialled_host = true;
+        }
         let json = serde_json::to_vec(&Self { version: VERSION, ..self });
         Secret::new(STANDARD.encode(json.expect("a token is plain data")))
     }
@@ -52,7 +56,7 @@ impl Token {
         let text =
             String::from_iter(text.chars().filter(|&it| !it.is_whitespace() && it != '\u{feff}'));
         let json = STANDARD.decode(text).map_err(|_| invalid("it is not base64"))?;
-        let token: Self = serde_json::from_slice(&json)
+        let mut token: Self = serde_json::from_slice(&json)
             .map_err(|_| invalid("it does not hold a token's JSON"))?;
         if token.version > VERSION {
             return Err(invalid("it comes from a newer release"));
@@ -64,6 +68,9 @@ impl Token {
             PeeringError::NoAddress => invalid("it has no server address"),
             other => invalid(&other.to_string()),
         })?;
+        if token.verify_dialled_host {
+            token.server_name.clear();
+        }
         Ok(token)
     }
 

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use watchpost_store::Signal;
 
 use super::status::Happened;
-use super::{Code, Peering, PeeringState, PeeringStatus, Status, StreamStatus};
+use super::{Code, Peering, PeeringState, PeeringStatus, Remote, Status, StreamStatus};
 use crate::runtime::Watched;
 
 /// By the peering's ID.
@@ -65,7 +65,9 @@ impl Tracker {
             stored => stored,
         };
         PeeringStatus {
-            peering: Peering { state, ..peering.clone() },
+            peering: Peering { state, suspended: false, ..peering.clone() },
+            remote: Remote::of(&peering.peer_datacenter),
+            imports_held: None,
             healthy: stream.is_healthy(now),
             stream,
         }

@@ -2,11 +2,16 @@
 
 mod accepting;
 mod ending;
+mod farewells;
 mod importing;
+mod lost_state;
+mod panics;
+mod quota;
 mod refusals;
 mod replicating;
 mod servers;
 mod support;
+mod suspending;
 mod tokens;
 
 #[path = "../common/fixed_roots.rs"]

@@ -96,7 +96,7 @@ fn the_stream_comes_back_when_both_sides_start_from_saved_snapshots() {
         old.catalog.read().write_to(&mut file).unwrap();
         let new = Cluster::with(old.name, &network, |catalog, options| {
             catalog.restore(&Catalog::read_from(&*file).unwrap().read());
-            options
+            options.with_own_snapshots()
         });
         assert_eq!(new.catalog.read().view().peerings(), old.catalog.read().view().peerings());
         new

@@ -171,3 +171,16 @@ fn the_side_that_is_dialled_neither_shows_nor_saves_a_secret() {
         assert!(!shown.contains(secret.reveal()));
     }
 }
+
+#[test]
+fn a_token_with_roots_has_the_server_name_that_consul_requires() {
+    let network = LocalTransport::new();
+    for (given, in_token) in [("", "east"), ("mesh.example", "mesh.example")] {
+        let east = Cluster::with("east", &network, |_, it| it.with_tls(vec!["pem".into()], given));
+        let (west, token) = (Cluster::new("west", &network), east.invite("west"));
+        assert_eq!(inside(&token)["ServerName"], in_token);
+        // Watchpost goes on checking each server by its own host.
+        west.establish("east", token.reveal()).unwrap();
+        assert_eq!(west.status("east").peering.peer_server_name, given);
+    }
+}

@@ -1,5 +1,6 @@
 //! Consul's gRPC server discovery and peering stream, with reflection and health.
 
+mod dataplane;
 mod discovery;
 mod layers;
 pub mod peering;
@@ -15,6 +16,7 @@ use tonic_reflection::server::Builder;
 use watchpost::ready_servers::{RaftRole, ReadyServers, ServerState};
 use watchpost::stream::Publisher;
 
+use self::dataplane::{Dataplane, DataplaneServiceServer};
 use self::discovery::Discovery;
 use self::proto::server_discovery_service_server::ServerDiscoveryServiceServer;
 use crate::agent::Agent;
@@ -59,10 +61,13 @@ pub async fn router(
 
     let (reporter, health) = tonic_health::server::health_reporter();
     reporter.set_serving::<ServerDiscoveryServiceServer<Discovery>>().await;
+    reporter.set_serving::<DataplaneServiceServer<Dataplane>>().await;
     reporter.set_service_status(peering::SERVICE, tonic_health::ServingStatus::Serving).await;
 
     let discovery = ServerDiscoveryServiceServer::new(discovery);
+    let dataplane = DataplaneServiceServer::new(Dataplane(Arc::clone(agent)));
     Ok(Routes::new(discovery.max_decoding_message_size(MOST_MESSAGE_BYTES))
+        .add_service(dataplane.max_decoding_message_size(MOST_MESSAGE_BYTES))
         .add_service(health.max_decoding_message_size(MOST_MESSAGE_BYTES))
         .add_service(reflection().build_v1()?.max_decoding_message_size(MOST_MESSAGE_BYTES))
         .add_service(reflection().build_v1alpha()?.max_decoding_message_size(MOST_MESSAGE_BYTES))

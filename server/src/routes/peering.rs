@@ -8,13 +8,13 @@ use axum::extract::Path;
 use axum::http::StatusCode;
 use axum::http::header::{ALLOW, CACHE_CONTROL};
 use axum::response::IntoResponse;
-use axum::routing::get;
+use axum::routing::{get, post};
 use axum::{Extension, Router};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use watchpost::acl::{Access, Authorizer, Resource};
-use watchpost::peering::Invitation;
+use watchpost::peering::{Invitation, PeeringError, PeeringRefusal};
 use watchpost::{CatalogView, Indexed};
 
 use super::nameless;
@@ -33,6 +33,8 @@ pub fn routes(peers: &Arc<Peers>) -> Router<Arc<Agent>> {
         .route("/v1/peerings", get(list).layer(shared()))
         // One route, since a peer may be named `token` or `establish`.
         .route("/v1/peering/{name}", get(read).delete(delete).post(act).layer(shared()))
+        .route("/v1/peering/{name}/resume", post(resume).layer(shared()))
+        .route("/v1/peering/{name}/accept", post(accept).layer(shared()))
         .route("/v1/peering/", nameless("peering/<name>"))
         .route("/v1/peering", nameless("peering/<name>"))
 }
@@ -49,8 +51,7 @@ async fn read(
 ) -> Answer {
     let wanted = name.clone();
     let status = move |view: CatalogView<'_, '_>| {
-        let absent = || ApiError::not_found(format_args!("Peering not found for {name:?}"));
-        peers.peerings.status(view, &name).map(|found| found.ok_or_else(absent))
+        peers.peerings.status(view, &name).map(|found| found.ok_or_else(|| absent(&name)))
     };
     once_changed(params, move |view| view.peering(&wanted), status).await
 }
@@ -89,6 +90,39 @@ async fn delete(
     params.require_operator(Access::Write)?;
     may_block(peers.peerings.delete(&name)).await?;
     Ok(().into_response())
+}
+
+async fn resume(
+    Extension(peers): Shared,
+    Path(name): Path<String>,
+    MeshParams(params): MeshParams,
+) -> Answer {
+    params.require_operator(Access::Write)?;
+    may_block(peers.peerings.resume(&name)).await.map_err(|error| about(&name, error))?;
+    tracing::info!(peer = ?name, "a peering was resumed");
+    params.json(&json!({}))
+}
+
+async fn accept(
+    Extension(peers): Shared,
+    Path(name): Path<String>,
+    MeshParams(params): MeshParams,
+) -> Answer {
+    params.require_operator(Access::Write)?;
+    may_block(peers.peerings.accept_peer(&name)).await.map_err(|error| about(&name, error))?;
+    tracing::info!(peer = ?name, "a peer was accepted");
+    params.json(&json!({}))
+}
+
+fn about(name: &str, error: PeeringError) -> ApiError {
+    match error {
+        PeeringError::Refused(PeeringRefusal::Unknown) => absent(name),
+        other => other.into(),
+    }
+}
+
+fn absent(name: &str) -> ApiError {
+    ApiError::not_found(format_args!("Peering not found for {name:?}"))
 }
 
 async fn act(

@@ -11,6 +11,7 @@ use super::params::MeshParams;
 use super::query::Answer;
 use crate::blocked::Found;
 use crate::http::ApiError;
+use crate::tasks::may_block;
 
 pub async fn config_entries(MeshParams(params): MeshParams) -> Answer {
     params
@@ -35,9 +36,15 @@ pub async fn status(MeshParams(params): MeshParams) -> Answer {
     params.require_operator(Access::Read)?;
     params.json(&json!({
         "PrimaryDatacenter": agent.primary_datacenter(),
+        "Identity": agent.catalog.read().view().identity().value,
         "IntentionFormat": agent.catalog.read().view().intention_format().value,
         "Progress": agent.federation.progress(),
     }))
+}
+
+pub async fn accept(MeshParams(params): MeshParams) -> Answer {
+    params.require_operator(Access::Write)?;
+    params.json(&may_block(params.agent.federation.accept_primary()).await?)
 }
 
 /// A secondary would take the rows that were left out for deleted ones.

@@ -289,3 +289,56 @@ fn the_help_does_not_show_the_replication_token() {
     let help = String::from_utf8(help.unwrap().stdout).unwrap();
     assert!(help.contains("WATCHPOST_REPLICATION_TOKEN") && !help.contains(ROOT), "{help}");
 }
+
+#[test]
+fn a_secondary_keeps_its_data_when_its_primary_starts_empty_until_that_is_accepted() {
+    let (primary, saved, empty) = (Server::start(&[]), file(""), file(""));
+    let snapshot = |action, file, server: &Server| {
+        let mut command = watchpost(&["snapshot", action, path(file), "--http", &server.address]);
+        assert!(command.output().unwrap().status.success());
+    };
+    snapshot("save", &empty, &Server::start(&[]));
+    let secondary = secondary(&primary.address, &[]);
+    primary.configure("", &defaults("web")).is(200, "true");
+    until_defaults(&secondary, &["web"]);
+    snapshot("save", &saved, &primary);
+    let identity = primary.get("/v1/replication/status").json()["Identity"].take();
+
+    snapshot("restore", &empty, &primary);
+    let status = until_replication_fails(&secondary, "may have lost its state");
+    assert_eq!(status["Progress"]["UnknownPrimary"]["Followed"], identity);
+    until_defaults(&secondary, &["web"]);
+    snapshot("restore", &saved, &primary);
+    primary.configure("", &defaults("db")).is(200, "true");
+    until_defaults(&secondary, &["db", "web"]);
+    secondary.ask("POST /v1/replication/accept", "", "").is(200, "false");
+
+    snapshot("restore", &empty, &primary);
+    until_replication_fails(&secondary, "may have lost its state");
+    secondary.ask("POST /v1/replication/accept", "", "").is(200, "true");
+    until_defaults(&secondary, &[]);
+    assert!(last_log(secondary).contains("may have lost its state"));
+}
+
+#[test]
+fn a_proxy_has_a_fault_when_another_datacenter_hides_endpoints() {
+    let there = with_tokens(&["--datacenter", "dc2"]);
+    let proxy = |of: &str, upstreams: Value| {
+        let proxy = json!({"DestinationServiceName": of, "Upstreams": upstreams});
+        let service =
+            json!({"Kind": "connect-proxy", "Service": "side", "Port": 1, "Proxy": proxy});
+        json!({"Node": "a", "Address": "127.0.0.1", "Service": service}).to_string()
+    };
+    there.ask("PUT /v1/catalog/register", ROOT, &proxy("db", json!([]))).is(200, "true");
+    let remote = format!("dc2=http://{}", there.address);
+    for (secret, cause) in [(WEB, "may not read"), ("", "give --replication-token")] {
+        let here = Server::start(&["--remote", &remote, "--replication-token", secret]);
+        let db = json!([{"DestinationName": "db", "Datacenter": "dc2", "LocalBindPort": 5432}]);
+        here.ask("PUT /v1/catalog/register", "", &proxy("web", db)).is(200, "true");
+        let snapshot =
+            until(&here, "/v1/proxy/a/side", |it| it["Upstreams"][0]["Faults"] != json!([]));
+        let fault = &snapshot["Upstreams"][0]["Faults"][0];
+        assert_eq!(fault["Kind"], "denied");
+        assert!(fault["Cause"].as_str().unwrap().contains(cause), "{fault}");
+    }
+}

@@ -204,3 +204,17 @@ async fn sigterm_ends_every_stream_as_unavailable_and_exits_cleanly() {
     let log = std::io::read_to_string(&mut server.log).unwrap();
     assert!(!log.contains("cut off"), "{log}");
 }
+
+#[tokio::test]
+async fn a_discovery_client_is_told_that_it_can_watch_the_servers() {
+    let server = start(&["--tokens", path(&file(&tokens(None)))]);
+    let channel = Channel::to(&server).await;
+    assert_eq!(
+        channel.dataplane_features(ROOT).await.unwrap(),
+        ["DATAPLANE_FEATURES_WATCH_SERVERS"]
+    );
+    assert_eq!(
+        channel.dataplane_features("guess").await.unwrap_err().code(),
+        Code::Unauthenticated
+    );
+}

@@ -33,6 +33,11 @@ pub mod internal {
     }
 }
 
+#[allow(clippy::doc_markdown, reason = "the code is generated")]
+mod dataplane {
+    tonic::include_proto!("hashicorp.consul.dataplane");
+}
+
 #[derive(Clone)]
 pub struct Channel {
     sender: SendRequest<Body>,
@@ -63,6 +68,19 @@ impl Channel {
 
     pub fn health(&self) -> HealthClient<Self> {
         HealthClient::with_origin(self.clone(), self.origin.clone())
+    }
+
+    /// The names of those that are supported.
+    pub async fn dataplane_features(&self, secret: &str) -> Result<Vec<&'static str>, Status> {
+        let mut request = Request::new(dataplane::GetSupportedDataplaneFeaturesRequest {});
+        request.metadata_mut().insert("x-consul-token", secret.parse().expect("it is ASCII"));
+        let mut client = dataplane::dataplane_service_client::DataplaneServiceClient::with_origin(
+            self.clone(),
+            self.origin.clone(),
+        );
+        let answer = client.get_supported_dataplane_features(request).await?.into_inner();
+        let supported = answer.supported_dataplane_features.iter().filter(|it| it.supported);
+        Ok(supported.map(|it| it.feature_name().as_str_name()).collect())
     }
 
     pub async fn watch_servers(

@@ -1,6 +1,6 @@
 //! `PeerStreamService`, as a client that is not Watchpost finds it.
 
-use futures_util::stream;
+use futures_util::{StreamExt, stream};
 use prost::Message;
 use prost_types::Any;
 use serde_json::json;
@@ -10,7 +10,7 @@ use tonic::{Code, Status, Streaming};
 
 use crate::grpc_client::Channel;
 use crate::grpc_client::internal::peerstream::replication_message::{
-    Heartbeat, Open, Payload, Response, Terminated,
+    Heartbeat, Open, Payload, Request, Response, Terminated,
 };
 use crate::grpc_client::internal::peerstream::{
     ExchangeSecretRequest, ExportedService, ReplicationMessage,
@@ -206,4 +206,39 @@ async fn sigterm_ends_a_peers_stream_and_exits_cleanly() {
     assert!(peer.server.process.wait().unwrap().success());
     let log = std::io::read_to_string(&mut peer.server.log).unwrap();
     assert!(!log.contains("cut off") && !log.contains("panicked"), "{log}");
+}
+
+pub fn export_9_mib(server: &Server) {
+    for node in 0..36 {
+        let service = json!({"Service": "web", "Tags": vec!["x".repeat(512); 512]});
+        let body = json!({"Node": format!("n{node}"), "Address": "127.0.0.1", "Service": service});
+        server.ask("PUT /v1/catalog/register", "", &body.to_string()).is(200, "true");
+    }
+    let services = json!([{"Name": "web", "Consumers": [{"Peer": "west"}]}]);
+    let entry = json!({"Kind": "exported-services", "Name": "default", "Services": services});
+    server.configure("", &entry).is(200, "true");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_go_client_is_sent_no_message_over_8_mib() {
+    let peer = Peer::invited().await;
+    export_9_mib(&peer.server);
+    let subscription = Request { resource_url: SERVICE.into(), ..Request::default() };
+    let messages = [peer.open(), Payload::Request(subscription)]
+        .map(|it| ReplicationMessage { payload: Some(it) });
+    let mut request = tonic::Request::new(stream::iter(messages).chain(stream::pending()));
+    request.metadata_mut().insert("user-agent", "grpc-go/1.56.3".parse().unwrap());
+    let mut client = peer.channel.peer_stream().max_decoding_message_size(8 << 20);
+    let incoming = client.stream_resources(request).await.unwrap().into_inner();
+    let mut call = Call { outgoing: None, incoming };
+    for (name, has_content) in [("web", false), ("web-sidecar-proxy", true)] {
+        loop {
+            if let Payload::Response(sent) = call.next().await.unwrap()
+                && sent.resource_id == name
+            {
+                assert_eq!(sent.resource.is_some(), has_content);
+                break;
+            }
+        }
+    }
 }

@@ -1,5 +1,7 @@
 //! Two servers that peer, and the routes that make them.
 
+mod restores;
+
 use std::time::Instant;
 
 use base64::Engine;

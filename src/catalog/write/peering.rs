@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use super::peering_rules::continued;
 use super::{Writer, written};
-use crate::catalog::{ApplyError, CatalogView};
 use crate::catalog::counters::Counted;
 use crate::catalog::peerings::{
     PEERING_BY_ID, PEERING_SECRETS, PEERINGS, PeeringOp, PeeringRefusal,
 };
 use crate::catalog::place::{Place, Placed};
 use crate::catalog::query::nodes_of_peer;
+use crate::catalog::{ApplyError, CatalogView};
 use crate::model::{Peering, PeeringSecrets, PeeringState, Timestamp, clip};
 
 /// Nodes in one command, so that a purge never holds other writers up for long.

@@ -7,7 +7,6 @@ mod tests;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
 use async_channel::{Receiver, Sender};
 use futures_lite::future::{or, pending, yield_now};
@@ -17,21 +16,20 @@ use watchpost_store::WatchSet;
 use self::protocol::{Protocol, Step};
 use super::export::{Parties, Round};
 use super::peerings::Shared;
+use super::quota::Quota;
 use super::status::Happened;
 use super::{
-    Code, Connection, Content, Importer, Message, Peering, PeeringState, Response, Status,
+    Code, Connection, Content, Importer, Message, Peering, PeeringState, Request, Response, Status,
 };
 use crate::catalog::PeeringOp;
-use crate::model::{PeeringSecrets, SecretHash};
+use crate::model::{Hold, PeeringSecrets, SecretHash};
 use crate::runtime::spawn;
-
-/// How long the peer is given to take in that the peering is deleted.
-const FAREWELL: Duration = Duration::from_secs(10);
 
 /// What a stream was opened on. It ends when any of this no longer holds.
 pub(super) struct Grounds {
     pub(super) peering: Arc<Peering>,
     pub(super) secret: SecretHash,
+    pub(super) hold: Option<Hold>,
     /// The catalog's, which a restore changes.
     pub(super) generation: u64,
 }
@@ -81,7 +79,10 @@ pub(super) async fn run(
         Connected(shared, id, Status::new(Code::UNAVAILABLE, "the stream was dropped"));
     tracing::info!(peer = ?name, "a peering stream is open");
     let parties = Parties { datacenter: shared.options.datacenter.clone(), peer: name.clone() };
-    let protocol = Protocol::new(parties, grounds.peering.dials(), shared.clock().uptime());
+    let mut protocol = Protocol::new(parties, grounds.peering.dials(), shared.clock().uptime());
+    if grounds.hold.is_some() {
+        protocol.ask_for_no_services();
+    }
     let stream = Stream {
         shared,
         grounds,
@@ -93,7 +94,7 @@ pub(super) async fn run(
     let Err(end) = or(stream.guard(), or(stream.read(first), stream.write())).await;
     let status = match end {
         End::Closed(status) => status,
-        End::DeletedHere => say_farewell(shared, connection).await,
+        End::DeletedHere => shared.say_farewell(connection, &grounds.peering).await,
     };
     tracing::info!(peer = ?name, cause = ?status.message, "a peering stream has ended");
     connected.2 = status.clone();
@@ -101,22 +102,6 @@ pub(super) async fn run(
     drop(connected);
     connection.close(status.clone());
     status
-}
-
-/// Tells the peer that the peering is deleted, and waits for it to hang up.
-pub(super) async fn say_farewell(shared: &Shared, connection: &Connection) -> Status {
-    let deadline = shared.clock().timer(FAREWELL);
-    let tell = async {
-        _ = connection.send(Message::Terminated).await;
-        pending::<()>().await;
-    };
-    let drain = async {
-        while connection.recv().await.is_ok() {
-            yield_now().await;
-        }
-    };
-    or(deadline.elapsed(), or(tell, drain)).await;
-    Status::new(Code::ABORTED, "the peering is deleted")
 }
 
 fn list_in(response: &Response) -> Option<Vec<String>> {
@@ -129,6 +114,7 @@ fn list_in(response: &Response) -> Option<Vec<String>> {
 impl Stream<'_> {
     async fn read(&self, mut first: Option<Message>) -> Result<Infallible, End> {
         let importer = Importer::new(Arc::clone(&self.shared.apply), &self.grounds.peering);
+        let mut quota = Quota::new(self.shared.options.import_quota, &self.grounds.peering.name);
         loop {
             let message = match first.take() {
                 Some(message) => message,
@@ -139,7 +125,7 @@ impl Stream<'_> {
                 Step::Note(happened) => self.note(happened),
                 Step::Import(response) => {
                     let list = list_in(&response);
-                    let answer = importer.process(response).await;
+                    let answer = self.import(&importer, &mut quota, response).await;
                     self.note(
                         answer.error.clone().map_or(Happened::Applied { list }, Happened::Refused),
                     );
@@ -149,6 +135,21 @@ impl Stream<'_> {
             }
             _ = self.bell.0.try_send(());
             yield_now().await;
+        }
+    }
+
+    async fn import(&self, importer: &Importer, quota: &mut Quota, response: Response) -> Request {
+        let Grounds { peering, hold, .. } = self.grounds;
+        let allowed = self.shared.check_hold(peering, *hold, &response).await;
+        match allowed.and_then(|()| quota.admit(&self.shared.catalog, &response)) {
+            Ok(charge) => {
+                let answer = importer.process(response).await;
+                if answer.error.is_none() {
+                    quota.book(charge);
+                }
+                answer
+            }
+            Err(refusal) => Request::answer(response.resource_type, response.nonce, Some(refusal)),
         }
     }
 
@@ -227,9 +228,12 @@ impl Stream<'_> {
             Some(PeeringState::Terminated) => return Err(terminated().into()),
             Some(_) => {}
         }
-        let PeeringSecrets { active, dialling, .. } = view.peering_secrets(id);
+        let PeeringSecrets { active, dialling, hold, .. } = view.peering_secrets(id);
         if !self.grounds.secret.is(dialling.map(|it| SecretHash::of(it.reveal())).or(active)) {
             return aborted("the peering was established again");
+        }
+        if hold != self.grounds.hold {
+            return aborted("the hold on imports has changed, so the stream starts afresh");
         }
         Ok(())
     }

@@ -53,6 +53,13 @@ impl Protocol {
         }
     }
 
+    /// Takes back the subscriptions to services and their list, before any is sent.
+    pub(super) fn ask_for_no_services(&mut self) {
+        let unwanted = [ResourceType::Service, ResourceType::ServiceList];
+        self.requests.retain(|request| !unwanted.contains(&request.resource_type));
+        self.unsent_bytes = self.requests.iter().map(size).sum();
+    }
+
     /// An error ends the stream.
     pub(super) fn receive(&mut self, message: Message, now: Duration) -> Result<Step, Status> {
         let invalid = |cause: &str| Err(Status::new(Code::INVALID_ARGUMENT, cause));

@@ -9,7 +9,7 @@ use axum::Router;
 use axum::body::{Body, Bytes};
 use axum::extract::{Request, State};
 use axum::http::HeaderMap;
-use axum::http::header::CONTENT_TYPE;
+use axum::http::header::{CONTENT_TYPE, SERVER, USER_AGENT};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
@@ -23,7 +23,7 @@ use watchpost::peering::{Code, Connection, Status};
 use super::frames::{Frames, frame};
 use super::proto::peerstream::{ExchangeSecretRequest, ExchangeSecretResponse};
 use super::pump::pump;
-use super::{EXCHANGE_SECRET, GRPC, STREAM_RESOURCES, status};
+use super::{CONSUL_DIALLER_BYTES, EXCHANGE_SECRET, GRPC, PRODUCT, STREAM_RESOURCES, status};
 use crate::peers::Peers;
 use crate::tasks::may_block;
 
@@ -48,11 +48,19 @@ async fn refuse_if_unsafe(
     }
 }
 
-async fn stream_resources(State(peers): State<Arc<Peers>>, body: Body) -> Response {
+async fn stream_resources(
+    State(peers): State<Arc<Peers>>,
+    headers: HeaderMap,
+    body: Body,
+) -> Response {
     let (ours, theirs) = Connection::pair();
     tokio::spawn(may_block(peers.peerings.accept(theirs)));
-    let (messages, pump) = pump(ours);
-    let pumping = tokio::spawn(pump.run(ready(Ok(Frames::new(body)))));
+    let (messages, pump) = pump(ours, CONSUL_DIALLER_BYTES);
+    // gRPC's libraries always name themselves, and the first release of this server did not.
+    if headers.get(USER_AGENT).is_none_or(|agent| agent == PRODUCT) {
+        pump.lift_send_limit();
+    }
+    let pumping = tokio::spawn(async move { pump.run(ready(Ok(Frames::new(body)))).await });
     answer(messages, async { pumping.await.unwrap_or_else(|it| Status::new(Code::INTERNAL, it)) })
 }
 
@@ -83,5 +91,9 @@ fn answer(
         _ = status::to_grpc(&ending.await).add_header(&mut trailers);
         Ok(Frame::trailers(trailers))
     });
-    ([(CONTENT_TYPE, GRPC)], Body::new(StreamBody::new(messages.chain(trailers)))).into_response()
+    (
+        [(CONTENT_TYPE, GRPC), (SERVER, PRODUCT)],
+        Body::new(StreamBody::new(messages.chain(trailers))),
+    )
+        .into_response()
 }

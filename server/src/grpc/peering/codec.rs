@@ -14,7 +14,7 @@ use super::proto::peerstream::{
     ExportedService, ExportedServiceList, Operation as WireOperation, RemoteInfo,
     ReplicationMessage,
 };
-use super::{MOST_STREAM_BYTES, bulk, status};
+use super::{bulk, status};
 
 const ENVELOPE: &str = "hashicorp.consul.internal.peerstream.ReplicationMessage";
 /// The key and the length before a large payload.
@@ -26,7 +26,8 @@ pub fn is_large(message: &Message) -> bool {
         if rows.len() > 100)
 }
 
-pub fn encode(message: &Message) -> ReplicationMessage {
+/// `limit` is the most bytes that the other side takes in one message.
+pub fn encode(message: &Message, limit: usize) -> ReplicationMessage {
     let payload = match message {
         Message::Open(open) => Some(Payload::Open(wire::Open {
             peer_id: open.peer_id.clone(),
@@ -34,6 +35,7 @@ pub fn encode(message: &Message) -> ReplicationMessage {
             remote: Some(RemoteInfo {
                 partition: "default".to_owned(),
                 datacenter: open.datacenter.clone(),
+                sender_id: open.sender_id.clone(),
             }),
         })),
         Message::Request(request) => Some(Payload::Request(wire::Request {
@@ -42,7 +44,7 @@ pub fn encode(message: &Message) -> ReplicationMessage {
             resource_url: request.resource_type.url().to_owned(),
             error: request.error.as_ref().map(status::write),
         })),
-        Message::Response(response) => Some(Payload::Response(write_response(response))),
+        Message::Response(response) => Some(Payload::Response(write_response(response, limit))),
         Message::Terminated => Some(Payload::Terminated(wire::Terminated {})),
         Message::Heartbeat => Some(Payload::Heartbeat(wire::Heartbeat {})),
         _ => None,
@@ -50,7 +52,7 @@ pub fn encode(message: &Message) -> ReplicationMessage {
     ReplicationMessage { payload }
 }
 
-fn write_response(response: &Response) -> wire::Response {
+fn write_response(response: &Response, limit: usize) -> wire::Response {
     let mut sent = wire::Response {
         nonce: response.nonce.clone(),
         resource_url: response.resource_type.url().to_owned(),
@@ -64,9 +66,12 @@ fn write_response(response: &Response) -> wire::Response {
         },
     };
     // The peer would end the stream, and with it every other export. This way it refuses only one.
-    if sent.encoded_len() + ENVELOPE_BYTES > MOST_STREAM_BYTES {
-        let (resource, limit) = (&sent.resource_id, MOST_STREAM_BYTES >> 20);
-        tracing::warn!(?resource, "an export is over {limit} MiB, so it goes without its content");
+    if sent.encoded_len() + ENVELOPE_BYTES > limit {
+        let (resource, limit) = (&sent.resource_id, limit >> 20);
+        tracing::warn!(
+            ?resource,
+            "an export is over the {limit} MiB that its peer takes, so it goes without its content"
+        );
         sent.resource = None;
     }
     sent
@@ -101,8 +106,9 @@ pub fn decode(bytes: &[u8]) -> Result<Option<Message>, Status> {
     })?;
     Ok(envelope.payload.map(|payload| match payload {
         Payload::Open(open) => {
-            let datacenter = open.remote.unwrap_or_default().datacenter;
-            Message::Open(Open::new(open.peer_id, Secret::new(open.stream_secret_id), datacenter))
+            let RemoteInfo { datacenter, sender_id, .. } = open.remote.unwrap_or_default();
+            let secret = Secret::new(open.stream_secret_id);
+            Message::Open(Open::new(open.peer_id, secret, datacenter).with_sender_id(sender_id))
         }
         Payload::Request(request) => Message::Request(Request::answer(
             ResourceType::from_url(&request.resource_url),

@@ -1,9 +1,9 @@
 //! Dials the peers whose tokens this server took.
 
 use axum::body::Body;
-use axum::http::header::{CONTENT_TYPE, TE};
+use axum::http::header::{CONTENT_TYPE, SERVER, TE, USER_AGENT};
 use http_body_util::StreamBody;
-use hyper::Request;
+use hyper::{Request, Response};
 use tokio::runtime::Handle;
 use tonic::codegen::Service;
 use watchpost::Secret;
@@ -13,7 +13,7 @@ use watchpost::runtime::BoxFuture;
 use super::frames::{Frames, frame};
 use super::proto::peerstream::{ExchangeSecretRequest, ExchangeSecretResponse};
 use super::pump::pump;
-use super::{EXCHANGE_SECRET, GRPC, STREAM_RESOURCES, status};
+use super::{CONSUL_ACCEPTOR_BYTES, EXCHANGE_SECRET, GRPC, PRODUCT, STREAM_RESOURCES, status};
 use crate::address::{host_of, is_loopback_host};
 use crate::http::{Channel, Tls};
 use crate::tasks::run_on;
@@ -42,17 +42,31 @@ impl Transport for Dialler {
             let (mut channel, establishment_secret) = (channel(&to).await?, secret.reveal().into());
             let request = frame(&ExchangeSecretRequest { peer_id, establishment_secret });
             let answer = call(&mut channel, EXCHANGE_SECRET, request.into()).await?;
-            Ok(Secret::new(answer.only::<ExchangeSecretResponse>().await?.stream_secret))
+            Ok(Secret::new(
+                Frames::new(answer.into_body())
+                    .only::<ExchangeSecretResponse>()
+                    .await?
+                    .stream_secret,
+            ))
         }))
     }
 
     fn connect(&self, to: Destination) -> BoxFuture<'_, Result<Connection, Status>> {
         Box::pin(self.run(async move {
             let (mut channel, (ours, theirs)) = (channel(&to).await?, Connection::pair());
-            let (messages, pump) = pump(ours);
+            let (messages, pump) = pump(ours, CONSUL_ACCEPTOR_BYTES);
             let body = Body::new(StreamBody::new(messages));
             // It ends when `theirs` is dropped.
-            tokio::spawn(async move { pump.run(call(&mut channel, STREAM_RESOURCES, body)).await });
+            tokio::spawn(async move {
+                let incoming = async {
+                    let answer = call(&mut channel, STREAM_RESOURCES, body).await?;
+                    if answer.headers().get(SERVER).is_some_and(|server| server == PRODUCT) {
+                        pump.lift_send_limit();
+                    }
+                    Ok(Frames::new(answer.into_body()))
+                };
+                pump.run(incoming).await
+            });
             Ok(theirs)
         }))
     }
@@ -77,9 +91,10 @@ pub(super) fn tls_for(address: &str, roots: &[String], name: &str) -> Result<Opt
 }
 
 /// The answer's headers may come only with its first message.
-async fn call(channel: &mut Channel, path: &str, body: Body) -> Result<Frames, Status> {
+async fn call(channel: &mut Channel, path: &str, body: Body) -> Result<Response<Body>, Status> {
     let request = Request::post(path).header(CONTENT_TYPE, GRPC).header(TE, "trailers");
     let request = request
+        .header(USER_AGENT, PRODUCT)
         .body(tonic::body::Body::new(body))
         .map_err(|error| Status::new(Code::INTERNAL, error))?;
     let answer = channel.call(request).await.map_err(|error| status::broken(&error))?;
@@ -90,5 +105,5 @@ async fn call(channel: &mut Channel, path: &str, body: Body) -> Result<Frames, S
         let cause = format!("the other side answered with HTTP status {}", answer.status());
         return Err(Status::new(Code::UNAVAILABLE, cause));
     }
-    Ok(Frames::new(Body::new(answer.into_body())))
+    Ok(answer.map(Body::new))
 }

@@ -37,3 +37,8 @@ const GRPC: &str = "application/grpc";
 
 /// The limit on a message once the other side has been admitted.
 const MOST_STREAM_BYTES: usize = 64 << 20;
+/// What Consul takes in one message, as the side that dials and as the side that is dialled.
+const CONSUL_DIALLER_BYTES: usize = 8 << 20;
+const CONSUL_ACCEPTOR_BYTES: usize = 50 << 20;
+/// In `User-Agent` and `Server`, so that the other side knows that Consul's limits do not apply.
+const PRODUCT: &str = "watchpost";

@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::future::pending;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use axum::body::Bytes;
@@ -28,26 +29,42 @@ enum Said {
     Something,
 }
 
-/// Gives the body to send, and the pump that fills it.
+/// Gives the body to send, and the pump that fills it. `send_limit` is the largest message that the
+/// other side is known to take.
 pub fn pump(
     connection: Connection,
+    send_limit: usize,
 ) -> (impl Stream<Item = Result<Frame<Bytes>, Infallible>> + Send + use<>, Pump) {
     let (outgoing, mut queue) = mpsc::channel(1);
     let body = stream::poll_fn(move |context| {
         queue.poll_recv(context).map(|bytes| bytes.map(|bytes| Ok(Frame::data(bytes))))
     });
-    (body, Pump { connection, outgoing, said: watch::Sender::new(Said::Nothing) })
+    (
+        body,
+        Pump {
+            connection,
+            outgoing,
+            send_limit: send_limit.into(),
+            said: watch::Sender::new(Said::Nothing),
+        },
+    )
 }
 
 pub struct Pump {
     connection: Connection,
     outgoing: mpsc::Sender<Bytes>,
+    send_limit: AtomicUsize,
     said: watch::Sender<Said>,
 }
 
 impl Pump {
+    /// Says that the other side has turned out to be Watchpost.
+    pub fn lift_send_limit(&self) {
+        self.send_limit.store(MOST_STREAM_BYTES, Ordering::Relaxed);
+    }
+
     /// Ends with the connection's status, once all that was sent before it is in the body.
-    pub async fn run(self, incoming: impl Future<Output = Result<Frames, Status>>) -> Status {
+    pub async fn run(&self, incoming: impl Future<Output = Result<Frames, Status>>) -> Status {
         let reading = async {
             let Err(status) = self.read(incoming).await;
             self.connection.close(status);
@@ -97,7 +114,9 @@ impl Pump {
                     Said::Something
                 });
             }
-            let bytes = aside(codec::is_large(&message), move || frame(&codec::encode(&message)));
+            let limit = self.send_limit.load(Ordering::Relaxed);
+            let bytes =
+                aside(codec::is_large(&message), move || frame(&codec::encode(&message, limit)));
             // If the body is gone, the reader finds out why, after the other side's last words.
             if timeout(STALL_TIME, self.outgoing.send(bytes)).await.is_err() {
                 return Err(Status::new(Code::DEADLINE_EXCEEDED, "the other side stopped reading"));

@@ -134,7 +134,7 @@ record!(AccessLogs => wire::AccessLogsConfig {
     }
     renamed { sink: r#type }
 );
-record!(Connect => wire::ServiceConnect { native, sidecar_service, peer_meta });
+record!(Connect => wire::ServiceConnect { native, peer_meta });
 record!(PeerMeta => wire::PeeringServiceMeta { sni, spiffe_id, protocol });
 record!(ServiceAddress => wire::ServiceAddress { address, port });
 record!(Locality => wire::Locality { region, zone });
@@ -145,17 +145,13 @@ record!(TrustBundle => PeeringTrustBundle {
 );
 
 optional!(
+    Connect => wire::ServiceConnect,
     MeshGateway => wire::MeshGatewayConfig,
     Expose => wire::ExposeConfig,
     TransparentProxy => wire::TransparentProxyConfig,
     AccessLogs => wire::AccessLogsConfig
 );
 
-// Boxed, since it can hold a service.
-field!(Connect => Option<Box<wire::ServiceConnect>>,
-    |connect| unless_default(Box::new(connect.write())),
-    |sent| Field::read(*sent.unwrap_or_default())
-);
 // As in a registration, weights that are out of range fall back to the default.
 field!(Weights => Option<wire::Weights>,
     |it| Some(wire::Weights { passing: it.passing.into(), warning: it.warning.into() }),

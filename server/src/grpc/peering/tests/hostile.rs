@@ -24,7 +24,9 @@ fn row(node: &[u8], service: &[u8], check: &[u8]) -> Vec<u8> {
 
 #[test]
 fn bad_content_is_undecodable_with_its_cause() {
-    let nested = (0..40).fold(Vec::new(), |inner, _| part(12, part(3, inner)));
+    // A proxy's config, as a struct in a value in a struct.
+    let nested = (0..40).fold(Vec::new(), |inner, _| part(1, part(2, part(5, inner))));
+    let nested = part(11, part(5, nested));
     for (value, cause) in [
         (vec![0xff], "not valid protobuf"),
         (row(&part(2, [0xff]), b"", b""), "UTF-8"),
@@ -57,6 +59,17 @@ fn what_only_a_newer_peer_knows_is_skipped_or_counts_as_critical() {
     };
     assert_eq!(rows[0].checks[0].status, CheckStatus::Critical);
     assert_eq!(decode(&part(6, "")), Ok(None));
+}
+
+#[test]
+fn consul_s_sidecar_definition_is_skipped() {
+    // Its Checks and Weights have the numbers that a service gives to a flag and to nothing.
+    let sidecar = part(3, [part(3, "side"), part(9, part(1, "check")), part(12, "")].concat());
+    let value = row(b"", &[part(3, "web"), part(12, sidecar)].concat(), b"");
+    let Content::Service(rows) = content(&carrying(&ResourceType::Service, value)) else {
+        panic!()
+    };
+    assert_eq!((&*rows[0].service.name, &rows[0].service.connect), ("web", &Default::default()));
 }
 
 #[test]

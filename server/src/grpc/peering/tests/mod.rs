@@ -10,11 +10,12 @@ use serde_json::json;
 use watchpost::ServiceHealth;
 use watchpost::peering::{Content, Message, Operation, ResourceType, Response};
 
+use super::MOST_STREAM_BYTES;
 use super::codec::{decode, encode};
 use super::proto::peerstream::replication_message::Payload;
 
 fn bytes(message: &Message) -> Vec<u8> {
-    encode(message).encode_to_vec()
+    encode(message, MOST_STREAM_BYTES).encode_to_vec()
 }
 
 fn upsert(resource_type: ResourceType, content: Content) -> Message {
@@ -29,7 +30,7 @@ fn service(rows: Vec<ServiceHealth>) -> Message {
 
 /// An upsert of `web` whose content is `value`.
 fn carrying(claimed: &ResourceType, value: Vec<u8>) -> Vec<u8> {
-    let mut envelope = encode(&service(Vec::new()));
+    let mut envelope = encode(&service(Vec::new()), MOST_STREAM_BYTES);
     if let Some(Payload::Response(response)) = &mut envelope.payload {
         response.resource = Some(Any { type_url: claimed.url().to_owned(), value });
     }
@@ -97,7 +98,7 @@ fn full_row() -> ServiceHealth {
         "SocketPath": "/s", "Weights": {"Passing": 3, "Warning": 0}, "EnableTagOverride": true,
         "Locality": {"Region": "r2", "Zone": "z2"}, "Proxy": proxy,
         "Connect": {
-            "Native": true, "SidecarService": {"Name": "side"},
+            "Native": true,
             "PeerMeta": {"SNI": ["sni"], "SpiffeID": ["id"], "Protocol": "tcp"},
         },
         "Partition": "sp", "Namespace": "sn", "PeerName": "far", "CreateIndex": 3, "ModifyIndex": 4,

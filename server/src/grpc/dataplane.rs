@@ -1,0 +1,46 @@
+//! `GetSupportedDataplaneFeatures`: tells a discovery client that it may watch the servers.
+
+use std::sync::Arc;
+
+use tonic::{Request, Response, Status};
+use watchpost::acl::Permissions;
+
+use self::proto::dataplane_service_server::DataplaneService;
+pub use self::proto::dataplane_service_server::DataplaneServiceServer;
+use self::proto::{
+    DataplaneFeatureSupport, DataplaneFeatures, GetSupportedDataplaneFeaturesRequest,
+    GetSupportedDataplaneFeaturesResponse,
+};
+use crate::agent::Agent;
+use crate::http::header::secret;
+
+#[allow(clippy::doc_markdown, reason = "the code is generated")]
+mod proto {
+    tonic::include_proto!("hashicorp.consul.dataplane");
+}
+
+pub struct Dataplane(pub Arc<Agent>);
+
+#[tonic::async_trait]
+impl DataplaneService for Dataplane {
+    async fn get_supported_dataplane_features(
+        &self,
+        request: Request<GetSupportedDataplaneFeaturesRequest>,
+    ) -> Result<Response<GetSupportedDataplaneFeaturesResponse>, Status> {
+        // It takes no rule, but a client should learn here that its token is unknown.
+        let secret = secret(&request.into_parts().0.into_headers());
+        Permissions::resolve(self.0.catalog.read().view(), secret)
+            .map_err(|error| Status::unauthenticated(error.to_string()))?;
+        let features = [
+            (DataplaneFeatures::WatchServers, true),
+            (DataplaneFeatures::EdgeCertificateManagement, false),
+            (DataplaneFeatures::EnvoyBootstrapConfiguration, false),
+        ];
+        let features = features.map(|(name, supported)| DataplaneFeatureSupport {
+            feature_name: name.into(),
+            supported,
+        });
+        let supported_dataplane_features = features.into();
+        Ok(Response::new(GetSupportedDataplaneFeaturesResponse { supported_dataplane_features }))
+    }
+}
