@@ -27,6 +27,9 @@ pub enum ProxyError {
     /// The source or the manager has shut down.
     #[error("the proxy configuration has shut down")]
     Shutdown,
+    /// Merging the central configuration would pass its limit, as the given text explains.
+    #[error("{0}")]
+    TooLarge(String),
     /// Reading the proxy's registration panicked, with the given message. A new watch starts afresh.
     #[error("{0}")]
     Panicked(String),

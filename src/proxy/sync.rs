@@ -8,7 +8,7 @@ use watchpost_store::Live;
 
 use super::build::Claim;
 use super::ending::Ending;
-use super::merge::with_central_config;
+use super::merge::CentralConfig;
 use super::slot::{Standing, Timing};
 use super::{Manager, Owner, ProxyError, ProxyId};
 use crate::acl::{AclError, Authorizer, Permissions};
@@ -45,8 +45,11 @@ impl ProxySync {
             let Some(service) = find(view) else {
                 return may_wait(view, token).map(|()| None).map_err(ProxyError::from);
             };
-            let claim = Claim { service: with_central_config(view, service), token };
-            claim.check(view).map(|()| Some(claim))
+            let registered = Claim { service, token };
+            registered.check(view)?;
+            let merged = CentralConfig::new(view).merge(registered.service);
+            let service = merged.map_err(|cause| ProxyError::TooLarge(cause.to_string()))?;
+            Ok(Some(Claim { service, token }))
         });
         let changes = merged.clone();
         let (manager, id, merged) = (manager.clone(), id.clone(), Mutex::new(Some(merged)));

@@ -11,8 +11,7 @@ use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use axum::{Extension, Router};
 use serde::Serialize;
-use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::json;
 use watchpost::acl::{Access, Authorizer, Resource};
 use watchpost::peering::{Invitation, PeeringError, PeeringRefusal};
 use watchpost::{CatalogView, Indexed};
@@ -21,7 +20,8 @@ use super::nameless;
 use super::params::{MeshParams, Params};
 use super::query::Answer;
 use crate::agent::Agent;
-use crate::http::{ApiError, field, read_json};
+use crate::http::ApiError;
+use crate::http::body::Fields;
 use crate::peers::Peers;
 use crate::tasks::may_block;
 
@@ -142,19 +142,20 @@ async fn act(
     }
 }
 
-async fn token(peers: &Peers, params: &Params, asked: Asked) -> Answer {
+async fn token(peers: &Peers, params: &Params, mut asked: Asked) -> Answer {
+    let addresses: Vec<String> = asked.rest.take("ServerExternalAddresses", "a list of text")?;
+    asked.rest.finish()?;
+    let name = required(asked.name, "PeerName")?;
     if let Some(cause) = peers.refusal {
         return Err(ApiError::bad_request(cause));
     }
-    let addresses: Vec<String> = member(&asked.body, "ServerExternalAddresses", "a list of text")?;
     if addresses.is_empty() && peers.lacks_address {
         return Err(ApiError::bad_request(
             "this server listens on every interface, so it has no address to put in a token: \
              give ServerExternalAddresses, or start it with --advertise",
         ));
     }
-    let invitation =
-        addresses.into_iter().fold(Invitation::new(asked.name), Invitation::with_address);
+    let invitation = addresses.into_iter().fold(Invitation::new(name), Invitation::with_address);
     let invitation =
         asked.meta.into_iter().fold(invitation, |it, (key, value)| it.with_meta(key, value));
     let token = may_block(peers.peerings.generate_token(invitation)).await?;
@@ -162,9 +163,11 @@ async fn token(peers: &Peers, params: &Params, asked: Asked) -> Answer {
     Ok(([(CACHE_CONTROL, "no-store")], body).into_response())
 }
 
-async fn establish(peers: Arc<Peers>, params: &Params, asked: Asked) -> Answer {
-    let token = required(&asked.body, "PeeringToken")?;
-    let redeem = async move { peers.peerings.establish(&asked.name, &token, asked.meta).await };
+async fn establish(peers: Arc<Peers>, params: &Params, mut asked: Asked) -> Answer {
+    let token = asked.rest.take("PeeringToken", "text")?;
+    asked.rest.finish()?;
+    let (name, token) = (required(asked.name, "PeerName")?, required(token, "PeeringToken")?);
+    let redeem = async move { peers.peerings.establish(&name, &token, asked.meta).await };
     // On its own task, so that a caller who hangs up cannot leave the token used and not recorded.
     tokio::spawn(may_block(redeem)).await??;
     params.json(&json!({}))
@@ -174,34 +177,26 @@ async fn establish(peers: Arc<Peers>, params: &Params, asked: Asked) -> Answer {
 struct Asked {
     name: String,
     meta: BTreeMap<String, String>,
-    body: Value,
+    rest: Fields,
 }
 
 impl Asked {
     async fn read(params: &Params, body: Body) -> Result<Self, ApiError> {
         params.require_operator(Access::Write)?;
-        let body: Value = read_json(body).await?;
-        let partition: String = member(&body, "Partition", "text")?;
+        let mut rest = Fields::read(body).await?;
+        // Older Go clients send these two.
+        params.agent.require_own_datacenter(&rest.take::<String>("Datacenter", "text")?)?;
+        rest.take_value("Token");
+        let partition: String = rest.take("Partition", "text")?;
         if !partition.is_empty() && !partition.eq_ignore_ascii_case("default") {
             return Err(ApiError::bad_request("only the default Partition can have peers"));
         }
-        let name = required(&body, "PeerName")?;
-        Ok(Self { name, meta: member(&body, "Meta", "an object of text")?, body })
+        let name = rest.take("PeerName", "text")?;
+        Ok(Self { name, meta: rest.take("Meta", "an object of text")?, rest })
     }
 }
 
-/// Serde's own error would quote the value, which may be a token.
-fn member<T: DeserializeOwned + Default>(
-    body: &Value,
-    key: &str,
-    expected: &str,
-) -> Result<T, ApiError> {
-    field(body, key).map_or(Ok(T::default()), T::deserialize).map_err(|_| {
-        ApiError::bad_request(format_args!("Request decode failed: {key} must be {expected}"))
-    })
-}
-
-fn required(body: &Value, key: &str) -> Result<String, ApiError> {
-    let text = Some(member::<String>(body, key, "text")?).filter(|text| !text.is_empty());
+fn required(text: String, key: &str) -> Result<String, ApiError> {
+    let text = Some(text).filter(|text| !text.is_empty());
     text.ok_or_else(|| ApiError::bad_request(format_args!("Missing {key} in the request body")))
 }
