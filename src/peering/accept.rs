@@ -27,8 +27,6 @@ impl Shared {
         if !presented.is(self.catalog.read().view().peering_secrets(id).establishment) {
             return Err(refused(PeeringRefusal::WrongSecret));
         }
-        let peering = self.catalog.read().view().peering_by_id(id);
-        peering.iter().try_for_each(|it| self.refuse_if_suspended(it))?;
         let secret = random_id().map_err(PeeringError::into_status)?;
         let exchange =
             PeeringOp::Exchange { id: id.to_owned(), presented, issued: SecretHash::of(&secret) };

@@ -250,9 +250,6 @@ mod tests {
         let (clock, hour) = (Clock::system(), Duration::from_secs(3600));
         let minutes = (0..1000).map(|_| (clock.pause(hour).key.0 - clock.uptime()).as_secs() / 60);
         let minutes = std::collections::BTreeSet::from_iter(minutes);
-        assert!(
-            minutes.len() >= 15 && minutes.iter().all(|it| (44..60).contains(it)),
-            "{minutes:?}"
-        );
+        assert!(minutes.len() >= 15 && minutes.iter().all(|it| (44..60).contains(it)), "{minutes:?}");
     }
 }

@@ -8,15 +8,16 @@ use futures_lite::FutureExt;
 use futures_lite::future::yield_now;
 
 use super::{Backoff, Clock, SourceError};
-use crate::model::clip;
 
+/// An assertion may print a value of any size.
+const LONGEST_MESSAGE: usize = 200;
 /// A job that ran this long before it panicked is not failing in a loop.
 const RECOVERED_AFTER: Duration = Duration::from_secs(60);
 
 /// Logs a panic, and gives it as an error.
 pub(crate) async fn catch_panic<T>(work: impl Future<Output = T>) -> Result<T, SourceError> {
     AssertUnwindSafe(work).catch_unwind().await.map_err(|panic| {
-        let cause = clip(message(&*panic));
+        let cause = String::from_iter(message(&*panic).chars().take(LONGEST_MESSAGE));
         tracing::error!(?cause, "a background job panicked");
         SourceError::new(format_args!("a background job panicked: {cause}"))
     })
