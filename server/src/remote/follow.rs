@@ -13,6 +13,7 @@ use watchpost::certificates::CaRoots;
 use watchpost::config::{ConfigEntry, Intention};
 use watchpost::federation::{Datacenters, Replica};
 use watchpost::runtime::{BoxFuture, SourceError, Updates};
+use watchpost::unstable::abridge;
 
 use super::{Remote, Remotes};
 use crate::http::header;
@@ -99,7 +100,7 @@ impl Remotes {
         path: &str,
         after: u64,
     ) -> Result<Fetched<T>, String> {
-        let failed = |cause: String| format!("datacenter {:?} {cause}", from.name);
+        let failed = |cause: String| abridge(format!("datacenter {:?} {cause}", from.name));
         let mut request = Request::get(format!("{path}?index={after}&wait={}s", WAIT.as_secs()));
         if let Some(token) = &self.replication_token {
             request = request.header(header::TOKEN, token);
@@ -134,8 +135,9 @@ impl Remotes {
 impl<T: DeserializeOwned + Send + 'static> Updates<T> for Followed<T> {
     fn next(&mut self) -> BoxFuture<'_, Result<T, SourceError>> {
         Box::pin(async move {
-            let unknown =
-                || SourceError::new(format!("No path to datacenter {:?}", self.datacenter));
+            let unknown = || {
+                SourceError::new(abridge(format!("No path to datacenter {:?}", self.datacenter)))
+            };
             let from = self.remotes.named(&self.datacenter).ok_or_else(unknown)?.clone();
             let (remotes, path, after) = (self.remotes.clone(), self.path.clone(), self.index);
             let fetch = async move { remotes.fetch(&from, &path, after).await };
