@@ -83,13 +83,6 @@ impl<'s, 'w> CentralConfig<'s, 'w> {
     }
 }
 
-pub(super) fn with_central_config(
-    view: CatalogView<'_, '_>,
-    service: Arc<Service>,
-) -> Arc<Service> {
-    CentralConfig::new(view).merge(Arc::clone(&service)).unwrap_or(service)
-}
-
 /// The layers for one proxy.
 struct Central<'a, 's, 'w> {
     all: &'a CentralConfig<'s, 'w>,

@@ -77,7 +77,8 @@ impl From<ApplyError> for ApiError {
 impl From<ProxyError> for ApiError {
     fn from(error: ProxyError) -> Self {
         let status = match error {
-            ProxyError::NotAProxy(_) => StatusCode::BAD_REQUEST,
+            ProxyError::NotAProxy(_) | ProxyError::TooLarge(_) => StatusCode::BAD_REQUEST,
+            ProxyError::Panicked(_) => StatusCode::INTERNAL_SERVER_ERROR,
             ProxyError::Acl(_) => StatusCode::FORBIDDEN,
             ProxyError::AtCapacity(_) | ProxyError::Evicted => StatusCode::TOO_MANY_REQUESTS,
             _ => StatusCode::SERVICE_UNAVAILABLE,

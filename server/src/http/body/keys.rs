@@ -28,7 +28,6 @@ bodies! {
     Intention => Intention,
     // Its reader skips nothing.
     ConfigEntry => Other,
-    serde_json::Value => Other,
 }
 
 /// An object somewhere in a body.
