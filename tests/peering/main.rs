@@ -9,6 +9,7 @@ mod panics;
 mod quota;
 mod refusals;
 mod replicating;
+mod saved;
 mod servers;
 mod support;
 mod suspending;
