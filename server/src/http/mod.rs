@@ -12,7 +12,7 @@ mod pace;
 mod protocol;
 mod query;
 
-pub use self::body::{blocking_reader, field, parse_json, read_body, read_json};
+pub use self::body::{blocking_reader, parse_json, read_body, read_json};
 pub use self::channel::{Channel, Tls};
 pub use self::error::ApiError;
 pub use self::listener::{Listener, Room};

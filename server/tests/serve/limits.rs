@@ -44,7 +44,10 @@ fn an_index_that_is_ahead_is_answered_at_once() {
         for path in [WEB, PROXY] {
             let index = server.get(path).index();
             for mode in ["", "&stale"] {
-                assert_eq!(server.get(&format!("{path}?index={}{mode}", index + 1000)).index(), index);
+                assert_eq!(
+                    server.get(&format!("{path}?index={}{mode}", index + 1000)).index(),
+                    index
+                );
             }
         }
     }
@@ -79,7 +82,8 @@ fn a_blocked_query_that_outgrows_the_small_ones_is_still_answered_whole() {
 
     // Few rows are in the answer, but all are gone through.
     let filtered = "/v1/health/state/any?filter=Node==b";
-    let caller = server.send(&format!("GET {filtered}&index={}", server.get(filtered).index()), "", "");
+    let caller =
+        server.send(&format!("GET {filtered}&index={}", server.get(filtered).index()), "", "");
     server.until_metric("", "blocked_queries 1");
     register("c", 1);
     register("b", 2);
@@ -113,7 +117,8 @@ fn a_registration_past_a_limit_never_reaches_the_log() {
     let folder = tempfile::tempdir().unwrap();
     let server = Server::start(&["--data-dir", folder.path().to_str().unwrap()]);
     let tags = Vec::from_iter((0..20_000).map(|n| format!("t{n}")));
-    let checks = Vec::from_iter((0..2000).map(|n| json!({"Name": format!("c{n}"), "ServiceID": "web"})));
+    let checks =
+        Vec::from_iter((0..2000).map(|n| json!({"Name": format!("c{n}"), "ServiceID": "web"})));
     let body = json!({"Node": "a", "Address": "127.0.0.1", "Service": {"Service": "web", "Tags": tags}, "Checks": checks});
     server.ask("PUT /v1/catalog/register", "", &body.to_string()).is(400, "limit of 4194304");
     server.get(WEB).is(200, "[]");
@@ -134,7 +139,8 @@ fn a_client_that_sends_all_of_an_oversize_body_first_reads_its_refusal() {
     let (server, body) = (Server::start(&[]), vec![b' '; 32 << 20]);
     let chunked = format!("Transfer-Encoding: chunked\r\n\r\n{:x}\r\n", body.len());
     for framing in [format!("Content-Length: {}\r\n\r\n", body.len()), chunked] {
-        let mut client = server.raw(&format!("PUT /v1/txn HTTP/1.1\r\nHost: localhost\r\n{framing}"));
+        let mut client =
+            server.raw(&format!("PUT /v1/txn HTTP/1.1\r\nHost: localhost\r\n{framing}"));
         client.write_all(&body).unwrap();
         let mut answer = String::new();
         client.read_to_string(&mut answer).unwrap();

@@ -45,7 +45,7 @@ impl CatalogView<'_, '_> {
     pub(super) fn legacy_rows(self, lookup: Lookup<'_>) -> Vec<Intention> {
         let view = self.view;
         let mut rows: Vec<&Arc<Intention>> = match lookup {
-            Lookup::All => view.all(&LEGACY).collect(),
+            Lookup::All => view.all(&LEGACY).take_while(|_| self.spend(1)).collect(),
             Lookup::Id(id) => Vec::from_iter(view.get(&LEGACY, id)),
             Lookup::Source(source) => view.list(&LEGACY_BY_SOURCE, source).collect(),
             Lookup::Destination(destination) => {
