@@ -5,6 +5,7 @@ use watchpost::certificates::TrustBundle;
 use watchpost::peering::{Code, Content, Message, PeeringState, Request, ResourceType};
 
 use crate::support::{Cluster, FIRST_REDIAL, RawPeer, on, peered, resource, row, upsert};
+use crate::waiting::eventually;
 
 fn until_held(cluster: &Cluster, peer: &str) {
     // Its bundle is the one resource that it is asked for.
@@ -28,7 +29,12 @@ fn an_acceptor_that_starts_empty_changes_nothing_until_it_is_accepted() {
     west.establish("east", east.invite("west").reveal()).unwrap();
     assert!(west.status("east").imports_held.is_some());
     block_on(west.peerings.accept_peer("east")).unwrap();
-    west.until_rows("east", &[]);
+    // A dial can come before the other side has noticed that the last stream ended.
+    eventually("the imports follow", || {
+        let pause = west.time.until_next_timer().filter(|it| it.as_secs().is_power_of_two());
+        west.time.advance(pause.unwrap_or_default());
+        west.rows("east").is_empty()
+    });
     assert_eq!(west.status("east").imports_held, None);
 }
 

@@ -81,6 +81,7 @@ fn a_restore_on_either_side_is_repaired_in_both_directions() {
             to.until_rows(from.name, &["later: web"]);
         }
         restored.catalog.restore(&earlier);
+        east.until_state("west", PeeringState::Failing);
         west.sit_out(FIRST_REDIAL);
         restored.until_rows(other.name, &["later: web"]);
         other.until_rows(restored.name, &[&format!("{}: web", restored.name)]);

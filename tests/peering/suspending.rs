@@ -56,6 +56,7 @@ fn after_a_disaster_a_new_cluster_takes_over_once_it_is_resumed() {
 
     // From now on the backups are its own.
     heir.catalog.restore(&heir.catalog.read());
+    east.until_state("west", PeeringState::Failing);
     heir.sit_out(FIRST_REDIAL);
     heir.until_state("east", PeeringState::Active);
     assert_eq!(block_on(heir.peerings.resume("north")), Err(PeeringRefusal::Unknown.into()));
