@@ -119,7 +119,9 @@ impl Site {
         drop((peer, manager, sources));
         for (whose, catalog) in [("the", catalog), ("the peer's", imports)] {
             until_none(&format!("watch sets on {whose} catalog"), || catalog.stats().armed_sets)?;
-            until_none(&format!("key spans on {whose} catalog"), || catalog.stats().armed_spans)?;
+            until_none(&format!("key spans on {whose} catalog"), || {
+                catalog.stats().registered_spans
+            })?;
         }
         Ok(())
     }

@@ -87,6 +87,6 @@ fn sample(fixture: &mut Fixture, keys: Arc<KeyList>) -> Sample {
         "the set fired for the wrong reason: {fired}"
     );
     let drop = RUNTIME.block_on(waiter).expect("the waiter finishes");
-    assert!(fixture.store.stats().armed_spans == 0, "a dropped set is still registered");
+    assert!(fixture.store.stats().registered_spans == 0, "a dropped set is still registered");
     Sample { record, arm, wake: woke - start, drop, bytes }
 }

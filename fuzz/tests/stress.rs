@@ -122,7 +122,7 @@ fn rises_to(total: i64, mut next: impl FnMut() -> i64) {
 
 fn assert_nothing_armed(store: &Store) {
     let stats = store.stats();
-    assert_eq!((stats.armed_sets, stats.armed_spans), (0, 0));
+    assert_eq!((stats.armed_sets, stats.armed_spans, stats.registered_spans), (0, 0, 0));
 }
 
 /// Each player's latest turn.

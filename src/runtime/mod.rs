@@ -7,7 +7,6 @@
 //! A panic in your code, or a waker of yours, is logged and treated as a failure of that call.
 
 mod backoff;
-mod clock;
 mod panics;
 mod pool;
 mod random;
@@ -16,7 +15,6 @@ mod wakes;
 mod watched;
 
 pub(crate) use backoff::Backoff;
-pub use clock::{Clock, ManualClock, Timer};
 pub(crate) use panics::{catch_panic, restart_on_panic};
 pub(crate) use pool::{Job, spawn, spawn_tracked};
 pub(crate) use random::random_uuid;
@@ -24,3 +22,4 @@ pub(crate) use updates::follow;
 pub use updates::{BoxFuture, SourceError, Updates};
 pub(crate) use wakes::{Turns, Wakes};
 pub(crate) use watched::Watched;
+pub use watchpost_store::{Clock, ManualClock, Timer};

@@ -5,15 +5,19 @@ use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
-use watchpost_watch::hook::IndexName;
+use watchpost_watch::for_stores::IndexName;
 
+use crate::derive::{self, Declared};
 use crate::error::BuildError;
 use crate::handle::sealed::{self, Identified};
 use crate::handle::{Identity, Secondary, Table};
 use crate::key::Key;
-use crate::state::{Place, Schema, State};
-use crate::store::{Shared, Store};
-use crate::table::{AnyTable, Layout, TableData};
+use crate::layout::Layout;
+use crate::readiness::{AWAITED, UNREADY};
+use crate::state::{Definition, Place, Tables};
+use crate::store::Store;
+use crate::table::{AnyTable, TableData};
+use crate::view::View;
 
 /// Lists a store's tables and indexes, in any order. Made by [`Store::builder`].
 #[derive(Default)]
@@ -21,6 +25,8 @@ use crate::table::{AnyTable, Layout, TableData};
 pub struct StoreBuilder {
     tables: Vec<DeclaredTable>,
     indexes: Vec<DeclaredIndex>,
+    derivations: Vec<Declared>,
+    awaited: Vec<(&'static Identity, &'static str)>,
 }
 
 /// Makes the empty table, given its indexes and the number of its primary index.
@@ -34,6 +40,7 @@ struct DeclaredTable {
 struct DeclaredIndex {
     identity: &'static Identity,
     table: &'static Identity,
+    is_unique: bool,
     /// A `&'static dyn sealed::Secondary<R>`.
     erased: Box<dyn Any + Send + Sync>,
 }
@@ -56,8 +63,64 @@ impl StoreBuilder {
     /// Adds an index. Its table must be added too.
     pub fn index<I: Secondary>(mut self, index: &'static I) -> Self {
         let erased: &'static dyn sealed::Secondary<I::Row> = index;
-        let (identity, table) = (index.identity(), index.table());
-        self.indexes.push(DeclaredIndex { identity, table, erased: Box::new(erased) });
+        let (identity, table, is_unique) = (index.identity(), index.table(), index.is_unique());
+        self.indexes.push(DeclaredIndex { identity, table, is_unique, erased: Box::new(erased) });
+        self
+    }
+
+    /// Keeps `into` equal to what `function` gives for each row of `from`, inside every commit.
+    /// Both tables must be added too.
+    ///
+    /// A derived row depends on whatever the function read through its view, and a commit runs the
+    /// function again only where that, or the row itself, has changed. `None` gives no row.
+    ///
+    /// ```
+    /// use watchpost_store::{Index, Store, Table};
+    ///
+    /// static NODES: Table<String, String> = Table::new("nodes", |node| node);
+    /// // A task's ID, node and CPU.
+    /// static TASKS: Table<(u32, &str, u32), u32> = Table::new("tasks", |task| task.0);
+    /// static BY_NODE: Index<(u32, &str, u32), String> = Index::new(&TASKS, "node", |task| task.1);
+    /// static USED: Table<(String, u32), String> = Table::new("used", |used| &used.0);
+    ///
+    /// let builder = Store::builder().table(&NODES).table(&TASKS).index(&BY_NODE).table(&USED);
+    /// let store = builder
+    ///     .derive(&USED, &NODES, |view, node| {
+    ///         Some((node.clone(), view.list(&BY_NODE, node).map(|task| task.2).sum()))
+    ///     })
+    ///     .build()?;
+    ///
+    /// let mut txn = store.write();
+    /// txn.put(&NODES, "ash".to_owned())?;
+    /// txn.put(&TASKS, (1, "ash", 200))?;
+    /// txn.put(&TASKS, (2, "ash", 300))?;
+    /// assert_eq!(txn.commit().view().get(&USED, "ash").unwrap().1, 500);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// The function runs under the writer's lock, and must depend on its two arguments alone.
+    ///
+    /// # Panics
+    ///
+    /// A commit panics, and is aborted, if the function does, if it gives a row with another primary
+    /// key than its argument's, or if rows depend on each other in a circle and never settle.
+    pub fn derive<R, S, K: Key>(
+        mut self,
+        into: &'static Table<R, K>,
+        from: &'static Table<S, K>,
+        function: impl Fn(View<'_, '_>, &S) -> Option<R> + Send + Sync + 'static,
+    ) -> Self
+    where
+        R: PartialEq + Send + Sync,
+    {
+        self.derivations.push(Declared::new(into, from, function));
+        self
+    }
+
+    /// Makes `table` not [ready](View::is_ready) until a transaction has [marked](crate::Txn::mark_ready)
+    /// the source of this name, and any other that it awaits, as loaded.
+    pub fn awaits<R, K: Key>(mut self, table: &'static Table<R, K>, source: &'static str) -> Self {
+        self.awaited.push((table.identity(), source));
         self
     }
 
@@ -65,25 +128,44 @@ impl StoreBuilder {
     ///
     /// # Errors
     ///
-    /// If a name is used twice, or an index's table is missing.
-    pub fn build(self) -> Result<Store, BuildError> {
+    /// If a name is used twice, a table is missing, or the derived tables break a rule.
+    pub fn build(mut self) -> Result<Store, BuildError> {
         self.check()?;
+        let listed_tables = self.tables.len();
+        let number = |table| self.number_of(table);
+        let derivations = self.derivations.iter().map(|declared| declared.placed(number));
+        let derivations = derive::sources_first(derivations.collect::<Result<_, _>>()?)?;
+        let awaited = self.awaited.iter().map(|(table, source)| Ok((number(table)?, *source)));
+        let awaited: Vec<_> = awaited.collect::<Result<_, _>>()?;
+        let mut maintained = Vec::from_iter(derivations.iter().map(|it| it.into));
+        if !awaited.is_empty() {
+            self = self.table(&AWAITED).table(&UNREADY);
+            maintained.push(self.tables.len() - 1);
+        }
+
         let (mut places, mut table_of_index, mut names) = (Vec::new(), Vec::new(), Vec::new());
-        let mut tables = Vec::new();
+        let mut tables = Tables::new();
         for (table, declared) in self.tables.iter().enumerate() {
             let indexes: Vec<_> = self.indexes.iter().filter(|index| declared.has(index)).collect();
             tables.push((declared.make)(&indexes, names.len()));
             for handle in [declared.identity].into_iter().chain(indexes.iter().map(|i| i.identity))
             {
+                let is_derived = maintained.contains(&table);
                 places.resize(places.len().max(handle.number() + 1), None);
-                places[handle.number()] = Some(Place { table, index: names.len() });
+                places[handle.number()] = Some(Place { table, index: names.len(), is_derived });
                 table_of_index.push(table);
                 names.push(handle.name);
             }
         }
-        let shared = Arc::new(Shared::new(names));
-        let schema = Arc::new(Schema { places, table_of_index, source: shared.clone() });
-        Ok(Store::new(shared, State { schema, tables: tables.into(), revision: 0, replaced_at: 0 }))
+        let names = names.into();
+        let definition =
+            Definition { names, table_of_index, listed_tables, derivations, awaited, maintained };
+        Ok(Store::empty(places.into(), definition, tables))
+    }
+
+    fn number_of(&self, table: &'static Identity) -> Result<usize, BuildError> {
+        let number = self.tables.iter().position(|it| std::ptr::eq(it.identity, table));
+        number.ok_or(BuildError::Unregistered { table: table.name.table })
     }
 
     fn check(&self) -> Result<(), BuildError> {
@@ -102,6 +184,11 @@ impl StoreBuilder {
             }
             if !seen.insert((table, Some(index))) {
                 return Err(BuildError::DuplicateIndex { table, index });
+            }
+            let is_derived =
+                self.derivations.iter().any(|it| std::ptr::eq(it.into, declared.table));
+            if declared.is_unique && is_derived {
+                return Err(BuildError::UniqueIndexOnDerived { table, index });
             }
         }
         Ok(())

@@ -8,7 +8,7 @@ use crate::state::State;
 #[derive(Default)]
 pub(crate) struct Current(
     #[cfg(not(shuttle))] arc_swap::ArcSwapOption<State>,
-    #[cfg(shuttle)] watchpost_watch::hook::Mutex<Option<Arc<State>>>,
+    #[cfg(shuttle)] watchpost_internals::sync::Mutex<Option<Arc<State>>>,
 );
 
 #[cfg(not(shuttle))]

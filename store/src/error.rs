@@ -33,6 +33,36 @@ pub enum BuildError {
         /// The index.
         index: &'static str,
     },
+    /// `derive` or `awaits` named a table that was not registered.
+    #[error("table `{table}` is not registered; pass it to `StoreBuilder::table`")]
+    #[non_exhaustive]
+    Unregistered {
+        /// The table.
+        table: &'static str,
+    },
+    /// A table was given two functions to derive it.
+    #[error("table `{table}` is derived twice")]
+    #[non_exhaustive]
+    DerivedTwice {
+        /// The table.
+        table: &'static str,
+    },
+    /// A table is derived from itself, directly or through others.
+    #[error("table `{table}` is derived from itself, directly or through other tables")]
+    #[non_exhaustive]
+    Cycle {
+        /// One of the tables in the cycle.
+        table: &'static str,
+    },
+    /// A derived table has a unique index, which a commit could not keep.
+    #[error("derived table `{table}` cannot have the unique index `{index}`; use an `Index`")]
+    #[non_exhaustive]
+    UniqueIndexOnDerived {
+        /// The table.
+        table: &'static str,
+        /// The index.
+        index: &'static str,
+    },
 }
 
 /// Why a write was refused. It changed nothing, and the transaction can go on.
@@ -89,6 +119,29 @@ pub enum WriteError {
         expected: Revision,
         /// The row's revision, if there is a row.
         found: Option<Revision>,
+    },
+    /// The table is derived, so only its function decides its rows.
+    #[error("table `{table}` is derived; write to the tables that it comes from")]
+    #[non_exhaustive]
+    Derived {
+        /// The table.
+        table: &'static str,
+    },
+    /// Two of the rows that were to be written together have one primary key.
+    #[error("two of the rows given for table `{table}` have the same primary key")]
+    #[non_exhaustive]
+    RepeatedKey {
+        /// The table.
+        table: &'static str,
+    },
+    /// The table was not declared to await a source of this name.
+    #[error("table `{table}` awaits no source named {name:?}; see `StoreBuilder::awaits`")]
+    #[non_exhaustive]
+    NotAwaited {
+        /// The table.
+        table: &'static str,
+        /// The name.
+        name: String,
     },
 }
 

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use watchpost_watch::hook::IndexName;
+use watchpost_watch::for_stores::IndexName;
 
 use crate::key::{Encoder, Key};
 
@@ -158,7 +158,7 @@ impl<K: Key> Keys<'_, K> {
     #[inline]
     pub fn add(&mut self, key: K::Ref<'_>) {
         let mut out = Encoder::new();
-        K::encode(&key, &mut out);
+        out.part::<K>(&key);
         (self.emit)(&mut out);
     }
 }

@@ -1,192 +1,241 @@
-//! What a transaction has written, reduced at commit to its net effect.
+//! What a transaction has written: for each row, how it began and how it is now.
 
 use std::any::Any;
 use std::collections::HashMap;
-use std::collections::hash_map::Entry;
-use std::sync::Arc;
 
+use foldhash::fast::RandomState;
 use smallvec::SmallVec;
-use watchpost_watch::hook::{KeyBytes, Touched};
+use watchpost_internals::KeyBytes;
+use watchpost_watch::for_stores::{Touched, Written};
 
-use crate::state::State;
+use crate::change::Change;
+use crate::feed::{Changes, TableChanges};
+use crate::layout::Refiling;
+use crate::slots::{Slot, Slots};
+use crate::state::{State, StoreId};
 use crate::stored::Stored;
-use crate::table::Refiling;
+use crate::table::{AnyTable, Placed};
 
-/// What one commit did to one row. At least one side is present.
-#[derive(Debug)]
-pub struct Change<R> {
-    before: Option<Stored<R>>,
-    after: Option<Stored<R>>,
-}
-
-impl<R> Clone for Change<R> {
-    fn clone(&self) -> Self {
-        Self { before: self.before.clone(), after: self.after.clone() }
-    }
-}
-
-impl<R> Change<R> {
-    /// The row before the commit, unless it was inserted.
-    pub fn before(&self) -> Option<&Stored<R>> {
-        self.before.as_ref()
-    }
-
-    /// The row after the commit, unless it was deleted.
-    pub fn after(&self) -> Option<&Stored<R>> {
-        self.after.as_ref()
-    }
-
-    fn either(&self) -> Option<&Stored<R>> {
-        self.after().or(self.before())
-    }
-}
-
-/// Past this many index entries a transaction stops listing them, since a bulk load often has no
-/// watchers to look them up for.
+/// Past this many index entries a table's writes are no longer listed as they come, since a bulk
+/// load often has no watchers to look them up for.
 const LISTED_ENTRIES: usize = 4096;
 
-pub(crate) struct Journal {
-    /// The version that the transaction started from.
-    pub(crate) base: Arc<State>,
-    changes: Changes,
-    /// The index entries of `changes`, or `None` if they have to be worked out from those.
-    touched: Option<Vec<Touched>>,
-    /// A row may have been written twice, so `changes` may overstate the effect.
-    overlaps: bool,
+/// Each written table's number, with its [`Writes`].
+#[derive(Default)]
+pub(crate) struct Journal(SmallVec<[(usize, Box<dyn AnyWrites>); 2]>);
+
+/// One table's write set, with one place for each primary key.
+pub(crate) struct Writes<R> {
+    /// In the order of their first writes.
+    rows: SmallVec<[RowWrite<R>; 1]>,
+    /// The places of the first rows. It is filled in only when a row may be written again, which
+    /// most transactions can rule out.
+    places: HashMap<KeyBytes, usize, RandomState>,
     has_deletes: bool,
+    /// The index entries of the changed rows, or `None` if they have to be worked out.
+    touched: Option<Vec<Touched>>,
 }
 
-/// Each written table's number, with its `Vec<Change<R>>`.
-#[derive(Default)]
-pub(crate) struct Changes(SmallVec<[(usize, Box<dyn TableChanges>); 2]>);
+struct RowWrite<R> {
+    before: Option<Placed<R>>,
+    after: Option<Placed<R>>,
+}
 
-trait TableChanges: Any + Send + Sync {
-    fn len(&self) -> usize;
+/// A written row without its type.
+pub(crate) struct Moved<'k> {
+    pub(crate) key: &'k KeyBytes,
+    pub(crate) from: Option<Slot>,
+    pub(crate) to: Option<Slot>,
+    /// A row that was deleted and put back may have moved and yet be unchanged.
+    pub(crate) is_changed: bool,
+}
 
-    /// Leaves one change for each row that differs.
-    fn reduce(&mut self);
-
-    fn list_entries(&self, base: &State, table: usize, touched: &mut Vec<Touched>);
+/// [`Writes`] with the row type erased. Each `table` is a version of the one that was written.
+pub(crate) trait AnyWrites: Any + Send + Sync {
+    fn has_changes(&self) -> bool;
+    fn for_each_row(&self, visit: &mut dyn FnMut(Moved<'_>));
+    /// Whether listing the index entries would take long.
+    fn is_bulk(&self) -> bool;
+    /// May run the key functions.
+    fn list_entries(&mut self, table: &dyn AnyTable) -> &[Touched];
+    fn written(&self, table: &dyn AnyTable) -> Written<'_>;
+    fn edit_hints(&self, store: StoreId, table: &mut dyn AnyTable);
+    fn changes(&self) -> Box<dyn TableChanges>;
 }
 
 impl Journal {
-    pub(crate) fn new(base: Arc<State>) -> Self {
-        let (changes, touched) = (Changes::default(), Some(Vec::new()));
-        Self { base, changes, touched, overlaps: false, has_deletes: false }
+    /// Adds what turned the `older` version of each of these tables into the `newer`.
+    pub(crate) fn add_diffs(
+        &mut self,
+        tables: impl IntoIterator<Item = usize>,
+        older: &State,
+        newer: &State,
+    ) {
+        for table in tables.into_iter().filter(|table| !newer.shares_table(*table, older)) {
+            self.0.push((table, newer.tables[table].writes_since(&*older.tables[table])));
+        }
     }
 
-    /// The row as it was before the transaction, if that may differ from `current`.
-    pub(crate) fn original<R: 'static>(
-        &self,
-        table: usize,
+    #[inline]
+    pub(crate) fn of<R: Send + Sync + 'static>(&mut self, table: usize) -> &mut Writes<R> {
+        let at = self.0.iter().position(|(number, _)| *number == table).unwrap_or_else(|| {
+            self.0.push((table, Box::new(Writes::<R>::new(SmallVec::new(), Some(Vec::new())))));
+            self.0.len() - 1
+        });
+        let writes: &mut dyn Any = &mut *self.0[at].1;
+        writes.downcast_mut().expect("a table's writes have its row type")
+    }
+
+    pub(crate) fn has_changes(&self) -> bool {
+        self.0.iter().any(|(_, writes)| writes.has_changes())
+    }
+
+    pub(crate) fn tables(&self) -> impl Iterator<Item = (usize, &dyn AnyWrites)> + Clone {
+        self.0.iter().map(|(table, writes)| (*table, &**writes))
+    }
+
+    pub(crate) fn tables_mut(&mut self) -> impl Iterator<Item = (usize, &mut dyn AnyWrites)> {
+        self.0.iter_mut().map(|(table, writes)| (*table, &mut **writes))
+    }
+
+    pub(crate) fn changes(&self, revision: u64) -> Changes {
+        Changes::new(revision, self.tables().map(|(table, writes)| (table, writes.changes())))
+    }
+}
+
+impl<R> Writes<R> {
+    fn new(rows: SmallVec<[RowWrite<R>; 1]>, touched: Option<Vec<Touched>>) -> Self {
+        Self { rows, places: HashMap::default(), has_deletes: false, touched }
+    }
+
+    pub(crate) fn between(older: &Slots<R>, newer: &Slots<R>) -> Self {
+        let own = |row: Option<(Slot, &Stored<R>)>| row.map(|(slot, row)| (slot, row.clone()));
+        let rows =
+            newer.since(older).map(|(old, new)| RowWrite { before: own(old), after: own(new) });
+        Self::new(rows.collect(), None)
+    }
+
+    /// The row as it was before the transaction, which began at `base`, if it has been written since.
+    #[inline]
+    pub(crate) fn original(
+        &mut self,
+        base: u64,
         key: &KeyBytes,
         current: Option<&Stored<R>>,
     ) -> Option<&Stored<R>> {
-        let found =
-            self.may_have_written(current).then(|| self.base.table(table).find_primary(key));
-        Some(found??.1)
+        let place = self.place_of(base, key, current)?;
+        self.rows[place].before.as_ref().map(|(_, row)| row)
     }
 
-    pub(crate) fn record<R: Send + Sync + 'static>(
+    #[inline]
+    pub(crate) fn record(
         &mut self,
-        table: usize,
+        base: u64,
         refiling: &Refiling,
-        before: Option<Stored<R>>,
-        after: Option<Stored<R>>,
+        slot: Slot,
+        rows: [Option<Stored<R>>; 2],
     ) {
-        self.overlaps |= self.may_have_written(before.as_ref());
+        let place = self.place_of(base, refiling.key(), rows[0].as_ref());
+        let [before, after] = rows.map(|row| row.map(|row| (slot, row)));
         self.has_deletes |= after.is_none();
-        self.touched.take_if(|touched| self.overlaps || touched.len() > LISTED_ENTRIES);
-        if let Some(touched) = &mut self.touched {
-            touched.extend(refiling.touched().cloned());
+        if let Some(place) = place {
+            self.rows[place].after = after;
+            self.touched = None;
+        } else {
+            self.rows.push(RowWrite { before, after });
+            self.touched.take_if(|touched| touched.len() > LISTED_ENTRIES);
+            self.touched.iter_mut().for_each(|it| it.extend(refiling.touched().cloned()));
         }
-        self.changes.of_mut(table).push(Change { before, after });
     }
 
-    /// Reduces the journal to the net effect, and returns whether there is any.
-    pub(crate) fn finish(&mut self) -> bool {
-        if self.overlaps {
-            self.changes.0.iter_mut().for_each(|(_, changes)| changes.reduce());
+    #[inline]
+    fn place_of(
+        &mut self,
+        base: u64,
+        key: &KeyBytes,
+        current: Option<&Stored<R>>,
+    ) -> Option<usize> {
+        let may_be_written = current.map_or(self.has_deletes, |row| row.revision().0 > base);
+        // Once a row has been written twice it may be back at its old revision.
+        if !may_be_written && self.places.is_empty() {
+            return None;
         }
-        self.changes.len() > 0
+        let unplaced = self.rows.iter().enumerate().skip(self.places.len());
+        self.places.extend(unplaced.filter_map(|(place, row)| Some((row.key()?.clone(), place))));
+        self.places.get(key).copied()
     }
 
-    /// Whether listing the index entries would take long.
-    pub(crate) fn is_bulk(&self) -> bool {
-        self.touched.is_none() && self.changes.len() > LISTED_ENTRIES / 4
+    fn changed(&self) -> impl Iterator<Item = &RowWrite<R>> {
+        self.rows.iter().filter(|row| row.is_changed())
+    }
+}
+
+impl<R> RowWrite<R> {
+    /// `None` for a row that came and went.
+    fn key(&self) -> Option<&KeyBytes> {
+        self.after.as_ref().or(self.before.as_ref()).map(|(_, row)| row.key())
     }
 
-    /// May run the key functions.
-    pub(crate) fn touched(&mut self) -> &[Touched] {
-        self.touched.get_or_insert_with(|| {
-            let mut touched = Vec::new();
-            for (table, changes) in &self.changes.0 {
-                changes.list_entries(&self.base, *table, &mut touched);
+    fn is_changed(&self) -> bool {
+        match (&self.before, &self.after) {
+            (Some((_, before)), Some((_, after))) => !before.is(after),
+            (before, after) => before.is_some() || after.is_some(),
+        }
+    }
+}
+
+impl<R: Send + Sync + 'static> AnyWrites for Writes<R> {
+    fn has_changes(&self) -> bool {
+        self.changed().next().is_some()
+    }
+
+    fn for_each_row(&self, visit: &mut dyn FnMut(Moved<'_>)) {
+        for row in &self.rows {
+            let [from, to] = [&row.before, &row.after].map(|it| it.as_ref().map(|(slot, _)| *slot));
+            row.key().inspect(|key| visit(Moved { key, from, to, is_changed: row.is_changed() }));
+        }
+    }
+
+    fn is_bulk(&self) -> bool {
+        self.touched.is_none() && self.changed().nth(LISTED_ENTRIES / 4).is_some()
+    }
+
+    fn list_entries(&mut self, table: &dyn AnyTable) -> &[Touched] {
+        let listed = self.touched.take().unwrap_or_else(|| {
+            let (layout, mut touched) = (&table.typed::<R>().layout, Vec::new());
+            for (key, row) in self.changed().filter_map(|row| Some((row.key()?, row))) {
+                let [old, new] = [&row.before, &row.after].map(|it| it.as_ref().map(|it| &*it.1));
+                touched.extend(Refiling::new(layout, key.clone(), old, new).touched().cloned());
             }
             touched
-        })
-    }
-
-    pub(crate) fn take_changes(&mut self) -> Changes {
-        std::mem::take(&mut self.changes)
-    }
-
-    fn may_have_written<R>(&self, current: Option<&Stored<R>>) -> bool {
-        current.map_or(self.has_deletes, |row| row.revision().0 > self.base.revision)
-    }
-}
-
-const ROW_TYPE: &str = "a table's changes have its row type";
-
-impl Changes {
-    pub(crate) fn len(&self) -> usize {
-        self.0.iter().map(|(_, changes)| changes.len()).sum()
-    }
-
-    pub(crate) fn of<R: 'static>(&self, table: usize) -> &[Change<R>] {
-        match self.0.iter().find(|(number, _)| *number == table) {
-            Some((_, changes)) => {
-                (&**changes as &dyn Any).downcast_ref::<Vec<_>>().expect(ROW_TYPE)
-            }
-            None => &[],
-        }
-    }
-
-    fn of_mut<R: Send + Sync + 'static>(&mut self, table: usize) -> &mut Vec<Change<R>> {
-        let at = self.0.iter().position(|(number, _)| *number == table).unwrap_or_else(|| {
-            self.0.push((table, Box::new(Vec::<Change<R>>::new())));
-            self.0.len() - 1
         });
-        (&mut *self.0[at].1 as &mut dyn Any).downcast_mut().expect(ROW_TYPE)
-    }
-}
-
-impl<R: Send + Sync + 'static> TableChanges for Vec<Change<R>> {
-    fn len(&self) -> usize {
-        Vec::len(self)
+        self.touched.insert(listed)
     }
 
-    fn reduce(&mut self) {
-        let mut first_writes = HashMap::<_, usize, foldhash::fast::RandomState>::default();
-        for change in std::mem::take(self) {
-            let Some(row) = change.either() else { continue };
-            match first_writes.entry(row.key().clone()) {
-                Entry::Occupied(first) => self[*first.get()].after = change.after,
-                Entry::Vacant(first) => {
-                    first.insert(Vec::len(self));
-                    self.push(change);
-                }
-            }
+    fn written(&self, table: &dyn AnyTable) -> Written<'_> {
+        match &self.touched {
+            Some(touched) => Written::Listed(touched),
+            None => Written::Unlisted(table.typed::<R>().layout.indexes()),
         }
-        self.retain(|it| it.before().map(Stored::revision) != it.after().map(Stored::revision));
     }
 
-    fn list_entries(&self, base: &State, table: usize, touched: &mut Vec<Touched>) {
-        let layout = &base.table::<R>(table).layout;
-        for change in self {
-            let Some(row) = change.either() else { continue };
-            let (old, new) = (change.before.as_deref(), change.after.as_deref());
-            touched.extend(Refiling::new(layout, row.key().clone(), old, new).touched().cloned());
+    fn edit_hints(&self, store: StoreId, table: &mut dyn AnyTable) {
+        let edits = self.rows.iter().flat_map(|RowWrite { before, after }| {
+            let left =
+                before.as_ref().filter(|(slot, _)| after.as_ref().is_none_or(|it| it.0 != *slot));
+            let left = left.map(|(slot, row)| (&row.key()[..], *slot, None));
+            left.into_iter()
+                .chain(after.iter().map(|(slot, row)| (&row.key()[..], *slot, Some(row.address()))))
+        });
+        table.typed_mut::<R>().edit_hints(store, self.rows.len(), edits);
+    }
+
+    fn changes(&self) -> Box<dyn TableChanges> {
+        let mut changes = Vec::with_capacity(self.changed().count());
+        for row in self.changed() {
+            let [before, after] = [&row.before, &row.after].map(|it| Some(it.as_ref()?.1.clone()));
+            changes.push(Change { before, after });
         }
+        Box::new(changes)
     }
 }

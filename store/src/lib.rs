@@ -37,7 +37,12 @@
 //! | To | Use |
 //! |---|---|
 //! | Share one self-updating result among readers | [`Store::live`] |
+//! | Keep a join or a sum true in every snapshot | [`StoreBuilder::derive`] |
+//! | Reconcile each row with the outside world | [`Store::work_queue`] |
+//! | Hear what has changed in a table, at your own pace | [`Store::follow`], [`Snapshot::changes_since`] |
 //! | See every change, in commit order | [`Store::feed`] |
+//! | Mirror a list from elsewhere | [`Txn::sync`], [`StoreBuilder::awaits`] |
+//! | Plan on a private copy | [`Snapshot::fork`], [`Snapshot::fork_watching`] |
 //! | Swap in a whole new state | [`Store::replace`] |
 //! | Index by a type of your own | [`Key`] |
 //!
@@ -48,7 +53,7 @@
 //! with a NaN always counts as changed. Key functions must give the same keys for a row every time,
 //! which rules out keys behind interior mutability.
 
-// What is public is kept for good, so it must be meant and able to grow.
+// What the docs show is a promise, so it must be meant and able to grow.
 #![warn(
     unreachable_pub,
     clippy::exhaustive_enums,
@@ -58,37 +63,52 @@
 )]
 
 mod builder;
+mod change;
+mod clock;
 mod current;
+mod derive;
+mod draft;
 mod error;
 mod feed;
+mod follower;
 mod handle;
+mod hints;
 mod journal;
 mod key;
+mod layout;
 mod live;
 mod map;
+mod pace;
+mod queue;
+mod readiness;
 mod receive;
 mod rows;
 mod scan;
-mod shortcuts;
 mod slots;
+mod snapshot;
 mod state;
 mod store;
 mod stored;
 mod table;
+mod tracking;
 mod txn;
 mod view;
 
 pub use builder::StoreBuilder;
+pub use change::Change;
+pub use clock::{Clock, ManualClock, Timer};
 pub use error::{BuildError, Closed, FeedError, WriteError};
 pub use feed::{Commit, Feed};
+pub use follower::Follower;
 pub use handle::{Index, Keys, Secondary, Source, Table, Unique, UniqueIndex};
-pub use journal::Change;
 pub use key::{Encoder, Folded, Key, Leading, Prefix, TextKey};
 pub use live::Live;
+pub use pace::Pace;
+pub use queue::{Failure, Job, Pause, QueueStatus, WorkQueue};
 pub use rows::{Rows, StoredRows};
-pub use state::Snapshot;
+pub use snapshot::Snapshot;
 pub use store::{Stats, Store, TableStats};
 pub use stored::{Revision, Stored};
-pub use txn::Txn;
+pub use txn::{Synced, Txn};
 pub use view::View;
 pub use watchpost_watch::{Changed, ChangedRead, Fired, Selectable, Signal, WatchSet};

@@ -1,14 +1,18 @@
 //! Live queries: one evaluation for each change, shared by any number of readers.
 
+use std::cell::RefCell;
 use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use watchpost_watch::hook::{Mutex, ThreadId, thread_id};
+use watchpost_internals::sync::{Mutex, ThreadId, thread_id, thread_local};
 use watchpost_watch::{Signal, WatchSet};
 
 use crate::error::Closed;
-use crate::receive::{self, Attempt};
+use crate::receive::{self, Attempt, Sets};
+use crate::snapshot::Snapshot;
+use crate::state::StoreId;
 use crate::store::Shared;
 use crate::view::View;
 
@@ -17,6 +21,8 @@ use crate::view::View;
 /// Clone it for each reader. When something that the query read has changed, the first reader to
 /// ask runs it again, and all get the same `Arc`. Nothing runs while nobody asks, so a slow reader
 /// skips to the latest result.
+///
+/// A query may [`get`](Self::get) the result of another live query, and then follows that too.
 ///
 /// If the query panics, the panic reaches the reader that ran it, and the next reader tries again.
 ///
@@ -63,7 +69,23 @@ struct Progress<T> {
 struct Outcome<T> {
     run: u64,
     result: Versioned<T>,
+    /// The store and the revision that the run read.
+    version: (StoreId, u64),
+    /// The run's own reads, and those of the live queries that it read.
+    reads: Sets,
+}
+
+/// A run that is under way.
+struct Running {
+    snapshot: Snapshot,
     reads: Arc<WatchSet>,
+    /// The reads of the live queries that it has read.
+    inherited: Sets,
+}
+
+thread_local! {
+    /// This thread's runs, each inside the one before.
+    static RUNNING: RefCell<Vec<Running>> = const { RefCell::new(Vec::new()) };
 }
 
 /// A result, and how many different ones came before it.
@@ -83,6 +105,11 @@ impl<T: PartialEq> Live<T> {
     pub fn get(&mut self) -> Result<Arc<T>, Closed> {
         let mut asked_after = None;
         let outcome = receive::block(|| self.query.refresh(&mut asked_after))?;
+        // A query that reads this one must not be given a result from a later commit than its own.
+        if let Some((snapshot, reads)) = outcome.outer_run_if_earlier() {
+            return Ok(Arc::new((self.query.run)(snapshot.watching(&reads))));
+        }
+        outcome.pass_reads_to_outer_run();
         Ok(Arc::clone(&self.seen.insert(outcome.result.clone()).0))
     }
 
@@ -122,6 +149,7 @@ impl<T: PartialEq> Live<T> {
                 Attempt::After(running) => return Ok(Attempt::After(running)),
             };
             asked_after = None;
+            outcome.pass_reads_to_outer_run();
             let (value, version) = &outcome.result;
             // Neighbouring versions differ, but a reader that skipped some may be back where it was.
             let is_news = self.seen.as_ref().is_none_or(|(seen, at)| match version - at {
@@ -133,7 +161,7 @@ impl<T: PartialEq> Live<T> {
             Ok(if is_news {
                 Attempt::Ready(Arc::clone(value))
             } else {
-                Attempt::After(Arc::clone(&outcome.reads))
+                Attempt::after_any(outcome.reads.clone())
             })
         }
     }
@@ -151,7 +179,7 @@ impl<T: PartialEq> Query<T> {
 
             let asked_after = *asked_after.get_or_insert(started);
             if let Some(latest) = &latest
-                && (latest.run > asked_after || latest.reads.fired().is_none())
+                && (latest.run > asked_after || latest.reads.iter().all(|it| it.fired().is_none()))
             {
                 return Ok(Attempt::Ready(Arc::clone(latest)));
             }
@@ -164,6 +192,40 @@ impl<T: PartialEq> Query<T> {
             }
         }
     }
+}
+
+impl<T> Outcome<T> {
+    fn pass_reads_to_outer_run(&self) {
+        RUNNING.with(|runs| {
+            if let Some(outer) = runs.borrow_mut().last_mut() {
+                outer.inherited.extend(self.reads.iter().cloned());
+            }
+        });
+    }
+
+    fn outer_run_if_earlier(&self) -> Option<(Snapshot, Arc<WatchSet>)> {
+        RUNNING.with(|runs| {
+            let runs = runs.borrow();
+            let Running { snapshot, reads, .. } = runs.last()?;
+            let is_earlier =
+                snapshot.0.schema.id == self.version.0 && snapshot.0.revision < self.version.1;
+            is_earlier.then(|| (snapshot.clone(), Arc::clone(reads)))
+        })
+    }
+}
+
+/// Runs `query` on a snapshot, and gives all that it read.
+fn run_tracked<T>(query: &Run<T>, snapshot: &Snapshot, reads: Arc<WatchSet>) -> (T, Sets) {
+    let running =
+        Running { snapshot: snapshot.clone(), reads: Arc::clone(&reads), inherited: Sets::new() };
+    RUNNING.with(|runs| runs.borrow_mut().push(running));
+    let value = catch_unwind(AssertUnwindSafe(|| query(snapshot.watching(&reads))));
+    let mut sets =
+        RUNNING.with(|runs| runs.borrow_mut().pop()).map(|it| it.inherited).unwrap_or_default();
+    sets.sort_unstable_by_key(Arc::as_ptr);
+    sets.dedup_by_key(|set| Arc::as_ptr(set));
+    sets.push(reads);
+    (value.unwrap_or_else(|panic| resume_unwind(panic)), sets)
 }
 
 /// The right to run the query. Dropping it, in a panic too, lets the other readers go on.
@@ -185,16 +247,17 @@ impl<'q, T: PartialEq> Claim<'q, T> {
 
     fn run(self, previous: Option<&Outcome<T>>) -> Result<Arc<Outcome<T>>, Closed> {
         let Query { shared, run, progress } = self.query;
-        let state = shared.current.load().ok_or(Closed)?;
+        let snapshot = shared.newest()?;
         let reads = WatchSet::new();
         // A query that reads nothing must still end with the store.
         reads.add_signal(&shared.closed);
-        let value = run(View::watched(&state, &reads));
+        let (value, reads) = run_tracked(&**run, &snapshot, Arc::new(reads));
         let result = match previous.map(|previous| &previous.result) {
             Some(same) if *same.0 == value => same.clone(),
             other => (Arc::new(value), other.map_or(0, |(_, version)| version + 1)),
         };
-        let outcome = Arc::new(Outcome { run: self.run, result, reads: Arc::new(reads) });
+        let version = (snapshot.0.schema.id, snapshot.0.revision);
+        let outcome = Arc::new(Outcome { run: self.run, result, version, reads });
         let _replaced = progress.lock().latest.replace(Arc::clone(&outcome));
         Ok(outcome)
     }

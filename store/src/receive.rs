@@ -1,22 +1,58 @@
-//! The waiting loops that feeds and live queries share.
+//! The waiting loops that feeds, live queries, followers and work queues share.
 
+use std::future::poll_fn;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
+use smallvec::SmallVec;
+use watchpost_internals::sync::block_on;
 use watchpost_watch::{Signal, WatchSet};
+
+use crate::clock::Timer;
+use crate::pace::Pace;
 
 /// The outcome of one try.
 pub(crate) enum Attempt<T> {
     Ready(T),
-    /// Try again when this set has fired.
-    After(Arc<WatchSet>),
+    After(Wait),
+}
+
+pub(crate) type Sets = SmallVec<[Arc<WatchSet>; 1]>;
+
+/// Try again when one of these sets has fired.
+pub(crate) struct Wait {
+    sets: Sets,
+    /// One of the sets holds its signal.
+    _timer: Option<Timer>,
 }
 
 impl<T> Attempt<T> {
+    pub(crate) fn after_any(sets: Sets) -> Self {
+        Self::After(Wait { sets, _timer: None })
+    }
+
+    pub(crate) fn after_set(set: WatchSet, timer: Option<Timer>) -> Self {
+        timer.iter().for_each(|timer| set.add_signal(timer.signal()));
+        Self::After(Wait { sets: [Arc::new(set)].into(), _timer: timer })
+    }
+
     pub(crate) fn after(signal: &Signal) -> Self {
-        let watch = WatchSet::new();
-        watch.add_signal(signal);
-        Self::After(Arc::new(watch))
+        let set = WatchSet::new();
+        set.add_signal(signal);
+        Self::after_set(set, None)
+    }
+}
+
+impl Wait {
+    async fn over(&self) {
+        let mut sets: SmallVec<[_; 1]> = self.sets.iter().map(|set| set.changed()).collect();
+        poll_fn(|context| {
+            let has_fired = sets.iter_mut().any(|set| Pin::new(set).poll(context).is_ready());
+            if has_fired { Poll::Ready(()) } else { Poll::Pending }
+        })
+        .await;
     }
 }
 
@@ -24,7 +60,7 @@ pub(crate) fn block<T, E>(mut attempt: impl FnMut() -> Result<Attempt<T>, E>) ->
     loop {
         match attempt()? {
             Attempt::Ready(value) => return Ok(value),
-            Attempt::After(watch) => watch.wait(),
+            Attempt::After(wait) => block_on(wait.over(), None),
         };
     }
 }
@@ -33,25 +69,26 @@ pub(crate) fn block_for<T, E>(
     timeout: Duration,
     mut attempt: impl FnMut() -> Result<Attempt<T>, E>,
 ) -> Result<Option<T>, E> {
-    let start = Instant::now();
+    let deadline = Instant::now().checked_add(timeout);
     loop {
-        let watch = match attempt()? {
+        let wait = match attempt()? {
             Attempt::Ready(value) => return Ok(Some(value)),
-            Attempt::After(watch) => watch,
+            Attempt::After(wait) => wait,
         };
-        let left = timeout.saturating_sub(start.elapsed());
-        if left.is_zero() || watch.wait_timeout(left).is_none() {
+        let is_late = deadline.is_some_and(|deadline| deadline <= Instant::now());
+        if is_late || block_on(wait.over(), deadline).is_none() {
             return Ok(None);
         }
     }
 }
 
 pub(crate) async fn wait<T, E>(mut attempt: impl FnMut() -> Result<Attempt<T>, E>) -> Result<T, E> {
+    let mut pace = Pace::new();
     loop {
-        let watch = match attempt()? {
+        let wait = match attempt()? {
             Attempt::Ready(value) => return Ok(value),
-            Attempt::After(watch) => watch,
+            Attempt::After(wait) => wait,
         };
-        watch.changed().await;
+        pace.wait(wait.over()).await;
     }
 }

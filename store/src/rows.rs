@@ -3,18 +3,19 @@
 use std::fmt;
 use std::iter::FusedIterator;
 
-use watchpost_watch::WatchSet;
-use watchpost_watch::hook::{self, Used, UsedEnd};
+use watchpost_internals::{Used, UsedEnd};
+use watchpost_watch::for_stores::{ReadNumber, Recorder};
 
 use crate::map::Entry;
 use crate::scan::{Found, Scan};
 use crate::stored::Stored;
+use crate::tracking::{Side, Trackers};
 
 /// The rows of a query, in key order, from either end.
 ///
-/// In a watching view the query's whole span is watched from the start. If the iterator is dropped
-/// before it has returned `None`, that narrows to what each end consumed: after `take(10)`, a
-/// change beyond the tenth row wakes nobody. Only a set that is already armed can fire in between.
+/// A watching view watches what each end has consumed, or the whole span once the iterator has
+/// returned `None`: after `take(10)`, a change beyond the tenth row wakes nobody. An iterator that is
+/// still alive when a wait begins may yet go on, so that wait covers its whole span.
 #[must_use = "a query reads and watches only as far as it is iterated"]
 pub struct Rows<'s, 'w, R>(StoredRows<'s, 'w, R>);
 
@@ -27,8 +28,9 @@ pub struct StoredRows<'s, 'w, R> {
 
 #[derive(Default)]
 struct Progress<'s, 'w> {
-    /// The set, and this read's slot in it.
-    watch: Option<(&'w WatchSet, usize)>,
+    /// An unarmed set, and this read in it.
+    watch: Option<(Recorder<'w>, ReadNumber)>,
+    others: Option<Box<Trackers<'s, 'w>>>,
     front: Reach<'s>,
     back: Reach<'s>,
     exhausted: bool,
@@ -44,8 +46,13 @@ impl<'s, 'w, R> Rows<'s, 'w, R> {
     }
 
     #[inline]
-    pub(crate) fn recorded_in(mut self, watch: &'w WatchSet, slot: usize) -> Self {
-        self.0.progress.watch = Some((watch, slot));
+    pub(crate) fn recorded_in(mut self, set: Recorder<'w>, read: ReadNumber) -> Self {
+        self.0.progress.watch = Some((set, read));
+        self
+    }
+
+    pub(crate) fn tracked_by(mut self, trackers: Box<Trackers<'s, 'w>>) -> Self {
+        self.0.progress.others = Some(trackers);
         self
     }
 
@@ -78,18 +85,21 @@ impl<'s, R> StoredRows<'s, '_, R> {
         self.next()
     }
 
-    #[inline]
-    fn note(
-        &mut self,
-        next: Option<Found<'s, R>>,
-        end: impl for<'p> FnOnce(&'p mut Progress<'s, '_>) -> &'p mut Reach<'s>,
-    ) -> Option<&'s Stored<R>> {
+    #[inline(always)]
+    fn note(&mut self, next: Option<Found<'s, R>>, side: Side) -> Option<&'s Stored<R>> {
         let Some((entry, row)) = next else {
+            self.progress.reached_all();
             self.progress.exhausted = true;
             return None;
         };
-        let end = end(&mut self.progress);
+        let end = match side {
+            Side::Front => &mut self.progress.front,
+            Side::Back => &mut self.progress.back,
+        };
         *end = (Some(entry), end.1 + 1);
+        if let Some(trackers) = &mut self.progress.others {
+            trackers.reached(side, entry);
+        }
         Some(row)
     }
 }
@@ -100,7 +110,7 @@ impl<'s, R> Iterator for StoredRows<'s, '_, R> {
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
         let next = self.entries.next();
-        self.note(next, |progress| &mut progress.front)
+        self.note(next, Side::Front)
     }
 
     fn last(mut self) -> Option<Self::Item> {
@@ -110,6 +120,7 @@ impl<'s, R> Iterator for StoredRows<'s, '_, R> {
     fn count(mut self) -> usize {
         let left = self.entries.skip_all();
         self.progress.front.1 += left;
+        self.progress.reached_all();
         self.progress.exhausted = true;
         left
     }
@@ -117,6 +128,7 @@ impl<'s, R> Iterator for StoredRows<'s, '_, R> {
     #[inline]
     fn fold<T, F: FnMut(T, Self::Item) -> T>(mut self, mut sum: T, mut add: F) -> T {
         self.entries.expect_all();
+        self.progress.reached_all();
         for row in self {
             sum = add(sum, row);
         }
@@ -128,7 +140,7 @@ impl<R> DoubleEndedIterator for StoredRows<'_, '_, R> {
     #[inline]
     fn next_back(&mut self) -> Option<Self::Item> {
         let next = self.entries.next_back();
-        self.note(next, |progress| &mut progress.back)
+        self.note(next, Side::Back)
     }
 }
 
@@ -164,19 +176,33 @@ impl<R> DoubleEndedIterator for Rows<'_, '_, R> {
 impl<R> FusedIterator for StoredRows<'_, '_, R> {}
 impl<R> FusedIterator for Rows<'_, '_, R> {}
 
+impl Progress<'_, '_> {
+    #[inline]
+    fn reached_all(&mut self) {
+        if let Some(trackers) = &mut self.others {
+            trackers.reached_all();
+        }
+    }
+
+    #[inline]
+    fn used(&self) -> Used {
+        let end =
+            |(last, entries): Reach<'_>| last.map(|it| UsedEnd { furthest: it.key(), entries });
+        if self.exhausted {
+            Used::All { entries: self.front.1 + self.back.1 }
+        } else {
+            Used::Ends { front: end(self.front), back: end(self.back) }
+        }
+    }
+}
+
 impl Drop for Progress<'_, '_> {
     #[inline]
     fn drop(&mut self) {
-        if let Some((watch, slot)) = self.watch {
-            let end = |(last, entries): Reach<'_>| {
-                last.map(|last| UsedEnd { furthest: last.key(), entries })
-            };
-            let used = if self.exhausted {
-                Used::All { entries: self.front.1 + self.back.1 }
-            } else {
-                Used::Ends { front: end(self.front), back: end(self.back) }
-            };
-            hook::narrow(watch, slot, used);
+        if let Some((set, read)) = self.watch {
+            set.narrow(read, self.used());
+        } else if let Some(trackers) = &self.others {
+            trackers.finish(&self.used());
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Walks a range of an index and fetches each entry's row.
 
 use smallvec::SmallVec;
-use watchpost_watch::hook::prefetch;
+use watchpost_internals::prefetch::prefetch;
 
 use crate::map::{Entries, Entry};
 use crate::slots::Slots;

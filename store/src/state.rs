@@ -1,16 +1,16 @@
 //! One version of the whole store.
 
-use std::any::Any;
-use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use smallvec::SmallVec;
+use watchpost_internals::Span;
 use watchpost_watch::WatchSet;
-use watchpost_watch::hook::{self, Span, Tally, Version};
+use watchpost_watch::for_stores::{IndexName, Version, WatchedStore};
 
+use crate::derive::{Dependencies, Derivation};
 use crate::handle::Identity;
 use crate::table::{AnyTable, TableData};
-use crate::view::View;
 
 /// Where a handle's data is.
 #[derive(Clone, Copy)]
@@ -18,31 +18,65 @@ pub(crate) struct Place {
     pub(crate) table: usize,
     /// Counted across all tables.
     pub(crate) index: usize,
+    pub(crate) is_derived: bool,
 }
 
-/// What all versions of a store have in common.
+/// What the builder was given. A store's forks share it.
+pub(crate) struct Definition {
+    pub(crate) names: Arc<[IndexName]>,
+    pub(crate) table_of_index: Vec<usize>,
+    /// How many of the tables are the user's. Those that track readiness follow them.
+    pub(crate) listed_tables: usize,
+    pub(crate) derivations: Vec<Derivation>,
+    /// Each table that awaits a source, with the source's name.
+    pub(crate) awaited: Vec<(usize, &'static str)>,
+    /// The tables that commits keep up to date by themselves.
+    pub(crate) maintained: Vec<usize>,
+}
+
+/// What all versions of one store have in common.
 pub(crate) struct Schema {
     /// By handle number.
-    pub(crate) places: Vec<Option<Place>>,
-    pub(crate) table_of_index: Vec<usize>,
-    pub(crate) source: Arc<dyn hook::Source>,
+    pub(crate) places: Arc<[Option<Place>]>,
+    pub(crate) origin: Option<Origin>,
+    pub(crate) store: Arc<dyn WatchedStore>,
+    pub(crate) id: StoreId,
+    pub(crate) definition: Arc<Definition>,
 }
+
+/// The version that a fork began from, and the set that takes the fork's reads as reads of that.
+pub(crate) struct Origin {
+    pub(crate) state: Arc<State>,
+    pub(crate) reads: Arc<WatchSet>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct StoreId(u64);
+
+impl StoreId {
+    pub(crate) fn new() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+pub(crate) type Tables = SmallVec<[Arc<dyn AnyTable>; 2]>;
 
 #[derive(Clone)]
 pub(crate) struct State {
     pub(crate) schema: Arc<Schema>,
-    pub(crate) tables: SmallVec<[Arc<dyn AnyTable>; 2]>,
+    pub(crate) tables: Tables,
     pub(crate) revision: u64,
     /// The revision of the latest replace.
     pub(crate) replaced_at: u64,
+    /// What each derived row read. Without it, the next commit derives every row.
+    pub(crate) dependencies: Option<Arc<Dependencies>>,
 }
 
-const ROW_TYPE: &str = "a handle's place holds rows of the handle's type";
-
-impl State {
+impl Schema {
     #[inline]
     pub(crate) fn place(&self, handle: &Identity) -> Option<Place> {
-        *self.schema.places.get(handle.number())?
+        *self.places.get(handle.number())?
     }
 
     /// For reads, which return no errors: an unregistered handle is a bug in the program.
@@ -56,26 +90,20 @@ impl State {
             }
         }
     }
+}
 
+impl State {
     #[inline]
     pub(crate) fn table<R>(&self, table: usize) -> &TableData<R> {
-        (&*self.tables[table] as &dyn Any).downcast_ref().expect(ROW_TYPE)
+        self.tables[table].typed()
     }
 
-    /// Forks the table first if another version shares it.
-    pub(crate) fn table_mut<R>(&mut self, table: usize) -> &mut TableData<R> {
-        let table = &mut self.tables[table];
-        if Arc::strong_count(table) > 1 {
-            *table = table.fork();
-        }
-        let table = Arc::get_mut(table).expect("a fork is not shared");
-        (table as &mut dyn Any).downcast_mut().expect(ROW_TYPE)
+    pub(crate) fn shares_table(&self, table: usize, other: &Self) -> bool {
+        Arc::ptr_eq(&self.tables[table], &other.tables[table])
     }
 
-    /// Readies the tables that this draft wrote, which are those that it does not share.
-    pub(crate) fn finish_writing(&mut self) {
-        let written = self.tables.iter_mut().filter(|table| Arc::strong_count(table) == 1);
-        written.filter_map(Arc::get_mut).for_each(AnyTable::finish_writing);
+    fn table_of(&self, index: usize) -> &dyn AnyTable {
+        &*self.tables[self.schema.definition.table_of_index[index]]
     }
 }
 
@@ -84,43 +112,15 @@ impl Version for State {
         self.revision
     }
 
-    fn source(&self) -> &Arc<dyn hook::Source> {
-        &self.schema.source
+    fn store(&self) -> &Arc<dyn WatchedStore> {
+        &self.schema.store
     }
 
-    fn tally(&self, index: usize, span: &Span) -> Tally {
-        self.tables[self.schema.table_of_index[index]].tally(index, span)
-    }
-}
-
-/// The store as it stood after one commit. It never changes.
-///
-/// Taking or cloning one is O(1) and never waits for a writer. It keeps its own version in memory,
-/// and none of the later ones.
-#[derive(Clone)]
-pub struct Snapshot(pub(crate) Arc<State>);
-
-impl Snapshot {
-    /// A view whose reads are not recorded.
-    #[inline]
-    pub fn view(&self) -> View<'_, 'static> {
-        View::unwatched(&self.0)
+    fn count(&self, index: usize, span: &Span) -> usize {
+        self.table_of(index).count(index, span)
     }
 
-    /// A view that records every read in `watch`.
-    #[inline]
-    pub fn watching<'s, 'w>(&'s self, watch: &'w WatchSet) -> View<'s, 'w> {
-        View::watched(&self.0, watch)
-    }
-
-    /// A number that rises with each [replace](crate::Store::replace), and stays the same between them.
-    pub fn generation(&self) -> u64 {
-        self.0.replaced_at
-    }
-}
-
-impl fmt::Debug for Snapshot {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Snapshot").field("revision", &self.0.revision).finish_non_exhaustive()
+    fn differs(&self, index: usize, span: &Span, revision: u64, entries: usize) -> bool {
+        self.table_of(index).differs(index, span, revision, entries)
     }
 }

@@ -3,40 +3,46 @@
 use std::fmt;
 use std::sync::Arc;
 
+use watchpost_internals::sync::{Mutex, MutexGuard, ThreadId, thread_id};
 use watchpost_watch::Signal;
-use watchpost_watch::hook::{
-    IndexName, Mutex, MutexGuard, Registry, Source, ThreadId, Version, Wakeups, thread_id,
-};
+use watchpost_watch::for_stores::{Registry, Version, WatchedStore};
 
 use crate::builder::StoreBuilder;
 use crate::current::Current;
-use crate::error::FeedError;
+use crate::draft::{Draft, Revisions};
+use crate::error::{Closed, FeedError};
 use crate::feed::{Feed, Feeds};
+use crate::follower::Follower;
+use crate::handle::Table;
+use crate::handle::sealed::Identified;
 use crate::journal::Journal;
+use crate::key::Key;
 use crate::live::Live;
-use crate::state::{Snapshot, State};
-use crate::txn::Txn;
+use crate::queue::WorkQueue;
+use crate::snapshot::Snapshot;
+use crate::state::{Definition, Origin, Place, Schema, State, StoreId, Tables};
+use crate::txn::{Txn, Work};
 use crate::view::View;
 
 /// Tables in memory, with snapshots for readers and one writer at a time.
 ///
 /// Clones are the same store. When the last is dropped, every set that read the store fires as
-/// [`Abandoned`](crate::Fired::Abandoned), and its feeds and live queries end. Snapshots stay readable.
+/// [`Abandoned`](crate::Fired::Abandoned), and its feeds, live queries, followers and work queues end. Snapshots stay readable.
 #[derive(Clone)]
 pub struct Store(Arc<Owned>);
 
 /// What only a [`Store`] keeps alive.
 struct Owned {
     shared: Arc<Shared>,
-    /// The writer's lock, around the last revision handed out.
-    revisions: Mutex<u64>,
+    writer: Mutex<()>,
+    revisions: Revisions,
     writing: Mutex<Option<ThreadId>>,
 }
 
 /// What snapshots, sets, feeds and live queries keep alive. It holds no rows once the store is dropped.
 #[repr(C)]
 pub(crate) struct Shared {
-    /// First, for the reason given in its own first field.
+    /// First, so that its counts of armed sets share a cache line with this one's reference count.
     registry: Registry,
     pub(crate) current: Current,
     pub(crate) feeds: Feeds,
@@ -46,7 +52,7 @@ pub(crate) struct Shared {
 /// The right to write.
 pub(crate) struct Writer<'a> {
     store: &'a Owned,
-    last_revision: MutexGuard<'a, u64>,
+    _lock: MutexGuard<'a, ()>,
 }
 
 /// A store's size and activity, from [`Store::stats`].
@@ -55,11 +61,13 @@ pub(crate) struct Writer<'a> {
 pub struct Stats {
     /// Each table, in the order of registration.
     pub tables: Vec<TableStats>,
-    /// Sets that are waiting on this store. A large set that has fired counts until it is cleared
-    /// or dropped, because its waiter does not stop to unregister it.
+    /// Sets that are waiting on this store.
     pub armed_sets: usize,
-    /// The key spans that those sets have registered.
+    /// Those sets' reads of it.
     pub armed_spans: usize,
+    /// The key spans that commits look through. A set of more than 32 reads keeps its spans here
+    /// between waits, until it is cleared or dropped.
+    pub registered_spans: usize,
     /// Commits that changed something, and replaces.
     pub commits: u64,
     /// How often a commit or a replace has fired an armed set.
@@ -82,9 +90,49 @@ impl Store {
         StoreBuilder::default()
     }
 
-    pub(crate) fn new(shared: Arc<Shared>, empty: State) -> Self {
-        shared.current.swap(Some(Arc::new(empty)));
-        Self(Arc::new(Owned { shared, revisions: Mutex::new(0), writing: Mutex::new(None) }))
+    pub(crate) fn empty(
+        places: Arc<[Option<Place>]>,
+        definition: Definition,
+        tables: Tables,
+    ) -> Self {
+        let store = Self::open(places, Arc::new(definition), None, 0, |schema| State {
+            schema,
+            tables,
+            revision: 0,
+            replaced_at: 0,
+            dependencies: None,
+        });
+        if !store.read().0.tracks_readiness() {
+            return store;
+        }
+        // A replace begins by awaiting every source. The fork has not counted that as a commit.
+        store.replace().commit().fork()
+    }
+
+    pub(crate) fn fork(state: &State, origin: Option<Origin>) -> Self {
+        let (places, definition) =
+            (Arc::clone(&state.schema.places), Arc::clone(&state.schema.definition));
+        Self::open(places, definition, origin, state.revision, |schema| State {
+            schema,
+            ..state.clone()
+        })
+    }
+
+    fn open(
+        places: Arc<[Option<Place>]>,
+        definition: Arc<Definition>,
+        origin: Option<Origin>,
+        revision: u64,
+        first: impl FnOnce(Arc<Schema>) -> State,
+    ) -> Self {
+        let registry = Registry::new(Arc::clone(&definition.names), revision);
+        let (current, feeds, closed) = Default::default();
+        let shared = Arc::new(Shared { registry, current, feeds, closed });
+        let schema =
+            Schema { places, origin, store: shared.clone(), id: StoreId::new(), definition };
+        shared.current.swap(Some(Arc::new(first(Arc::new(schema)))));
+        let (writer, writing) = Default::default();
+        Self(Arc::new(Owned { shared, writer, revisions: Revisions::after(revision), writing }))
     }
 
     /// The latest committed state.
@@ -102,8 +150,7 @@ impl Store {
     #[track_caller]
     pub fn write(&self) -> Txn<'_> {
         let writer = self.0.lock_writer();
-        let base = self.read().0;
-        Txn::new(writer, State::clone(&base), Some(Journal::new(base)))
+        Txn::new(writer, Work::new(self.read().0, &self.0.revisions), Some(Journal::default()))
     }
 
     /// Starts a transaction in which every table is empty, to restore a saved state.
@@ -118,9 +165,11 @@ impl Store {
     #[track_caller]
     pub fn replace(&self) -> Txn<'_> {
         let writer = self.0.lock_writer();
-        let mut empty = State::clone(&self.read().0);
+        let mut empty = State { dependencies: None, ..State::clone(&self.read().0) };
         empty.tables.iter_mut().for_each(|table| *table = table.emptied());
-        Txn::new(writer, empty, None)
+        let mut txn = Txn::new(writer, Work::new(Arc::new(empty), &self.0.revisions), None);
+        txn.await_every_source();
+        txn
     }
 
     /// A snapshot, and a feed of exactly the commits that follow it.
@@ -142,14 +191,42 @@ impl Store {
         Live::new(Arc::clone(&self.0.shared), Box::new(query))
     }
 
+    /// A reader of one table's changes, which cannot fall behind.
+    ///
+    /// # Panics
+    ///
+    /// If the table was not given to the store's builder.
+    #[must_use]
+    #[track_caller]
+    pub fn follow<R: PartialEq, K: Key>(&self, table: &'static Table<R, K>) -> Follower<R> {
+        self.read().0.schema.expect_place(table.identity());
+        Follower::new(Arc::clone(&self.0.shared), table.identity())
+    }
+
+    /// A queue with a job for each row of `table`, and for each later change to one.
+    ///
+    /// # Panics
+    ///
+    /// If the table was not given to the store's builder.
+    #[must_use]
+    #[track_caller]
+    pub fn work_queue<R, K: Key>(&self, table: &'static Table<R, K>) -> WorkQueue<R>
+    where
+        R: PartialEq + Send + Sync,
+    {
+        WorkQueue::new(Arc::clone(&self.0.shared), &self.read(), table.identity())
+    }
+
     /// The store's size and activity.
     pub fn stats(&self) -> Stats {
         let watches = self.0.shared.registry.stats();
-        let tables = &self.read().0.tables;
+        let state = self.read().0;
+        let tables = &state.tables[..state.schema.definition.listed_tables];
         Stats {
             tables: tables.iter().map(|t| TableStats { name: t.name(), rows: t.len() }).collect(),
             armed_sets: watches.armed_sets,
             armed_spans: watches.armed_spans,
+            registered_spans: watches.registered_spans,
             commits: watches.commits,
             wakeups: watches.wakeups,
         }
@@ -170,9 +247,9 @@ impl Owned {
             *self.writing.lock() != this_thread,
             "this thread already has a write transaction on this store; commit or drop it first"
         );
-        let last_revision = self.revisions.lock();
+        let lock = self.writer.lock();
         *self.writing.lock() = this_thread;
-        Writer { store: self, last_revision }
+        Writer { store: self, _lock: lock }
     }
 }
 
@@ -187,42 +264,71 @@ impl Drop for Owned {
 }
 
 impl Writer<'_> {
-    pub(crate) fn next_revision(&mut self) -> u64 {
-        *self.last_revision += 1;
-        *self.last_revision
+    /// The newest version, which no other can follow while this is held.
+    pub(crate) fn committed(&self) -> Snapshot {
+        self.store.shared.newest().expect("a store has a state until it is dropped")
     }
 
     /// Makes `draft` the newest version. Without a journal it replaces the old one whole.
-    pub(crate) fn publish(mut self, mut draft: State, journal: Option<&mut Journal>) -> Snapshot {
+    pub(crate) fn publish(self, draft: Draft, mut journal: Option<Journal>) -> Snapshot {
         let Shared { registry, current, feeds, .. } = &*self.store.shared;
-        let revision = self.next_revision();
-        draft.revision = revision;
-        draft.finish_writing();
-        if journal.is_none() {
-            draft.replaced_at = revision;
-        }
-        let snapshot = Snapshot(Arc::new(draft));
-        let mut previous = None;
+        let revision = self.store.revisions.next();
+        let snapshot = seal(draft, revision, journal.as_ref());
+        let (tables, mut previous) = (&snapshot.0.tables, None);
         let mut swap = || previous = current.swap(Some(Arc::clone(&snapshot.0)));
-        let waking = match journal {
+        let (wakeups, notices) = match &mut journal {
             Some(journal) => {
-                let wakeups =
-                    if journal.is_bulk() && registry.commit_if_unwatched(revision, &mut swap) {
-                        Wakeups::default()
-                    } else {
-                        registry.commit(revision, journal.touched(), swap)
-                    };
+                // A bulk write's entries are listed only if its table turns out to have watchers.
+                let wakeups = [false, true].into_iter().find_map(|lists_all| {
+                    for (table, writes) in journal.tables_mut() {
+                        if lists_all || !writes.is_bulk() {
+                            writes.list_entries(&*tables[table]);
+                        }
+                    }
+                    let written = journal.tables().map(|(table, it)| it.written(&*tables[table]));
+                    registry.commit(revision, written, &mut swap)
+                });
                 (wakeups, feeds.deliver(&snapshot, journal))
             }
-            None => (registry.abandon(revision, swap), feeds.end(revision, FeedError::Replaced)),
+            None => {
+                (Some(registry.abandon(revision, swap)), feeds.end(revision, FeedError::Replaced))
+            }
         };
-        // Wakers and rows' destructors are users' code, so they run outside the writer's lock,
-        // and readers wake before the old version is freed.
+        // Wakers and rows' destructors are users' code, so they run outside the writer's lock.
+        // Dropping the wake-ups and the notices wakes the readers, before the old version is freed.
         drop(self);
-        drop(waking);
+        drop((wakeups, notices));
         drop(previous);
         snapshot
     }
+}
+
+/// Readies the written tables for readers.
+fn seal(mut draft: Draft, revision: u64, journal: Option<&Journal>) -> Snapshot {
+    let store = draft.state.schema.id;
+    draft.state.revision = revision;
+    match journal {
+        Some(journal) => {
+            for (table, writes) in journal.tables() {
+                let table = draft.any_table_mut(table);
+                if writes.has_changes() {
+                    table.seal(revision)
+                } else {
+                    table.settle()
+                }
+                writes.edit_hints(store, table);
+            }
+        }
+        None => {
+            draft.state.replaced_at = revision;
+            for table in 0..draft.state.tables.len() {
+                let table = draft.any_table_mut(table);
+                table.seal(revision);
+                table.renew_hints(store);
+            }
+        }
+    }
+    Snapshot(Arc::new(draft.state))
 }
 
 impl Drop for Writer<'_> {
@@ -232,17 +338,13 @@ impl Drop for Writer<'_> {
 }
 
 impl Shared {
-    pub(crate) fn new(indexes: Vec<IndexName>) -> Self {
-        Self {
-            registry: Registry::new(indexes),
-            current: Current::default(),
-            feeds: Feeds::default(),
-            closed: Signal::new(),
-        }
+    #[inline]
+    pub(crate) fn newest(&self) -> Result<Snapshot, Closed> {
+        self.current.load().map(Snapshot).ok_or(Closed)
     }
 }
 
-impl Source for Shared {
+impl WatchedStore for Shared {
     fn registry(&self) -> &Registry {
         &self.registry
     }

@@ -3,9 +3,10 @@
 use std::fmt;
 use std::ops::Deref;
 
-use watchpost_watch::hook::{KeyBytes, prefetch_at};
+use watchpost_internals::KeyBytes;
+use watchpost_internals::prefetch::prefetch_at;
 
-use crate::shortcuts::Address;
+use crate::hints::Address;
 
 /// Identifies one write of one row, for compare-and-swap.
 ///
@@ -41,7 +42,7 @@ pub struct Stored<R>(triomphe::Arc<Stamped<R>>);
 /// In this order, so that reading the key or the revision also fetches the start of the row.
 #[repr(C)]
 struct Stamped<R> {
-    /// The primary key, by which a lookup checks a shortcut.
+    /// The primary key, by which a lookup checks a hint.
     key: KeyBytes,
     revision: Revision,
     row: R,
@@ -66,6 +67,12 @@ impl<R> Stored<R> {
     #[inline]
     pub(crate) fn prefetch(address: Address) {
         prefetch_at(std::ptr::without_provenance::<Stamped<R>>(address));
+    }
+
+    /// Whether the two are the same write of the same row.
+    #[inline]
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        triomphe::Arc::ptr_eq(&self.0, &other.0)
     }
 
     pub(crate) fn holders(&self) -> usize {

@@ -4,107 +4,77 @@ use std::any::Any;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use watchpost_watch::hook::{KeyBytes, Range, Span, Tally, Touched};
+use watchpost_internals::{KeyBytes, Range, Span};
+use watchpost_watch::for_stores::Touched;
 
 use crate::error::WriteError;
-use crate::handle::sealed::Secondary;
+use crate::hints::{Edit, Hints};
+use crate::journal::{AnyWrites, Writes};
+use crate::layout::{Layout, Refiling};
 use crate::map::{Batching, Map};
 use crate::scan::Scan;
-use crate::shortcuts::Shortcuts;
 use crate::slots::{Slot, Slots};
+use crate::state::StoreId;
 use crate::stored::Stored;
-
-/// How a table's rows are filed. All its versions share this.
-pub(crate) struct Layout<R: 'static> {
-    pub(crate) name: &'static str,
-    pub(crate) secondaries: Vec<&'static dyn Secondary<R>>,
-    /// The store-wide number of the primary index. The secondaries follow it.
-    pub(crate) first_index: usize,
-}
-
-/// A row's entries in the secondary indexes, sorted and without repeats.
-pub(crate) type RowEntries = SmallVec<[Touched; 4]>;
 
 pub(crate) struct TableData<R: 'static> {
     pub(crate) layout: Arc<Layout<R>>,
     /// The primary index, then the secondaries.
     maps: SmallVec<[Batching; 4]>,
-    rows: Slots<R>,
-    shortcuts: Shortcuts,
+    pub(crate) rows: Slots<R>,
+    hints: Hints,
+    /// No commit after this revision has written the table.
+    written_at: u64,
 }
+
+/// A row, and where it is.
+pub(crate) type Placed<R> = (Slot, Stored<R>);
+
+/// The row that a table has under some key, and the one that it is to have.
+pub(crate) type Replacement<'r, R> = (Option<&'r Stored<R>>, Option<&'r Stored<R>>);
 
 /// A table with its row type erased.
 pub(crate) trait AnyTable: Any + Send + Sync {
     fn name(&self) -> &'static str;
     fn len(&self) -> usize;
-    fn fork(&self) -> Arc<dyn AnyTable>;
+    fn slots(&self) -> Vec<Slot>;
+    /// A copy to write to, which shares everything with this one.
+    fn copy(&self) -> Arc<dyn AnyTable>;
     fn emptied(&self) -> Arc<dyn AnyTable>;
-    fn finish_writing(&mut self);
-    fn tally(&self, index: usize, span: &Span) -> Tally;
+    /// Makes the inserts that were held back.
+    fn settle(&mut self);
+    /// Readies the table for readers of `revision`.
+    fn seal(&mut self, revision: u64);
+    /// Makes `store`'s hints afresh.
+    fn renew_hints(&mut self, store: StoreId);
+    /// What turns another version of this table into this one.
+    fn writes_since(&self, older: &dyn AnyTable) -> Box<dyn AnyWrites>;
+    fn count(&self, index: usize, span: &Span) -> usize;
+    fn differs(&self, index: usize, span: &Span, revision: u64, entries: usize) -> bool;
 }
 
-impl<R> Layout<R> {
-    pub(crate) fn entries(&self, key: &KeyBytes, row: Option<&R>, out: &mut RowEntries) {
-        let Some(row) = row else { return };
-        for (index, secondary) in (self.first_index + 1..).zip(&self.secondaries) {
-            let suffix = if secondary.is_unique() { &[] } else { &key[..] };
-            secondary.for_each_key(row, &mut |entry| {
-                let key_len = entry.len();
-                entry.raw(suffix);
-                out.push(Touched { index, entry: entry.finish(), key_len });
-            });
-        }
-        if !out.is_sorted_by(|left, right| left < right) {
-            out.sort_unstable();
-            out.dedup();
-        }
-    }
-}
+const ROW_TYPE: &str = "a handle's place holds rows of the handle's type";
 
-/// The index entries involved in going from one version of a row to another.
-pub(crate) struct Refiling {
-    primary: Touched,
-    old: RowEntries,
-    new: RowEntries,
-}
-
-impl Refiling {
-    /// Runs the key functions. Nothing is changed yet, so they may panic.
+impl dyn AnyTable {
     #[inline]
-    pub(crate) fn new<R>(
-        layout: &Layout<R>,
-        key: KeyBytes,
-        old: Option<&R>,
-        new: Option<&R>,
-    ) -> Self {
-        let mut refiling = Self {
-            primary: Touched { index: layout.first_index, key_len: key.len(), entry: key },
-            old: RowEntries::new(),
-            new: RowEntries::new(),
-        };
-        layout.entries(&refiling.primary.entry, old, &mut refiling.old);
-        layout.entries(&refiling.primary.entry, new, &mut refiling.new);
-        refiling
+    pub(crate) fn typed<R>(&self) -> &TableData<R> {
+        (self as &dyn Any).downcast_ref().expect(ROW_TYPE)
     }
 
-    /// Every entry that led to the old row or leads to the new one.
-    pub(crate) fn touched(&self) -> impl Iterator<Item = &Touched> {
-        [&self.primary].into_iter().chain(self.removed()).chain(&self.new)
-    }
-
-    fn removed(&self) -> impl Iterator<Item = &Touched> {
-        self.old.iter().filter(|entry| self.new.binary_search(entry).is_err())
-    }
-
-    fn added(&self) -> impl Iterator<Item = &Touched> {
-        self.new.iter().filter(|entry| self.old.binary_search(entry).is_err())
+    #[inline]
+    pub(crate) fn typed_mut<R>(&mut self) -> &mut TableData<R> {
+        (self as &mut dyn Any).downcast_mut().expect(ROW_TYPE)
     }
 }
 
 impl<R> TableData<R> {
     pub(crate) fn new(layout: Arc<Layout<R>>) -> Self {
-        let maps = (0..=layout.secondaries.len()).map(|_| Batching::default()).collect();
-        Self { layout, maps, rows: Slots::new(), shortcuts: Shortcuts::default() }
+        let maps = layout.indexes().map(|_| Batching::default()).collect();
+        Self { layout, maps, rows: Slots::new(), hints: Hints::default(), written_at: 0 }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.maps[0].read().len()
     }
 
     /// The map of the index with this store-wide number.
@@ -116,7 +86,7 @@ impl<R> TableData<R> {
     #[inline]
     pub(crate) fn find(&self, index: usize, entry: &KeyBytes) -> Option<(Slot, &Stored<R>)> {
         if index == self.layout.first_index
-            && let Some((slot, address)) = self.shortcuts.guess(entry)
+            && let Some((slot, address)) = self.hints.guess(entry)
         {
             Stored::<R>::prefetch(address);
             if let Some(row) = self.rows.get(slot).filter(|row| row.key() == entry) {
@@ -139,36 +109,110 @@ impl<R> TableData<R> {
 
     /// Refuses a row that takes another's key in a unique index.
     pub(crate) fn check_unique(&self, refiling: &Refiling) -> Result<(), WriteError> {
-        for Touched { index, entry, .. } in refiling.added() {
-            let secondary = self.layout.secondaries[index - self.layout.first_index - 1];
-            if secondary.is_unique() && self.map(*index).get(entry).is_some() {
-                let name = secondary.identity().name;
-                let (table, index) = (name.table, name.index.unwrap_or_default());
-                return Err(WriteError::NotUnique { table, index });
-            }
-        }
-        Ok(())
+        let mut unique = refiling.added().filter(|entry| self.layout.is_unique(entry));
+        unique.find(|it| self.has(it)).map_or(Ok(()), |taken| Err(self.layout.clash_at(taken)))
     }
 
-    /// `occupied` is the old row's slot, if there is an old row.
-    pub(crate) fn apply(
+    /// Writes one row, and returns its slot. `occupied` is the old row's, if there is an old row.
+    #[inline]
+    pub(crate) fn write(
         &mut self,
         refiling: &Refiling,
         occupied: Option<Slot>,
         new: Option<Stored<R>>,
-    ) {
-        let first = self.layout.first_index;
-        let slot = occupied.unwrap_or_else(|| self.rows.vacant());
-        let key = &refiling.primary.entry;
+    ) -> Slot {
+        refiling.removed().for_each(|gone| self.unfile(gone));
+        self.file(refiling, occupied, new)
+    }
+
+    /// Writes rows with distinct keys as one step, so that they can trade unique keys, and shows
+    /// `note` each write. An error changes nothing.
+    pub(crate) fn write_all<'r>(
+        &mut self,
+        rows: impl Iterator<Item = Replacement<'r, R>> + Clone,
+        mut note: impl FnMut(&Refiling, Slot, Replacement<'r, R>),
+    ) -> Result<(), WriteError> {
+        let layout = Arc::clone(&self.layout);
+        let refiled = rows.filter_map(|(old, new)| {
+            let (key, rows) = (old.or(new)?.key().clone(), [old, new].map(|it| it.map(|it| &**it)));
+            Some((Refiling::new(&layout, key, rows[0], rows[1]), (old, new)))
+        });
+        if layout.has_unique_index() {
+            let released = self.check_trades(refiled.clone().map(|(refiling, _)| refiling))?;
+            released.iter().for_each(|gone| self.unfile(gone));
+        }
+        for (refiling, (old, new)) in refiled {
+            refiling.removed().filter(|it| !layout.is_unique(it)).for_each(|it| self.unfile(it));
+            let occupied = old.and_then(|old| self.find_primary(old.key())).map(|(slot, _)| slot);
+            note(&refiling, self.file(&refiling, occupied, new.cloned()), (old, new));
+        }
+        Ok(())
+    }
+
+    /// Gives the unique entries that the rows let go of, unless two rows would end up sharing one.
+    fn check_trades(
+        &self,
+        rows: impl Iterator<Item = Refiling>,
+    ) -> Result<Vec<Touched>, WriteError> {
+        let (mut released, mut claimed) = (Vec::new(), Vec::new());
+        for refiling in rows {
+            released.extend(refiling.removed().filter(|it| self.layout.is_unique(it)).cloned());
+            claimed.extend(refiling.added().filter(|it| self.layout.is_unique(it)).cloned());
+        }
+        released.sort_unstable();
+        claimed.sort_unstable();
+        let twice = claimed.windows(2).find(|pair| pair[0] == pair[1]).map(|pair| &pair[0]);
+        let is_kept = |entry: &&Touched| self.has(entry) && released.binary_search(entry).is_err();
+        match twice.or_else(|| claimed.iter().find(is_kept)) {
+            Some(taken) => Err(self.layout.clash_at(taken)),
+            None => Ok(released),
+        }
+    }
+
+    fn has(&self, entry: &Touched) -> bool {
+        self.map(entry.index).get(&entry.entry).is_some()
+    }
+
+    #[inline]
+    fn unfile(&mut self, gone: &Touched) {
+        self.maps[gone.index - self.layout.first_index].remove(&gone.entry);
+    }
+
+    /// All of a write but removing the old row's entries from the secondary indexes.
+    #[inline]
+    fn file(
+        &mut self,
+        refiling: &Refiling,
+        occupied: Option<Slot>,
+        new: Option<Stored<R>>,
+    ) -> Slot {
+        let (first, slot) =
+            (self.layout.first_index, occupied.unwrap_or_else(|| self.rows.vacant()));
         match (occupied, &new) {
-            (None, _) => self.maps[0].insert(key, slot),
-            (_, None) => self.maps[0].remove(key),
+            (None, _) => self.maps[0].insert(refiling.key(), slot),
+            (_, None) => self.maps[0].remove(refiling.key()),
             _ => {}
         }
-        refiling.removed().for_each(|gone| self.maps[gone.index - first].remove(&gone.entry));
         refiling.added().for_each(|new| self.maps[new.index - first].insert(&new.entry, slot));
-        self.shortcuts.note(key, slot, new.as_ref().map(Stored::address));
         self.rows.set(slot, new);
+        slot
+    }
+}
+
+impl<R: Send + Sync> TableData<R> {
+    /// Brings the hints up to date with a commit that wrote this many rows.
+    pub(crate) fn edit_hints<'k>(
+        &mut self,
+        store: StoreId,
+        writes: usize,
+        edits: impl Iterator<Item = Edit<'k>>,
+    ) {
+        let rows = self.len();
+        if self.hints.should_be_renewed(store, writes, rows) {
+            self.renew_hints(store);
+        } else {
+            self.hints.edit(store, rows, edits);
+        }
     }
 }
 
@@ -178,32 +222,62 @@ impl<R: Send + Sync> AnyTable for TableData<R> {
     }
 
     fn len(&self) -> usize {
-        self.maps[0].read().len()
+        Self::len(self)
     }
 
-    fn fork(&self) -> Arc<dyn AnyTable> {
-        let Self { layout, maps, rows, shortcuts } = self;
-        let (maps, rows, shortcuts) = (maps.clone(), rows.clone(), shortcuts.clone());
-        Arc::new(Self { layout: Arc::clone(layout), maps, rows, shortcuts })
+    fn slots(&self) -> Vec<Slot> {
+        self.rows.all().into_iter().map(|(slot, _)| slot).collect()
     }
 
-    fn finish_writing(&mut self) {
-        self.maps.iter_mut().for_each(Batching::settle);
-        self.shortcuts.commit(self.len());
+    fn copy(&self) -> Arc<dyn AnyTable> {
+        let Self { layout, maps, rows, hints, written_at } = self;
+        let (layout, rows, hints) = (Arc::clone(layout), rows.clone(), hints.clone());
+        let maps = maps.iter().map(Batching::settled).collect();
+        Arc::new(Self { layout, maps, rows, hints, written_at: *written_at })
     }
 
     fn emptied(&self) -> Arc<dyn AnyTable> {
         Arc::new(Self::new(Arc::clone(&self.layout)))
     }
 
-    fn tally(&self, index: usize, span: &Span) -> Tally {
-        let entries = self.scan(index, &span.to_range());
-        entries.filter(|(entry, _)| span.contains(&entry.key())).fold(
-            Tally::default(),
-            |sum, (_, row)| Tally {
-                entries: sum.entries + 1,
-                newest: sum.newest.max(row.revision().0),
-            },
-        )
+    fn settle(&mut self) {
+        self.maps.iter_mut().for_each(Batching::settle);
+    }
+
+    fn seal(&mut self, revision: u64) {
+        self.settle();
+        self.written_at = revision;
+    }
+
+    fn renew_hints(&mut self, store: StoreId) {
+        let rows = self.rows.all();
+        let edits = rows.iter().map(|(slot, row)| (&row.key()[..], *slot, Some(row.address())));
+        self.hints.renew(store);
+        self.hints.edit(store, rows.len(), edits);
+    }
+
+    fn writes_since(&self, older: &dyn AnyTable) -> Box<dyn AnyWrites> {
+        Box::new(Writes::between(&older.typed::<R>().rows, &self.rows))
+    }
+
+    fn count(&self, index: usize, span: &Span) -> usize {
+        let (map, range) = (self.map(index), span.to_range());
+        if range == Range::all() {
+            return map.len();
+        }
+        map.between(&range).filter(|it| !range.only_prefixes || range.contains(&it.key())).count()
+    }
+
+    fn differs(&self, index: usize, span: &Span, revision: u64, entries: usize) -> bool {
+        let range = span.to_range();
+        if self.written_at <= revision || index == self.layout.first_index && range == Range::all()
+        {
+            return self.written_at > revision;
+        }
+        let now = self.scan(index, &range);
+        let mut now = now.filter(|(it, _)| !range.only_prefixes || range.contains(&it.key()));
+        let old =
+            now.try_fold(0, |old, (_, row)| (row.revision().0 <= revision).then_some(old + 1));
+        old != Some(entries)
     }
 }

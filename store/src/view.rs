@@ -4,17 +4,21 @@ use std::fmt;
 use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
+use watchpost_internals::{End, KeyBytes, Range, Span};
 use watchpost_watch::WatchSet;
-use watchpost_watch::hook::{self, End, KeyBytes, Range, Span};
+use watchpost_watch::for_stores::{Recorder, Version};
 
-use crate::handle::{Source, Unique};
+use crate::handle::{Identity, Source, Unique};
 use crate::key::sealed::TextKey as _;
 use crate::key::{Encoder, Key, Leading, Prefix, TERMINATOR, TextKey, encode};
 use crate::map::Map;
 use crate::rows::Rows;
-use crate::state::State;
+use crate::slots::Slots;
+use crate::state::{Origin, State};
 use crate::stored::Stored;
 use crate::table::TableData;
+use crate::tracking::{ReadLog, Trackers};
+use crate::txn::Work;
 
 /// The borrowed form of a source's key.
 type KeyOf<'k, S> = <<S as Source>::Key as Key>::Ref<'k>;
@@ -57,24 +61,48 @@ const SHORT_PREFIX: usize = 256;
 /// Every query panics if its table or index was not given to the store's builder.
 #[derive(Clone, Copy)]
 pub struct View<'s, 'w> {
-    state: &'s State,
-    watch: Option<(&'s Arc<State>, &'w WatchSet)>,
+    pub(crate) state: &'s State,
+    reader: Reader<'s, 'w>,
+}
+
+#[derive(Clone, Copy)]
+enum Reader<'s, 'w> {
+    Unwatched,
+    Watched(&'s Arc<State>, &'w WatchSet),
+    /// A transaction, whose derived tables are brought up to date when one of them is read.
+    Writer(&'s Work<'s>),
+    Derivation(&'s ReadLog),
 }
 
 impl<'s, 'w> View<'s, 'w> {
     #[inline]
     pub(crate) fn unwatched(state: &'s State) -> Self {
-        Self { state, watch: None }
+        Self { state, reader: Reader::Unwatched }
     }
 
     #[inline]
     pub(crate) fn watched(state: &'s Arc<State>, watch: &'w WatchSet) -> Self {
-        Self { state, watch: Some((state, watch)) }
+        Self { state, reader: Reader::Watched(state, watch) }
+    }
+
+    #[inline]
+    pub(crate) fn of_writer(work: &'s Work<'s>) -> Self {
+        Self { state: work.state(), reader: Reader::Writer(work) }
+    }
+
+    pub(crate) fn logged(state: &'s State, log: &'s ReadLog) -> Self {
+        Self { state, reader: Reader::Derivation(log) }
     }
 
     /// The same data, without recording reads.
+    ///
+    /// A derived row must be true in every snapshot, so its function's reads always count.
     pub fn untracked(self) -> View<'s, 'static> {
-        View::unwatched(self.state)
+        match self.reader {
+            Reader::Writer(work) => View::of_writer(work),
+            Reader::Derivation(log) => View::logged(self.state, log),
+            Reader::Unwatched | Reader::Watched(..) => View::unwatched(self.state),
+        }
     }
 
     /// The row with this key. Watches that key, whether or not a row has it.
@@ -88,10 +116,10 @@ impl<'s, 'w> View<'s, 'w> {
     #[inline]
     #[track_caller]
     pub fn stored<S: Unique>(self, source: &S, key: KeyOf<'_, S>) -> Option<&'s Stored<S::Row>> {
-        let (index, table) = self.open(source);
+        let (index, table) = self.open::<S::Row>(source.identity());
         let key = encode::<S::Key>(&key);
         let row = table.find(index, &key).map(|(_, row)| row);
-        self.record(index, Some(row.iter().count()), || Span::Key(key));
+        self.record(index, row.iter().count(), || Span::Key(key));
         row
     }
 
@@ -179,7 +207,7 @@ impl<'s, 'w> View<'s, 'w> {
     where
         S: Source<Key: TextKey>,
     {
-        let (index, table) = self.open(source);
+        let (index, table) = self.open::<S::Row>(source.identity());
         let mut whole = Encoder::new();
         let shortest = S::Key::encode_open(&text, &mut whole);
         let whole = whole.bytes();
@@ -191,10 +219,10 @@ impl<'s, 'w> View<'s, 'w> {
                 let end = End::after_all_beginning_with(&closed(whole));
                 let longer =
                     Range { start: KeyBytes::new(&whole[..length]), end, only_prefixes: true };
-                self.record(index, Some(0), || longer.into());
+                self.record(index, 0, || longer.into());
                 break;
             }
-            self.record(index, Some(0), || Span::Key(closed(&whole[..length])));
+            self.record(index, 0, || Span::Key(closed(&whole[..length])));
         }
         match matched {
             Some(length) => self.rows(source, Span::Key(closed(&whole[..length]))),
@@ -202,32 +230,81 @@ impl<'s, 'w> View<'s, 'w> {
         }
     }
 
-    #[inline]
+    /// The rows of a table, as a read of all of it.
     #[track_caller]
-    fn open<S: Source>(self, source: &S) -> (usize, &'s TableData<S::Row>) {
-        let place = self.state.expect_place(source.identity());
-        (place.index, self.state.table(place.table))
+    pub(crate) fn whole_table<R: 'static>(self, table: &Identity) -> &'s Slots<R> {
+        let (index, table) = self.open::<R>(table);
+        self.record(index, table.len(), || Range::all().into());
+        &table.rows
     }
 
     #[inline]
-    fn record(self, index: usize, entries: Option<usize>, span: impl FnOnce() -> Span) {
-        if let Some((state, watch)) = self.watch {
-            hook::record(watch, state, index, span(), entries);
+    #[track_caller]
+    pub(crate) fn open<R>(self, handle: &Identity) -> (usize, &'s TableData<R>) {
+        let place = self.state.schema.expect_place(handle);
+        let state = match self.reader {
+            Reader::Writer(work) if place.is_derived => work.derived(),
+            _ => self.state,
+        };
+        (place.index, state.table(place.table))
+    }
+
+    /// Records a read of a span that holds this many entries.
+    #[inline]
+    pub(crate) fn record(self, index: usize, entries: usize, span: impl FnOnce() -> Span) {
+        match (self.reader, &self.state.schema.origin) {
+            (Reader::Unwatched | Reader::Writer(_), None) => {}
+            (Reader::Watched(state, watch), None) => {
+                Recorder(watch).record(state, index, span(), Some(entries));
+            }
+            _ => self.record_everywhere(index, entries, span()),
+        }
+    }
+
+    fn record_everywhere(self, index: usize, entries: usize, span: Span) {
+        if let Some(Origin { state, reads }) = &self.state.schema.origin {
+            Recorder(reads).record(state, index, span.clone(), Some(state.count(index, &span)));
+        }
+        match self.reader {
+            Reader::Watched(state, watch) => {
+                _ = Recorder(watch).record(state, index, span, Some(entries))
+            }
+            Reader::Derivation(log) => _ = log.add(index, span),
+            Reader::Unwatched | Reader::Writer(_) => {}
         }
     }
 
     #[inline]
     #[track_caller]
     fn rows<S: Source>(self, source: &S, span: Span) -> Rows<'s, 'w, S::Row> {
-        let (index, table) = self.open(source);
+        let (index, table) = self.open(source.identity());
         let range = span.to_range();
         let rows = Rows::new(table.scan(index, &range));
-        match self.watch {
-            Some((state, watch)) if !range.is_empty() => {
-                rows.recorded_in(watch, hook::record(watch, state, index, span, None))
+        let span = match (self.reader, &self.state.schema.origin) {
+            (Reader::Unwatched | Reader::Writer(_), None) => return rows,
+            _ if range.is_empty() => return rows,
+            (Reader::Watched(state, watch), None) => {
+                match Recorder(watch).record_unless_armed(state, index, span) {
+                    Ok(read) => return rows.recorded_in(Recorder(watch), read),
+                    Err(span) => span,
+                }
             }
-            _ => rows,
+            _ => span,
+        };
+        rows.tracked_by(self.trackers(index, span))
+    }
+
+    fn trackers(self, index: usize, span: Span) -> Box<Trackers<'s, 'w>> {
+        let mut trackers = Trackers::new(index, span);
+        if let Some(Origin { state, reads }) = &self.state.schema.origin {
+            trackers.add_origin(Recorder(reads), state);
         }
+        match self.reader {
+            Reader::Watched(state, watch) => trackers.add_set(Recorder(watch), state),
+            Reader::Derivation(log) => trackers.add_log(log),
+            Reader::Unwatched | Reader::Writer(_) => {}
+        }
+        trackers
     }
 }
 
@@ -253,6 +330,7 @@ fn longest_match(map: &Map, mut whole: &[u8], shortest: usize) -> Option<usize> 
 
 impl fmt::Debug for View<'_, '_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("View").field("watching", &self.watch.is_some()).finish_non_exhaustive()
+        let is_watching = matches!(self.reader, Reader::Watched(..));
+        f.debug_struct("View").field("watching", &is_watching).finish_non_exhaustive()
     }
 }

@@ -20,16 +20,13 @@
 //! `watchpost-store` re-exports everything here, so most programs need not name this crate.
 
 mod fired;
-mod key_bytes;
-mod prefetch;
 mod reads;
+mod recording;
 mod registry;
 mod set;
 mod signal;
-mod source;
-mod span;
-mod sync;
 mod trigger;
+mod version;
 mod waiter;
 
 pub use fired::{ChangedRead, Fired};
@@ -37,15 +34,11 @@ pub use set::WatchSet;
 pub use signal::Signal;
 pub use waiter::{Changed, Selectable};
 
-/// What `watchpost-store` needs from this crate. It may change in any release.
+/// How a store records reads in a set, and fires them. It is for `watchpost-store`, and may change
+/// in any release.
 #[doc(hidden)]
-pub mod hook {
-    pub use crate::key_bytes::KeyBytes;
-    pub use crate::prefetch::{LOOK_AHEAD, prefetch, prefetch_all, prefetch_at};
-    pub use crate::registry::{IndexName, Registry, RegistryStats, Touched};
-    pub use crate::set::{narrow, record};
-    pub use crate::source::{Source, Tally, Version};
-    pub use crate::span::{End, Range, Span, Used, UsedEnd};
-    pub use crate::sync::{Mutex, MutexGuard, ThreadId, thread_id};
-    pub use crate::trigger::Wakeups;
+pub mod for_stores {
+    pub use crate::recording::{ReadNumber, Recorder};
+    pub use crate::registry::{IndexName, Registry, Touched, Written};
+    pub use crate::version::{Version, WatchedStore};
 }

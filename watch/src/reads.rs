@@ -1,67 +1,82 @@
 //! What a set has read, and keeping that in step with the stores' registries.
 
+mod check;
+
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 
 use smallvec::SmallVec;
+use watchpost_internals::{Range, Span, Used};
 
 use crate::fired::ChangedRead;
-use crate::registry::{Registered, Since};
-use crate::source::{Source, Version};
-use crate::span::{Span, Used};
-use crate::sync::unlock_fair;
-use crate::trigger::{Cause, Trigger};
+use crate::trigger::Trigger;
+use crate::version::{Version, WatchedStore};
 
-/// How many reads are handled in one hold of a registry's lock, so that a huge set stalls no commit.
-const CHUNK: usize = 128;
-
-/// A read's number in `reads` is its slot.
+/// A read's number is its place in `reads`.
 #[derive(Default)]
 pub(crate) struct Reads {
-    sources: SmallVec<[Arc<dyn Source>; 1]>,
+    stores: SmallVec<[ReadStore; 1]>,
     origins: SmallVec<[Origin; 1]>,
     reads: SmallVec<[Read; 1]>,
-    /// How many of `sources` count this set as armed.
-    counted: usize,
+    /// The reads below this number are registered, unless the set has fired.
+    registered: u32,
+    /// The reads below this number are known to hold at their store's `checked`.
+    checked: u32,
+}
+
+/// A store that the set has read.
+struct ReadStore {
+    store: Arc<dyn WatchedStore>,
+    checked: u64,
+    /// Every read of this store is known to hold from its own revision up to this one.
+    holds_through: u64,
+    reads: u32,
+    /// How many of the reads the store counts as armed.
+    counted: u32,
 }
 
 /// The snapshot behind a run of reads.
 struct Origin {
-    source: usize,
+    store: u32,
+    open_iterators: u32,
     revision: u64,
-    /// The revision up to which these reads are known to hold.
-    checked: u64,
     /// Alive for as long as an iterator over it is. Arming lets go of it if none is left, so that
     /// a crowd of woken waiters does not contend for its count.
     version: Option<Weak<dyn Version>>,
-    open_iterators: usize,
 }
 
 struct Read {
     /// `None` for an iterator that was dropped untouched.
     span: Option<Span>,
-    origin: usize,
-    position: usize,
+    origin: u32,
+    position: u32,
     index: u32,
-    /// How many entries the span held, unless an iterator is still going through them.
-    entries: Option<usize>,
+    /// How many entries the span held, or [`UNCOUNTED`].
+    entries: u32,
 }
 
-/// Each source's revision at some moment.
-pub(crate) struct Revisions(SmallVec<[u64; 2]>);
+/// An iterator is still going through the entries.
+const UNCOUNTED: u32 = u32::MAX;
+
+fn narrowed(count: usize) -> u32 {
+    let count = u32::try_from(count).ok().filter(|count| *count != UNCOUNTED);
+    count.expect("a set holds under 2^32 reads, and a read under 2^32 entries")
+}
 
 impl Reads {
     pub(crate) fn len(&self) -> usize {
         self.reads.len()
     }
 
-    /// Forgets everything and keeps the storage. Nothing may be registered.
+    /// Forgets everything and keeps the storage. Nothing may be registered or counted.
     pub(crate) fn clear(&mut self) {
-        self.sources.clear();
+        self.stores.clear();
         self.origins.clear();
         self.reads.clear();
+        self.checked = 0;
     }
 
+    /// Returns the read's number.
     #[inline]
     pub(crate) fn push<V: Version + 'static>(
         &mut self,
@@ -69,193 +84,148 @@ impl Reads {
         index: usize,
         span: Span,
         entries: Option<usize>,
-    ) {
+    ) -> u32 {
         let is_same = |last: &Origin| {
             last.revision == version.revision()
-                && Arc::ptr_eq(&self.sources[last.source], version.source())
+                && Arc::ptr_eq(&self.stores[last.store as usize].store, version.store())
         };
         if !self.origins.last().is_some_and(is_same) {
             self.push_origin(&**version);
         }
-        let last = self.origins.len() - 1;
+        let (last, position) = (self.origins.len() - 1, narrowed(self.reads.len()));
         let origin = &mut self.origins[last];
-        origin.checked = origin.revision;
         if entries.is_none() {
             origin.open_iterators += 1;
             origin.version.get_or_insert_with(|| Arc::<V>::downgrade(version));
         }
-        self.reads.push(Read {
-            span: Some(span),
-            origin: last,
-            position: self.reads.len(),
-            index: index as u32,
-            entries,
-        });
+        let (origin, index) = (last as u32, index as u32);
+        let entries = entries.map_or(UNCOUNTED, narrowed);
+        self.push_read(Read { span: Some(span), origin, position, index, entries });
+        position
+    }
+
+    #[inline]
+    fn push_read(&mut self, read: Read) {
+        let origin = &self.origins[read.origin as usize];
+        let store = &mut self.stores[origin.store as usize];
+        store.holds_through = store.holds_through.min(origin.revision);
+        store.reads += 1;
+        self.reads.push(read);
     }
 
     fn push_origin(&mut self, version: &impl Version) {
-        let known = self.sources.iter().rposition(|known| Arc::ptr_eq(known, version.source()));
-        let source = known.unwrap_or_else(|| {
-            self.sources.push(Arc::clone(version.source()));
-            self.sources.len() - 1
+        let (revision, store) = (version.revision(), version.store());
+        let known = self.stores.iter().rposition(|known| Arc::ptr_eq(&known.store, store));
+        let store = known.unwrap_or_else(|| {
+            let (store, holds_through) = (Arc::clone(store), revision);
+            self.stores.push(ReadStore { store, checked: 0, holds_through, reads: 0, counted: 0 });
+            self.stores.len() - 1
         });
-        let revision = version.revision();
-        let (checked, version, open_iterators) = (revision, None, 0);
-        self.origins.push(Origin { source, revision, checked, version, open_iterators });
+        self.origins.push(Origin {
+            store: store as u32,
+            open_iterators: 0,
+            revision,
+            version: None,
+        });
     }
 
-    /// Cuts a read down to what its iterator used. `registered` is the set's trigger if its reads
-    /// are registered.
-    pub(crate) fn narrow(&mut self, slot: usize, used: Used, registered: Option<&Arc<Trigger>>) {
-        self.origins[self.reads[slot].origin].open_iterators -= 1;
+    /// Cuts a read down to what its iterator used.
+    pub(crate) fn narrow(&mut self, number: u32, used: Used, trigger: &Arc<Trigger>) {
+        let read = &mut self.reads[number as usize];
+        self.origins[read.origin as usize].open_iterators -= 1;
         let (front, back) = match used {
-            Used::All { entries } => return self.reads[slot].entries = Some(entries),
+            Used::All { entries } => return read.entries = narrowed(entries),
             Used::Ends { front, back } => (front, back),
         };
-        let Read { origin, position, index, .. } = self.reads[slot];
-        // The whole has not fired, so the parts hold too, as long as no commit gets in between.
-        let mut armed = registered
-            .map(|trigger| (self.sources[self.origins[origin].source].registry().lock(), trigger));
-        if armed.as_ref().is_some_and(|(_, trigger)| trigger.cause().is_some()) {
-            return;
+        let Some(whole) = &read.span else { return };
+        let mut parts = whole.used_parts(front, back);
+        let (first, second) = (parts.next(), parts.next());
+        if let Some((span, entries)) = second {
+            // It is registered, and checked once more, when the set is next armed or looked at.
+            let second = Read { span: Some(span), entries: narrowed(entries), ..*read };
+            self.push_read(second);
         }
-        let Some(whole) = self.reads[slot].span.take() else { return };
-        if let Some((registry, trigger)) = &mut armed {
-            registry.remove(index as usize, &whole, trigger, slot);
+        self.respan(number, first, None, trigger);
+    }
+
+    pub(crate) fn share_position(&mut self, number: u32, first: u32) {
+        self.reads[number as usize].position = self.reads[first as usize].position;
+    }
+
+    /// Makes one read of the newest and an earlier one that it adjoins. If only one of the two is
+    /// registered, this does nothing and returns `false`.
+    pub(crate) fn join_newest(&mut self, earlier: u32, trigger: &Arc<Trigger>) -> bool {
+        let newest = self.reads.len() - 1;
+        let [left, right] = [earlier as usize, newest].map(|number| &self.reads[number]);
+        let are_alike = (earlier < self.registered) == (newest < self.registered as usize);
+        let (Some(one), Some(other), true) = (&left.span, &right.span, are_alike) else {
+            return false;
+        };
+        let (one, other) = (one.to_range(), other.to_range());
+        let union = Range::new(one.start.min(other.start), one.end.max(other.end));
+        let entries = left.entries as usize + right.entries as usize;
+        if !self.respan(earlier, Some((union.into(), entries)), Some(newest as u32), trigger) {
+            return false;
         }
-        for ((span, entries), slot) in whole.used_parts(front, back).zip([slot, self.reads.len()]) {
-            if let Some((registry, trigger)) = &mut armed {
-                registry.insert(index as usize, &span, trigger, slot);
+        if let Some(gone) = self.reads.pop() {
+            self.stores[self.origins[gone.origin as usize].store as usize].reads -= 1;
+        }
+        self.registered = self.registered.min(newest as u32);
+        // What was added to the read holds only as far as the registry has seen.
+        self.checked = self.checked.min(earlier);
+        true
+    }
+
+    /// Gives a read another span, which must lie within its own and that of the read `absorbed`.
+    /// Those have not fired, so the new one holds too, as long as no commit gets in between.
+    fn respan(
+        &mut self,
+        number: u32,
+        new: Option<(Span, usize)>,
+        absorbed: Option<u32>,
+        trigger: &Arc<Trigger>,
+    ) -> bool {
+        let (span, entries) = new.unzip();
+        if number < self.registered {
+            let index = self.reads[number as usize].index as usize;
+            let mut registry = self.store_of(&self.reads[number as usize]).store.registry().lock();
+            if trigger.cause().is_some() {
+                return false;
             }
-            let part = Read { span: Some(span), origin, position, index, entries: Some(entries) };
-            match self.reads.get_mut(slot) {
-                Some(whole) => *whole = part,
-                None => self.reads.push(part),
-            }
-        }
-    }
-
-    pub(crate) fn describe(&self, slot: usize) -> ChangedRead {
-        let read = &self.reads[slot];
-        ChangedRead {
-            name: self.source_of(read).registry().name(read.index as usize),
-            position: read.position,
-        }
-    }
-
-    /// Also waits out any commit that is visible and has yet to fire its watchers.
-    pub(crate) fn revisions(&self) -> Revisions {
-        Revisions(self.sources.iter().map(|source| source.registry().lock().revision).collect())
-    }
-
-    pub(crate) fn is_checked_through(&self, now: &Revisions) -> bool {
-        self.origins.iter().all(|origin| origin.checked == now.0[origin.source])
-    }
-
-    /// Notes that every read still held at `now`, so that the next check starts there.
-    pub(crate) fn set_checked_through(&mut self, now: &Revisions) {
-        for origin in &mut self.origins {
-            origin.checked = now.0[origin.source];
-        }
-    }
-
-    /// Registers the reads from slot `from` on, stopping at one that no longer holds.
-    pub(crate) fn register(&mut self, from: usize, trigger: &Arc<Trigger>) -> Result<(), Cause> {
-        let outcome = self.check(from, Some(trigger));
-        for source in &self.sources[self.counted..] {
-            source.registry().armed_sets.fetch_add(1, Ordering::Relaxed);
-        }
-        self.counted = self.sources.len();
-        if let Some(last) = self.origins.last_mut().filter(|last| last.open_iterators == 0) {
-            last.version = None;
-        }
-        outcome
-    }
-
-    pub(crate) fn unregister(&mut self, trigger: &Trigger) {
-        // A read that fired is no longer registered. Skipping it spares a crowd of woken waiters,
-        // each with that one read, from queueing for the lock.
-        let mut next = usize::from(matches!(trigger.cause(), Some(Cause::Read(0))));
-        while next < self.reads.len() {
-            next = self.with_chunk(next, |registry, slot, read, span| {
-                registry.remove(read.index as usize, span, trigger, slot);
-            });
-        }
-        for source in &self.sources[..std::mem::take(&mut self.counted)] {
-            source.registry().armed_sets.fetch_sub(1, Ordering::Relaxed);
-        }
-    }
-
-    /// The late check: finds a read, from slot `from` on, that no longer holds. Given a trigger,
-    /// it registers each read in the same hold of the lock, but leaves out the one that it finds.
-    pub(crate) fn check(&self, from: usize, trigger: Option<&Arc<Trigger>>) -> Result<(), Cause> {
-        let mut next = from;
-        while next < self.reads.len() {
-            let mut outcome = Ok(());
-            let mut unsure = Vec::new();
-            next = self.with_chunk(next, |registry, slot, read, span| {
-                let index = read.index as usize;
-                match registry.since(self.origins[read.origin].checked, index, span) {
-                    Since::Unchanged => {}
-                    Since::TooLongAgo => unsure.push((slot, span)),
-                    Since::Changed => outcome = outcome.and(Err(Cause::Read(slot))),
-                    Since::Abandoned => outcome = outcome.and(Err(Cause::Abandoned)),
+            for number in absorbed.into_iter().chain([number]) {
+                if let Some(old) = &self.reads[number as usize].span {
+                    registry.remove(index, old, trigger, number);
                 }
-                if let (Some(trigger), Ok(())) = (trigger, outcome) {
-                    registry.insert(index, span, trigger, slot);
-                }
-            });
-            outcome?;
-            for (slot, span) in unsure {
-                let outcome = self.compare_with_store(slot, span);
-                if let (Err(_), Some(trigger)) = (outcome, trigger) {
-                    let read = &self.reads[slot];
-                    let registry = self.source_of(read).registry();
-                    registry.lock().remove(read.index as usize, span, trigger, slot);
-                }
-                outcome?;
+            }
+            if let Some(span) = &span {
+                registry.insert(index, span, trigger, number);
             }
         }
-        Ok(())
+        let read = &mut self.reads[number as usize];
+        (read.span, read.entries) = (span, entries.map_or(0, narrowed));
+        true
     }
 
-    fn compare_with_store(&self, slot: usize, span: &Span) -> Result<(), Cause> {
-        let read = &self.reads[slot];
-        let (origin, index) = (&self.origins[read.origin], read.index as usize);
-        let newest = self.source_of(read).successor_of(origin.revision).ok_or(Cause::Abandoned)?;
-        let now = newest.tally(index, span);
-        // The version is gone only if its iterator was leaked. Then firing is the safe answer.
-        let count_again = || Some(origin.version.as_ref()?.upgrade()?.tally(index, span).entries);
-        if now.newest <= origin.revision && read.entries.or_else(count_again) == Some(now.entries) {
-            Ok(())
-        } else {
-            Err(Cause::Read(slot))
-        }
+    pub(crate) fn describe(&self, number: u32) -> ChangedRead {
+        let read = &self.reads[number as usize];
+        let name = self.store_of(read).store.registry().name(read.index as usize);
+        ChangedRead { name, position: read.position as usize }
     }
 
-    /// Visits a run of one store's reads under its registry's lock, and returns the next slot.
-    fn with_chunk<'r>(
-        &'r self,
-        from: usize,
-        mut visit: impl FnMut(&mut Registered, usize, &'r Read, &'r Span),
-    ) -> usize {
-        let source = self.origins[self.reads[from].origin].source;
-        let same_store = |read: &&Read| self.origins[read.origin].source == source;
-        let mut registry = self.sources[source].registry().lock();
-        let mut slot = from;
-        for read in self.reads[from..].iter().take(CHUNK).take_while(same_store) {
-            if let Some(span) = &read.span {
-                visit(&mut registry, slot, read, span);
+    /// Brings the stores' counts of armed sets and spans up to date.
+    pub(crate) fn count_as_armed(&mut self, is_armed: bool) {
+        for ReadStore { store, reads, counted, .. } in &mut self.stores {
+            let now = if is_armed { *reads } else { 0 };
+            let (before, now) = (std::mem::replace(counted, now) as usize, now as usize);
+            if before != now {
+                let sets = usize::from(now > 0).wrapping_sub(usize::from(before > 0));
+                store.registry().armed_sets.fetch_add(sets, Ordering::Relaxed);
+                store.registry().armed_spans.fetch_add(now.wrapping_sub(before), Ordering::Relaxed);
             }
-            slot += 1;
         }
-        if slot < self.reads.len() {
-            unlock_fair(registry);
-        }
-        slot
     }
 
-    fn source_of(&self, read: &Read) -> &dyn Source {
-        &*self.sources[self.origins[read.origin].source]
+    fn store_of(&self, read: &Read) -> &ReadStore {
+        &self.stores[self.origins[read.origin as usize].store as usize]
     }
 }

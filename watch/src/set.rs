@@ -4,18 +4,17 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use watchpost_internals::sync::{Mutex, block_on};
+
 use crate::fired::Fired;
 use crate::reads::Reads;
 use crate::signal::Signal;
-use crate::source::Version;
-use crate::span::{Span, Used};
-use crate::sync::Mutex;
 use crate::trigger::{Cause, Trigger, Wakeups};
-use crate::waiter::{Changed, Selectable, Waiter};
+use crate::waiter::{Changed, Selectable};
 
-/// A fired set with more reads than this stays registered until it is cleared or dropped, so that
-/// its waiter wakes without that work.
-const UNREGISTER_ON_WAKE: usize = 32;
+/// A set with more reads and signals than this stays registered when its last waiter leaves, until
+/// it is cleared or dropped. So a woken waiter is not held up, and waiting again is O(1).
+const SMALL_SET: usize = 32;
 
 /// Records reads, and fires when, and only when, one of them no longer holds.
 ///
@@ -46,13 +45,13 @@ pub struct WatchSet {
 }
 
 #[derive(Default)]
-struct Contents {
-    reads: Reads,
-    /// Each signal, and its key there while the set listens to it.
-    signals: Vec<(Signal, Option<usize>)>,
-    waiters: usize,
-    /// While this holds and the set has not fired, every read and signal is registered.
-    registered: bool,
+pub(crate) struct Contents {
+    pub(crate) reads: Reads,
+    signals: Vec<Signal>,
+    /// For each of the first signals, the key under which the set listens to it.
+    listening: Vec<usize>,
+    /// While there are any and the set has not fired, every read and signal is registered.
+    pub(crate) waiters: usize,
 }
 
 impl WatchSet {
@@ -63,13 +62,7 @@ impl WatchSet {
 
     /// Makes the set fire when `signal` does, or at once if it already has.
     pub fn add_signal(&self, signal: &Signal) {
-        self.update(|contents| {
-            contents.signals.push((signal.clone(), None));
-            if !contents.is_listening(&self.trigger) {
-                return Ok(());
-            }
-            contents.listen_to_signals(contents.signals.len() - 1, &self.trigger)
-        });
+        self.add(|contents| contents.signals.push(signal.clone()));
     }
 
     /// Why the set has fired, if it has. This neither waits nor arms the set.
@@ -82,11 +75,7 @@ impl WatchSet {
 
     /// Blocks until the set fires. An empty set blocks until another thread adds to it.
     pub fn wait(&self) -> Fired {
-        loop {
-            if let Some(fired) = Waiter::new(self).block(None) {
-                return fired;
-            }
-        }
+        block_on(self.changed(), None).expect("there is no deadline")
     }
 
     /// Blocks until the set fires, or returns `None` after `timeout`. The set can be waited on again.
@@ -94,7 +83,7 @@ impl WatchSet {
         if timeout.is_zero() {
             return self.fired();
         }
-        Waiter::new(self).block(Instant::now().checked_add(timeout))
+        block_on(self.changed(), Instant::now().checked_add(timeout))
     }
 
     /// Resolves when the set fires.
@@ -140,30 +129,25 @@ impl WatchSet {
     /// Makes the set as new, without reads or signals, and keeps its storage.
     pub fn clear(&mut self) {
         let contents = self.contents.get_mut();
-        contents.unregister(&self.trigger);
+        contents.release(&self.trigger);
         contents.reads.clear();
         contents.signals.clear();
-        contents.waiters = 0;
         self.trigger.reset();
     }
 
     pub(crate) fn arm(&self) {
-        self.update(|contents| {
-            contents.waiters += 1;
-            if contents.registered || self.trigger.cause().is_some() {
-                return Ok(());
-            }
-            contents.registered = true;
-            contents.listen_to_signals(0, &self.trigger)?;
-            contents.reads.register(0, &self.trigger)
-        });
+        self.add(|contents| contents.waiters += 1);
     }
 
     /// `woken` says that the waiter is leaving because the set fired.
     pub(crate) fn disarm(&self, woken: bool) {
         self.update(|contents| {
             contents.waiters -= 1;
-            if contents.waiters > 0 || woken && contents.reads.len() > UNREGISTER_ON_WAKE {
+            if contents.waiters > 0 {
+                return Ok(());
+            }
+            contents.reads.count_as_armed(false);
+            if contents.reads.len() + contents.signals.len() > SMALL_SET {
                 return Ok(());
             }
             let outcome = if woken { Ok(()) } else { contents.catch_up(&self.trigger) };
@@ -174,15 +158,26 @@ impl WatchSet {
 
     pub(crate) fn describe(&self, cause: Cause) -> Fired {
         match cause {
-            Cause::Read(slot) => Fired::Changed(self.contents.lock().reads.describe(slot)),
-            Cause::Signal(slot) => Fired::Signal(self.contents.lock().signals[slot].0.clone()),
+            Cause::Read(number) => Fired::Changed(self.contents.lock().reads.describe(number)),
+            Cause::Signal(number) => Fired::Signal(self.contents.lock().signals[number].clone()),
             Cause::Abandoned => Fired::Abandoned,
         }
     }
 
+    /// Lets `add` put in reads, signals or a waiter, and registers what is new if the set is armed.
+    #[inline]
+    pub(crate) fn add<T>(&self, add: impl FnOnce(&mut Contents) -> T) -> T {
+        let mut added = None;
+        self.update(|contents| {
+            added = Some(add(contents));
+            contents.register_if_armed(&self.trigger)
+        });
+        added.expect("the edit has run")
+    }
+
     /// Runs `edit` under the lock and fires the set if it finds a cause. Waiters wake afterwards.
     #[inline]
-    fn update(&self, edit: impl FnOnce(&mut Contents) -> Result<(), Cause>) {
+    pub(crate) fn update(&self, edit: impl FnOnce(&mut Contents) -> Result<(), Cause>) {
         let mut contents = self.contents.lock();
         if let Err(cause) = edit(&mut contents) {
             let mut wakeups = Wakeups::default();
@@ -194,71 +189,43 @@ impl WatchSet {
 
 impl Contents {
     #[inline]
-    fn is_listening(&self, trigger: &Trigger) -> bool {
-        self.registered && trigger.cause().is_none()
+    pub(crate) fn register_if_armed(&mut self, trigger: &Arc<Trigger>) -> Result<(), Cause> {
+        if self.waiters == 0 { Ok(()) } else { self.register(trigger) }
     }
 
-    fn listen_to_signals(&mut self, from: usize, trigger: &Arc<Trigger>) -> Result<(), Cause> {
-        for (slot, (signal, key)) in self.signals.iter_mut().enumerate().skip(from) {
-            *key = Some(signal.listen(trigger, slot).ok_or(Cause::Signal(slot))?);
+    fn register(&mut self, trigger: &Arc<Trigger>) -> Result<(), Cause> {
+        if trigger.cause().is_some() {
+            return Ok(());
         }
+        for (number, signal) in self.signals.iter().enumerate().skip(self.listening.len()) {
+            self.listening.push(signal.listen(trigger, number).ok_or(Cause::Signal(number))?);
+        }
+        self.reads.register(trigger)?;
+        self.reads.count_as_armed(true);
         Ok(())
     }
 
-    /// Accounts for every commit and signal so far.
+    /// Accounts for every commit and signal so far. Those that the set listens to have fired it.
     fn catch_up(&mut self, trigger: &Trigger) -> Result<(), Cause> {
-        if let Some(slot) = self.signals.iter().position(|(signal, _)| signal.is_fired()) {
-            return Err(Cause::Signal(slot));
+        let mut unheard = self.signals.iter().enumerate().skip(self.listening.len());
+        match unheard.find(|(_, signal)| signal.is_fired()) {
+            Some((number, _)) => Err(Cause::Signal(number)),
+            None => self.reads.catch_up(trigger),
         }
-        let now = self.reads.revisions();
-        if !self.registered && !self.reads.is_checked_through(&now) {
-            self.reads.check(0, None)?;
-        }
-        if trigger.cause().is_none() {
-            self.reads.set_checked_through(&now);
-        }
-        Ok(())
     }
 
     fn unregister(&mut self, trigger: &Trigger) {
-        if !std::mem::take(&mut self.registered) {
-            return;
-        }
         self.reads.unregister(trigger);
-        for (signal, key) in &mut self.signals {
-            if let Some(key) = key.take() {
-                signal.unlisten(key);
-            }
+        for (signal, key) in self.signals.iter().zip(self.listening.drain(..)) {
+            signal.unlisten(key);
         }
     }
-}
 
-/// Adds a read of `span` and returns its slot. `entries` is how many the span holds, if known.
-#[inline]
-pub fn record<V: Version + 'static>(
-    set: &WatchSet,
-    version: &Arc<V>,
-    index: usize,
-    span: Span,
-    entries: Option<usize>,
-) -> usize {
-    let mut slot = 0;
-    set.update(|contents| {
-        slot = contents.reads.len();
-        contents.reads.push(version, index, span, entries);
-        if contents.is_listening(&set.trigger) {
-            contents.reads.register(slot, &set.trigger)?;
-        }
-        Ok(())
-    });
-    slot
-}
-
-/// Cuts the read in `slot` down to what its iterator used.
-pub fn narrow(set: &WatchSet, slot: usize, used: Used) {
-    let contents = &mut *set.contents.lock();
-    if set.trigger.cause().is_none() {
-        contents.reads.narrow(slot, used, contents.registered.then_some(&set.trigger));
+    /// Leaves nothing in any store or signal, even if a waiter was leaked.
+    fn release(&mut self, trigger: &Trigger) {
+        self.waiters = 0;
+        self.reads.count_as_armed(false);
+        self.unregister(trigger);
     }
 }
 
@@ -270,7 +237,7 @@ impl Default for WatchSet {
 
 impl Drop for WatchSet {
     fn drop(&mut self) {
-        self.contents.get_mut().unregister(&self.trigger);
+        self.contents.get_mut().release(&self.trigger);
     }
 }
 

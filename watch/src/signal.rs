@@ -2,10 +2,11 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use slab::Slab;
+use watchpost_internals::sync::{AtomicBool, Mutex};
 
-use crate::sync::Mutex;
 use crate::trigger::{Cause, Trigger, Wakeups};
 
 /// A flag that fires once and stays fired, for cancellation, shutdown and deadlines.
@@ -24,15 +25,22 @@ use crate::trigger::{Cause, Trigger, Wakeups};
 /// assert!(watch.fired().is_some());
 /// ```
 #[derive(Clone)]
-pub struct Signal(Arc<Mutex<Option<Listeners>>>);
+pub struct Signal(Arc<Shared>);
 
-/// The armed sets that hold the signal, each with its slot for it. Gone once the signal has fired.
+struct Shared {
+    /// Raised under the lock, so that finding a signal quiet takes none.
+    is_firing: AtomicBool,
+    listeners: Mutex<Option<Listeners>>,
+}
+
+/// The armed sets that hold the signal, each with its number for it. Gone once the signal has fired.
 type Listeners = Slab<(Arc<Trigger>, usize)>;
 
 impl Signal {
     /// A signal that has not fired.
     pub fn new() -> Self {
-        Self(Arc::new(Mutex::new(Some(Slab::new()))))
+        let listeners = Mutex::new(Some(Slab::new()));
+        Self(Arc::new(Shared { is_firing: AtomicBool::new(false), listeners }))
     }
 
     /// Fires every set that holds the signal, now or later. Further calls do nothing.
@@ -46,25 +54,26 @@ impl Signal {
     pub fn fire_all<'s>(signals: impl IntoIterator<Item = &'s Self>) {
         let mut wakeups = Wakeups::default();
         for signal in signals {
-            let mut listeners = signal.0.lock();
-            for (_, (trigger, slot)) in listeners.take().into_iter().flatten() {
-                trigger.fire(Cause::Signal(slot), &mut wakeups);
+            let mut listeners = signal.0.listeners.lock();
+            signal.0.is_firing.store(true, Ordering::SeqCst);
+            for (_, (trigger, number)) in listeners.take().into_iter().flatten() {
+                trigger.fire(Cause::Signal(number), &mut wakeups);
             }
         }
     }
 
     /// Whether [`fire`](Self::fire) has been called.
     pub fn is_fired(&self) -> bool {
-        self.0.lock().is_none()
+        self.0.is_firing.load(Ordering::SeqCst) && self.0.listeners.lock().is_none()
     }
 
     /// Returns the key to unlisten with, or `None` if the signal has fired.
-    pub(crate) fn listen(&self, trigger: &Arc<Trigger>, slot: usize) -> Option<usize> {
-        Some(self.0.lock().as_mut()?.insert((Arc::clone(trigger), slot)))
+    pub(crate) fn listen(&self, trigger: &Arc<Trigger>, number: usize) -> Option<usize> {
+        Some(self.0.listeners.lock().as_mut()?.insert((Arc::clone(trigger), number)))
     }
 
     pub(crate) fn unlisten(&self, key: usize) {
-        if let Some(listeners) = &mut *self.0.lock() {
+        if let Some(listeners) = &mut *self.0.listeners.lock() {
             listeners.remove(key);
         }
     }
@@ -102,7 +111,7 @@ mod tests {
         let signal = Signal::new();
         let watch = WatchSet::new();
         watch.add_signal(&signal);
-        let listeners = || signal.0.lock().as_ref().map(Slab::len);
+        let listeners = || signal.0.listeners.lock().as_ref().map(Slab::len);
 
         let armed = watch.selectable();
         assert_eq!(listeners(), Some(1));

@@ -6,14 +6,13 @@ use std::{mem, panic, thread};
 
 use slab::Slab;
 use smallvec::SmallVec;
+use watchpost_internals::prefetch::{LOOK_AHEAD, prefetch_line};
+use watchpost_internals::sync::Mutex;
 
-use crate::prefetch::{LOOK_AHEAD, prefetch_line};
-use crate::sync::Mutex;
-
-/// What fired a trigger. The numbers are slots in its set.
+/// What fired a trigger. Reads and signals go by their numbers in its set.
 #[derive(Clone, Copy)]
 pub(crate) enum Cause {
-    Read(usize),
+    Read(u32),
     Signal(usize),
     Abandoned,
 }

@@ -1,22 +1,21 @@
-//! The three ways to wait on a set: blocking, as a future, and as a channel.
+//! Waiting on a set as a future, and as a channel.
 
 use std::ops::Deref;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
-use std::time::Instant;
 
 use crossbeam_channel::{Receiver, Sender};
+use watchpost_internals::prefetch::prefetch;
+use watchpost_internals::sync::Mutex;
 
 use crate::fired::Fired;
-use crate::prefetch::prefetch;
 use crate::set::WatchSet;
-use crate::sync::{Latch, Mutex};
 use crate::trigger::WakerKey;
 
 /// Keeps a set armed from its first poll until it is dropped.
 #[derive(Debug)]
-pub(crate) struct Waiter<'w> {
+struct Waiter<'w> {
     set: &'w WatchSet,
     waker_key: Option<WakerKey>,
     armed: bool,
@@ -24,7 +23,7 @@ pub(crate) struct Waiter<'w> {
 }
 
 impl<'w> Waiter<'w> {
-    pub(crate) fn new(set: &'w WatchSet) -> Self {
+    fn new(set: &'w WatchSet) -> Self {
         Self { set, waker_key: None, armed: false, woken: false }
     }
 
@@ -41,15 +40,6 @@ impl<'w> Waiter<'w> {
         self.woken = true;
         Some(self.set.describe(cause))
     }
-
-    pub(crate) fn block(mut self, deadline: Option<Instant>) -> Option<Fired> {
-        let unpark = Arc::new(Unpark::default());
-        let waker = Waker::from(Arc::clone(&unpark));
-        self.poll(&waker).or_else(|| {
-            unpark.0.wait(deadline);
-            self.poll(&waker)
-        })
-    }
 }
 
 impl Drop for Waiter<'_> {
@@ -60,15 +50,6 @@ impl Drop for Waiter<'_> {
         if self.armed {
             self.set.disarm(self.woken);
         }
-    }
-}
-
-#[derive(Default)]
-struct Unpark(Latch);
-
-impl Wake for Unpark {
-    fn wake(self: Arc<Self>) {
-        self.0.raise();
     }
 }
 

@@ -110,5 +110,5 @@ pub fn watching(store: &Store, key: u32) -> WatchSet {
 #[track_caller]
 pub fn assert_nothing_armed(store: &Store) {
     let stats = store.stats();
-    assert_eq!((stats.armed_sets, stats.armed_spans), (0, 0));
+    assert_eq!((stats.armed_sets, stats.armed_spans, stats.registered_spans), (0, 0, 0));
 }

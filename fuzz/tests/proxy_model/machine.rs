@@ -184,7 +184,7 @@ impl World<'_> {
         }
         let left = || {
             let stats = [home, away, &self.ca.0].map(Catalog::stats);
-            let watches = stats.map(|it| it.armed_sets + it.armed_spans);
+            let watches = stats.map(|it| it.armed_sets + it.registered_spans);
             (manager.stats().proxies, manager.stats().queries, watches)
         };
         // Jobs are cancelled on the pool, a moment after their handles go.

@@ -31,7 +31,7 @@ pub fn play(steps: &[Step], reached: &Reached) {
     machine.finish();
     drop(sets);
     let stats = store.stats();
-    assert_eq!((stats.armed_sets, stats.armed_spans), (0, 0));
+    assert_eq!((stats.armed_sets, stats.armed_spans, stats.registered_spans), (0, 0, 0));
 }
 
 struct Machine<'a> {
@@ -159,8 +159,10 @@ impl<'a> Machine<'a> {
         assert_eq!(Vec::from_iter(stats.tables.iter().map(|t| (t.name, t.rows))), rows);
         assert_eq!(stats.commits, self.history.now() as u64);
         let armed = self.watchers.iter().filter(|watcher| watcher.is_waiting_on_reads()).count();
-        assert!((armed..=armed + self.lingering).contains(&stats.armed_sets), "{armed} {stats:?}");
-        assert!(stats.armed_sets > 0 || stats.armed_spans == 0, "{stats:?}");
+        assert_eq!(stats.armed_sets, armed);
+        assert_eq!(stats.armed_spans == 0, armed == 0, "{stats:?}");
+        let may_linger = self.lingering > 0 || self.watchers.iter().any(Watcher::may_linger);
+        assert!(armed > 0 || may_linger || stats.registered_spans == 0, "{stats:?}");
     }
 
     fn finish(mut self) {

@@ -14,7 +14,7 @@ classes! {
     FiredByAddedRead
     LateFired LateQuiet
     PastRingFiredByWrite PastRingFiredByDelete PastRingQuiet PastRingWithOpenIterator
-    NarrowedFired NarrowedQuiet NarrowedAtBothEnds NarrowedWhileArmed
+    NarrowedFired NarrowedQuiet NarrowedAtBothEnds NarrowedWhileArmed SparedWhileArmed
     RowCameAndWent
     Rearmed
     Abandoned

@@ -11,8 +11,8 @@ use crate::task::Task;
 
 /// How many written entries an index remembers. It only sorts runs into classes.
 const RING: usize = 128;
-/// The most reads that a woken waiter stops to unregister.
-const UNREGISTERED_ON_WAKE: usize = 32;
+/// The most reads that a waiter stops to unregister.
+const SMALL_SET: usize = 32;
 
 pub struct Watcher<'a> {
     set: &'a WatchSet,
@@ -68,9 +68,9 @@ impl<'a> Watcher<'a> {
         !self.waiters.is_empty() && !self.set.is_empty()
     }
 
-    /// Whether the set, having fired, may stay registered until it is dropped.
+    /// Whether the set may stay registered when nothing waits on it.
     pub fn may_linger(&self) -> bool {
-        self.was_armed && self.set.len() > UNREGISTERED_ON_WAKE
+        self.was_armed && self.set.len() > SMALL_SET
     }
 
     pub fn read(
@@ -84,16 +84,26 @@ impl<'a> Watcher<'a> {
         let answer = history.0[version].tables.answer(query);
         let start = self.set.len();
         let mut cursor = query.open(snapshot.watching(self.set));
+        let (expected, ends) = query.expect(answer.entries, take);
+        assert_eq!(cursor.take(take), expected, "{query:?} {take:?}");
+
         let positions = start..self.set.len();
         let read = |cover| Read { cover, positions: positions.clone(), version, quiet_at: version };
         self.reads.extend(answer.longer.map(read));
         let slot = answer.rows.is_some().then_some(self.reads.len());
         self.reads.extend(answer.rows.map(read));
-        // The whole span counts from here, before the iterator narrows it.
+        // In an armed set, an iterator never watches more than it has consumed.
+        if let Some(slot) = slot.filter(|_| !self.waiters.is_empty()) {
+            self.reads[slot].cover.ends.clone_from(&ends);
+            let whole = self.reads[slot].cover.unnarrowed();
+            let is_spared = !history.differs_since(version, &self.reads[slot].cover);
+            self.reached.note_if(
+                Class::SparedWhileArmed,
+                is_spared && history.differs_since(version, &whole),
+            );
+        }
         self.judge_waiters(history, Occasion::ReadWhileArmed);
 
-        let (expected, ends) = query.expect(answer.entries, take);
-        assert_eq!(cursor.take(take), expected, "{query:?} {take:?}");
         let keep = hold && cursor.is_alive();
         self.iterators.push(OpenIterator { cursor, read: slot, ends });
         if !keep {

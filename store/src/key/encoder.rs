@@ -1,7 +1,7 @@
 //! The buffer that a key is encoded into. Every lookup and write fills one, so short keys take no
 //! allocation and few calls.
 
-use watchpost_watch::hook::KeyBytes;
+use watchpost_internals::KeyBytes;
 
 use super::Key;
 
@@ -14,18 +14,82 @@ pub struct Encoder {
     /// The bytes, then zeros, while they fit.
     inline: [u8; INLINE],
     spilled: Vec<u8>,
+    /// Whether the parts are being pushed by a key type of the user's.
+    in_own_key: bool,
 }
+
+/// Comes before each part of a key type of the user's, which ends in [`END`].
+///
+/// That type may push any number of parts, of any types. With these, its keys still cannot begin
+/// one another or be taken for one another, and a key sorts before those that add parts to it.
+#[derive(Clone, Copy)]
+pub(super) enum Tag {
+    Unit = 1,
+    Bool,
+    Char,
+    U8,
+    U16,
+    U32,
+    U64,
+    U128,
+    Usize,
+    I8,
+    I16,
+    I32,
+    I64,
+    I128,
+    Isize,
+    Ipv4,
+    Ipv6,
+    Ip,
+    Duration,
+    SystemTime,
+    Instant,
+    String,
+    Folded,
+    Bytes,
+    Option,
+    Reverse,
+    OwnKey,
+}
+
+pub(super) const END: u8 = 0;
 
 impl Encoder {
     /// Appends one part.
     #[inline]
     pub fn push<K: Key>(&mut self, part: K::Ref<'_>) {
-        K::encode(&part, self);
+        self.part::<K>(&part);
+    }
+
+    #[inline(always)]
+    pub(crate) fn part<K: Key>(&mut self, part: &K::Ref<'_>) {
+        if K::MAKER.is_this_crate {
+            return K::encode(part, self);
+        }
+        self.tag(Tag::OwnKey);
+        let outer = std::mem::replace(&mut self.in_own_key, true);
+        K::encode(part, self);
+        self.in_own_key = outer;
+        self.raw(&[END]);
+    }
+
+    /// Appends `tag` if the part that follows needs one.
+    #[inline(always)]
+    pub(super) fn tag(&mut self, tag: Tag) {
+        if self.in_own_key {
+            self.raw(&[tag as u8]);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn is_in_own_key(&self) -> bool {
+        self.in_own_key
     }
 
     #[inline]
     pub(crate) fn new() -> Self {
-        Self { len: 0, inline: [0; INLINE], spilled: Vec::new() }
+        Self { len: 0, inline: [0; INLINE], spilled: Vec::new(), in_own_key: false }
     }
 
     #[inline]

@@ -7,10 +7,11 @@ mod tuple;
 
 use std::cmp::Reverse;
 
-use watchpost_watch::hook::KeyBytes;
+use watchpost_internals::KeyBytes;
 
 pub use self::encoder::Encoder;
 pub(crate) use self::encoder::copy_short;
+use self::encoder::{END, Tag};
 pub(crate) use self::text::TERMINATOR;
 pub use self::text::{Folded, Prefix, TextKey};
 pub use self::tuple::Leading;
@@ -58,26 +59,35 @@ pub trait Key: 'static {
 
     /// Pushes the key's parts, most significant first.
     ///
-    /// The parts pushed so far must decide what follows, and whether anything does. So an enum
-    /// pushes a number for its variant first, and a list pushes `true` before each item and
-    /// `false` at its end.
+    /// Two keys are equal if they push the same parts. Otherwise the first part that differs orders
+    /// them, and a key that runs out of parts comes first. So a list just pushes its items, and an
+    /// enum pushes a number for its variant and then its fields.
     fn encode(key: &Self::Ref<'_>, out: &mut Encoder);
+
+    #[doc(hidden)]
+    const MAKER: sealed::Maker = sealed::Maker { is_this_crate: false };
 }
+
+/// The [`Key::MAKER`] of the keys whose own encoding shows where they end.
+const BUILT_IN: sealed::Maker = sealed::Maker { is_this_crate: true };
 
 #[inline]
 pub(crate) fn encode<K: Key>(key: &K::Ref<'_>) -> KeyBytes {
     let mut out = Encoder::new();
-    K::encode(key, &mut out);
+    out.part::<K>(key);
     out.finish()
 }
 
 impl<K: Key> Key for Option<K> {
     type Ref<'a> = Option<K::Ref<'a>>;
 
+    const MAKER: sealed::Maker = BUILT_IN;
+
     fn encode(key: &Self::Ref<'_>, out: &mut Encoder) {
-        out.push::<bool>(key.is_some());
+        out.tag(Tag::Option);
+        out.raw(&[key.is_some().into()]);
         if let Some(key) = key {
-            K::encode(key, out);
+            out.part::<K>(key);
         }
     }
 }
@@ -85,17 +95,28 @@ impl<K: Key> Key for Option<K> {
 impl<K: Key> Key for Reverse<K> {
     type Ref<'a> = Reverse<K::Ref<'a>>;
 
+    const MAKER: sealed::Maker = BUILT_IN;
+
     /// No key begins another, so two differ at some byte, and inverting that reverses their order.
     fn encode(key: &Self::Ref<'_>, out: &mut Encoder) {
+        out.tag(Tag::Reverse);
         let start = out.len();
-        K::encode(&key.0, out);
+        out.part::<K>(&key.0);
+        if out.is_in_own_key() {
+            out.raw(&[END]);
+        }
         out.bytes_mut()[start..].iter_mut().for_each(|byte| *byte = !*byte);
     }
 }
 
-/// The traits behind [`Leading`], [`Prefix`] and [`TextKey`], which users cannot name.
+/// What is behind [`Key`], [`Leading`], [`Prefix`] and [`TextKey`], and users cannot name.
 pub(crate) mod sealed {
     use super::{Encoder, Key};
+
+    #[derive(Debug)]
+    pub struct Maker {
+        pub(super) is_this_crate: bool,
+    }
 
     pub trait Leading<K> {
         fn encode_leading(&self, out: &mut Encoder);

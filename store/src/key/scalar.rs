@@ -4,15 +4,18 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::{Encoder, Key};
+use super::{BUILT_IN, Encoder, Key, Tag, sealed};
 
 macro_rules! by_value {
-    ($($key:ty => |$value:ident, $out:ident| $encode:expr;)*) => {$(
+    ($($key:ty: $tag:ident => |$value:ident, $out:ident| $encode:expr;)*) => {$(
         impl Key for $key {
             type Ref<'a> = Self;
 
+            const MAKER: sealed::Maker = BUILT_IN;
+
             #[inline]
             fn encode(&$value: &Self, $out: &mut Encoder) {
+                $out.tag(Tag::$tag);
                 $encode;
             }
         }
@@ -20,31 +23,32 @@ macro_rules! by_value {
 }
 
 macro_rules! integers {
-    ($($integer:ty),*) => {by_value! {$(
+    ($($integer:ty: $tag:ident),*) => {by_value! {$(
         // Counting from the minimum flips the sign bit, which puts negative numbers first.
-        $integer => |number, out| out.raw(&number.wrapping_sub(Self::MIN).to_be_bytes());
+        $integer: $tag => |number, out| out.raw(&number.wrapping_sub(Self::MIN).to_be_bytes());
     )*}};
 }
 
-integers!(u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize);
+integers!(u8: U8, u16: U16, u32: U32, u64: U64, u128: U128, usize: Usize);
+integers!(i8: I8, i16: I16, i32: I32, i64: I64, i128: I128, isize: Isize);
 
 by_value! {
-    () => |_unit, out| out.raw(&[]);
-    bool => |flag, out| out.push::<u8>(flag.into());
-    char => |character, out| out.push::<u32>(character.into());
-    Ipv4Addr => |address, out| out.raw(&address.octets());
-    Ipv6Addr => |address, out| out.raw(&address.octets());
-    IpAddr => |address, out| match address {
+    (): Unit => |_unit, out| out.raw(&[]);
+    bool: Bool => |flag, out| out.raw(&[flag.into()]);
+    char: Char => |character, out| out.push::<u32>(character.into());
+    Ipv4Addr: Ipv4 => |address, out| out.raw(&address.octets());
+    Ipv6Addr: Ipv6 => |address, out| out.raw(&address.octets());
+    IpAddr: Ip => |address, out| match address {
         IpAddr::V4(address) => out.push::<(u8, Ipv4Addr)>((4, address)),
         IpAddr::V6(address) => out.push::<(u8, Ipv6Addr)>((6, address)),
     };
-    Duration => |span, out| out.push::<(u64, u32)>((span.as_secs(), span.subsec_nanos()));
-    SystemTime => |time, out| match time.duration_since(SystemTime::UNIX_EPOCH) {
+    Duration: Duration => |span, out| out.push::<(u64, u32)>((span.as_secs(), span.subsec_nanos()));
+    SystemTime: SystemTime => |time, out| match time.duration_since(SystemTime::UNIX_EPOCH) {
         Ok(after) => out.push::<i128>(nanos(after)),
         Err(before) => out.push::<i128>(-nanos(before.duration())),
     };
     // One of the two differences is zero.
-    Instant => |at, out| out.push::<i128>(
+    Instant: Instant => |at, out| out.push::<i128>(
         nanos(at.saturating_duration_since(*EPOCH)) - nanos(EPOCH.saturating_duration_since(at)),
     );
 }
@@ -59,8 +63,11 @@ fn nanos(span: Duration) -> i128 {
 impl<const N: usize> Key for [u8; N] {
     type Ref<'a> = Self;
 
+    const MAKER: sealed::Maker = BUILT_IN;
+
     #[inline]
     fn encode(bytes: &Self, out: &mut Encoder) {
-        out.raw(bytes);
+        // A key type of the user's may push arrays of several lengths in one place.
+        if out.is_in_own_key() { out.push::<Vec<u8>>(bytes) } else { out.raw(bytes) }
     }
 }

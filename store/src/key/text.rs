@@ -1,6 +1,6 @@
 //! Keys of any length. Each ends in a zero byte, and the bytes 0 and 1 inside become 1 1 and 1 2.
 
-use super::{Encoder, Key, sealed};
+use super::{BUILT_IN, Encoder, Key, Tag, sealed};
 
 pub(crate) const TERMINATOR: u8 = 0;
 const ESCAPE: u8 = 1;
@@ -80,12 +80,15 @@ fn escape_folded(text: &str, out: &mut Encoder) {
 }
 
 macro_rules! text_keys {
-    ($($key:ty: $borrowed:ty, $owned:ty => |$text:ident, $out:ident| $escape:expr;)*) => {$(
+    ($($key:ty: $tag:ident, $borrowed:ty, $owned:ty => |$text:ident, $out:ident| $escape:expr;)*) => {$(
         impl Key for $key {
             type Ref<'a> = &'a $borrowed;
 
+            const MAKER: sealed::Maker = BUILT_IN;
+
             #[inline]
             fn encode(key: &&$borrowed, out: &mut Encoder) {
+                out.tag(Tag::$tag);
                 <Self as sealed::TextKey>::encode_open(key, out);
                 out.raw(&[TERMINATOR]);
             }
@@ -115,7 +118,7 @@ macro_rules! text_keys {
 }
 
 text_keys! {
-    String: str, String => |text, out| escape(text.as_bytes(), out);
-    Folded: str, String => |text, out| escape_folded(text, out);
-    Vec<u8>: [u8], Vec<u8> => |bytes, out| escape(bytes, out);
+    String: String, str, String => |text, out| escape(text.as_bytes(), out);
+    Folded: Folded, str, String => |text, out| escape_folded(text, out);
+    Vec<u8>: Bytes, [u8], Vec<u8> => |bytes, out| escape(bytes, out);
 }

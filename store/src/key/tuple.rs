@@ -1,6 +1,6 @@
 //! Compound keys, whose parts are encoded one after another.
 
-use super::{Encoder, Key, sealed};
+use super::{BUILT_IN, Encoder, Key, sealed};
 
 /// The first parts of a tuple key `K`, for [`View::under`](crate::View::under).
 ///
@@ -40,16 +40,18 @@ macro_rules! tuple {
         impl<$($part: Key,)* $last: Key> Key for ($($part,)* $last,) {
             type Ref<'a> = ($($part::Ref<'a>,)* $last::Ref<'a>,);
 
+            const MAKER: sealed::Maker = BUILT_IN;
+
             #[inline]
             fn encode(key: &Self::Ref<'_>, out: &mut Encoder) {
-                $($part::encode(&key.$at, out);)*
-                $last::encode(&key.$last_at, out);
+                $(out.part::<$part>(&key.$at);)*
+                out.part::<$last>(&key.$last_at);
             }
         }
 
         impl<$($part: Key,)* $last: sealed::TextKey> sealed::TextKey for ($($part,)* $last,) {
             fn encode_open(key: &Self::Ref<'_>, out: &mut Encoder) -> usize {
-                $($part::encode(&key.$at, out);)*
+                $(out.part::<$part>(&key.$at);)*
                 $last::encode_open(&key.$last_at, out)
             }
         }

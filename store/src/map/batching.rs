@@ -4,7 +4,7 @@
 
 use std::sync::OnceLock;
 
-use watchpost_watch::hook::KeyBytes;
+use watchpost_internals::KeyBytes;
 
 use super::Map;
 use crate::slots::Slot;
@@ -53,6 +53,12 @@ impl Batching {
         self.map.remove(entry);
     }
 
+    /// A copy that holds nothing back.
+    #[inline]
+    pub(crate) fn settled(&self) -> Self {
+        Self { map: self.read().clone(), run: 0, held: None }
+    }
+
     /// Makes the inserts that were held back.
     #[inline]
     pub(crate) fn settle(&mut self) {
@@ -82,7 +88,7 @@ mod tests {
 
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
-    use watchpost_watch::hook::{End, Range};
+    use watchpost_internals::{End, Range};
 
     use super::super::tests::{key, listed};
     use super::*;

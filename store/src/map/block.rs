@@ -4,7 +4,8 @@ use std::cmp::Ordering;
 use std::ops::Range;
 
 use smallvec::SmallVec;
-use watchpost_watch::hook::{KeyBytes, prefetch};
+use watchpost_internals::KeyBytes;
+use watchpost_internals::prefetch::prefetch;
 
 use crate::key::copy_short;
 use crate::slots::Slot;
@@ -123,7 +124,8 @@ impl Block {
 
     /// Whether the block should hand its entries to a neighbour.
     pub(super) fn is_sparse(&self) -> bool {
-        self.len() < FEWEST_ENTRIES / 4
+        let is_third_full = self.len() > MOST_ENTRIES / 3 || self.bytes.len() > INLINE_BYTES / 3;
+        !is_third_full || self.len() < FEWEST_ENTRIES / 4
     }
 
     #[inline]

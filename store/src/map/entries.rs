@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use watchpost_watch::hook::KeyBytes;
+use watchpost_internals::KeyBytes;
 
 use super::Blocks;
 use super::block::{Block, FEWEST_ENTRIES};

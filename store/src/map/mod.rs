@@ -14,7 +14,8 @@ use std::{iter, mem};
 use imbl::ordmap::{OrdMap, RangedIter};
 use imbl::shared_ptr::DefaultSharedPtr;
 use triomphe::Arc;
-use watchpost_watch::hook::{End, KeyBytes, Range, prefetch_all};
+use watchpost_internals::prefetch::prefetch_all;
+use watchpost_internals::{End, KeyBytes, Range};
 
 pub(crate) use self::batching::Batching;
 use self::block::Block;
@@ -213,6 +214,16 @@ mod tests {
                 .iter()
                 .for_each(|n| map.insert(&KeyBytes::new(&n.to_be_bytes()), Slot::default()));
             assert!(map.len() / map.blocks.len() >= 12, "order {number}: {}", map.blocks.len());
+        }
+    }
+
+    #[test]
+    fn blocks_are_freed_when_most_of_their_entries_are_removed() {
+        for kept_one_in in [4, 8, 16] {
+            let (mut map, key) = (Map::default(), |n: u16| KeyBytes::new(&n.to_be_bytes()));
+            (0..8000).for_each(|n| map.insert(&key(n), Slot::default()));
+            (0..8000).filter(|n| n % kept_one_in != 0).for_each(|n| map.remove(&key(n)));
+            assert!(map.len() / map.blocks.len() >= 11, "{kept_one_in}: {}", map.blocks.len());
         }
     }
 

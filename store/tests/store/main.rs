@@ -1,11 +1,16 @@
 //! The store's promises, one small scenario each.
 
+mod armed;
+mod backlogs;
 mod bulk;
 mod feeds;
 mod indexes;
 mod lifetimes;
 mod live;
 mod misuse;
+mod nested_live;
+mod own_keys;
+mod pacing;
 mod replace;
 mod support;
 #[path = "../../../watch/tests/support/task.rs"]

@@ -57,10 +57,10 @@ pub fn names(rows: Rows<'_, '_, Item>) -> Vec<&'static str> {
     rows.map(|(name, _)| *name).collect()
 }
 
-/// The armed sets, and their spans.
+/// The armed sets, and the spans that are registered.
 pub fn armed(store: &Store) -> (usize, usize) {
     let stats = store.stats();
-    (stats.armed_sets, stats.armed_spans)
+    (stats.armed_sets, stats.registered_spans)
 }
 
 #[track_caller]

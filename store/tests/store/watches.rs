@@ -201,6 +201,7 @@ fn a_wait_loop_leaves_no_registrations_behind() {
             task.woken();
         }
     }
+    watch.clear();
     assert_eq!(armed(&store), (0, 0));
 }
 

@@ -4,8 +4,7 @@
 
 use std::cmp::Ordering;
 
-use crate::key_bytes::KeyBytes;
-use crate::span::{End, Range};
+use watchpost_internals::{End, KeyBytes, Range};
 
 type Link<V> = Option<Box<Node<V>>>;
 

@@ -8,23 +8,20 @@
 mod interval_tree;
 mod ranges;
 mod ring;
+mod sharded;
 mod watchers;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::{fmt, mem};
+use std::{fmt, mem, ops};
 
-use foldhash::fast::RandomState;
-use indexmap::IndexMap;
-use indexmap::map::RawEntryApiV1;
-use indexmap::map::raw_entry_v1::RawEntryMut;
+use watchpost_internals::sync::{AtomicU64, Mutex, MutexGuard};
+use watchpost_internals::{KeyBytes, Span};
 
 use self::ranges::Ranges;
 use self::ring::Ring;
+use self::sharded::Sharded;
 use self::watchers::Watchers;
-use crate::key_bytes::KeyBytes;
-use crate::span::Span;
-use crate::sync::{Mutex, MutexGuard};
 use crate::trigger::{Cause, Trigger, Wakeups};
 
 /// An index keeps room for about this many spans, which may well be armed again.
@@ -50,47 +47,59 @@ pub struct Touched {
     pub key_len: usize,
 }
 
+/// What a commit wrote in one table.
+#[derive(Clone, Debug)]
+pub enum Written<'a> {
+    /// These entries.
+    Listed(&'a [Touched]),
+    /// Too many entries of these indexes to list them for nobody.
+    Unlisted(ops::Range<usize>),
+}
+
 /// A registry's counters.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RegistryStats {
-    /// Sets that are registered.
+    /// Sets that are being waited on.
     pub armed_sets: usize,
-    /// Their spans.
+    /// Their reads of this store.
     pub armed_spans: usize,
+    /// The spans that commits look through.
+    pub registered_spans: usize,
     /// Versions published so far.
     pub commits: u64,
-    /// Armed sets fired so far.
+    /// Registered sets fired so far.
     pub wakeups: u64,
 }
 
 /// The watchers of one store.
 #[repr(C)]
 pub struct Registry {
-    /// Outside the lock, which a woken waiter would otherwise take twice. First, to share a cache
-    /// line with the store's reference count, which that waiter changes too.
+    /// These two are outside the lock, which a woken waiter would otherwise take twice. They come
+    /// first, to share a cache line with the store's reference count, which that waiter changes too.
     pub(crate) armed_sets: AtomicUsize,
+    pub(crate) armed_spans: AtomicUsize,
+    /// Raised under the lock, before its version is published. So no reader can have seen a later one.
+    revision: AtomicU64,
     state: Mutex<Registered>,
-    names: Box<[IndexName]>,
+    names: Arc<[IndexName]>,
 }
 
 pub(crate) struct Registered {
-    /// The revision of the published version.
-    pub(crate) revision: u64,
-    stats: RegistryStats,
+    revision: u64,
+    commits: u64,
+    wakeups: u64,
     /// Reads from before this revision are of a state that has been abandoned.
     floor: u64,
     indexes: Box<[Watched]>,
 }
 
-/// A hash map whose entries lie in one array, roughly in the order of their coming. Registering
-/// many reads, or firing a crowd, then moves through memory in order.
-type Table<K, V> = IndexMap<K, V, RandomState>;
-
 #[derive(Default)]
 struct Watched {
     ring: Ring,
-    points: Table<KeyBytes, Watchers>,
+    points: Sharded<KeyBytes, Watchers, KEPT_SPANS>,
     ranges: Ranges,
+    /// How many reads are in those two.
+    reads: usize,
 }
 
 /// What the registry knows of a read made at some earlier revision.
@@ -102,55 +111,55 @@ pub(crate) enum Since {
 }
 
 impl Registry {
-    /// A registry for a store at revision 0 with these indexes.
-    pub fn new(names: Vec<IndexName>) -> Self {
-        let state = Registered {
-            revision: 0,
-            stats: RegistryStats::default(),
-            floor: 0,
-            indexes: names.iter().map(|_| Watched::default()).collect(),
-        };
-        Self { names: names.into(), state: Mutex::new(state), armed_sets: AtomicUsize::new(0) }
+    /// A registry for a store with these indexes, whose first version has this revision.
+    pub fn new(names: Arc<[IndexName]>, revision: u64) -> Self {
+        let indexes = names.iter().map(|_| Watched::default()).collect();
+        let state = Mutex::new(Registered { revision, commits: 0, wakeups: 0, floor: 0, indexes });
+        let (armed_sets, armed_spans) = Default::default();
+        Self { armed_sets, armed_spans, revision: AtomicU64::new(revision), state, names }
     }
 
-    /// Runs `publish`, which makes `revision` visible, and fires the watchers of `touched`.
-    pub fn commit(&self, revision: u64, touched: &[Touched], publish: impl FnOnce()) -> Wakeups {
+    /// Runs `publish`, which makes `revision` visible, and fires the watchers of what it wrote.
+    ///
+    /// If an unlisted index has watchers, it does nothing and gives `None`.
+    pub fn commit<'a>(
+        &self,
+        revision: u64,
+        tables: impl Iterator<Item = Written<'a>> + Clone,
+        publish: impl FnOnce(),
+    ) -> Option<Wakeups> {
         let mut wakeups = Wakeups::default();
         let state = &mut *self.lock();
-        state.advance(revision, publish);
-        for Touched { index, entry, key_len } in touched {
-            let watched = &mut state.indexes[*index];
-            watched.ring.push(revision, entry);
-            if let Some(watchers) = watched.take_point(&entry[..*key_len]) {
-                state.stats.fire(watchers, Cause::Read, &mut wakeups);
+        let is_watched = |table| match table {
+            Written::Listed(_) => false,
+            Written::Unlisted(indexes) => state.indexes[indexes].iter().any(|it| it.reads > 0),
+        };
+        if tables.clone().any(is_watched) {
+            return None;
+        }
+        self.advance(state, revision, publish);
+        for table in tables {
+            match table {
+                Written::Listed(all) => all.iter().for_each(|it| state.touch(it, &mut wakeups)),
+                Written::Unlisted(indexes) => {
+                    state.indexes[indexes].iter_mut().for_each(|it| it.ring.skip(revision));
+                }
             }
-            watched
-                .ranges
-                .take_containing(entry, |all| state.stats.fire(all, Cause::Read, &mut wakeups));
         }
-        wakeups
-    }
-
-    /// As [`commit`](Self::commit) without the entries, if nobody is registered. Returns whether it did.
-    pub fn commit_if_unwatched(&self, revision: u64, publish: impl FnOnce()) -> bool {
-        let state = &mut *self.lock();
-        if state.stats.armed_spans > 0 {
-            return false;
-        }
-        state.advance(revision, publish);
-        state.indexes.iter_mut().for_each(|watched| watched.ring.forget_through(revision));
-        true
+        Some(wakeups)
     }
 
     /// Runs `publish`, which swaps in a whole new state, and fires every watcher of the old one.
     pub fn abandon(&self, revision: u64, publish: impl FnOnce()) -> Wakeups {
         let mut wakeups = Wakeups::default();
         let state = &mut *self.lock();
-        state.advance(revision, publish);
+        self.advance(state, revision, publish);
         state.floor = revision;
         for Watched { points, ranges, .. } in state.indexes.iter_mut().map(mem::take) {
             for watchers in points.into_values().chain(ranges.into_watchers()) {
-                state.stats.fire(watchers, |_| Cause::Abandoned, &mut wakeups);
+                watchers.for_each(|trigger, _| {
+                    state.wakeups += u64::from(trigger.fire(Cause::Abandoned, &mut wakeups));
+                });
             }
         }
         wakeups
@@ -158,7 +167,25 @@ impl Registry {
 
     /// The counters as they stand.
     pub fn stats(&self) -> RegistryStats {
-        RegistryStats { armed_sets: self.armed_sets.load(Ordering::Relaxed), ..self.lock().stats }
+        let state = self.lock();
+        RegistryStats {
+            armed_sets: self.armed_sets.load(Ordering::Relaxed),
+            armed_spans: self.armed_spans.load(Ordering::Relaxed),
+            registered_spans: state.indexes.iter().map(|watched| watched.reads).sum(),
+            commits: state.commits,
+            wakeups: state.wakeups,
+        }
+    }
+
+    /// Whether no commit after `revision` can be visible. This takes no lock.
+    #[inline]
+    pub(crate) fn is_at(&self, revision: u64) -> bool {
+        self.revision.load(Ordering::SeqCst) == revision
+    }
+
+    /// The newest revision. It waits out a commit that is visible and has yet to fire its watchers.
+    pub(crate) fn settled_revision(&self) -> u64 {
+        self.lock().revision
     }
 
     pub(crate) fn name(&self, index: usize) -> IndexName {
@@ -167,6 +194,13 @@ impl Registry {
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, Registered> {
         self.state.lock()
+    }
+
+    fn advance(&self, state: &mut Registered, revision: u64, publish: impl FnOnce()) {
+        self.revision.store(revision, Ordering::SeqCst);
+        publish();
+        state.revision = revision;
+        state.commits += 1;
     }
 }
 
@@ -177,10 +211,18 @@ impl fmt::Debug for Registry {
 }
 
 impl Registered {
-    fn advance(&mut self, revision: u64, publish: impl FnOnce()) {
-        publish();
-        self.revision = revision;
-        self.stats.commits += 1;
+    #[inline]
+    fn touch(&mut self, Touched { index, entry, key_len }: &Touched, wakeups: &mut Wakeups) {
+        let Watched { ring, points, ranges, reads } = &mut self.indexes[*index];
+        ring.push(self.revision, entry);
+        let mut fire = |watchers: Watchers| {
+            watchers.for_each(|trigger, read| {
+                *reads -= 1;
+                self.wakeups += u64::from(trigger.fire(Cause::Read(read), wakeups));
+            });
+        };
+        points.take_if(&entry[..*key_len], |_| true).into_iter().for_each(&mut fire);
+        ranges.take_containing(entry, fire);
     }
 
     #[inline]
@@ -188,73 +230,29 @@ impl Registered {
         if revision < self.floor {
             return Since::Abandoned;
         }
-        match self.indexes[index].ring.touched_since(revision, span) {
-            Some(false) => Since::Unchanged,
-            Some(true) => Since::Changed,
-            None => Since::TooLongAgo,
-        }
+        self.indexes[index].ring.since(revision, span)
     }
 
-    pub(crate) fn insert(
-        &mut self,
-        index: usize,
-        span: &Span,
-        trigger: &Arc<Trigger>,
-        slot: usize,
-    ) {
-        let (watched, trigger) = (&mut self.indexes[index], Arc::clone(trigger));
+    pub(crate) fn insert(&mut self, index: usize, span: &Span, trigger: &Arc<Trigger>, read: u32) {
+        let Watched { points, ranges, reads, .. } = &mut self.indexes[index];
+        let join = |watchers: &mut Watchers| watchers.insert(Arc::clone(trigger), read);
         match span {
-            Span::Key(key) => watched.points.entry(key.clone()).or_default().insert(trigger, slot),
-            Span::Range(range) => watched.ranges.upsert(range, |all| all.insert(trigger, slot)),
+            Span::Key(key) => join(points.get_or_insert_with(key.clone(), Watchers::default)),
+            Span::Range(range) => ranges.upsert(range, join),
         }
-        self.stats.armed_spans += 1;
+        *reads += 1;
     }
 
     /// Does nothing if the read is not registered, as when a commit has fired it.
-    pub(crate) fn remove(&mut self, index: usize, span: &Span, trigger: &Trigger, slot: usize) {
-        let Watched { points, ranges, .. } = &mut self.indexes[index];
-        let mut leave = |watchers: &mut Watchers| {
-            self.stats.armed_spans -= usize::from(watchers.remove(trigger, slot));
+    pub(crate) fn remove(&mut self, index: usize, span: &Span, trigger: &Trigger, read: u32) {
+        let Watched { points, ranges, reads, .. } = &mut self.indexes[index];
+        let was_last = |watchers: &mut Watchers| {
+            *reads -= usize::from(watchers.remove(trigger, read));
             watchers.is_empty()
         };
         match span {
-            Span::Key(key) => {
-                if let RawEntryMut::Occupied(mut point) = points.raw_entry_mut_v1().from_key(key)
-                    && leave(point.get_mut())
-                {
-                    point.swap_remove();
-                    shrink(points, KEPT_SPANS);
-                }
-            }
-            Span::Range(range) if ranges.get_mut(range).is_some_and(leave) => ranges.remove(range),
-            Span::Range(_) => {}
+            Span::Key(key) => drop(points.take_if(key, was_last)),
+            Span::Range(range) => ranges.remove_if(range, was_last),
         }
-    }
-}
-
-/// Gives back the room that departed watchers took.
-#[inline]
-fn shrink<K, V>(table: &mut Table<K, V>, kept: usize) {
-    if table.capacity() > 8 * table.len().max(kept) {
-        table.shrink_to(2 * table.len());
-    }
-}
-
-impl Watched {
-    #[inline]
-    fn take_point(&mut self, key: &[u8]) -> Option<Watchers> {
-        if self.points.is_empty() {
-            return None;
-        }
-        self.points.swap_remove(key).inspect(|_| shrink(&mut self.points, KEPT_SPANS))
-    }
-}
-
-impl RegistryStats {
-    fn fire(&mut self, watchers: Watchers, cause: fn(usize) -> Cause, wakeups: &mut Wakeups) {
-        watchers.for_each(|trigger, slot| {
-            self.armed_spans -= 1;
-            self.wakeups += u64::from(trigger.fire(cause(slot), wakeups));
-        });
     }
 }

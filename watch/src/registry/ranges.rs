@@ -4,17 +4,18 @@
 //! under the bytes that its bounds share, which every entry in it begins with. A search hashes the
 //! entry's prefixes, and goes on only in the few, small trees that it finds.
 
+use watchpost_internals::{End, KeyBytes, Range};
+
+use super::KEPT_SPANS;
 use super::interval_tree::IntervalTree;
+use super::sharded::Sharded;
 use super::watchers::Watchers;
-use super::{KEPT_SPANS, Table, shrink};
-use crate::key_bytes::KeyBytes;
-use crate::span::{End, Range};
 
 /// Bounds the number of hash lookups for one entry.
 const LONGEST_PREFIX: usize = 38;
 
 pub(super) struct Ranges {
-    trees: Table<KeyBytes, IntervalTree<Watchers>>,
+    trees: Sharded<KeyBytes, IntervalTree<Watchers>, KEPT_SPANS>,
     /// How many of the prefixes in `trees` have each length.
     prefixes_of_length: [usize; LONGEST_PREFIX + 1],
     /// A bit for each length that has any.
@@ -24,7 +25,7 @@ pub(super) struct Ranges {
 impl Ranges {
     pub(super) fn upsert(&mut self, range: &Range, edit: impl FnOnce(&mut Watchers)) {
         let prefix = shared_prefix(range);
-        let tree = self.trees.entry(KeyBytes::new(prefix)).or_insert_with(|| {
+        let tree = self.trees.get_or_insert_with(KeyBytes::new(prefix), || {
             self.prefixes_of_length[prefix.len()] += 1;
             self.lengths |= 1 << prefix.len();
             IntervalTree::default()
@@ -32,12 +33,17 @@ impl Ranges {
         tree.upsert(range, edit);
     }
 
-    pub(super) fn get_mut(&mut self, range: &Range) -> Option<&mut Watchers> {
-        self.trees.get_mut(shared_prefix(range))?.get_mut(range)
-    }
-
-    pub(super) fn remove(&mut self, range: &Range) {
-        self.edit(shared_prefix(range), |tree| drop(tree.remove(range)));
+    /// Shows `is_spent` the range's watchers, if it has any, and removes the range if it agrees.
+    pub(super) fn remove_if(
+        &mut self,
+        range: &Range,
+        is_spent: impl FnOnce(&mut Watchers) -> bool,
+    ) {
+        self.edit(shared_prefix(range), |tree| {
+            if tree.get_mut(range).is_some_and(is_spent) {
+                tree.remove(range);
+            }
+        });
     }
 
     /// Removes every range that holds `entry`.
@@ -61,11 +67,11 @@ impl Ranges {
     /// Edits the tree under `prefix` if there is one, and drops it if that empties it.
     #[inline]
     fn edit(&mut self, prefix: &[u8], edit: impl FnOnce(&mut IntervalTree<Watchers>)) {
-        let Some(tree) = self.trees.get_mut(prefix) else { return };
-        edit(tree);
-        if tree.is_empty() {
-            self.trees.swap_remove(prefix);
-            shrink(&mut self.trees, KEPT_SPANS);
+        let is_emptied = |tree: &mut IntervalTree<Watchers>| {
+            edit(tree);
+            tree.is_empty()
+        };
+        if self.trees.take_if(prefix, is_emptied).is_some() {
             self.prefixes_of_length[prefix.len()] -= 1;
             if self.prefixes_of_length[prefix.len()] == 0 {
                 self.lengths &= !(1 << prefix.len());
@@ -76,7 +82,7 @@ impl Ranges {
 
 impl Default for Ranges {
     fn default() -> Self {
-        Self { trees: Table::default(), prefixes_of_length: [0; LONGEST_PREFIX + 1], lengths: 0 }
+        Self { trees: Sharded::default(), prefixes_of_length: [0; LONGEST_PREFIX + 1], lengths: 0 }
     }
 }
 

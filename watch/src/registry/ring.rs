@@ -2,8 +2,9 @@
 
 use std::collections::VecDeque;
 
-use crate::key_bytes::KeyBytes;
-use crate::span::Span;
+use watchpost_internals::{KeyBytes, Span};
+
+use super::Since;
 
 /// Scanning this many entries costs about as much as asking the store.
 const CAPACITY: usize = 128;
@@ -21,20 +22,44 @@ impl Ring {
         if self.recent.len() == CAPACITY
             && let Some((oldest, _)) = self.recent.pop_front()
         {
-            self.forgotten = oldest;
+            self.forgotten = self.forgotten.max(oldest);
         }
         self.recent.push_back((revision, entry.clone()));
     }
 
-    pub(super) fn forget_through(&mut self, revision: u64) {
-        self.recent.clear();
+    /// Notes a commit whose entries were not listed.
+    pub(super) fn skip(&mut self, revision: u64) {
         self.forgotten = revision;
     }
 
-    /// Whether a commit after `revision` touched `span`, or `None` if that is too long ago to say.
+    /// Whether a commit after `revision` touched `span`. A hit counts whatever else is forgotten.
     #[inline]
-    pub(super) fn touched_since(&self, revision: u64, span: &Span) -> Option<bool> {
-        let mut since = self.recent.iter().rev().take_while(|(at, _)| *at > revision);
-        (revision >= self.forgotten).then(|| since.any(|(_, entry)| span.contains(entry)))
+    pub(super) fn since(&self, revision: u64, span: &Span) -> Since {
+        let mut later = self.recent.iter().rev().take_while(|(at, _)| *at > revision);
+        if later.any(|(_, entry)| span.contains(entry)) {
+            Since::Changed
+        } else if revision < self.forgotten {
+            Since::TooLongAgo
+        } else {
+            Since::Unchanged
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hit_is_found_although_older_entries_are_forgotten() {
+        let (mut ring, key) = (Ring::default(), |n: u64| KeyBytes::new(&n.to_be_bytes()));
+        (1..=200).for_each(|revision| ring.push(revision, &key(revision)));
+        assert!(matches!(ring.since(0, &Span::Key(key(150))), Since::Changed));
+        assert!(matches!(ring.since(0, &Span::Key(key(50))), Since::TooLongAgo));
+        assert!(matches!(ring.since(150, &Span::Key(key(150))), Since::Unchanged));
+
+        ring.skip(201);
+        ring.push(202, &key(202));
+        assert!(matches!(ring.since(200, &Span::Key(key(150))), Since::TooLongAgo));
     }
 }

@@ -1,21 +1,27 @@
 //! The write transaction.
 
+mod bulk;
+mod work;
+
 use std::fmt;
 use std::sync::Arc;
 
-use watchpost_watch::hook::KeyBytes;
+use watchpost_internals::{KeyBytes, Span};
 
+pub use self::bulk::Synced;
+pub(crate) use self::work::Work;
+use crate::change::{Change, changes_between};
 use crate::error::WriteError;
 use crate::handle::Table;
 use crate::handle::sealed::Identified;
 use crate::journal::Journal;
 use crate::key::{Key, encode};
-use crate::rows::Rows;
+use crate::layout::Refiling;
 use crate::slots::Slot;
-use crate::state::{Snapshot, State};
+use crate::snapshot::Snapshot;
+use crate::state::Place;
 use crate::store::Writer;
 use crate::stored::{Revision, Stored};
-use crate::table::Refiling;
 use crate::view::View;
 
 /// Writes to any of a store's tables, which become visible together on [`commit`](Self::commit).
@@ -54,7 +60,7 @@ use crate::view::View;
 pub struct Txn<'a> {
     /// First, so that an abort unlocks before it frees rows.
     writer: Writer<'a>,
-    draft: State,
+    work: Work<'a>,
     /// `None` when replacing the whole state.
     journal: Option<Journal>,
     /// The lock's guard is `Send` if any crate in the build turns on `parking_lot/send_guard`.
@@ -71,11 +77,12 @@ struct Target<R> {
 }
 
 impl<'a> Txn<'a> {
-    pub(crate) fn new(writer: Writer<'a>, draft: State, journal: Option<Journal>) -> Self {
-        Self { writer, draft, journal, not_send: std::marker::PhantomData }
+    pub(crate) fn new(writer: Writer<'a>, work: Work<'a>, journal: Option<Journal>) -> Self {
+        Self { writer, work, journal, not_send: std::marker::PhantomData }
     }
 
-    /// Reads the store with this transaction's writes applied. These reads are never watched.
+    /// Reads the store with this transaction's writes applied, in derived tables too. These reads
+    /// are never watched.
     ///
     /// The view borrows the transaction, so a scan cannot overlap a write. Collect first, or use
     /// [`delete_all`](Self::delete_all):
@@ -101,14 +108,27 @@ impl<'a> Txn<'a> {
     /// ```
     #[inline]
     pub fn view(&self) -> View<'_, 'static> {
-        View::unwatched(&self.draft)
+        View::of_writer(&self.work)
+    }
+
+    /// One change for each row of `table` that a commit would now change, by primary key.
+    ///
+    /// # Panics
+    ///
+    /// If the table was not given to the store's builder.
+    #[must_use]
+    #[track_caller]
+    pub fn changes<R: PartialEq + 'static, K: Key>(&self, table: &Table<R, K>) -> Vec<Change<R>> {
+        let (_, now) = self.view().open(table.identity());
+        changes_between(self.writer.committed().rows_of(table), &now.rows)
     }
 
     /// Inserts or replaces a row, and returns the one that was there.
     ///
     /// # Errors
     ///
-    /// [`WriteError::NotUnique`], or [`WriteError::Unregistered`] as for every write.
+    /// [`WriteError::NotUnique`], or as for every write [`WriteError::Unregistered`] or
+    /// [`WriteError::Derived`].
     pub fn put<R, K: Key>(
         &mut self,
         table: &Table<R, K>,
@@ -212,69 +232,30 @@ impl<'a> Txn<'a> {
         Ok(())
     }
 
-    /// Deletes from `table` the rows that `query` finds, and returns how many there were.
-    ///
-    /// ```
-    /// # use watchpost_store::{Store, Table};
-    /// static KEYS: Table<String, String> = Table::new("keys", |key| key);
-    ///
-    /// # let store = Store::builder().table(&KEYS).build()?;
-    /// let mut txn = store.write();
-    /// for key in ["queue/1", "queue/2", "quota"] {
-    ///     txn.put(&KEYS, key.to_owned())?;
-    /// }
-    /// assert_eq!(txn.delete_where(&KEYS, |view| view.all(&KEYS), |key| key.ends_with('2'))?, 1);
-    /// assert_eq!(txn.delete_all(&KEYS, |view| view.prefix(&KEYS, "queue/"))?, 1);
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// [`WriteError::Unregistered`].
-    pub fn delete_all<R: Send + Sync + 'static, K: Key>(
-        &mut self,
-        table: &Table<R, K>,
-        query: impl for<'s> FnOnce(View<'s, 'static>) -> Rows<'s, 'static, R>,
-    ) -> Result<usize, WriteError> {
-        self.delete_where(table, query, |_| true)
-    }
-
-    /// As [`delete_all`](Self::delete_all), but only the rows that meet `condition`.
-    ///
-    /// # Errors
-    ///
-    /// [`WriteError::Unregistered`].
-    pub fn delete_where<R: Send + Sync + 'static, K: Key>(
-        &mut self,
-        table: &Table<R, K>,
-        query: impl for<'s> FnOnce(View<'s, 'static>) -> Rows<'s, 'static, R>,
-        mut condition: impl FnMut(&R) -> bool,
-    ) -> Result<usize, WriteError> {
-        self.number_of(table)?;
-        let doomed = query(self.view()).filter(|row| condition(row));
-        // The query may be of another table with the same type of rows.
-        let keys: Vec<_> = doomed.map(|row| encode::<K>(&table.key(row))).collect();
-        keys.into_iter().try_fold(0, |deleted, key| {
-            let target = self.target(table, key)?;
-            Ok(deleted + usize::from(self.remove(target).is_some()))
-        })
-    }
-
     /// Publishes the writes, fires the sets that they affect, and returns the resulting state.
-    pub fn commit(self) -> Snapshot {
-        let Self { writer, draft, mut journal, .. } = self;
-        if let Some(journal) = &mut journal
-            && !journal.finish()
-        {
-            drop(writer);
-            return Snapshot(Arc::clone(&journal.base));
+    ///
+    /// # Panics
+    ///
+    /// If the function of a [derived table](crate::StoreBuilder::derive) does. Nothing is published then.
+    pub fn commit(mut self) -> Snapshot {
+        if self.journal.as_ref().is_some_and(|journal| !journal.has_changes()) {
+            return Snapshot(Arc::clone(&self.work.base));
         }
-        writer.publish(draft, journal.as_mut())
+        self.work.derive_for_commit(self.journal.as_mut());
+        let Self { writer, work, journal, .. } = self;
+        let (draft, base) = work.finish();
+        let snapshot = writer.publish(draft, journal);
+        drop(base);
+        snapshot
     }
 
-    fn number_of<R, K: Key>(&self, table: &Table<R, K>) -> Result<usize, WriteError> {
-        let place = self.draft.place(table.identity());
-        Ok(place.ok_or(WriteError::Unregistered { table: table.name() })?.table)
+    #[inline]
+    fn place_of<R, K: Key>(&self, table: &Table<R, K>) -> Result<Place, WriteError> {
+        match self.work.state().schema.place(table.identity()) {
+            None => Err(WriteError::Unregistered { table: table.name() }),
+            Some(place) if place.is_derived => Err(WriteError::Derived { table: table.name() }),
+            Some(place) => Ok(place),
+        }
     }
 
     #[inline]
@@ -283,8 +264,10 @@ impl<'a> Txn<'a> {
         table: &Table<R, K>,
         key: KeyBytes,
     ) -> Result<Target<R>, WriteError> {
-        let (name, table) = (table.name(), self.number_of(table)?);
-        let (slot, current) = self.draft.table(table).find_primary(&key).unzip();
+        let (name, Place { table, index, .. }) = (table.name(), self.place_of(table)?);
+        let (slot, current) = self.work.state().table(table).find_primary(&key).unzip();
+        // A plan on a fork depends on the rows that it writes too.
+        self.view().record(index, slot.iter().count(), || Span::Key(key.clone()));
         Ok(Target { table, name, key, slot, current: current.cloned() })
     }
 
@@ -292,44 +275,53 @@ impl<'a> Txn<'a> {
     where
         R: PartialEq + Send + Sync + 'static,
     {
-        let Target { table, key, slot, current, .. } = target;
-        if current.as_deref() == Some(&row) {
-            return Ok(current);
+        if target.current.as_deref() == Some(&row) {
+            return Ok(target.current);
         }
-        // A row that is back to what it was keeps its old revision, and so counts as unchanged.
-        let original =
-            self.journal.as_ref().and_then(|j| j.original(table, &key, current.as_ref()));
-        let new = match original {
-            Some(original) if **original == row => original.clone(),
-            _ => Stored::new(key.clone(), self.writer.next_revision(), row),
-        };
-        let data = self.draft.table::<R>(table);
+        let new = self.stamp(&target, row);
+        let Target { table, key, slot, current, .. } = target;
+        let data = self.work.state().table::<R>(table);
         let refiling = Refiling::new(&data.layout, key, current.as_deref(), Some(&new));
         data.check_unique(&refiling)?;
-        self.apply(table, &refiling, slot, current.as_ref(), Some(new));
+        self.refile(table, &refiling, slot, current.clone(), Some(new));
         Ok(current)
+    }
+
+    /// A row that is back to what it was keeps its old revision, and so counts as unchanged.
+    #[inline]
+    fn stamp<R>(&mut self, target: &Target<R>, row: R) -> Stored<R>
+    where
+        R: PartialEq + Send + Sync + 'static,
+    {
+        let (base, Target { table, key, current, .. }) = (self.work.base.revision, target);
+        let writes = self.journal.as_mut().map(|journal| journal.of(*table));
+        match writes.and_then(|writes| writes.original(base, key, current.as_ref())) {
+            Some(original) if **original == row => original.clone(),
+            _ => Stored::new(key.clone(), self.work.revisions.next(), row),
+        }
     }
 
     fn remove<R: Send + Sync + 'static>(&mut self, target: Target<R>) -> Option<Stored<R>> {
         let Target { table, key, slot, current, .. } = target;
         let current = current?;
-        let refiling =
-            Refiling::new(&self.draft.table::<R>(table).layout, key, Some(&current), None);
-        self.apply(table, &refiling, slot, Some(&current), None);
+        let layout = &self.work.state().table::<R>(table).layout;
+        let refiling = Refiling::new(layout, key, Some(&current), None);
+        self.refile(table, &refiling, slot, Some(current.clone()), None);
         Some(current)
     }
 
-    fn apply<R: Send + Sync + 'static>(
+    #[inline]
+    fn refile<R: Send + Sync + 'static>(
         &mut self,
         table: usize,
         refiling: &Refiling,
-        slot: Option<Slot>,
-        old: Option<&Stored<R>>,
+        occupied: Option<Slot>,
+        old: Option<Stored<R>>,
         new: Option<Stored<R>>,
     ) {
-        self.draft.table_mut(table).apply(refiling, slot, new.clone());
+        let slot = self.work.draft_mut().table_mut(table).write(refiling, occupied, new.clone());
         if let Some(journal) = &mut self.journal {
-            journal.record(table, refiling, old.cloned(), new);
+            journal.of(table).record(self.work.base.revision, refiling, slot, [old, new]);
         }
     }
 }

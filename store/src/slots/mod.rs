@@ -4,6 +4,8 @@
 //! path here and no index at all. `imbl::Vector` would copy 64 reference counts at each level, each
 //! a cache miss in its turn, and could not reuse or free the slots of deleted rows.
 
+mod diff;
+
 use std::hint::black_box;
 
 use triomphe::Arc;
@@ -15,7 +17,7 @@ const WIDTH: usize = 1 << BITS;
 const LARGEST_BATCH: usize = 128;
 
 /// Where a row is. It keeps its slot until it is deleted.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Slot(pub(crate) u32);
 
 impl Slot {
@@ -236,7 +238,7 @@ impl<R> Clone for Slots<R> {
 
 #[cfg(test)]
 mod tests {
-    use watchpost_watch::hook::KeyBytes;
+    use watchpost_internals::KeyBytes;
 
     use super::*;
 

@@ -23,9 +23,9 @@ pub fn prefetch_all<T>(value: &T) {
     prefetch_bytes(value, size_of::<T>());
 }
 
-/// The address need not be valid.
+/// Asks for one cache line, at an address that need not be valid.
 #[inline(always)]
-pub(crate) fn prefetch_line<T>(address: *const T) {
+pub fn prefetch_line<T>(address: *const T) {
     branches::prefetch_read_data::<T, 0>(address);
 }
 

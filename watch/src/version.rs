@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use watchpost_internals::Span;
+
 use crate::registry::Registry;
-use crate::span::Span;
 
 /// A store, across all its versions.
-pub trait Source: Send + Sync {
+pub trait WatchedStore: Send + Sync {
     /// Where the store's watchers register.
     fn registry(&self) -> &Registry;
 
@@ -20,18 +21,12 @@ pub trait Version: Send + Sync {
     fn revision(&self) -> u64;
 
     /// The store that it belongs to.
-    fn source(&self) -> &Arc<dyn Source>;
+    fn store(&self) -> &Arc<dyn WatchedStore>;
 
-    /// Sums up a span of an index.
-    fn tally(&self, index: usize, span: &Span) -> Tally;
-}
+    /// How many entries a span of an index holds.
+    fn count(&self, index: usize, span: &Span) -> usize;
 
-/// Enough about a span to tell whether it changed: a write raises `newest`, and deletes alone
-/// lower `entries`.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Tally {
-    /// How many entries the span holds.
-    pub entries: usize,
-    /// The highest revision among their rows.
-    pub newest: u64,
+    /// Whether a span that held this many entries at `revision` now differs. That much tells: a
+    /// write leaves a newer row, and deletes alone leave fewer entries.
+    fn differs(&self, index: usize, span: &Span, revision: u64, entries: usize) -> bool;
 }

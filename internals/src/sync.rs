@@ -1,16 +1,43 @@
 //! The locks that every module uses, so that a model checker can swap in its own.
 
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Wake, Waker};
+use std::time::Instant;
+
 #[cfg(shuttle)]
-pub use checked::*;
+pub use self::checked::*;
 #[cfg(not(shuttle))]
-pub use real::*;
+pub use self::real::*;
+
+/// Runs a future on this thread, and gives `None` if `deadline` comes first.
+pub fn block_on<F: Future>(future: F, deadline: Option<Instant>) -> Option<F::Output> {
+    let latch = Arc::new(Latch::default());
+    let waker = Waker::from(Arc::clone(&latch));
+    let (mut future, mut is_late) = (pin!(future), false);
+    loop {
+        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            Poll::Ready(output) => return Some(output),
+            Poll::Pending if is_late => return None,
+            Poll::Pending => is_late = !latch.wait(deadline),
+        }
+    }
+}
+
+impl Wake for Latch {
+    fn wake(self: Arc<Self>) {
+        self.raise();
+    }
+}
 
 #[cfg(not(shuttle))]
 mod real {
     use std::time::Instant;
 
     pub use parking_lot::{Mutex, MutexGuard};
+    pub use std::sync::atomic::{AtomicBool, AtomicU64};
     pub use std::thread::ThreadId;
+    pub use std::thread_local;
 
     /// Identifies the calling thread.
     pub fn thread_id() -> ThreadId {
@@ -24,25 +51,25 @@ mod real {
 
     /// A flag that one thread sleeps on until another raises it.
     #[derive(Default)]
-    pub struct Latch {
+    pub(super) struct Latch {
         raised: Mutex<bool>,
         changed: parking_lot::Condvar,
     }
 
     impl Latch {
-        pub fn raise(&self) {
+        pub(super) fn raise(&self) {
             *self.raised.lock() = true;
             self.changed.notify_one();
         }
 
-        pub fn wait(&self, deadline: Option<Instant>) {
+        /// Lowers the flag again, and returns whether it had been raised.
+        pub(super) fn wait(&self, deadline: Option<Instant>) -> bool {
             let mut raised = self.raised.lock();
             match deadline {
                 None => self.changed.wait_while(&mut raised, |raised| !*raised),
-                Some(at) => {
-                    self.changed.wait_while_until(&mut raised, |raised| !*raised, at);
-                }
+                Some(at) => _ = self.changed.wait_while_until(&mut raised, |raised| !*raised, at),
             }
+            std::mem::take(&mut *raised)
         }
     }
 }
@@ -53,13 +80,16 @@ mod checked {
     use std::time::Instant;
 
     pub use shuttle::sync::MutexGuard;
+    pub use shuttle::sync::atomic::{AtomicBool, AtomicU64};
     pub use shuttle::thread::ThreadId;
+    pub use shuttle::thread_local;
 
     /// Identifies the calling thread.
     pub fn thread_id() -> ThreadId {
         shuttle::thread::current().id()
     }
 
+    /// Shuttle already tries every order.
     pub fn unlock_fair<T>(guard: MutexGuard<'_, T>) {
         drop(guard);
     }
@@ -86,23 +116,25 @@ mod checked {
     }
 
     #[derive(Default)]
-    pub struct Latch {
+    pub(super) struct Latch {
         raised: Mutex<bool>,
         changed: shuttle::sync::Condvar,
     }
 
     impl Latch {
-        pub fn raise(&self) {
+        pub(super) fn raise(&self) {
             *self.raised.lock() = true;
             self.changed.notify_one();
         }
 
         /// Shuttle has no time, so any deadline passes whenever the scheduler next picks this thread.
-        pub fn wait(&self, deadline: Option<Instant>) {
-            match deadline {
-                None => drop(self.changed.wait_while(self.raised.lock(), |raised| !*raised)),
-                Some(_) => shuttle::thread::yield_now(),
+        pub(super) fn wait(&self, deadline: Option<Instant>) -> bool {
+            if deadline.is_some() {
+                shuttle::thread::yield_now();
+                return false;
             }
+            let raised = self.changed.wait_while(self.raised.lock(), |raised| !*raised);
+            std::mem::take(&mut *raised.unwrap_or_else(PoisonError::into_inner))
         }
     }
 }

@@ -4,6 +4,9 @@
 //! gives hints: a lookup checks the key of the row that it finds in its own version, and asks the
 //! index if that fails. So a hint may be stale, too new or missing, and colliding keys cost no more
 //! than the walk.
+//!
+//! A fork reads its parent's hints and never edits them. It makes its own once it has written
+//! enough to pay for that.
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
@@ -12,9 +15,10 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use foldhash::fast::RandomState;
 use smallvec::SmallVec;
-use watchpost_watch::hook::{LOOK_AHEAD, prefetch};
+use watchpost_internals::prefetch::{LOOK_AHEAD, prefetch};
 
 use crate::slots::Slot;
+use crate::state::StoreId;
 
 const HINTS_IN_BUCKET: usize = 8;
 /// With more rows than this for each bucket, over one hint in forty would find its bucket full.
@@ -41,14 +45,19 @@ pub(crate) type Address = usize;
 const DELETED: Address = 0;
 
 #[derive(Clone, Default)]
-pub(crate) struct Shortcuts {
+pub(crate) struct Hints {
     hasher: RandomState,
     buckets: Arc<[Bucket]>,
-    /// A transaction's edits wait here, so that an abort leaves no trace.
-    pending: SmallVec<[(Hint, Address); 2]>,
+    /// The one store that may edit the buckets.
+    owner: Option<StoreId>,
+    /// How many rows have been written while the buckets were another's.
+    unnoted: usize,
 }
 
-impl Shortcuts {
+/// A row's key and slot, and its address unless it has left that slot.
+pub(crate) type Edit<'k> = (&'k [u8], Slot, Option<Address>);
+
+impl Hints {
     /// Where the row with this key probably is.
     #[inline]
     pub(crate) fn guess(&self, key: &[u8]) -> Option<(Slot, Address)> {
@@ -62,24 +71,38 @@ impl Shortcuts {
         Some((hint.slot(), bucket.addresses[at].load(Relaxed)))
     }
 
-    /// Notes that a row was written, or deleted if there is no address.
-    #[inline]
-    pub(crate) fn note(&mut self, key: &[u8], slot: Slot, address: Option<Address>) {
-        self.pending.push((Hint::new(self.hash(key), slot), address.unwrap_or(DELETED)));
+    /// Whether a commit of this many `writes` should [`renew`](Self::renew) the hints.
+    pub(crate) fn should_be_renewed(&mut self, store: StoreId, writes: usize, rows: usize) -> bool {
+        self.unnoted += if self.owner == Some(store) { 0 } else { writes };
+        self.unnoted > rows / 4
     }
 
-    /// Applies the pending edits, which leave the table with this many rows.
-    pub(crate) fn commit(&mut self, rows: usize) {
+    /// Empties the hints, and makes them `store`'s.
+    pub(crate) fn renew(&mut self, store: StoreId) {
+        *self = Self { owner: Some(store), ..Self::default() };
+    }
+
+    /// Applies a commit's edits, which leave the table with this many rows.
+    pub(crate) fn edit<'k>(
+        &mut self,
+        store: StoreId,
+        rows: usize,
+        edits: impl Iterator<Item = Edit<'k>>,
+    ) {
+        if self.owner != Some(store) {
+            return;
+        }
         let needed = rows.div_ceil(MOST_LOAD);
         let roomy = needed + needed / 2;
         if self.buckets.len() < needed {
             self.resize(roomy);
         }
-        let pending = std::mem::take(&mut self.pending);
-        for (at, &(hint, address)) in pending.iter().enumerate() {
-            let ahead = pending.get(at + LOOK_AHEAD);
+        let hashed = |(key, slot, at): Edit<'_>| (Hint::new(self.hash(key), slot), at);
+        let edits: SmallVec<[_; 2]> = edits.map(hashed).collect();
+        for (at, &(hint, address)) in edits.iter().enumerate() {
+            let ahead = edits.get(at + LOOK_AHEAD);
             ahead.and_then(|(hint, _)| self.bucket(hint.hash())).into_iter().for_each(prefetch);
-            self.put(hint, address);
+            self.put(hint, address.unwrap_or(DELETED));
         }
         if self.buckets.len() > 4 * needed.max(1) {
             self.resize(roomy);
@@ -153,32 +176,46 @@ mod tests {
 
     const ROWS: u32 = 20_000;
 
-    fn write(shortcuts: &mut Shortcuts, number: u32, address: Option<Address>) {
-        shortcuts.note(&number.to_be_bytes(), Slot(number), address);
+    type Numbers = std::ops::Range<u32>;
+
+    fn write(hints: &mut Hints, store: StoreId, numbers: Numbers, to: Option<Address>, rows: u32) {
+        let keys = Vec::from_iter(numbers.map(|number| (number.to_be_bytes(), Slot(number))));
+        hints.edit(store, rows as usize, keys.iter().map(|(key, slot)| (&key[..], *slot, to)));
     }
 
-    fn hits(shortcuts: &Shortcuts, numbers: std::ops::Range<u32>, address: Address) -> u32 {
-        let is_hit = |n: &u32| shortcuts.guess(&n.to_be_bytes()) == Some((Slot(*n), address));
+    fn hits(hints: &Hints, numbers: Numbers, address: Address) -> u32 {
+        let is_hit = |n: &u32| hints.guess(&n.to_be_bytes()) == Some((Slot(*n), address));
         numbers.filter(is_hit).count() as u32
     }
 
     #[test]
     fn hints_follow_a_table_as_it_grows_changes_and_shrinks() {
-        let mut shortcuts = Shortcuts::default();
-        for number in 0..ROWS {
-            write(&mut shortcuts, number, Some(1));
-            shortcuts.commit(number as usize + 1);
-        }
-        assert!(hits(&shortcuts, 0..ROWS, 1) > ROWS / 10 * 9);
+        let (mut hints, store) = (Hints::default(), StoreId::new());
+        hints.renew(store);
+        (0..ROWS).for_each(|n| write(&mut hints, store, n..n + 1, Some(1), n + 1));
+        assert!(hits(&hints, 0..ROWS, 1) > ROWS / 10 * 9);
 
-        (0..ROWS).for_each(|number| write(&mut shortcuts, number, Some(2)));
-        assert_eq!(hits(&shortcuts, 0..ROWS, 2), 0, "nothing shows before the commit");
-        shortcuts.commit(ROWS as usize);
-        assert!(hits(&shortcuts, 0..ROWS, 2) > ROWS / 10 * 9);
+        write(&mut hints, store, 0..ROWS, Some(2), ROWS);
+        assert!(hits(&hints, 0..ROWS, 2) > ROWS / 10 * 9);
 
-        (1000..ROWS).for_each(|number| write(&mut shortcuts, number, None));
-        shortcuts.commit(1000);
-        assert_eq!((hits(&shortcuts, 1000..ROWS, 2), shortcuts.buckets.len()), (0, 300));
-        assert!(hits(&shortcuts, 0..1000, 2) > 900);
+        write(&mut hints, store, 1000..ROWS, None, 1000);
+        assert_eq!((hits(&hints, 1000..ROWS, 2), hints.buckets.len()), (0, 300));
+        assert!(hits(&hints, 0..1000, 2) > 900);
+    }
+
+    #[test]
+    fn a_fork_leaves_its_parents_hints_alone_and_in_time_makes_its_own() {
+        let (mut hints, [parent, fork]) = (Hints::default(), [(); 2].map(|()| StoreId::new()));
+        hints.renew(parent);
+        write(&mut hints, parent, 0..100, Some(1), 100);
+        let mut borrowed = hints.clone();
+        write(&mut borrowed, fork, 0..100, Some(2), 100);
+        assert_eq!(hits(&hints, 0..100, 2), 0);
+
+        assert!(!hints.should_be_renewed(parent, 100, 100));
+        assert_eq!(
+            [20, 20].map(|writes| borrowed.should_be_renewed(fork, writes, 100)),
+            [false, true]
+        );
     }
 }

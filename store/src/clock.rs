@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock, Once};
 use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
-use watchpost_store::{Signal, WatchSet};
+use watchpost_watch::{Signal, WatchSet};
 
 /// A source of timers: the system's by default, or a [`ManualClock`]'s in tests.
 ///
@@ -18,7 +18,7 @@ pub struct Clock(Arc<Schedule>);
 ///
 /// ```
 /// use std::time::Duration;
-/// use watchpost::runtime::ManualClock;
+/// use watchpost_store::ManualClock;
 ///
 /// let time = ManualClock::new();
 /// let timer = time.clock().timer(Duration::from_secs(60));
@@ -79,18 +79,18 @@ impl Clock {
 
     /// A timer for trying again. In real time it is up to a quarter short, at random, so that those
     /// who failed together do not return together. A [`ManualClock`]'s is exact, as tests must repeat.
-    pub(crate) fn pause(&self, longest: Duration) -> Timer {
+    pub fn pause(&self, longest: Duration) -> Timer {
         let is_real = matches!(self.0.timers.lock().time, Time::RunningSince(_));
         self.timer(if is_real { longest.mul_f64(1.0 - fastrand::f64() / 4.0) } else { longest })
     }
 
     /// The time since the clock began, which never steps back.
-    pub(crate) fn uptime(&self) -> Duration {
+    pub fn uptime(&self) -> Duration {
         self.0.timers.lock().now()
     }
 
     /// A timer that fires at an [uptime](Self::uptime).
-    pub(crate) fn timer_at(&self, uptime: Duration) -> Timer {
+    pub fn timer_at(&self, uptime: Duration) -> Timer {
         self.timer_from(|_| uptime)
     }
 
@@ -101,6 +101,7 @@ impl Clock {
         let now = timers.now();
         let key = (deadline(now), timers.issued);
         if key.0 <= now {
+            drop(timers);
             signal.fire();
         } else {
             timers.pending.insert(key, signal.clone());
@@ -223,12 +224,13 @@ impl Default for ManualClock {
 }
 
 impl Timer {
-    /// The signal, to add to a [`WatchSet`](crate::WatchSet).
+    /// The signal, to add to a [`WatchSet`].
     pub fn signal(&self) -> &Signal {
         &self.signal
     }
 
-    pub(crate) async fn elapsed(&self) {
+    /// Resolves at the deadline.
+    pub async fn elapsed(&self) {
         let watch = WatchSet::new();
         watch.add_signal(&self.signal);
         watch.changed().await;
@@ -250,6 +252,9 @@ mod tests {
         let (clock, hour) = (Clock::system(), Duration::from_secs(3600));
         let minutes = (0..1000).map(|_| (clock.pause(hour).key.0 - clock.uptime()).as_secs() / 60);
         let minutes = std::collections::BTreeSet::from_iter(minutes);
-        assert!(minutes.len() >= 15 && minutes.iter().all(|it| (44..60).contains(it)), "{minutes:?}");
+        assert!(
+            minutes.len() >= 15 && minutes.iter().all(|it| (44..60).contains(it)),
+            "{minutes:?}"
+        );
     }
 }

@@ -67,7 +67,7 @@ pub struct UsedEnd {
 
 impl Span {
     /// The parts of the span that an iterator covered, each with its number of entries.
-    pub(crate) fn used_parts(
+    pub fn used_parts(
         &self,
         front: Option<UsedEnd>,
         back: Option<UsedEnd>,
@@ -113,6 +113,12 @@ impl Range {
     /// No entries.
     pub fn empty() -> Self {
         Self::new(KeyBytes::new(&[]), End::Before(KeyBytes::new(&[])))
+    }
+
+    /// Every entry.
+    #[inline]
+    pub fn all() -> Self {
+        Self::new(KeyBytes::new(&[]), End::Open)
     }
 
     /// All entries that begin with `prefix`.

@@ -1,0 +1,68 @@
+//! Live queries that read other live queries.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use watchpost_store::{Live, Store};
+
+use crate::support::*;
+use crate::task::Task;
+
+fn ten_times(store: &Store, inner: Live<i64>) -> Live<i64> {
+    store.live(move |_| 10 * *inner.clone().get().expect("the store is open"))
+}
+
+fn value_of_a(store: &Store) -> Live<i64> {
+    store.live(|view| value(view, "a").unwrap_or(0))
+}
+
+#[test]
+fn an_outer_query_follows_the_inner_at_any_depth_and_in_any_store() {
+    let (store, other) = (store_of([("a", 1)]), store_of([]));
+    let mut inner = value_of_a(&store);
+    let mut outer = ten_times(&store, inner.clone());
+    let mut outermost = ten_times(&other, outer.clone());
+    assert_eq!((*inner.get().unwrap(), *outermost.get().unwrap()), (1, 100));
+
+    let task = Task::waiting(outermost.recv_async());
+    put(&store, &ITEMS, [("b", 2)]);
+    assert_eq!(task.wakes(), 0);
+    put(&store, &ITEMS, [("a", 2)]);
+    assert_eq!(*task.woken().unwrap(), 200);
+
+    put(&store, &ITEMS, [("a", 3)]);
+    assert_eq!((*inner.get().unwrap(), *outer.get().unwrap()), (3, 30));
+    assert_eq!(outermost.recv_timeout(Duration::ZERO).unwrap(), Some(Arc::new(300)));
+    assert_eq!(armed(&store), (0, 0));
+}
+
+#[test]
+fn an_inner_query_that_is_received_is_followed_too() {
+    let store = store_of([("a", 1)]);
+    let inner = value_of_a(&store);
+    let mut outer = store.live(move |_| *inner.clone().recv().unwrap());
+    outer.get().unwrap();
+    put(&store, &ITEMS, [("a", 2)]);
+    assert_eq!(*outer.get().unwrap(), 2);
+}
+
+#[test]
+fn the_two_see_one_snapshot_even_if_a_commit_comes_between() {
+    let store = store_of([("a", 1)]);
+    let (inner, writer) = (value_of_a(&store), store.clone());
+    let mut outer = store.live(move |view| {
+        put(&writer, &ITEMS, [("a", 2)]);
+        (value(view, "a").unwrap(), *inner.clone().get().unwrap())
+    });
+    assert_eq!([(); 2].map(|()| *outer.get().unwrap()), [(1, 1), (2, 2)]);
+}
+
+#[test]
+fn a_panic_in_one_run_is_not_held_against_the_next() {
+    let store = store_of([("a", 0)]);
+    let inner = store.live(|view| 10 / value(view, "a").unwrap());
+    let mut outer = ten_times(&store, inner);
+    assert!(panic_message(|| outer.get()).contains("divide by zero"));
+    put(&store, &ITEMS, [("a", 5)]);
+    assert_eq!(*outer.get().unwrap(), 20);
+}
