@@ -135,12 +135,13 @@ fn a_read_added_while_armed_catches_a_racing_commit() {
 
 #[test]
 fn narrowing_keeps_a_racing_commit_to_a_consumed_row() {
-    for key in [10, 30] {
+    for (key, is_armed_first) in [(10, false), (10, true), (30, false), (30, true)] {
         exhaust(2, move || {
             let store = store_of([(10, 0), (20, 0), (30, 0)]);
             let (watch, snapshot) = (WatchSet::new(), store.read());
-            let armed = watch.selectable();
+            let armed = is_armed_first.then(|| watch.selectable());
             let mut rows = snapshot.watching(&watch).all(&CELLS);
+            let armed = armed.unwrap_or_else(|| watch.selectable());
             assert_eq!((rows.next(), rows.next_back()), (Some(&(10, 0)), Some(&(30, 0))));
             let writer = spawn_put(&store, key, 1);
             drop(rows);

@@ -1,6 +1,7 @@
 //! Holds the store against a naive model: the same answers, and a wake-up when and only when the
 //! model says that something read has changed.
 
+mod changes;
 mod followers;
 mod machine;
 mod model;

@@ -3,7 +3,9 @@
 mod armed;
 mod backlogs;
 mod bulk;
+mod derived;
 mod feeds;
+mod forks;
 mod indexes;
 mod lifetimes;
 mod live;
@@ -11,6 +13,7 @@ mod misuse;
 mod nested_live;
 mod own_keys;
 mod pacing;
+mod queues;
 mod replace;
 mod support;
 #[path = "../../../watch/tests/support/task.rs"]
