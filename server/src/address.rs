@@ -32,3 +32,27 @@ pub fn is_plain_off_loopback(url: &str) -> bool {
     };
     !url.parse().is_ok_and(is_safe)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::is_plain_off_loopback;
+
+    #[test]
+    fn only_https_and_loopback_keep_a_secret() {
+        for safe in
+            ["https://a.example", "http://127.0.0.1:1", "http://LocalHost", "http://[::1]:1/"]
+        {
+            assert!(!is_plain_off_loopback(safe), "{safe}");
+        }
+        for plain in [
+            "http://192.0.2.1:1",
+            "HTTP://a.example",
+            "http://localhost.example",
+            "http://localhost:1@a.example",
+            "http://[2001:db8::1]",
+            "not a URL",
+        ] {
+            assert!(is_plain_off_loopback(plain), "{plain}");
+        }
+    }
+}

@@ -5,17 +5,19 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use watchpost::ready_servers::ReadyServers;
-use watchpost::{ApplyError, Catalog, Command, WatchSet};
+use watchpost::{ApplyError, Command, WatchSet};
 
 use crate::agent::Agent;
-use crate::blank::{is_blank, until_seeded};
+use crate::blank::until_seeded;
 use crate::cluster::{Caller, Cluster, Freshness, LONGEST_ELECTION, Peer};
 use crate::peers::Peers;
 use crate::roster::{self, ID_KEY, Seat, VERSION_KEY};
+use crate::seeding::Seed;
+use crate::tasks::jittered;
 
 /// Silence is no event, so the health of the leader and of the members is looked at on a tick.
 const TICK: Duration = Duration::from_millis(100);
@@ -38,16 +40,29 @@ enum Leader {
 type LeaderWatch = watch::Receiver<Leader>;
 
 impl Duties {
-    /// `seed` has what `--load` and `--legacy-intentions` gave, if anything.
-    pub async fn run(self, seed: Catalog) -> Result<Infallible> {
+    pub async fn run(self, seed: Seed) -> Result<Infallible> {
         let (tell, leader) = watch::channel(Leader::Unknown);
         tokio::select! {
+            biased;
+            failure = self.refuse_exposed_tokens() => failure,
             failure = self.cluster.run() => failure,
             never = self.watch_leader(&tell) => Ok(never),
             failure = self.keep_own_records(seed, leader.clone()) => failure,
             never = self.follow_leadership(leader.clone()) => Ok(never),
             never = self.keep_roster(leader.clone()) => Ok(never),
             never = self.publish_ready_servers() => Ok(never),
+        }
+    }
+
+    /// Tokens may come from the folder or from the log, whatever the flags say.
+    async fn refuse_exposed_tokens(&self) -> Result<Infallible> {
+        let Some(cause) = &self.agent.exposure else { return std::future::pending().await };
+        loop {
+            let watch = WatchSet::new();
+            if self.agent.catalog.read().watching(&watch).has_tokens().value {
+                bail!("the catalog's tokens would not be safe: {cause}");
+            }
+            watch.changed().await;
         }
     }
 
@@ -66,12 +81,12 @@ impl Duties {
         }
     }
 
-    async fn keep_own_records(&self, seed: Catalog, mut leader: LeaderWatch) -> Result<Infallible> {
+    async fn keep_own_records(&self, seed: Seed, mut leader: LeaderWatch) -> Result<Infallible> {
         self.until_recovered().await;
-        self.seed_if_new(seed).await?;
+        seed.offer(&self.agent, &self.cluster).await?;
         for setting in self.agent.settings() {
             while self.write(&setting).await.is_err() {
-                sleep(RETRY_AFTER).await;
+                sleep(jittered(RETRY_AFTER)).await;
             }
         }
         let mut reported = None;
@@ -91,7 +106,7 @@ impl Duties {
                 _ = watch.changed() => {}
                 () = members_change => {}
                 _ = leader.changed() => {}
-                () = sleep(RETRY_AFTER), if reported.is_some() => {}
+                () = sleep(jittered(RETRY_AFTER)), if reported.is_some() => {}
             }
         }
     }
@@ -102,27 +117,8 @@ impl Duties {
         self.cluster.until_log_is_replayed().await;
         if !self.cluster.has_peers() {
             self.until_caught_up().await;
+            self.cluster.until_upgraded().await;
         }
-    }
-
-    /// The first write is a whole catalog, so that there is never one without its tokens.
-    async fn seed_if_new(&self, seed: Catalog) -> Result<()> {
-        let (cluster, catalog, mut was_offered) = (&self.cluster, &self.agent.catalog, false);
-        while is_blank(catalog) {
-            let is_new = cluster.catch_up(Freshness::Leased).await.is_ok() && is_blank(catalog);
-            if is_new && cluster.should_seed().await {
-                self.agent.add_own_records(&seed).await?;
-                was_offered = true;
-                _ = cluster.restore(seed.read(), true).await;
-            }
-            _ = timeout(RETRY_AFTER, until_seeded(catalog)).await;
-        }
-        if cluster.has_seed && !was_offered {
-            tracing::warn!(
-                "--load and --legacy-intentions are ignored, since the cluster is not new"
-            );
-        }
-        Ok(())
     }
 
     async fn register(&self, watch: &WatchSet, has_leader: bool) -> Result<(), String> {
@@ -216,7 +212,7 @@ impl Duties {
 
     async fn until_caught_up(&self) {
         while self.cluster.catch_up(Freshness::Leased).await.is_err() {
-            sleep(RETRY_AFTER).await;
+            sleep(jittered(RETRY_AFTER)).await;
         }
     }
 

@@ -2,17 +2,11 @@
 
 use std::fs::File;
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use ureq::http::{HeaderValue, Response};
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
-use ureq::{Body, RequestBuilder};
+use anyhow::{Context, Result};
 use watchpost::Catalog;
 
-use crate::http::header;
-use crate::tls::{crypto, read_certificates};
+use crate::client::Client;
 
 #[derive(clap::Subcommand)]
 pub enum Action {
@@ -31,15 +25,8 @@ pub enum Action {
 #[derive(clap::Args)]
 pub struct Options {
     file: PathBuf,
-    /// The server, as HOST:PORT or a URL
-    #[arg(long, value_name = "ADDR", env = "CONSUL_HTTP_ADDR", default_value = "127.0.0.1:8500")]
-    http: String,
-    /// The secret of a token with operator write access. Prefer the variable, which `ps` does not show
-    #[arg(long, value_name = "SECRET", env = "CONSUL_HTTP_TOKEN", hide_env_values = true)]
-    token: Option<String>,
-    /// Use HTTPS, and trust the certificates in this PEM file
-    #[arg(long, value_name = "FILE", env = "CONSUL_CACERT")]
-    tls_ca: Option<PathBuf>,
+    #[command(flatten)]
+    client: Client,
 }
 
 pub fn run(action: &Action) -> Result<()> {
@@ -52,9 +39,8 @@ pub fn run(action: &Action) -> Result<()> {
 }
 
 fn save(options: &Options, stale: bool) -> Result<()> {
-    let url = options.url() + if stale { "?stale" } else { "" };
-    let request = options.authenticated(options.client()?.get(url))?;
-    let body = options.accepted(request.call())?;
+    let request = options.client.request("GET", if stale { "snapshot?stale" } else { "snapshot" });
+    let body = options.client.send(request, ())?;
     let snapshot = Catalog::read_from(body.into_reader())?.read();
     snapshot.save(&options.file)?;
     println!("saved {} at index {}", options.file.display(), snapshot.last_index());
@@ -64,54 +50,8 @@ fn save(options: &Options, stale: bool) -> Result<()> {
 fn restore(options: &Options) -> Result<()> {
     // A server that refuses an upload midway closes the connection, which would hide its reason.
     let index = Catalog::open(&options.file)?.read().last_index();
-    let request = options.authenticated(options.client()?.put(options.url()))?;
-    options.accepted(request.header("Expect", "100-continue").send(File::open(&options.file)?))?;
+    let request = options.client.request("PUT", "snapshot").header("Expect", "100-continue");
+    options.client.send(request, File::open(&options.file)?)?;
     println!("restored {} from index {index}", options.file.display());
     Ok(())
-}
-
-impl Options {
-    fn url(&self) -> String {
-        let scheme = match self.tls_ca {
-            _ if self.http.contains("://") => "",
-            Some(_) => "https://",
-            None => "http://",
-        };
-        format!("{scheme}{}/v1/snapshot", self.http.trim_end_matches('/'))
-    }
-
-    fn client(&self) -> Result<ureq::Agent> {
-        _ = Arc::unwrap_or_clone(crypto()).install_default();
-        let mut tls = TlsConfig::builder();
-        if let Some(path) = &self.tls_ca {
-            let roots = read_certificates(path)?;
-            let roots = roots.iter().map(|root| Certificate::from_der(root).to_owned());
-            tls = tls.root_certs(RootCerts::from(roots));
-        }
-        // The token goes to the named server and to no other: no proxy, and no redirect.
-        let config = ureq::Agent::config_builder().proxy(None).max_redirects(0);
-        let config =
-            config.http_status_as_error(false).timeout_connect(Some(Duration::from_secs(10)));
-        Ok(config.tls_config(tls.build()).build().into())
-    }
-
-    fn authenticated<B>(&self, request: RequestBuilder<B>) -> Result<RequestBuilder<B>> {
-        let Some(secret) = &self.token else { return Ok(request) };
-        let secret =
-            HeaderValue::from_str(secret.trim()).context("the token is not printable ASCII")?;
-        Ok(request.header(header::TOKEN, secret))
-    }
-
-    fn accepted(&self, response: Result<Response<Body>, ureq::Error>) -> Result<Body> {
-        let (head, mut body) =
-            response.with_context(|| format!("no answer from {}", self.http))?.into_parts();
-        if !head.status.is_success() {
-            bail!(
-                "the server answered {}: {}",
-                head.status,
-                body.read_to_string().unwrap_or_default().trim()
-            );
-        }
-        Ok(body)
-    }
 }

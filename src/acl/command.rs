@@ -1,14 +1,33 @@
 //! What it takes to apply each command.
 
 use super::config::{authorize_intention, require_entry};
-use super::{AclError, Authorizer};
-use crate::catalog::{CatalogView, Command};
+use super::{AclError, Authorizer, Permissions};
+use crate::catalog::{Applied, ApplyError, Catalog, CatalogView, Command, Edition};
 use crate::model::{
-    Access, Check, Deregistration, Node, Registration, Resource, Scope, Service, ServiceKind,
-    TxnOp, Verb, same_name,
+    Access, Check, Deregistration, Node, Registration, Resource, Scope, SecretHash, Service,
+    ServiceKind, TxnOp, Verb, same_name,
 };
 
 type Verdict = Result<(), AclError>;
+
+impl Catalog {
+    /// As [`replay`](Self::replay), for a command that was logged for the caller who presented
+    /// `secret`. It is judged as in [`apply_as`](Self::apply_as).
+    ///
+    /// # Errors
+    ///
+    /// The outer one if the caller may not, and the inner one as for [`replay`](Self::replay).
+    pub fn replay_as(
+        &self,
+        edition: Edition,
+        secret: Option<SecretHash>,
+        command: Command,
+    ) -> Result<Result<Applied, ApplyError>, AclError> {
+        self.replay_if(edition, command, |view, command| {
+            Permissions::resolve(view, secret)?.value.authorize(view, command)
+        })
+    }
+}
 
 pub(super) fn authorize<A: Authorizer + ?Sized>(
     caller: &A,

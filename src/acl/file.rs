@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use serde_json::{Map, Value};
 
 use super::repeats::NoRepeatedKey;
-use crate::model::{Access, Rules, Token, same_name};
+use crate::model::{Access, ConfigValue, Rules, Token, same_name};
 
 const MOST_BYTES: u64 = 16 << 20;
 
@@ -65,8 +65,9 @@ pub fn read_tokens(file: impl Read) -> Result<Vec<Token>, TokenFileError> {
     let mut checked = serde_json::Deserializer::from_slice(json).into_iter::<NoRepeatedKey>();
     checked.try_for_each(|value| value.map(drop).map_err(syntax))?;
     let mut values = Vec::new();
-    for value in serde_json::Deserializer::from_slice(json).into_iter() {
-        match value.map_err(syntax)? {
+    for value in serde_json::Deserializer::from_slice(json).into_iter::<ConfigValue>() {
+        // `Value`'s own reader gives one key a meaning of its own.
+        match value.and_then(serde_json::to_value).map_err(syntax)? {
             Value::Array(more) => values.extend(more),
             one => values.push(one),
         }

@@ -13,10 +13,12 @@ use openraft::BasicNode;
 use openraft::async_runtime::WatchReceiver;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
+use watchpost::Edition;
 
 use super::Cluster;
 use super::link::{CallError, Lane, Peer};
 use super::storage::Identity;
+use crate::tasks::jittered;
 
 pub(super) const ASK_AGAIN_AFTER: Duration = Duration::from_millis(100);
 const HELLO_TIME: Duration = Duration::from_secs(2);
@@ -35,6 +37,13 @@ pub(super) struct Hello {
     /// Whether it was started with files for a new cluster.
     has_seed: bool,
     pub(super) leader: Option<(u64, String)>,
+    /// The latest that its release knows, which may be later than any that this one does.
+    #[serde(default = "first_edition")]
+    pub(super) edition: u32,
+}
+
+fn first_edition() -> u32 {
+    Edition::V1.number()
 }
 
 /// Short enough to be exact in any JSON reader.
@@ -61,6 +70,7 @@ impl Cluster {
             has_history,
             has_seed: self.has_seed,
             leader: self.contact().leader.and_then(|it| Some((it.id?, it.address))),
+            edition: Edition::LATEST.number(),
         }
     }
 
@@ -125,7 +135,7 @@ impl Cluster {
             for fault in faults.into_iter().filter(|fault| reported.insert(fault.clone())) {
                 tracing::info!("waiting for all of --cluster: {fault:?}");
             }
-            tokio::time::sleep(ASK_AGAIN_AFTER).await;
+            tokio::time::sleep(jittered(ASK_AGAIN_AFTER)).await;
         }
     }
 

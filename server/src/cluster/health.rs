@@ -12,7 +12,7 @@ use super::{Cluster, LONGEST_ELECTION, TRAILING_ENTRIES};
 
 /// A member that has answered the leader lately.
 pub(super) struct Answering {
-    id: u64,
+    pub(super) id: u64,
     pub(super) last_index: u64,
     silence: Duration,
 }

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use axum::body::Body;
+use axum::body::{Body, Bytes};
+use axum::http::request::Parts;
 use axum::http::{Request, Response, StatusCode};
 use openraft::Instant as _;
 use openraft::async_runtime::WatchReceiver;
@@ -12,13 +13,15 @@ use tokio::time::{Instant, sleep};
 use watchpost::ApplyError;
 
 use super::link::{CallError, Lane, Peer, ROOT};
-use super::types::Raft;
+use super::types::{Raft, Term};
 use super::{Cluster, LONGEST_ELECTION};
 use crate::http::ApiError;
+use crate::tasks::jittered;
 
 /// How long a request is held while there is no leader.
 pub const HOLD: Duration = Duration::from_secs(7);
-const ASK_AGAIN_AFTER: Duration = Duration::from_millis(20);
+pub(super) const ASK_AGAIN_AFTER: Duration = Duration::from_millis(20);
+pub(super) const NO_LEADER: &str = "No cluster leader";
 
 /// What a server knows of its leader.
 pub struct Contact {
@@ -26,6 +29,8 @@ pub struct Contact {
     pub leader: Option<Peer>,
     pub is_leader: bool,
     pub silence: Duration,
+    /// That of `leader`.
+    pub(super) term: Option<Term>,
 }
 
 impl From<CallError> for ApiError {
@@ -54,7 +59,7 @@ impl Cluster {
     pub fn contact(&self) -> Contact {
         let heard = self.heard_from_leader.lock().unwrap_or(self.started).elapsed();
         let Some(raft) = self.raft.get() else {
-            return Contact { leader: None, is_leader: false, silence: heard };
+            return Contact { leader: None, is_leader: false, silence: heard, term: None };
         };
         let metrics = raft.metrics();
         let metrics = metrics.borrow_watched();
@@ -73,15 +78,15 @@ impl Cluster {
             });
         let is_leader = leads && leader.is_some();
         let silence = if is_leader { Duration::ZERO } else { silence.min(self.started.elapsed()) };
-        Contact { leader, is_leader, silence }
+        let term = leader.as_ref().map(|_| metrics.vote.leader_id);
+        Contact { leader, is_leader, silence, term }
     }
 
-    /// Runs `here` on the leader, be it this server or another. It is tried again for as long as
-    /// it has surely not been done, and `may_repeat` extends that to any failure.
+    /// Has the leader answer a call that may be repeated, whoever leads meanwhile.
     pub(super) async fn ask_leader<M, A, F>(
         &self,
-        (name, message): (&str, &M),
-        (may_repeat, limit): (bool, Duration),
+        call: (&str, &M),
+        limit: Duration,
         here: impl Fn() -> F,
     ) -> Result<A, ApplyError>
     where
@@ -91,36 +96,40 @@ impl Cluster {
     {
         let deadline = Instant::now() + HOLD;
         loop {
-            let outcome = match self.contact() {
-                Contact { leader: None, .. } => {
-                    Err(CallError::NotTaken("No cluster leader".to_owned()))
-                }
-                Contact { leader: Some(leader), is_leader, .. } => {
-                    let asked = async {
-                        if is_leader {
-                            return here().await;
-                        }
-                        self.links.call(&leader, (Lane::Clients, name), message, limit).await
-                    };
-                    tokio::select! {
-                        biased;
-                        outcome = asked => outcome,
-                        () = self.until_deposed(&leader) => Err(leader_lost()),
-                    }
-                }
+            let outcome = match self.contact().leader {
+                Some(leader) => self.ask(&leader, call, limit, &here).await,
+                None => Err(CallError::NotTaken(NO_LEADER.to_owned())),
             };
             match outcome {
-                Ok(answer) => return Ok(answer),
-                Err(CallError::Broken(cause)) if !may_repeat => {
-                    return Err(ApplyError::Unavailable(format!(
-                        "{cause}; the write may yet be applied"
-                    )));
-                }
-                Err(error) if Instant::now() >= deadline => {
-                    return Err(ApplyError::Unavailable(error.to_string()));
-                }
-                Err(_) => sleep(ASK_AGAIN_AFTER).await,
+                Err(_) if Instant::now() < deadline => sleep(jittered(ASK_AGAIN_AFTER)).await,
+                _ => return outcome.map_err(|error| ApplyError::Unavailable(error.to_string())),
             }
+        }
+    }
+
+    /// Runs `here` on `leader`, be it this server or another.
+    pub(super) async fn ask<M, A, F>(
+        &self,
+        leader: &Peer,
+        (name, message): (&str, &M),
+        limit: Duration,
+        here: impl Fn() -> F,
+    ) -> Result<A, CallError>
+    where
+        M: Serialize,
+        A: DeserializeOwned,
+        F: Future<Output = Result<A, CallError>>,
+    {
+        let asked = async {
+            if leader.id == self.own_id() {
+                return here().await;
+            }
+            self.links.call(leader, (Lane::Clients, name), message, limit).await
+        };
+        tokio::select! {
+            biased;
+            outcome = asked => outcome,
+            () = self.until_deposed(leader) => Err(leader_lost()),
         }
     }
 
@@ -133,24 +142,55 @@ impl Cluster {
         }
     }
 
-    /// Has the leader answer a client's request.
+    /// Has the leader answer a client's request. `None` if that is this server.
     pub async fn relay(
         &self,
+        head: &Parts,
+        body: &Bytes,
+    ) -> Result<Option<Response<Body>>, ApiError> {
+        let mut head = head.clone();
+        let target = head.uri.path_and_query().map_or("", |it| it.as_str());
+        head.uri = format!("{ROOT}/http{target}").parse().map_err(ApiError::bad_request)?;
+        let deadline = Instant::now() + HOLD;
+        loop {
+            let outcome = match self.contact() {
+                Contact { is_leader: true, .. } => return Ok(None),
+                Contact { leader: Some(leader), .. } => {
+                    let request = Request::from_parts(head.clone(), body.clone().into());
+                    self.relay_to(&leader, request).await
+                }
+                _ => Err(CallError::NotTaken(NO_LEADER.to_owned())),
+            };
+            let cause = match outcome {
+                Ok(response) => return Ok(Some(response)),
+                Err(cause) => cause,
+            };
+            let may_repeat = head.method.is_safe() || matches!(cause, CallError::NotTaken(_));
+            if !may_repeat || Instant::now() >= deadline {
+                return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, cause));
+            }
+            sleep(jittered(ASK_AGAIN_AFTER)).await;
+        }
+    }
+
+    async fn relay_to(
+        &self,
         leader: &Peer,
-        mut request: Request<Body>,
-    ) -> Result<Response<Body>, ApiError> {
-        let target = request.uri().path_and_query().map_or("", |it| it.as_str());
-        *request.uri_mut() =
-            format!("{ROOT}/http{target}").parse().map_err(ApiError::bad_request)?;
-        let outcome = tokio::select! {
-            outcome = self.links.send(leader, Lane::Relayed, request) => outcome,
-            () = self.until_deposed(leader) => Err(leader_lost()),
+        request: Request<Body>,
+    ) -> Result<Response<Body>, CallError> {
+        // A leader that hands over still answers the writes that it has taken.
+        let patience = if request.method().is_safe() { Duration::ZERO } else { HOLD };
+        let lost = async {
+            self.until_deposed(leader).await;
+            sleep(patience).await;
         };
-        let response =
-            outcome.map_err(|cause| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, cause))?;
+        let response = tokio::select! {
+            outcome = self.links.send(leader, Lane::Relayed, request) => outcome?,
+            () = lost => return Err(leader_lost()),
+        };
         let (mut head, body) = response.into_parts();
         head.version = axum::http::Version::HTTP_11;
-        let body = http_body_util::BodyExt::collect(body).await.map_err(ApiError::internal)?;
+        let body = http_body_util::BodyExt::collect(body).await.map_err(|_| leader_lost())?;
         Ok(Response::from_parts(head, body.to_bytes().into()))
     }
 }

@@ -13,11 +13,13 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use subtle::ConstantTimeEq;
+use tokio::runtime::Handle;
 use tonic::codegen::Service;
 
 use super::storage::Identity;
 use crate::address::{host_of, is_loopback_host};
 use crate::http::{Channel, Tls};
+use crate::tasks::run_on;
 
 /// Every path starts so. The number is that of the protocol.
 pub(super) const ROOT: &str = "/watchpost.cluster.v1";
@@ -50,6 +52,8 @@ pub struct Links {
     pub(super) identity: OnceLock<Identity>,
     /// By address and lane.
     lines: Mutex<HashMap<(String, Lane), Line>>,
+    /// Raft's, which drives every connection, whoever is the first to need it.
+    pub(super) runtime: Handle,
 }
 
 /// Each has a connection of its own, so that no heartbeat waits behind a crowd or a large message.
@@ -67,8 +71,9 @@ impl Links {
         tls: Option<Tls>,
         key: Option<HeaderValue>,
         routes: BTreeMap<String, String>,
+        runtime: Handle,
     ) -> Self {
-        Self { tls, key, routes, identity: OnceLock::new(), lines: Mutex::default() }
+        Self { tls, key, routes, identity: OnceLock::new(), lines: Mutex::default(), runtime }
     }
 
     /// The certificate proves who is called, and the key who calls.
@@ -171,7 +176,9 @@ impl Links {
         }
         let dialled = self.routes.get(address).map_or(address, String::as_str);
         self.require_safe(dialled)?;
-        Ok(line.insert(Channel::connect(dialled, self.tls.as_ref()).await?).clone())
+        let (dialled, tls) = (dialled.to_owned(), self.tls.clone());
+        let connect = async move { Channel::connect(&dialled, tls.as_ref()).await };
+        Ok(line.insert(run_on(&self.runtime, connect).await??).clone())
     }
 
     fn addressee(&self, member: u64) -> Option<HeaderValue> {

@@ -8,12 +8,14 @@ use std::time::Duration;
 use openraft::async_runtime::WatchReceiver;
 use openraft::{BasicNode, ChangeMembers};
 use serde::{Deserialize, Serialize};
+use watchpost::Edition;
 
 use super::founding::ASK_AGAIN_AFTER;
 use super::link::{CallError, Lane, Peer};
 use super::types::Raft;
-use super::{Cluster, TRAILING_ENTRIES};
+use super::{Cluster, Freshness, TRAILING_ENTRIES};
 use crate::http::ApiError;
+use crate::tasks::jittered;
 
 /// For a new member to catch up, which may take a whole snapshot.
 const JOIN_TIME: Duration = Duration::from_secs(600);
@@ -84,7 +86,7 @@ impl Cluster {
 
     pub async fn manage(self: &Arc<Self>, change: Change) -> Result<(), ApiError> {
         let here = || self.manage_here(change.clone());
-        let verdict = self.ask_leader(("manage", &change), (true, JOIN_TIME), here).await?;
+        let verdict = self.ask_leader(("manage", &change), JOIN_TIME, here).await?;
         verdict.map_err(ApiError::bad_request)
     }
 
@@ -110,6 +112,9 @@ impl Cluster {
     }
 
     async fn add(&self, raft: &Raft, address: String) -> Result<Result<(), Refusal>, CallError> {
+        let one_change_at_a_time = self.changing.lock().await;
+        // A new leader may have yet to apply the entry that started an edition.
+        self.catch_up(Freshness::Leased).await.map_err(lost)?;
         let id = match self.candidate(&address).await {
             Ok(id) => id,
             Err(refusal) => return Ok(Err(refusal)),
@@ -117,7 +122,12 @@ impl Cluster {
         if self.members().iter().any(|it| it.id == id && it.address != address) {
             return Ok(Err(format!("{address} has a copy of another member's folder")));
         }
+        if self.edition() > Edition::V1 {
+            let joiner = Peer { id: Some(id), address: address.clone() };
+            self.take_promise(&joiner, self.edition()).await?;
+        }
         raft.add_learner(id, BasicNode::new(&address), false).await.map_err(lost)?;
+        drop(one_change_at_a_time);
         // It gets a vote only once it can use it, or it would hold every write up.
         let has_caught_up = |it: &openraft::RaftMetrics<_>| {
             let matched = it.replication.as_ref().and_then(|all| *all.get(&id)?);
@@ -132,6 +142,7 @@ impl Cluster {
             .await
             .map_err(lost)?;
 
+        let _one_change_at_a_time = self.changing.lock().await;
         let (former, others): (Vec<_>, Vec<_>) = self
             .members()
             .into_iter()
@@ -161,6 +172,12 @@ impl Cluster {
         if hello.address != address {
             return Err(format!("that server knows itself as {:?}", hello.address));
         }
+        let edition = self.edition().number();
+        if hello.edition < edition {
+            return Err(format!(
+                "{address} runs a release before the cluster's edition, {edition}: upgrade it"
+            ));
+        }
         let own = self.links.identity.get().map(|own| own.cluster);
         match hello.identity {
             Some(theirs) if Some(theirs.cluster) == own => Ok(theirs.member),
@@ -174,6 +191,7 @@ impl Cluster {
     }
 
     async fn remove(&self, raft: &Raft, id: u64) -> Result<Result<(), Refusal>, CallError> {
+        let _one_change_at_a_time = self.changing.lock().await;
         let members = self.members();
         let Some(leaving) = members.iter().find(|it| it.id == id) else { return Ok(Ok(())) };
         let staying = Vec::from_iter(members.iter().filter(|it| it.votes && it.id != id));
@@ -189,6 +207,29 @@ impl Cluster {
         raft.change_membership(change([id].into()), false).await.map_err(lost)?;
         tracing::info!("{:?} is no longer a member", leaving.address);
         Ok(Ok(()))
+    }
+
+    /// A change of voters takes two entries. If its leader is lost between them, every write needs
+    /// a majority of the old voters as well as of the new, until a leader logs the second.
+    pub(super) async fn finish_changes(&self, raft: &Raft) -> Infallible {
+        let is_half_made = || {
+            let members = Arc::clone(&raft.server_metrics().borrow_watched().membership_config);
+            raft.is_leader() && members.membership().get_joint_config().len() > 1
+        };
+        loop {
+            let change = self.next_change();
+            if !is_half_made() {
+                change.await;
+                continue;
+            }
+            let one_change_at_a_time = self.changing.lock().await;
+            let no_further_change = ChangeMembers::AddVoterIds(BTreeSet::new());
+            if is_half_made() && raft.change_membership(no_further_change, false).await.is_ok() {
+                tracing::info!("finished a change of members that was half made");
+            }
+            drop(one_change_at_a_time);
+            tokio::time::sleep(jittered(ASK_AGAIN_AFTER)).await;
+        }
     }
 
     /// A server with a new folder asks for the place that its address has, until it has a vote.
@@ -210,7 +251,7 @@ impl Cluster {
                     }
                 }
             }
-            tokio::time::sleep(pause).await;
+            tokio::time::sleep(jittered(pause)).await;
         }
     }
 }

@@ -7,15 +7,20 @@ mod leader;
 mod link;
 mod members;
 mod network;
+mod offer;
 mod options;
 mod propose;
+mod runtime;
 mod service;
 mod storage;
 mod types;
+mod upgrade;
 mod wire;
 
+use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -27,6 +32,7 @@ use tokio::runtime::Handle;
 use tokio::sync::{SetOnce, watch};
 use watchpost::Catalog;
 
+use self::health::answering;
 pub use self::leader::{Contact, HOLD};
 use self::link::Links;
 pub use self::link::Peer;
@@ -34,10 +40,12 @@ pub use self::members::{Change, Member};
 use self::network::Network;
 pub use self::options::{ClusterOptions, member};
 pub use self::propose::{Freshness, ThroughLog};
+pub use self::runtime::raft_runtime;
 use self::storage::{Folder, Ledger, Log, Machine};
 pub use self::types::Caller;
 use self::types::Raft;
 use crate::http::Tls;
+use crate::tasks::run_on;
 
 const HEARTBEAT: Duration = Duration::from_millis(150);
 const SHORTEST_ELECTION: Duration = Duration::from_millis(500);
@@ -65,8 +73,13 @@ pub struct Cluster {
     raft: SetOnce<Raft>,
     /// Of the members, the leader or the term.
     changes: watch::Sender<()>,
+    /// Held while this server, as leader, changes the members or the edition.
+    changing: tokio::sync::Mutex<()>,
+    /// Since it started.
+    has_caught_up: AtomicBool,
     started: Instant,
     heard_from_leader: Mutex<Option<Instant>>,
+    /// The one that serves clients.
     runtime: Handle,
 }
 
@@ -78,13 +91,14 @@ pub struct Host<'a> {
     pub grpc: Option<(SocketAddr, SocketAddr)>,
     pub tls: Option<Tls>,
     pub has_seed: bool,
+    pub raft_runtime: Handle,
 }
 
 impl Cluster {
     /// `None` without `--data-dir`. This reads and checks the folder, and calls nobody.
     pub fn open(options: &ClusterOptions, host: Host<'_>) -> Result<Option<Arc<Self>>> {
         let Some(path) = &options.data_dir else { return Ok(None) };
-        let links = options.links(host.grpc.map(|it| it.0), host.tls)?;
+        let links = options.links(host.grpc.map(|it| it.0), host.tls, host.raft_runtime)?;
         let address = options.own_address(host.grpc.map(|it| it.1))?;
         let open = || {
             let folder = Arc::new(Folder::open(path, host.datacenter)?);
@@ -117,6 +131,8 @@ impl Cluster {
             links: Arc::new(links),
             raft: SetOnce::new(),
             changes: watch::Sender::default(),
+            changing: tokio::sync::Mutex::default(),
+            has_caught_up: AtomicBool::new(false),
             started: Instant::now(),
             heard_from_leader: Mutex::default(),
             runtime: Handle::current(),
@@ -137,12 +153,30 @@ impl Cluster {
         self.raft.wait().await;
     }
 
+    /// Whether its folder has a past, which it can replay without hearing from anyone.
+    pub fn has_history(&self) -> bool {
+        !self.was_blank
+    }
+
+    pub fn term(&self) -> Option<u64> {
+        Some(self.raft.get()?.metrics().borrow_watched().current_term)
+    }
+
     pub fn own_id(&self) -> Option<u64> {
         self.links.identity.get().map(|own| own.member)
     }
 
     /// Takes part in the cluster until that becomes impossible, and says why.
-    pub async fn run(&self) -> Result<std::convert::Infallible> {
+    pub async fn run(self: &Arc<Self>) -> Result<Infallible> {
+        let cluster = Arc::clone(self);
+        run_on(self.raft_runtime(), async move { cluster.take_part().await }).await?
+    }
+
+    pub fn raft_runtime(&self) -> &Handle {
+        &self.links.runtime
+    }
+
+    async fn take_part(&self) -> Result<Infallible> {
         let identity = match self.folder.identity() {
             Some(identity) => identity,
             None => {
@@ -179,6 +213,8 @@ impl Cluster {
         tokio::select! {
             failure = settle => failure,
             never = self.announce_changes(raft) => Ok(never),
+            never = self.finish_changes(raft) => Ok(never),
+            never = self.keep_upgrading() => Ok(never),
             never = self.bound_log(raft) => Ok(never),
             _ = stopped => {
                 let state = raft.metrics().borrow_watched().running_state.clone();
@@ -187,14 +223,17 @@ impl Cluster {
         }
     }
 
-    /// A leader hands over first, which spares the cluster an election.
-    pub async fn leave(&self) {
+    /// If this server leads, it passes that on, which spares the cluster an election.
+    pub async fn hand_over(&self) {
         let Some(raft) = self.raft.get() else { return };
-        let healthy = self.healthy_members().unwrap_or_default();
-        let others = self.members().into_iter().filter(|it| Some(it.id) != self.own_id());
-        if let Some(heir) = others.filter(|it| it.votes).find(|it| healthy.contains(&it.id)) {
+        let metrics = raft.metrics().borrow_watched().clone();
+        let can_lead =
+            |id| id != metrics.id && metrics.membership_config.voter_ids().any(|it| it == id);
+        let heir = answering(&metrics).filter(|it| can_lead(it.id)).max_by_key(|it| it.last_index);
+        if let Some(heir) = heir {
             _ = raft.trigger().transfer_leader(heir.id).await;
-            _ = raft.wait(Some(SHORTEST_ELECTION)).current_leader(heir.id, "handing over").await;
+            let wait = raft.wait(Some(2 * LONGEST_ELECTION));
+            _ = wait.metrics(|it| it.current_leader.is_some_and(can_lead), "handing over").await;
         }
     }
 

@@ -19,12 +19,12 @@ use serde::de::DeserializeOwned;
 use tokio_util::io::ReaderStream;
 
 use super::link::{CallError, Lane, Links, Peer};
-use super::storage::Image;
+use super::storage::{Image, unless_first};
 use super::types::{Snapshot, Types, Vote};
-use super::wire::{Appended, Ballot};
+use super::wire::{AboutSnapshot, Appended, Ballot};
 use crate::tasks::jittered;
 
-/// The leader's vote and the snapshot's meta, as JSON in base64. The body is the snapshot's file.
+/// An [`AboutSnapshot`], as JSON in base64. The body is the snapshot's file.
 pub(super) const SNAPSHOT_HEADER: HeaderName = HeaderName::from_static("x-watchpost-snapshot");
 
 const VOTE_TIME: Duration = Duration::from_secs(2);
@@ -123,8 +123,11 @@ impl RaftNetworkV2<Types> for Connection {
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
         let unsendable =
             |cause: &dyn std::fmt::Display| unreachable(&CallError::NotTaken(cause.to_string()));
-        let Image::Saved(file) = snapshot else { Err(unsendable(&"the snapshot is not saved"))? };
-        let about = serde_json::to_vec(&(vote, meta)).map_err(|error| unsendable(&error))?;
+        let Image::Saved(file, edition) = snapshot else {
+            Err(unsendable(&"the snapshot is not saved"))?
+        };
+        let about = AboutSnapshot(vote, meta, unless_first(edition));
+        let about = serde_json::to_vec(&about).map_err(|error| unsendable(&error))?;
         let about = STANDARD.encode(about).try_into().map_err(|error| unsendable(&error))?;
         let body = Body::from_stream(ReaderStream::with_capacity(
             tokio::fs::File::from_std(file),

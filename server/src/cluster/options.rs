@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use axum::http::HeaderValue;
 use axum::http::uri::Authority;
+use tokio::runtime::Handle;
 
 use super::link::Links;
 use crate::bom;
@@ -22,7 +23,7 @@ pub struct ClusterOptions {
     /// The --grpc addresses of the cluster's members, this server's among them
     #[arg(long, value_name = "A,B,C", value_delimiter = ',', value_parser = member, requires_all = ["data_dir", "grpc"])]
     pub cluster: Vec<String>,
-    /// A file with the secret that the members share. Needed off loopback, along with TLS
+    /// A file with the secret that the members share. Needed with tokens, and off loopback
     #[arg(long, value_name = "FILE", requires = "cluster")]
     cluster_key: Option<PathBuf>,
     /// Reach a member through a tunnel or a relay. May be repeated
@@ -46,6 +47,11 @@ fn route(text: &str) -> Result<(String, String)> {
 }
 
 impl ClusterOptions {
+    /// Whether it would take calls as a member from anyone on this machine.
+    pub fn lacks_key(&self) -> bool {
+        !self.cluster.is_empty() && self.cluster_key.is_none()
+    }
+
     /// Which of the members this server is. Outside a cluster, it has no address.
     pub(super) fn own_address(&self, grpc: Option<SocketAddr>) -> Result<String> {
         let Some(own) = grpc.filter(|_| !self.cluster.is_empty()) else { return Ok(String::new()) };
@@ -61,11 +67,21 @@ impl ClusterOptions {
         found.with_context(|| format!("--cluster must include this server's own address, {own}"))
     }
 
-    pub(super) fn links(&self, bound: Option<SocketAddr>, tls: Option<Tls>) -> Result<Links> {
+    pub(super) fn links(
+        &self,
+        bound: Option<SocketAddr>,
+        tls: Option<Tls>,
+        runtime: Handle,
+    ) -> Result<Links> {
         let key = self.cluster_key.as_deref().map(read_key).transpose()?;
-        let links = Links::new(tls, key, BTreeMap::from_iter(self.cluster_route.iter().cloned()));
+        let routes = BTreeMap::from_iter(self.cluster_route.iter().cloned());
+        let links = Links::new(tls, key, routes, runtime);
         let own = bound.filter(|_| !self.cluster.is_empty()).map(|bound| bound.to_string());
-        own.iter().chain(&self.cluster).try_for_each(|address| links.require_safe(address))?;
+        let relays = self.cluster_route.iter().map(|(_, relay)| relay);
+        own.iter()
+            .chain(&self.cluster)
+            .chain(relays)
+            .try_for_each(|address| links.require_safe(address))?;
         Ok(links)
     }
 }

@@ -14,14 +14,15 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use watchpost::Catalog;
+use watchpost::{Catalog, Edition};
 
 use super::Cluster;
 use super::link::ROOT;
 use super::network::SNAPSHOT_HEADER;
+use super::runtime::answer_on;
 use super::storage::Image;
 use super::types::{Raft, Snapshot};
-use super::wire::{Appended, Ballot, last_of};
+use super::wire::{AboutSnapshot, Appended, Ballot, last_of};
 use crate::http::{ApiError, blocking_reader, parse_json};
 
 /// The largest command, and room for what shares its message.
@@ -30,8 +31,10 @@ const MOST_BYTES: usize = super::propose::MOST_COMMAND_BYTES + (16 << 20);
 type Shared = Arc<Cluster>;
 
 impl Cluster {
-    /// `leader_routes` answers the clients' requests that only a leader can.
-    pub fn router(self: &Arc<Self>, leader_routes: Router) -> Router {
+    /// All that the gRPC port serves, for [Raft's runtime](Self::raft_runtime). `leader_routes`
+    /// answers the clients' requests that only a leader can.
+    pub fn router(self: &Arc<Self>, grpc: Router, leader_routes: Router) -> Router {
+        let for_clients = from_fn_with_state(self.runtime.clone(), answer_on);
         let guard =
             |names_addressee| from_fn_with_state((Arc::clone(self), names_addressee), guard);
         let hello = call(|cluster, ()| async move { Ok(cluster.hello()) });
@@ -75,13 +78,14 @@ impl Cluster {
                 "/read",
                 call(|it, freshness| async move { Ok(it.read_index_here(freshness).await?) }),
             )
+            .route("/promise", call(|it, edition| async move { Ok(it.promise(edition)?) }))
             .route("/manage", manage)
             .route("/snapshot", post(install_snapshot))
-            .nest_service("/http", leader_routes)
+            .nest_service("/http", leader_routes.layer(for_clients.clone()))
             .layer(guard(true))
             .route("/hello", hello.layer(guard(false)))
             .layer(DefaultBodyLimit::max(MOST_BYTES));
-        Router::new().nest(ROOT, routes).with_state(Arc::clone(self))
+        grpc.layer(for_clients).merge(Router::new().nest(ROOT, routes).with_state(Arc::clone(self)))
     }
 }
 
@@ -127,10 +131,11 @@ async fn install_snapshot(
     body: Body,
 ) -> Result<Vec<u8>, ApiError> {
     let about = headers.get(SNAPSHOT_HEADER).map(|it| STANDARD.decode(it)).and_then(Result::ok);
-    let (vote, meta) = parse_json(&about.unwrap_or_default())?;
+    let AboutSnapshot(vote, meta, edition) = parse_json(&about.unwrap_or_default())?;
     let upload = blocking_reader(body, u64::MAX)?;
     let received = tokio::task::spawn_blocking(|| Catalog::read_from(upload)).await?;
-    let snapshot = Image::Received(received.map_err(ApiError::bad_request)?.read());
+    let contents = received.map_err(ApiError::bad_request)?.read();
+    let snapshot = Image::Received(contents, edition.unwrap_or(Edition::V1));
     let answer = raft(&cluster)?.install_full_snapshot(vote, Snapshot { meta, snapshot }).await;
     tracing::info!("caught up from the leader's snapshot");
     serde_json::to_vec(&answer.map_err(stopped)?).map_err(ApiError::internal)

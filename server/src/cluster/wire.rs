@@ -2,8 +2,9 @@
 
 use openraft::raft::{AppendEntriesRequest, AppendError, AppendResult, VoteRequest};
 use serde::{Deserialize, Serialize};
+use watchpost::Edition;
 
-use super::types::{LogId, Types, Vote};
+use super::types::{LogId, SnapshotMeta, Types, Vote};
 
 /// A follower's answer to entries, or to a heartbeat.
 #[derive(Serialize, Deserialize)]
@@ -44,6 +45,14 @@ impl Appended {
         })
     }
 }
+
+/// What comes with a snapshot. Edition 1 is left out, and its members refuse a third part.
+#[derive(Serialize, Deserialize)]
+pub(super) struct AboutSnapshot(
+    pub(super) Vote,
+    pub(super) SnapshotMeta,
+    #[serde(default, skip_serializing_if = "Option::is_none")] pub(super) Option<Edition>,
+);
 
 /// A request for a vote.
 #[derive(Serialize, Deserialize)]

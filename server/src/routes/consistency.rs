@@ -7,15 +7,19 @@ use axum::http::header::{CONNECTION, HOST, ORIGIN, TRANSFER_ENCODING};
 use axum::http::{HeaderValue, Method};
 use axum::middleware::Next;
 use axum::response::Response;
+use watchpost::unstable::parse_duration;
 
 use crate::agent::Agent;
 use crate::cluster::{Contact, Freshness};
-use crate::http::{ApiError, Query, header};
+use crate::http::{ApiError, Query, header, read_body};
 
 /// They tell of this server, so they are answered whatever state the cluster is in.
-const ABOUT_THE_SERVER: [&str; 2] = ["/v1/status/", "/v1/agent/self"];
+const ABOUT_THE_SERVER: &[&str] = &["/v1/status/", "/v1/agent/self"];
 /// Only the leader has the streams and the routines that they tell of.
-const FOR_THE_LEADER: [&str; 2] = ["/v1/peering", "/v1/replication/status"];
+const FOR_THE_LEADER: &[&str] =
+    &["/v1/peering", "/v1/replication/status", "/v1/replication/accept"];
+/// They are judged by this server's tokens, before any entry of the log.
+const JUDGED_HERE: &[&str] = &["/v1/snapshot", "/v1/operator/", "/v1/tokens"];
 
 pub async fn keep_reads_fresh(
     State(agent): State<Arc<Agent>>,
@@ -23,20 +27,25 @@ pub async fn keep_reads_fresh(
     next: Next,
 ) -> Result<Response, ApiError> {
     let path = request.uri().path();
-    let is_under = |starts: [&str; 2]| starts.iter().any(|start| path.starts_with(start));
+    let is_under = |starts: &[&str]| starts.iter().any(|start| path.starts_with(start));
     let Some(cluster) = agent.cluster.as_ref().filter(|_| !is_under(ABOUT_THE_SERVER)) else {
         return Ok(next.run(request).await);
     };
     let query = Query::of(request.uri());
     let is_read = matches!(*request.method(), Method::GET | Method::HEAD)
         || path.starts_with("/v1/discovery-chain");
-    let for_leader = is_under(FOR_THE_LEADER) && !(is_read && query.has("stale"));
-    // These are judged by this server's tokens, and not in the log.
-    let needs_tokens = for_leader || is_under(["/v1/snapshot", "/v1/operator/"]);
-    let freshness = match () {
-        () if query.has("stale") && is_read || path == "/metrics" || !is_read && !needs_tokens => {
-            None
+    let most_stale = query.value("max_stale").and_then(|it| parse_duration(&it));
+    let is_stale = match most_stale.filter(|most| !most.is_zero()) {
+        Some(most) => {
+            let contact = cluster.contact();
+            contact.leader.is_some() && contact.silence <= most
         }
+        None => query.has("stale"),
+    };
+    let for_leader = is_under(FOR_THE_LEADER) && !(is_read && is_stale);
+    let needs_tokens = for_leader || is_under(JUDGED_HERE);
+    let freshness = match () {
+        () if is_stale && is_read || path == "/metrics" || !is_read && !needs_tokens => None,
         () if query.has("consistent") => Some(Freshness::Confirmed),
         () => Some(Freshness::Leased),
     };
@@ -46,13 +55,17 @@ pub async fn keep_reads_fresh(
     if let Some(freshness) = freshness {
         cluster.catch_up(freshness).await?;
     }
-    if for_leader && let Contact { leader: Some(leader), is_leader: false, .. } = cluster.contact()
-    {
+    if for_leader {
+        let (head, body) = request.into_parts();
+        let (mut relayed, body) = (head.clone(), read_body(body).await?);
         // They have been checked here, and do not hold for the next hop.
         for name in [HOST, ORIGIN, CONNECTION, TRANSFER_ENCODING] {
-            request.headers_mut().remove(name);
+            relayed.headers.remove(name);
         }
-        return cluster.relay(&leader, request).await;
+        match cluster.relay(&relayed, &body).await? {
+            Some(response) => return Ok(response),
+            None => request = Request::from_parts(head, body.into()),
+        }
     }
     let mut response = next.run(request).await;
     // A wait may have ended with nothing new only because this server was cut off meanwhile.

@@ -15,13 +15,14 @@ mod query;
 mod reads;
 mod replication;
 mod snapshot;
+mod tokens;
 mod writes;
 
 use std::fmt::Display;
 use std::sync::Arc;
 
 use axum::http::{StatusCode, Uri};
-use axum::routing::{MethodRouter, any, get, put};
+use axum::routing::{MethodRouter, any, delete, get, post, put};
 use axum::{Extension, Router, middleware};
 
 use self::forward::forward_to_other_datacenters;
@@ -39,7 +40,7 @@ const NOT_IMPLEMENTED: &[(&str, &str)] = &[
     ("agent", "this part of the agent API"),
     ("catalog/gateway-services", "gateway links"),
     ("health/ingress", "gateway links"),
-    ("acl", "the ACL API; tokens come from --tokens"),
+    ("acl", "the ACL API; see /v1/tokens and `watchpost token`"),
     ("query", "prepared queries or DNS"),
     ("event", "user events"),
     ("coordinate", "network coordinates"),
@@ -88,10 +89,14 @@ pub fn router(agent: Arc<Agent>, peers: Arc<Peers>) -> Router {
         .route("/v1/agent/services", get(agent::services))
         .route("/v1/agent/service/register", put(agent::register))
         .route("/v1/snapshot", get(snapshot::save).put(snapshot::restore))
+        .route("/v1/tokens", get(tokens::list).put(tokens::replace).post(tokens::create))
+        .route("/v1/tokens/{*name}", delete(tokens::revoke))
+        .route("/v1/tokens/", nameless("tokens/<name>"))
         .route("/v1/replication/config-entries", get(replication::config_entries))
         .route("/v1/replication/legacy-intentions", get(replication::legacy_intentions))
         .route("/v1/replication/mesh-gateways", get(replication::mesh_gateways))
         .route("/v1/replication/status", get(replication::status))
+        .route("/v1/replication/accept", post(replication::accept))
         .route("/metrics", get(metrics::scrape).layer(Extension(peers)))
         .method_not_allowed_fallback(|| async {
             ApiError::new(
@@ -103,6 +108,7 @@ pub fn router(agent: Arc<Agent>, peers: Arc<Peers>) -> Router {
         .layer(middleware::from_fn_with_state(Arc::clone(&agent), consistency::keep_reads_fresh))
         .layer(middleware::from_fn_with_state(Arc::clone(&agent), forward_to_other_datacenters))
         .layer(middleware::from_fn_with_state(Arc::clone(&agent), refuse_foreign_pages))
+        .layer(middleware::map_response_with_state(Arc::clone(&agent), params::add_default_policy))
         .with_state(agent)
 }
 
@@ -110,6 +116,7 @@ pub fn router(agent: Arc<Agent>, peers: Arc<Peers>) -> Router {
 pub fn leader_router(agent: Arc<Agent>, peers: &Arc<Peers>) -> Router {
     peering::routes(peers)
         .route("/v1/replication/status", get(replication::status))
+        .route("/v1/replication/accept", post(replication::accept))
         .with_state(agent)
 }
 

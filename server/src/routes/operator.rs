@@ -44,7 +44,8 @@ pub async fn configuration(params: Params) -> Answer {
         })
     });
     let index = params.agent.catalog.read().last_index();
-    params.json(&json!({"Servers": Vec::from_iter(servers), "Index": index}))
+    let (servers, edition) = (Vec::from_iter(servers), cluster.edition());
+    params.json(&json!({"Servers": servers, "Index": index, "Edition": edition}))
 }
 
 pub async fn add(params: Params) -> Answer {

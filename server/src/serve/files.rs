@@ -5,20 +5,17 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use watchpost::acl::{Token, read_tokens};
+use watchpost::acl::Token;
 use watchpost::federation::read_legacy_intentions;
 use watchpost::file::read_registrations;
 use watchpost::{Catalog, Command};
 
+use crate::token_changes::read_token_set;
+
 const PROGRESS_EVERY: Duration = Duration::from_secs(1);
 
 pub fn read_token_file(path: &Path) -> Result<Vec<Token>> {
-    let read = || -> Result<_> {
-        let tokens = read_tokens(File::open(path)?)?;
-        // Tried out here, so that a clash is reported with the file's name and before a long load.
-        Catalog::new().apply(Command::ReplaceTokens(tokens.clone()))?;
-        Ok(tokens)
-    };
+    let read = || read_token_set(File::open(path)?);
     read().with_context(|| format!("tokens file {}", path.display()))
 }
 

@@ -1,50 +1,52 @@
 //! `watchpost serve`: its life from binding to shutdown.
 
+mod exposure;
 mod files;
 mod options;
 
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::UNIX_EPOCH;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use futures_util::future::{FutureExt, OptionFuture, join, select};
-use tokio::runtime::Handle;
+use tokio::runtime::{Handle, Runtime};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 use watchpost::proxy::SourceOptions;
 use watchpost::stream::Publisher;
-use watchpost::{Catalog, Command};
+use watchpost::{Catalog, Command, Signal};
 
 pub use self::options::Options;
-use crate::address::{advertised, is_loopback_ip};
+use crate::address::advertised;
 use crate::agent::{Agent, Settings};
-use crate::cluster::{Cluster, Host};
+use crate::cluster::{Cluster, Host, raft_runtime};
 use crate::duties::Duties;
 use crate::grpc::peering::Dialler;
 use crate::http::{Listener, Protocol, Room};
 use crate::peers::Peers;
 use crate::reach::Reach;
-use crate::tasks::until_fired;
+use crate::seeding::Seed;
+use crate::tasks::{run_on, until_fired};
 use crate::{grpc, routes, tls};
 
-pub fn run(options: Options) -> Result<()> {
+pub fn run(mut options: Options) -> Result<()> {
     start_logging();
-    for address in [options.http].into_iter().chain(options.grpc) {
-        ensure!(
-            is_loopback_ip(address.ip())
-                || options.tokens.is_some()
-                || options.allow_unauthenticated,
-            "{address} is not a loopback address, and without --tokens anyone who reaches it \
-             could use all that it serves; give --tokens FILE, or --allow-unauthenticated"
-        );
-    }
+    let runtime = Runtime::new().context("could not start the runtime")?;
+    let remotes = {
+        let _runtime = runtime.enter();
+        let remotes = std::mem::take(&mut options.remotes).build(&options.datacenter)?;
+        Arc::new(remotes.allowing_plaintext(options.allow_plaintext))
+    };
+    let exposure = options.check_exposure(&remotes)?;
     let tokens = options.tokens.as_deref().map(files::read_token_file).transpose()?;
     let tls = options.tls_cert.as_deref().zip(options.tls_key.as_deref());
     let tls = tls.map(|(certificate, key)| tls::server_config(certificate, key)).transpose()?;
     let reach = options.reach.reach(options.tls_cert.as_deref())?;
 
-    let catalog = Catalog::new();
+    // Above every index that an earlier run gave out, so that no client takes ours for the one it has.
+    let catalog = Catalog::starting_at(UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64);
     for path in &options.load {
         files::load(&catalog, path, &options.datacenter)?;
     }
@@ -55,13 +57,20 @@ pub fn run(options: Options) -> Result<()> {
         catalog.apply(Command::ReplaceTokens(tokens.clone()))?;
     }
 
-    let runtime = tokio::runtime::Runtime::new().context("could not start the runtime")?;
+    let raft = options.cluster.data_dir.is_some().then(raft_runtime).transpose();
+    let raft = raft.context("could not start Raft's runtime")?;
+    let raft_handle = raft.as_ref().unwrap_or(&runtime).handle();
     let outcome = runtime.block_on(async {
-        let remotes = Arc::new(options.remotes.build(&options.datacenter)?);
         let room = Room::new(options.max_connections);
-        let bind = |address, protocol| Listener::bind(address, protocol, tls.clone(), room.clone());
-        let listener = bind(options.http, Protocol::Http1)?;
-        let grpc = options.grpc.map(|address| bind(address, Protocol::Http2)).transpose()?;
+        let bind = |address, protocol, room| Listener::bind(address, protocol, tls.clone(), room);
+        let listener = bind(options.http, Protocol::Http1, room.clone())?;
+        let grpc = {
+            let is_member = !options.cluster.cluster.is_empty();
+            // A socket is watched by the runtime that binds it, and heartbeats arrive on this one.
+            let _runtime = is_member.then(|| raft_handle.enter());
+            let room = if is_member { room.with_spare_seats() } else { room };
+            options.grpc.map(|address| bind(address, Protocol::Http2, room)).transpose()?
+        };
         let grpc_address = grpc.as_ref().map(Listener::address);
         let served = match options.cluster.data_dir {
             Some(_) => Catalog::new(),
@@ -73,6 +82,7 @@ pub fn run(options: Options) -> Result<()> {
             grpc: grpc_address.map(|bound| (bound, advertised(bound, reach.advertise))),
             tls: reach.member_tls()?,
             has_seed: !options.load.is_empty() || options.legacy_intentions.is_some(),
+            raft_runtime: raft_handle.clone(),
         };
         let cluster = Cluster::open(&options.cluster, host)?;
         let in_cluster = grpc_address.filter(|_| !options.cluster.cluster.is_empty());
@@ -89,15 +99,19 @@ pub fn run(options: Options) -> Result<()> {
                 .with_watch_limit(options.max_proxy_watches),
             remotes,
         };
-        let agent = Arc::new(Agent::new(served, cluster, settings));
+        let agent = Agent::new(served, cluster, settings)
+            .with_exposure(exposure)
+            .with_import_quota(options.max_import_mib.saturating_mul(1 << 20));
+        let agent = Arc::new(agent);
         if agent.cluster.is_none() {
             agent.add_own_records(&agent.catalog).await.context("could not set up the catalog")?;
             agent.federation.lead().await;
         }
-        serve(agent, listener, grpc, reach, catalog).await
+        let seed = Seed { catalog, tokens_to_reset: options.reset_tokens };
+        serve(agent, listener, grpc, reach, seed).await
     });
     // A transfer that outlasted the grace period must not hold up the exit.
-    runtime.shutdown_background();
+    [runtime].into_iter().chain(raft).for_each(Runtime::shutdown_background);
     outcome
 }
 
@@ -124,13 +138,14 @@ async fn serve(
     http: Listener,
     grpc: Option<Listener>,
     reach: Reach,
-    seed: Catalog,
+    seed: Seed,
 ) -> Result<()> {
     let stop = stop_requested().context("could not listen for signals")?;
+    let hand_over = || OptionFuture::from(agent.cluster.as_ref().map(|it| it.hand_over()));
     let stopping = async {
         stop.await;
         tracing::info!("shutting down");
-        OptionFuture::from(agent.cluster.as_ref().map(|cluster| cluster.leave())).await;
+        hand_over().await;
         agent.shutdown.fire();
     }
     .shared();
@@ -140,23 +155,27 @@ async fn serve(
     let ready = ready.transpose()?;
     let listening = grpc.as_ref().map(Listener::address).zip(ready.as_ref());
     let peers = Peers::start(&agent, reach, Dialler(Handle::current()), listening);
-    let mut serving_grpc = None;
+    // The writes under way need the other members, so their port closes last.
+    let (mut serving_grpc, http_is_done) = (None, Signal::new());
     if let Some((listener, ready)) = grpc.zip(ready.clone()) {
         let mut router = grpc::router(&agent, ready, &peers, listener.address()).await?;
+        let mut runtime = Handle::current();
         if let Some(cluster) = agent.cluster.as_ref().filter(|cluster| cluster.has_peers()) {
-            router =
-                router.merge(cluster.router(routes::leader_router(Arc::clone(&agent), &peers)));
+            router = cluster.router(router, routes::leader_router(Arc::clone(&agent), &peers));
+            runtime = cluster.raft_runtime().clone();
         }
         tracing::info!("serving gRPC on {}", listener.url());
-        serving_grpc = Some(listener.serve(router, stopping.clone()));
+        let stop = http_is_done.clone();
+        let serving = listener.serve(router, async move { until_fired(&stop).await });
+        serving_grpc = Some(async move { run_on(&runtime, serving).await });
     }
     let serving_http = async {
-        // A server that is alone is ready when it says so. Members must first find each other.
-        if agent.cluster.as_ref().is_some_and(|cluster| !cluster.has_peers()) {
-            select(pin!(until_fired(&agent.settled)), stopping.clone()).await;
-        }
+        select(pin!(until_ready(&agent)), stopping.clone()).await;
         tracing::info!("listening on {}", http.url());
         http.serve(routes::router(Arc::clone(&agent), Arc::clone(&peers)), stopping.clone()).await;
+        // Another member that is stopping may have handed over to this one.
+        hand_over().await;
+        http_is_done.fire();
     };
     let duties = agent.cluster.clone().map(|cluster| {
         let (agent, peers) = (Arc::clone(&agent), Arc::clone(&peers));
@@ -165,6 +184,16 @@ async fn serve(
     tokio::select! {
         Some(failure) = OptionFuture::from(duties) => failure?.map(|never| match never {}),
         _ = join(serving_http, OptionFuture::from(serving_grpc)) => Ok(()),
+    }
+}
+
+/// Until then, callers wait in the socket's queue, however long the log is.
+async fn until_ready(agent: &Agent) {
+    match &agent.cluster {
+        Some(cluster) if !cluster.has_peers() => until_fired(&agent.settled).await,
+        Some(cluster) if cluster.has_history() => cluster.until_log_is_replayed().await,
+        // New members must first find each other.
+        _ => {}
     }
 }
 

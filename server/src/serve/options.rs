@@ -28,9 +28,13 @@ pub struct Options {
     /// Register bodies or a saved health answer, to apply before serving. May be repeated
     #[arg(long, value_name = "FILE")]
     pub(super) load: Vec<PathBuf>,
-    /// The tokens that callers must present. Without any, everything is allowed
+    /// The tokens that callers must present. Without any, everything is allowed. With --data-dir,
+    /// only for a catalog that has none: `watchpost token` changes them
     #[arg(long, value_name = "FILE")]
     pub(super) tokens: Option<PathBuf>,
+    /// Replace lost tokens with those of --tokens, once. The log gives the index
+    #[arg(long, value_name = "INDEX", requires_all = ["tokens", "data_dir"])]
+    pub(super) reset_tokens: Option<u64>,
     /// Serve HTTP and gRPC over TLS, with this PEM certificate chain
     #[arg(long, value_name = "FILE", requires = "tls_key")]
     pub(super) tls_cert: Option<PathBuf>,
@@ -42,6 +46,9 @@ pub struct Options {
     /// Listen on an address other than loopback even without --tokens
     #[arg(long)]
     pub(super) allow_unauthenticated: bool,
+    /// With tokens, serve and dial plain HTTP off loopback, because something else encrypts it
+    #[arg(long)]
+    pub(super) allow_plaintext: bool,
     /// Refuse connections beyond this many
     #[arg(long, value_name = "N", default_value_t = 20_000, value_parser = clap::value_parser!(u32).range(1..))]
     pub(super) max_connections: u32,
@@ -51,6 +58,9 @@ pub struct Options {
     /// Refuse open requests for proxies' snapshots beyond this many. 0 is no limit
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub(super) max_proxy_watches: usize,
+    /// The most that one peer's imports may take, in MiB of JSON
+    #[arg(long, value_name = "N", default_value_t = 256)]
+    pub(super) max_import_mib: usize,
     /// Give each service of the mesh a virtual IP, for transparent proxies
     #[arg(long)]
     pub(super) virtual_ips: bool,

@@ -40,6 +40,8 @@ WRITES: list[tuple[str, str, Json]] = [
     ("DELETE", "config/service-resolver/db", None),
     ("POST", "connect/intentions", {"SourceName": "web", "DestinationName": "db", "Action": "deny"}),
     ("POST", "peering/token", {"PeerName": "west"}),
+    ("POST", "tokens", {"Name": "web", "Secret": f"another-{SECRET}", "Rules": RULES}),
+    ("PUT", "catalog/register", {**instance("odd"), "NodeMeta": {"$serde_json::private::RawValue": ""}}),
 ]
 
 
@@ -65,9 +67,11 @@ def main() -> int:
 
     # A new address makes an entry of membership.
     address = f"{HOST}:{free_ports(1)[0]}"
-    with tempfile.NamedTemporaryFile("w") as tokens:
+    with tempfile.NamedTemporaryFile("w") as tokens, tempfile.NamedTemporaryFile("w") as key:
+        print(SECRET, file=key, flush=True)
         print(json.dumps(TOKENS), file=tokens, flush=True)
         flags = [f"--data-dir={folder}", f"--grpc={address}", f"--cluster={address}"]
+        flags.append(f"--cluster-key={key.name}")
         with watchpost(program, *flags, f"--tokens={tokens.name}", "--virtual-ips") as server:
             snapshot(server, "save")
             write(server, "PUT", "catalog/register", instance("undone"))

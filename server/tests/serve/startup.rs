@@ -1,6 +1,6 @@
 //! Flags and files that are checked before the server listens.
 
-use crate::support::{Server, failure, file, path};
+use crate::support::{Server, failure, file, path, token_file};
 
 fn refused(flags: &[&str]) -> String {
     failure(&[&["serve", "--http", "127.0.0.1:0"], flags].concat())
@@ -31,6 +31,38 @@ fn a_bad_tokens_file_stops_the_start() {
     let same = r#"{"Name": "a", "Secret": "s3cret", "Rules": {}} {"Name": "b", "Secret": "s3cret", "Rules": {}}"#;
     let error = refused(&["--tokens", path(&file(same))]);
     assert!(error.contains("same secret") && !error.contains("s3cret"), "{error}");
+}
+
+#[test]
+fn tokens_are_kept_off_plain_http_unless_something_else_encrypts_it() {
+    let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let (pems, tokens) =
+        (file(&(made.cert.pem() + &made.signing_key.serialize_pem())), token_file());
+    let (tokens, tls) =
+        (["--tokens", path(&tokens)], ["--tls-cert", path(&pems), "--tls-key", path(&pems)]);
+    // The missing file ends each start before anything is bound or dialled.
+    let start = |flags: &[&[&str]]| {
+        failure(&[&["serve", "--load", "no such file"], &*flags.concat()].concat())
+    };
+    let remote = ["--remote", "dc2=http://192.0.2.1:8500"];
+    for exposed in [
+        [&tokens[..], &["--http", "0.0.0.0:0"]],
+        [&tokens, &["--http", "0.0.0.0:0", "--allow-unauthenticated"]],
+        [&tokens, &["--grpc", "0.0.0.0:0"]],
+        [&tokens, &remote],
+        [&["--replication-token", "s3cret"], &remote],
+    ] {
+        let error = start(&exposed);
+        assert!(error.contains("plain HTTP") && error.contains("--allow-plaintext"), "{error}");
+        assert!(start(&[&exposed.concat(), &["--allow-plaintext"]]).contains("could not load"));
+    }
+    for safe in [
+        [&tokens[..], &tls, &["--http", "0.0.0.0:0"]],
+        [&tokens, &["--remote", "dc2=https://192.0.2.1:8500"], &["--remote", "dc3=http://[::1]:1"]],
+        [&remote, &[], &[]],
+    ] {
+        assert!(start(&safe).contains("could not load"), "{safe:?}");
+    }
 }
 
 #[test]

@@ -8,7 +8,7 @@ use crate::catalog::ApplyError;
 use crate::catalog::counters::Counted;
 use crate::catalog::place::Place;
 use crate::catalog::tables::TOKENS;
-use crate::model::{Token, clip, folded, same_name};
+use crate::model::{Token, clip, folded};
 
 impl Writer<'_> {
     pub(super) fn put_token(&mut self, mut token: Token) -> Result<(), ApplyError> {
@@ -31,15 +31,15 @@ impl Writer<'_> {
     }
 
     pub(super) fn replace_tokens(&mut self, tokens: Vec<Token>) -> Result<(), ApplyError> {
-        let mut names = HashSet::new();
+        let mut names = HashSet::<String>::new();
         if let Some(twice) = tokens.iter().find(|it| !names.insert(folded(&it.name))) {
             return Err(ApplyError::DuplicateToken(clip(&twice.name)));
         }
         // First, so that a secret can pass from one name to another.
+        let kept: HashSet<(String, _)> =
+            tokens.iter().map(|it| (folded(&it.name), it.secret_hash)).collect();
         for old in Vec::from_iter(self.view().all(&TOKENS).cloned()) {
-            let is_kept =
-                |new: &Token| new.secret_hash == old.secret_hash && same_name(&new.name, &old.name);
-            if !tokens.iter().any(is_kept) {
+            if !kept.contains(&(folded(&old.name), old.secret_hash)) {
                 self.delete_token(&old.name);
             }
         }

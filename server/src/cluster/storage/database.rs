@@ -12,6 +12,7 @@ use redb::{ReadableDatabase, ReadableTable, TableDefinition, WriteTransaction};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
+use watchpost::Edition;
 
 use crate::cluster::types::{Entry, LogId, SnapshotMeta, Vote};
 
@@ -37,6 +38,9 @@ pub(super) struct Stored {
 pub(super) struct SnapshotRecord {
     pub(super) meta: SnapshotMeta,
     pub(super) file: String,
+    /// The cluster's, as of the snapshot. The first is left out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) edition: Option<Edition>,
 }
 
 pub(super) enum Change {

@@ -7,11 +7,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use watchpost::Edition;
 
 use super::database::Database;
 
-/// Of the folder's layout, and of all that the log holds.
-const VERSION: u32 = 1;
 const LOCK: &str = "lock";
 const MARKER: &str = "watchpost.json";
 const LOG: &str = "log.redb";
@@ -27,7 +26,8 @@ pub struct Folder {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct Marker {
-    version: u32,
+    /// The latest edition that the log may hold.
+    version: Edition,
     datacenter: String,
     /// Absent until the server has founded a cluster, or found one.
     identity: Option<Identity>,
@@ -57,7 +57,11 @@ impl Folder {
         let mut builder = DirBuilder::new();
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        let absolute = std::path::absolute(path)?;
+        let made = Vec::from_iter(absolute.ancestors().take_while(|it| !it.exists()));
         builder.recursive(true).create(path)?;
+        // A folder outlasts a crash only once its parent is synced.
+        made.iter().filter_map(|it| it.parent()).try_for_each(sync_folder)?;
         if !path.join(MARKER).exists() {
             require_unused(path)?;
         }
@@ -69,7 +73,7 @@ impl Folder {
             other => other.context("could not lock it")?,
         }
         let marker = Marker {
-            version: VERSION,
+            version: Edition::V1,
             datacenter: datacenter.to_owned(),
             identity: None,
             checksum: 0,
@@ -88,7 +92,7 @@ impl Folder {
         if !folder.log_path().exists() {
             ensure!(new_log.exists(), "{LOG} is missing");
             fs::rename(new_log, folder.log_path())?;
-            folder.sync()?;
+            sync_folder(path)?;
         }
         Ok(folder)
     }
@@ -101,6 +105,16 @@ impl Folder {
         let mut marker = self.marker.lock();
         marker.identity = Some(identity);
         self.write_marker(&marker)
+    }
+
+    /// From then on, no release before `edition` opens the folder.
+    pub fn raise_version(&self, edition: Edition) -> io::Result<()> {
+        let mut marker = self.marker.lock();
+        if marker.version < edition {
+            self.write_marker(&Marker { version: edition, ..marker.clone() })?;
+            marker.version = edition;
+        }
+        Ok(())
     }
 
     pub fn path(&self) -> &Path {
@@ -123,7 +137,7 @@ impl Folder {
             fill(&mut file)?;
             file.sync_all()?;
             fs::rename(&unfinished, self.path.join(name))?;
-            self.sync()
+            sync_folder(&self.path)
         };
         write().map_err(|error| {
             _ = fs::remove_file(&unfinished);
@@ -135,10 +149,10 @@ impl Folder {
         let marker = Marker { checksum: marker.sum()?, ..marker.clone() };
         self.write(MARKER, |file| writeln!(file, "{}", serde_json::to_string_pretty(&marker)?))
     }
+}
 
-    fn sync(&self) -> io::Result<()> {
-        if cfg!(unix) { File::open(&self.path)?.sync_all() } else { Ok(()) }
-    }
+fn sync_folder(path: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
 }
 
 fn private_file() -> OpenOptions {
@@ -174,8 +188,9 @@ fn read_marker(path: &Path, datacenter: &str) -> Result<Marker> {
     let (json, damaged) = (fs::read(path)?, || format!("{MARKER} is damaged"));
     let Versioned { version } = serde_json::from_slice(&json).with_context(damaged)?;
     ensure!(
-        version == VERSION,
-        "its format is version {version}, and this release reads {VERSION}"
+        Edition::from_number(version).is_some(),
+        "its format is version {version}, and this release reads up to {}",
+        Edition::LATEST.number()
     );
     let marker: Marker = serde_json::from_slice(&json).with_context(damaged)?;
     ensure!(marker.sum()? == marker.checksum, damaged());

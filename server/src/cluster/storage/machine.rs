@@ -6,40 +6,44 @@
 use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use futures_util::{Stream, TryStreamExt};
+use futures_util::{Stream, StreamExt};
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::{EntryPayload, RaftSnapshotBuilder};
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 use tokio::task::{block_in_place, spawn_blocking};
-use watchpost::acl::AclError;
-use watchpost::{Applied, ApplyError, Catalog, CatalogSnapshot, Command};
+use watchpost::acl::{AclError, Token};
+use watchpost::{Applied, ApplyError, Catalog, CatalogSnapshot, Command, Edition};
 
 use super::snapshots::{Image, Snapshots};
 use super::weight::Weight;
 use crate::blank::is_blank;
 use crate::cluster::types::{
-    Action, Caller, LogId, Membership, Proposal, Snapshot, SnapshotMeta, Types,
+    Action, Caller, Entry, LogId, Membership, Proposal, Snapshot, SnapshotMeta, Types,
 };
 
-/// A larger command takes long enough to hold up the thread's other tasks.
-const SMALL_BYTES: usize = 32 << 10;
+/// Applied between two looks at the rest of the runtime.
+const BATCH: usize = 256;
 /// An upload that gets no piece for this many entries has lost its server.
 const UPLOAD_PATIENCE: u64 = 100_000;
+pub const RESTORE_INTERRUPTED: &str = "the restore was interrupted, and has changed nothing";
 
 /// The outer error is for a caller who may not, and the inner one for a command that cannot be.
 /// Only a command has an [`Applied`].
 pub type Outcome = Result<Result<Option<Applied>, ApplyError>, AclError>;
 
 /// What the state machine tells the rest of the server.
-#[derive(Default)]
 pub struct Ledger {
     /// This server's own proposals, by ID.
     pub waiting: Mutex<HashMap<u64, oneshot::Sender<Outcome>>>,
     pub weight: Weight,
+    /// The latest that an applied entry had.
+    pub edition: watch::Sender<Edition>,
+    pub snapshots_installed: AtomicU64,
 }
 
 pub struct Machine {
@@ -55,16 +59,20 @@ pub struct Builder {
     snapshots: Snapshots,
     meta: SnapshotMeta,
     contents: CatalogSnapshot,
+    edition: Edition,
 }
 
 impl Machine {
     pub(super) fn new(catalog: &Catalog, snapshots: Snapshots) -> io::Result<Self> {
-        let mut state = SnapshotMeta::default();
+        let (mut state, mut edition) = (SnapshotMeta::default(), Edition::V1);
         if let Some(Snapshot { meta, snapshot }) = snapshots.current()? {
-            catalog.restore(&snapshot.load()?);
-            state = meta;
+            let (contents, reached) = snapshot.load()?;
+            catalog.restore(&contents);
+            (state, edition) = (meta, reached);
         }
-        let (ledger, uploads) = Default::default();
+        let (waiting, weight, snapshots_installed, uploads) = Default::default();
+        let edition = watch::Sender::new(edition);
+        let ledger = Arc::new(Ledger { waiting, weight, edition, snapshots_installed });
         Ok(Self { catalog: catalog.clone(), ledger, snapshots, state, uploads })
     }
 
@@ -72,52 +80,86 @@ impl Machine {
         Arc::clone(&self.ledger)
     }
 
+    fn apply_entry(&mut self, entry: Entry) -> io::Result<()> {
+        let index = entry.log_id.index;
+        self.uploads.retain(|_, (_, last_piece)| index - *last_piece < UPLOAD_PATIENCE);
+        match entry.payload {
+            // A new leader's first entry.
+            EntryPayload::Blank => self.uploads.clear(),
+            EntryPayload::Normal(proposal) => self.decide(&proposal, entry.log_id)?,
+            EntryPayload::Membership(members) => {
+                self.state.last_membership = Membership::new(Some(entry.log_id), members);
+            }
+        }
+        self.state.last_log_id = Some(entry.log_id);
+        Ok(())
+    }
+
+    fn decide(&mut self, proposal: &Proposal, place: LogId) -> io::Result<()> {
+        self.ledger.weight.add(proposal.size());
+        let (edition, action) = match &proposal.action {
+            // Its proposer may have sent it again.
+            Action::Stamped { term, .. } if *term != place.leader_id => return Ok(()),
+            Action::Stamped { edition, action, .. } => (*edition, &**action),
+            action => (Edition::V1, action),
+        };
+        self.reach(edition);
+        let outcome = self.perform(edition, action, place.index)?;
+        if let Some(proposer) = self.ledger.waiting.lock().remove(&proposal.id) {
+            _ = proposer.send(outcome);
+        }
+        Ok(())
+    }
+
+    fn reach(&self, edition: Edition) {
+        if edition > *self.ledger.edition.borrow() {
+            self.ledger.edition.send_replace(edition);
+            tracing::info!("the cluster is at edition {}", edition.number());
+        }
+    }
+
     /// An error stops the server: to go on without an entry would be to differ from the others.
-    fn perform(&mut self, action: &Action, index: u64) -> io::Result<Outcome> {
+    fn perform(&mut self, edition: Edition, action: &Action, index: u64) -> io::Result<Outcome> {
         let unreadable =
             || io::Error::other(format!("entry {index} is not one that this release can read"));
-        let catalog = &self.catalog;
-        match *action {
-            Action::Apply { caller, ref command } => {
-                let command: Command =
-                    serde_json::from_str(command.get()).map_err(|_| unreadable())?;
-                let outcome = match caller {
-                    Caller::Server => Ok(catalog.apply(command)),
-                    Caller::Client(secret) => catalog.apply_as(secret, command),
-                };
-                return Ok(outcome.map(|applied| applied.map(Some)));
-            }
+        let (caller, json) = match *action {
+            Action::Apply { caller, ref command } => (caller, command.get()),
+            Action::ApplyText { caller, ref command } => (caller, &**command),
             Action::Upload { upload, ref piece } => {
                 let (bytes, last_piece) = self.uploads.entry(upload).or_default();
                 STANDARD.decode_vec(&**piece, bytes).map_err(|_| unreadable())?;
                 *last_piece = index;
+                return Ok(Ok(Ok(None)));
             }
             Action::Restore { upload, is_seed } => {
-                let (bytes, _) = self.uploads.remove(&upload).unwrap_or_default();
-                if !is_seed || is_blank(catalog) {
-                    // One that lost pieces to a change of leader fails its checksum everywhere.
-                    let Ok(staged) = Catalog::read_from(&*bytes) else {
-                        let cause = "the restore was interrupted, and has changed nothing";
-                        return Ok(Ok(Err(ApplyError::Unavailable(cause.to_owned()))));
-                    };
-                    self.catalog.restore(&staged.read());
-                }
+                return Ok(Ok(self.restore(edition, upload, is_seed).map(|()| None)));
             }
-        }
-        Ok(Ok(Ok(None)))
+            Action::Nothing => return Ok(Ok(Ok(None))),
+            Action::Stamped { .. } => return Err(unreadable()),
+        };
+        let command: Command = serde_json::from_str(json).map_err(|_| unreadable())?;
+        let outcome = match caller {
+            Caller::Server => Ok(self.catalog.replay(edition, command)),
+            Caller::Client(secret) => self.catalog.replay_as(edition, secret, command),
+        };
+        Ok(outcome.map(|applied| applied.map(Some)))
     }
 
-    fn decide(&mut self, proposal: &Proposal, index: u64) -> io::Result<()> {
-        self.ledger.weight.add(proposal.size());
-        let outcome = match proposal.action {
-            Action::Apply { .. } if proposal.size() < SMALL_BYTES => {
-                self.perform(&proposal.action, index)
-            }
-            _ => block_in_place(|| self.perform(&proposal.action, index)),
-        }?;
-        if let Some(proposer) = self.ledger.waiting.lock().remove(&proposal.id) {
-            _ = proposer.send(outcome);
+    fn restore(&mut self, edition: Edition, upload: u64, is_seed: bool) -> Result<(), ApplyError> {
+        let (bytes, _) = self.uploads.remove(&upload).unwrap_or_default();
+        if is_seed && !is_blank(&self.catalog) {
+            return Ok(());
         }
+        // One that lost pieces to a change of leader fails its checksum everywhere.
+        let staged = Catalog::read_from(&*bytes)
+            .map_err(|_| ApplyError::Unavailable(RESTORE_INTERRUPTED.to_owned()))?;
+        // The upload has the tokens of when it began, and one may have been revoked since.
+        let tokens = self.catalog.read().view().tokens().value;
+        if edition > Edition::V1 && !tokens.is_empty() {
+            let tokens = tokens.iter().map(|it| Token::clone(it)).collect();
+            staged.replay(edition, Command::ReplaceTokens(tokens))?;
+        }
+        self.catalog.restore(&staged.read());
         Ok(())
     }
 }
@@ -130,24 +172,21 @@ impl RaftStateMachine<Types> for Machine {
         Ok((self.state.last_log_id, self.state.last_membership.clone()))
     }
 
-    async fn apply<S>(&mut self, mut entries: S) -> io::Result<()>
+    async fn apply<S>(&mut self, entries: S) -> io::Result<()>
     where
         S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
     {
-        while let Some((entry, responder)) = entries.try_next().await? {
-            let index = entry.log_id.index;
-            self.uploads.retain(|_, (_, last_piece)| index - *last_piece < UPLOAD_PATIENCE);
-            match entry.payload {
-                // A new leader's first entry.
-                EntryPayload::Blank => self.uploads.clear(),
-                EntryPayload::Normal(proposal) => self.decide(&proposal, index)?,
-                EntryPayload::Membership(members) => {
-                    self.state.last_membership = Membership::new(Some(entry.log_id), members);
-                }
-            }
-            self.state.last_log_id = Some(entry.log_id);
-            responder.into_iter().for_each(|responder| responder.send(()));
-            tokio::task::consume_budget().await;
+        let mut batches = entries.ready_chunks(BATCH);
+        while let Some(batch) = batches.next().await {
+            // Even a small command may remove a great deal, and must not hold up a heartbeat.
+            block_in_place(|| {
+                batch.into_iter().try_for_each(|next| {
+                    let (entry, responder) = next?;
+                    self.apply_entry(entry)?;
+                    responder.into_iter().for_each(|responder| responder.send(()));
+                    io::Result::Ok(())
+                })
+            })?;
         }
         Ok(())
     }
@@ -160,14 +199,17 @@ impl RaftStateMachine<Types> for Machine {
     async fn get_snapshot_builder(&mut self) -> Builder {
         self.ledger.weight.start_snapshot();
         let (snapshots, meta) = (self.snapshots.clone(), self.state.clone());
-        Builder { snapshots, meta, contents: self.catalog.read() }
+        let edition = *self.ledger.edition.borrow();
+        Builder { snapshots, meta, contents: self.catalog.read(), edition }
     }
 
     async fn install_snapshot(&mut self, meta: &SnapshotMeta, image: Image) -> io::Result<()> {
-        let loaded = spawn_blocking(|| image.load()).await??;
-        self.snapshots.save(meta.clone(), loaded.clone()).await?;
+        let (loaded, edition) = spawn_blocking(|| image.load()).await??;
+        self.snapshots.save(meta.clone(), loaded.clone(), edition).await?;
+        self.ledger.snapshots_installed.fetch_add(1, Ordering::SeqCst);
         let catalog = self.catalog.clone();
         spawn_blocking(move || catalog.restore(&loaded)).await?;
+        self.reach(edition);
         self.state = meta.clone();
         self.uploads.clear();
         Ok(())
@@ -182,7 +224,7 @@ impl RaftSnapshotBuilder<Types> for Builder {
     type SnapshotData = Image;
 
     async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
-        self.snapshots.save(self.meta.clone(), self.contents.clone()).await?;
+        self.snapshots.save(self.meta.clone(), self.contents.clone(), self.edition).await?;
         self.snapshots.current()?.ok_or_else(|| io::Error::other("the snapshot has vanished"))
     }
 }

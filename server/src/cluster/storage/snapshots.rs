@@ -5,7 +5,7 @@ use std::io::{self, BufReader, BufWriter, Write};
 use std::sync::Arc;
 
 use tokio::sync::Mutex;
-use watchpost::{Catalog, CatalogSnapshot};
+use watchpost::{Catalog, CatalogSnapshot, Edition};
 
 use super::Folder;
 use super::database::{Change, Database, SnapshotRecord};
@@ -13,23 +13,28 @@ use crate::cluster::types::{Snapshot, SnapshotMeta};
 
 const PREFIX: &str = "snapshot-";
 
-/// A snapshot's contents.
+/// A snapshot's contents, and the edition that the cluster had reached.
 #[derive(Debug)]
 pub enum Image {
-    Saved(File),
+    Saved(File, Edition),
     /// One from the leader, which is read and checked before Raft hears of it.
-    Received(CatalogSnapshot),
+    Received(CatalogSnapshot, Edition),
 }
 
 impl Image {
-    pub(super) fn load(self) -> io::Result<CatalogSnapshot> {
+    pub(super) fn load(self) -> io::Result<(CatalogSnapshot, Edition)> {
         match self {
-            Self::Received(contents) => Ok(contents),
-            Self::Saved(file) => Catalog::read_from(BufReader::new(file))
-                .map(|it| it.read())
+            Self::Received(contents, edition) => Ok((contents, edition)),
+            Self::Saved(file, edition) => Catalog::read_from(BufReader::new(file))
+                .map(|it| (it.read(), edition))
                 .map_err(io::Error::other),
         }
     }
+}
+
+/// The first edition goes without saying, in what its members must be able to read.
+pub fn unless_first(edition: Edition) -> Option<Edition> {
+    Some(edition).filter(|it| *it > Edition::V1)
 }
 
 #[derive(Clone)]
@@ -52,11 +57,14 @@ impl Snapshots {
 
     pub(super) fn current(&self) -> io::Result<Option<Snapshot>> {
         let current = self.current.lock();
-        let Some(SnapshotRecord { meta, file }) = &*current else { return Ok(None) };
+        let Some(SnapshotRecord { meta, file, edition }) = &*current else { return Ok(None) };
         let opened = File::open(self.folder.path().join(file));
         let opened =
             opened.map_err(|error| io::Error::new(error.kind(), format!("{file}: {error}")))?;
-        Ok(Some(Snapshot { meta: meta.clone(), snapshot: Image::Saved(opened) }))
+        Ok(Some(Snapshot {
+            meta: meta.clone(),
+            snapshot: Image::Saved(opened, edition.unwrap_or(Edition::V1)),
+        }))
     }
 
     /// Makes this the current snapshot, unless that is newer.
@@ -64,6 +72,7 @@ impl Snapshots {
         &self,
         meta: SnapshotMeta,
         contents: CatalogSnapshot,
+        edition: Edition,
     ) -> io::Result<()> {
         let _one_at_a_time = self.saving.lock().await;
         if self.current.lock().as_ref().is_some_and(|it| it.meta.last_log_id > meta.last_log_id) {
@@ -72,14 +81,15 @@ impl Snapshots {
         let file = format!("{PREFIX}{}.snap", meta.last_log_id.map_or(0, |last| last.index));
         let (folder, name) = (Arc::clone(&self.folder), file.clone());
         let write = move || {
+            folder.raise_version(edition)?;
             folder.write(&name, |file| {
                 let mut output = BufWriter::new(file);
-                contents.write_to(&mut output).map_err(io::Error::other)?;
+                contents.write_for(edition, &mut output).map_err(io::Error::other)?;
                 output.flush()
             })
         };
         tokio::task::spawn_blocking(write).await??;
-        let record = SnapshotRecord { meta, file: file.clone() };
+        let record = SnapshotRecord { meta, file: file.clone(), edition: unless_first(edition) };
         self.database.save(Change::Snapshot(record.clone())).await?;
         *self.current.lock() = Some(record);
 

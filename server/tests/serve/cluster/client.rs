@@ -47,25 +47,29 @@ impl Client {
         Self { agent, scheme: "https", ..self.clone() }
     }
 
-    fn exchange(&self, request: &str, body: &[u8]) -> Option<(Answer, Vec<u8>)> {
+    fn exchange(&self, request: &str, body: &[u8]) -> Result<(Answer, Vec<u8>), ureq::Error> {
         let (method, path) = request.split_once(' ').expect("it is a method and a path");
         let request = ureq::http::Request::builder()
             .method(method)
             .uri(format!("{}://{}{path}", self.scheme, self.address))
             .header("X-Consul-Token", self.secret);
-        let response = self.agent.run(request.body(body).expect("it is a request")).ok()?;
+        let response = self.agent.run(request.body(body).expect("it is a request"))?;
         let (head, mut body) = response.into_parts();
-        let bytes = body.read_to_vec().ok()?;
+        let bytes = body.read_to_vec()?;
         let lines = head.headers.iter().map(|(name, value)| {
             format!("{name}: {}\n", String::from_utf8_lossy(value.as_bytes()))
         });
         let body = String::from_utf8_lossy(&bytes).into_owned();
-        Some((Answer { status: head.status.as_u16(), head: lines.collect(), body }, bytes))
+        Ok((Answer { status: head.status.as_u16(), head: lines.collect(), body }, bytes))
     }
 
     /// `None` if the connection fails.
     pub fn ask_once(&self, request: &str, body: impl AsRef<[u8]>) -> Option<Answer> {
-        Some(self.exchange(request, body.as_ref())?.0)
+        self.try_ask(request, body).ok()
+    }
+
+    pub fn try_ask(&self, request: &str, body: impl AsRef<[u8]>) -> Result<Answer, ureq::Error> {
+        Ok(self.exchange(request, body.as_ref())?.0)
     }
 
     /// The first answer that is not a 503.
@@ -95,7 +99,7 @@ impl Client {
     /// All that this server has, whatever the others have.
     pub fn snapshot(&self) -> Vec<u8> {
         eventually("a snapshot is saved", || {
-            let (answer, bytes) = self.exchange("GET /v1/snapshot?stale", &[])?;
+            let (answer, bytes) = self.exchange("GET /v1/snapshot?stale", &[]).ok()?;
             (answer.status == 200).then_some(bytes)
         })
     }

@@ -70,14 +70,25 @@ impl Member {
         self.spawn(shell, &[]);
     }
 
-    fn spawn(&mut self, mut command: Command, flags: &[&str]) {
+    /// Gives the log of a start that must fail.
+    pub fn fail_to_start(&mut self) -> String {
+        self.launch(Command::new(env!("CARGO_BIN_EXE_watchpost")), &[]);
+        assert_eq!(self.until_exit().code(), Some(1));
+        self.log()
+    }
+
+    fn spawn(&mut self, command: Command, flags: &[&str]) {
+        self.launch(command, flags);
+        self.until_logged("listening on");
+    }
+
+    fn launch(&mut self, mut command: Command, flags: &[&str]) {
         assert!(self.process.is_none(), "it runs already");
         let log = File::create(self.home.path().join("log")).expect("it can be written");
         command.args(["serve", "--node", &self.name, "--http", &self.client.address]);
         command.args(["--grpc", &self.grpc, "--data-dir"]).arg(self.folder());
         command.args(&self.flags).args(flags).stderr(log);
         self.process = Some(command.spawn().expect("it starts"));
-        self.until_logged("listening on");
     }
 
     pub fn is_started(&self) -> bool {

@@ -7,11 +7,14 @@ mod alone;
 mod client;
 mod failures;
 mod group;
+mod joint;
 mod load;
 mod member;
 mod membership;
+mod restarts;
 mod security;
 mod systems;
+mod tokens;
 
 use std::time::{Duration, Instant};
 

@@ -10,11 +10,12 @@ use super::member::Member;
 use super::until;
 use crate::support::{READER, ROOT, Server, WEB, failure, file, path, token_file};
 
-const KEY: &str = "the-members-own-s3cret";
+pub const KEY: &str = "the-members-own-s3cret";
 
 #[test]
 fn nothing_is_served_before_the_tokens_which_are_then_the_same_everywhere() {
-    let (tokens, mut group) = (token_file(), Group::of(3, &[]));
+    let key = file(KEY);
+    let (tokens, mut group) = (token_file(), Group::of(3, &["--cluster-key", path(&key)]));
     group.iter_mut().for_each(|member| member.client = member.client.presenting(ROOT));
     group[0].start_with(&["--tokens", path(&tokens)]);
     let stranger = group[0].client.presenting("");
@@ -106,12 +107,19 @@ fn flags_that_cannot_make_a_safe_cluster_are_refused_at_start_up() {
     let no_folder = file("");
     let start =
         ["serve", "--http", "127.0.0.1:0", "--grpc", &own.grpc, "--data-dir", path(&no_folder)];
+    let (tokens, relay) = (token_file(), format!("{}=192.0.2.1:8502", own.grpc));
     let distant = format!("{},192.0.2.1:8502", own.grpc);
     for (members, flags, cause) in [
         (&distant, &[][..], "must authenticate each other"),
         (&distant, &tls, "must authenticate each other"),
         (&distant, &keyed, "must authenticate each other"),
         (&distant, &[&tls[..], &keyed].concat(), "data folder"),
+        (
+            &own.grpc,
+            &["--cluster-route", &relay, "--allow-plaintext"],
+            "must authenticate each other",
+        ),
+        (&own.grpc, &["--tokens", path(&tokens)], "the same --cluster-key"),
         (&own.grpc, &["--cluster-key", path(&short)], "at least 16"),
         (&format!("{0},{0}", own.grpc), &[], "names a member twice"),
         (&own.client.address, &[], "must include this server's own address"),

@@ -19,6 +19,8 @@ use super::database::{Change, Database, ENTRIES, STATE};
 use super::{Folder, Identity, Log, Machine};
 use crate::cluster::types::{Action, Caller, Entry, Proposal, Types, Vote};
 
+mod editions;
+
 const LOG: &str = "log.redb";
 const MARKER: &str = "watchpost.json";
 const SNAPSHOT: &str = "snapshot-19.snap";
@@ -203,8 +205,8 @@ fn another_datacenter_and_a_newer_version_are_refused() {
     Folder::open(folder.path(), "east").unwrap();
     assert_eq!(refusal(folder.path(), "EAST"), "none");
     assert_eq!(refusal(folder.path(), "west"), r#"it belongs to datacenter "east", not "west""#);
-    fs::write(folder.path().join(MARKER), r#"{"Version": 2}"#).unwrap();
-    let expected = "its format is version 2, and this release reads 1";
+    fs::write(folder.path().join(MARKER), r#"{"Version": 3}"#).unwrap();
+    let expected = "its format is version 3, and this release reads up to 2";
     assert_eq!(refusal(folder.path(), "east"), expected);
 }
 
@@ -328,6 +330,7 @@ async fn a_folder_of_version_1_gives_every_row() {
             Action::Upload { .. } => "Upload",
             Action::Restore { .. } => "Restore",
             Action::Apply { command, .. } => command.get().split('"').nth(1).unwrap(),
+            _ => "of a later edition",
         },
     }));
     let expected = "Blank DeleteConfig Deregister Intention Membership Peering Register \
