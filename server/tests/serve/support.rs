@@ -11,9 +11,10 @@ use tempfile::NamedTempFile;
 /// Turns a hang into a failure.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
-/// An idle server watches its peerings, its roots and the format of its intentions, each with one
-/// set of one span.
-pub const OWN_WATCHES: usize = 3;
+/// The sets with which an idle server watches such things as its peerings and its roots.
+pub const OWN_WATCHES: usize = 4;
+/// What those sets have read.
+pub const OWN_SPANS: usize = 6;
 
 pub fn watchpost(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_watchpost"));

@@ -113,6 +113,19 @@ fn the_commands_send_no_secret_over_plain_http_off_loopback() {
 }
 
 #[test]
+fn a_callers_token_is_not_relayed_over_plain_http_off_loopback() {
+    let other = with_tokens(&["--datacenter", "dc2"]);
+    let remote = format!("dc2=http://{}", other.address.replace("127.0.0.1", "0.0.0.0"));
+    let (request, relay) = ("GET /v1/catalog/nodes?dc=dc2", Server::start(&["--remote", &remote]));
+    relay.ask(request, ROOT, "").is(502, "plain HTTP");
+    relay.ask(&format!("{request}&token={ROOT}"), "", "").is(502, "plain HTTP");
+    relay.ask(request, "", "").is(200, "[]");
+    relay.ask("PUT /v1/tokens", "", ROTATED).is(409, "plain HTTP");
+    let relay = Server::start(&["--remote", &remote, "--allow-plaintext"]);
+    relay.ask(request, ROOT, "").is(200, "server-1");
+}
+
+#[test]
 fn an_old_file_revives_no_token_unless_it_is_asked_to_once() {
     let (key, old) = (file(KEY), token_file());
     let mut group = Group::of(3, &["--cluster-key", path(&key), "--tokens", path(&old)]);

@@ -88,3 +88,19 @@ async fn a_token_that_is_revoked_during_a_restore_stays_revoked() -> Result<()> 
     assert_eq!((names, node_names(&catalog)), (vec!["kept".to_owned()], vec![]));
     Ok(())
 }
+
+/// `make_folder.py` made the folder, and saved the same server's last catalog beside it.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_folder_of_version_2_gives_every_row() -> Result<()> {
+    let files = files_in(&fixtures().join("folder-v2"))?;
+    let stored = stored_json(&files)?.concat();
+    for kind in ["Stamped", "ApplyText", "CreateToken", "Upload", "Restore"] {
+        assert!(stored.contains(kind), "the fixture has no {kind}");
+    }
+    let copy = folder_of(&files)?;
+    let (mut log, mut machine, catalog) = open(copy.path())?;
+    replay(&mut log, &mut machine).await?;
+    assert!(node_names(&catalog).contains(&"odd".to_owned()));
+    assert!(saved(&catalog)? == saved(&Catalog::open(fixtures().join("folder-v2.snap"))?)?);
+    Ok(())
+}

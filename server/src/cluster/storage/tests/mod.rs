@@ -291,8 +291,13 @@ fn stored_json(files: &Files) -> Result<Vec<String>> {
 /// The values are openraft's types. A release that renamed an optional field would still read them,
 /// and lose that field.
 #[tokio::test]
-async fn a_log_of_version_1_is_written_back_as_it_was() {
-    let files = files_in(&fixtures().join("folder-v1")).unwrap();
+async fn a_log_of_each_version_is_written_back_as_it_was() {
+    assert_written_back("folder-v1").await;
+    assert_written_back("folder-v2").await;
+}
+
+async fn assert_written_back(fixture: &str) {
+    let files = files_in(&fixtures().join(fixture)).unwrap();
     let copy = folder_of(&files).unwrap();
     let (_, stored) = Database::open(&copy.path().join(LOG)).unwrap();
 
