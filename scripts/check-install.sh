@@ -63,7 +63,7 @@ package() {
   if grep '^warning' package.log | grep -v 'spurious network error'; then
     fail "cargo package gave warnings"
   fi
-  for crate in watchpost watchpost-store watchpost-watch; do
+  for crate in watchpost watchpost-store watchpost-watch watchpost-internals; do
     mkdir "unpacked/$crate"
     tar -xzmf packaging/package/"$crate"-[0-9]*.crate -C "unpacked/$crate" --strip-components 1
   done
@@ -91,8 +91,8 @@ run_examples() {
   cat >>"$1/Cargo.toml"
   mkdir "$1/src/bin"
   example "" >"$1/src/main.rs"
-  example "Store::builder" >"$1/src/bin/store.rs"
-  for program in "$1" store; do
+  example "Catalog::new" >"$1/src/bin/catalog.rs"
+  for program in "$1" catalog; do
     cargo run --manifest-path "$1/Cargo.toml" --bin "$program"
   done
 }
@@ -138,6 +138,7 @@ watchpost-store = "*"
 watchpost = { path = "../unpacked/watchpost" }
 watchpost-store = { path = "../unpacked/watchpost-store" }
 watchpost-watch = { path = "../unpacked/watchpost-watch" }
+watchpost-internals = { path = "../unpacked/watchpost-internals" }
 EOF
 
 step "The README's examples, from $url"

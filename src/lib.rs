@@ -59,6 +59,8 @@ enum Manual {
     Access,
     #[doc = include_str!("../docs/catalog.md")]
     Catalog,
+    #[doc = include_str!("../docs/changes.md")]
+    Changes,
     #[doc = include_str!("../docs/config.md")]
     Config,
     #[doc = include_str!("../docs/datacenters.md")]
