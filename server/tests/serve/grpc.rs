@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 use tonic::Code;
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_check_response::ServingStatus;
-use watchpost::acl::read_tokens;
 use watchpost::{Catalog, Command, Node, NodeId, Registration};
 
 use crate::grpc_client::{Channel, next};
@@ -37,9 +36,8 @@ fn restore(server: &Server, secret: &str, contents: impl Into<Command>) {
     assert!(output.status.success(), "{output:?}");
 }
 
-fn restore_tokens(server: &Server, secret: &str, services: Option<Value>) {
-    let tokens = read_tokens(tokens(services).as_bytes()).expect("they are valid");
-    restore(server, secret, Command::ReplaceTokens(tokens));
+fn replace_tokens(server: &Server, secret: &str, services: Option<Value>) {
+    server.ask("PUT /v1/tokens", secret, &tokens(services)).is(200, "Revoked");
 }
 
 fn own_node(server: &Server, secret: &str) -> Value {
@@ -126,16 +124,16 @@ async fn a_stream_outlasts_a_harmless_change_to_its_token_but_not_its_loss() {
         [(None, Code::Unauthenticated), (Some(json!({"web": "read"})), Code::PermissionDenied)];
     for (left, expected) in losses {
         let server = start(&[]);
-        restore_tokens(&server, "", Some(json!({"web": "write"})));
+        replace_tokens(&server, "", Some(json!({"web": "write"})));
         let token = Some(("x-consul-token", WEB));
         let mut lists = Channel::to(&server).await.watch_servers(true, token).await.unwrap();
         assert_eq!(next(&mut lists).await.unwrap().address, "127.0.0.1");
 
-        restore_tokens(&server, ROOT, Some(json!({"db": "write"})));
+        replace_tokens(&server, ROOT, Some(json!({"db": "write"})));
         tag_wan(&server, ROOT, "192.0.2.7");
         assert_eq!(next(&mut lists).await.unwrap().address, "192.0.2.7");
 
-        restore_tokens(&server, ROOT, left);
+        replace_tokens(&server, ROOT, left);
         assert_eq!(next(&mut lists).await.unwrap_err().code(), expected);
     }
 }

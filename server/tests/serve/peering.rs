@@ -190,7 +190,9 @@ fn any_name_can_be_read_blocked_on_and_deleted_and_bad_requests_are_refused() {
     }
     for (action, body, status, cause) in [
         ("token", "{", 400, "decode failed"),
-        ("token", "[]", 400, "Missing PeerName"),
+        ("token", "[]", 400, "must be an object"),
+        ("token", "{}", 400, "Missing PeerName"),
+        ("token", r#"{"PeerName": "a", "Mta": {}}"#, 400, "unknown field \"Mta\""),
         ("token", r#"{"PeerName": "no good"}"#, 400, "is invalid"),
         ("token", r#"{"PeerName": "a", "Meta": 1}"#, 400, "Meta must be"),
         ("token", r#"{"PeerName": "a", "Partition": "b"}"#, 400, "default Partition"),
@@ -208,10 +210,13 @@ fn any_name_can_be_read_blocked_on_and_deleted_and_bad_requests_are_refused() {
 
 #[test]
 fn reading_takes_operator_read_and_the_rest_operator_write() {
-    let (server, body) = (with_tokens(&GRPC), r#"{"PeerName": "a", "PeeringToken": "?"}"#);
+    let (server, body) = (with_tokens(&GRPC), r#"{"PeerName": "a"}"#);
     for (request, allowed, refused, status) in [
         ("POST /v1/peering/token", ROOT, READER, 200),
         ("POST /v1/peering/establish", ROOT, READER, 400),
+        ("POST /v1/peering/a/resume", ROOT, READER, 200),
+        ("POST /v1/peering/a/accept", ROOT, READER, 200),
+        ("POST /v1/replication/accept", ROOT, READER, 200),
         ("GET /v1/peerings", READER, WEB, 200),
         ("GET /v1/peering/a?index=1", READER, WEB, 200),
         ("DELETE /v1/peering/a", ROOT, READER, 200),

@@ -1,12 +1,14 @@
 //! Peerings across restores, lost state and absences.
 
+use std::time::Instant;
+
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 use watchpost::{Catalog, Check, CheckStatus, Node, Registration, Service};
 
 use super::{GRPC, establish, export, peered, token, until, until_ports};
 use crate::relay::Relay;
-use crate::support::{Server, column, file, path, watchpost};
+use crate::support::{PATIENCE, Server, column, file, path, watchpost};
 
 fn snapshot(action: &str, saved: &NamedTempFile, server: &Server) {
     let mut command = watchpost(&["snapshot", action, path(saved), "--http", &server.address]);
@@ -118,4 +120,17 @@ fn a_restore_lists_no_server_that_is_not_there() {
         assert_eq!(nodes("/v1/catalog/nodes", "/Node"), json!(["member", "server-1"]));
         assert_eq!(nodes("/v1/catalog/service/web", "/Node"), json!(["member"]));
     }
+}
+
+#[test]
+fn a_flag_sets_the_quota_on_imports() {
+    let (east, west) = (Server::start(&GRPC), Server::start(&["--max-import-mib", "0"]));
+    east.register("", "web", 80).is(200, "true");
+    export(&east, "west", &["web"]);
+    establish(&west, "east", &token(&east, &json!({"PeerName": "west"}))).is(200, "{}");
+    let start = Instant::now();
+    while !west.get("/v1/peering/east").body.contains("its quota is 0") {
+        assert!(start.elapsed() < PATIENCE, "nothing was refused");
+    }
+    until_ports(&west, "web", "east", &[]);
 }
