@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use watchpost_store::{Fired, Signal, WatchSet};
+use watchpost_store::{Fired, Pace, Signal, WatchSet};
 
 use super::{Catalog, CatalogView, Indexed, counters};
 use crate::runtime::{Clock, Timer};
@@ -146,10 +146,11 @@ impl Catalog {
         query: impl FnMut(CatalogView<'_, '_>) -> R,
     ) -> R {
         let (mut rounds, mut fired) = (Rounds::new(self, wait, query), None);
+        let mut pace = Pace::new();
         loop {
             match rounds.run(fired) {
                 ControlFlow::Break(result) => return result,
-                ControlFlow::Continue(watch) => fired = Some(watch.changed().await),
+                ControlFlow::Continue(watch) => fired = Some(pace.wait(watch.changed()).await),
             }
         }
     }

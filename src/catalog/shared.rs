@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use futures_lite::future::or;
-use watchpost_store::{Fired, Live, WatchSet};
+use watchpost_store::{Fired, Live, Pace, WatchSet};
 
 use super::blocking::Progress;
 use super::{Catalog, CatalogView, QueryResult, Wait, counters};
@@ -81,12 +81,18 @@ impl<R: QueryResult + Send + Sync + 'static> SharedQuery<R> {
 
         let (mut runs, mut ended) = (self.runs.clone(), pin!(ends.changed()));
         let (mut progress, mut last) = (Progress::new(wait), None::<Arc<Run<R>>>);
+        let mut pace = Pace::new();
         let answer = loop {
             let end = async {
                 ended.as_mut().await;
                 None
             };
-            let next = async { runs.recv_async().await.ok() };
+            let next = async {
+                match last {
+                    None => runs.recv_async().await.ok(),
+                    Some(_) => pace.wait(runs.recv_async()).await.ok(),
+                }
+            };
             let Some(run) = or(end, next).await else { break last };
             let before = last.as_ref().map(|last| &*last.result);
             if progress.is_answer(before, &*run.result, run.last_index.max(arrived_at)) {

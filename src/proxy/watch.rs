@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_lite::future::block_on;
-use watchpost_store::WatchSet;
+use watchpost_store::{Pace, WatchSet};
 
 use super::build::Claim;
 use super::ending::Ending;
@@ -87,6 +87,7 @@ impl ProxyWatch {
     ///
     /// As for [`recv`](Self::recv).
     pub async fn recv_async(&mut self) -> Delivery {
+        let mut pace = Pace::new();
         loop {
             let watch = WatchSet::new();
             match self.look(&watch)?.value {
@@ -99,7 +100,7 @@ impl ProxyWatch {
                     self.seen = None;
                     return Err(ProxyError::NotReady(self.seen_fault.insert(fault).to_string()));
                 }
-                _ => _ = watch.changed().await,
+                _ => _ = pace.wait(watch.changed()).await,
             }
         }
     }
@@ -128,6 +129,7 @@ impl ProxyWatch {
     ) -> Result<Indexed<Option<Arc<ProxySnapshot>>>, ProxyError> {
         let (deadline, over) = (wait.deadline(self.slot.common.clock()), WatchSet::new());
         wait.add_ends(&deadline, &over);
+        let mut pace = Pace::new();
         loop {
             let watch = WatchSet::new();
             let Indexed { index, value: status } = self.look(&watch)?;
@@ -144,7 +146,7 @@ impl ProxyWatch {
                 }
                 _ => wait.add_ends(&deadline, &watch),
             }
-            watch.changed().await;
+            pace.wait(watch.changed()).await;
         }
     }
 

@@ -109,6 +109,20 @@ fn an_index_from_before_a_start_returns_at_once() {
 }
 
 #[test]
+fn a_query_whose_every_run_overlaps_a_commit_gives_way() {
+    let (catalog, wait) = (catalog_with(10, on("a", "web")), Wait::after(10));
+    let writer = catalog.clone();
+    let overtaken = move |view: CatalogView<'_, '_>| {
+        let found = view.nodes().map(drop);
+        assert!(found.index < 20, "it ran again and again in one poll");
+        writer.apply(host(&format!("n{}", found.index))).unwrap();
+        Indexed::new(10, ())
+    };
+    assert_eq!(block_on(poll_once(catalog.blocking_query_async(&wait, &overtaken))), None);
+    assert_eq!(block_on(poll_once(catalog.shared_query(overtaken).wait(&wait))), None);
+}
+
+#[test]
 fn a_limit_of_zero_does_not_wait() {
     both_ways(|rig| {
         let query = rig.start(Wait::after(10).at_most(Duration::ZERO), count_web);

@@ -4,11 +4,11 @@ pub mod body;
 mod budget;
 mod channel;
 mod error;
+mod head_clock;
 pub mod header;
 pub mod json;
 mod listener;
 mod outflow;
-mod pace;
 mod protocol;
 mod query;
 

@@ -11,7 +11,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::pace::Pace;
+use super::head_clock::HeadClock;
 
 /// For a handshake and each HTTP/1 request's headers.
 pub const HEADER_TIME: Duration = Duration::from_secs(10);
@@ -57,15 +57,15 @@ impl Protocol {
 }
 
 async fn converse_http1(mut stream: impl Stream, router: Router, closing: CancellationToken) {
-    let pace = Pace::new(HEADER_TIME);
+    let clock = HeadClock::new(HEADER_TIME);
     let connection = http1::Builder::new()
-        .timer(pace.clone())
+        .timer(clock.clone())
         .header_read_timeout(IDLE_TIME)
         .max_header_size(MOST_HEADER_BYTES as usize)
         .max_buf_size(MOST_HEADER_BYTES as usize)
         .title_case_headers(true)
         .serve_connection(
-            TokioIo::new(pace.observe(&mut stream)),
+            TokioIo::new(clock.observe(&mut stream)),
             TowerToHyperService::new(router),
         );
     let outcome = until_closed(connection, &closing, |it| it.graceful_shutdown()).await;

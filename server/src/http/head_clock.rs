@@ -14,13 +14,13 @@ use hyper::rt::{Sleep, Timer};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 #[derive(Clone)]
-pub struct Pace {
+pub struct HeadClock {
     header_time: Duration,
     /// Bytes so far.
     received: Arc<AtomicUsize>,
 }
 
-impl Pace {
+impl HeadClock {
     pub fn new(header_time: Duration) -> Self {
         Self { header_time, received: Arc::default() }
     }
@@ -30,7 +30,7 @@ impl Pace {
     }
 }
 
-impl Timer for Pace {
+impl Timer for HeadClock {
     fn sleep(&self, duration: Duration) -> Pin<Box<dyn Sleep>> {
         self.sleep_until(Instant::now() + duration)
     }
@@ -39,7 +39,7 @@ impl Timer for Pace {
         Box::pin(HeadTimer {
             sleep: Box::pin(tokio::time::sleep_until(deadline.into())),
             idle_at: Some(self.received.load(Relaxed)),
-            pace: self.clone(),
+            clock: self.clone(),
         })
     }
 }
@@ -48,7 +48,7 @@ struct HeadTimer {
     sleep: Pin<Box<tokio::time::Sleep>>,
     /// The bytes received when the wait began, until it has been shortened.
     idle_at: Option<usize>,
-    pace: Pace,
+    clock: HeadClock,
 }
 
 impl Sleep for HeadTimer {}
@@ -57,11 +57,12 @@ impl Future for HeadTimer {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
-        let Self { sleep, idle_at, pace } = &mut *self;
+        let Self { sleep, idle_at, clock } = &mut *self;
         // A connection that has never sent a request is not idle, but late.
-        let has_begun = |before: &mut usize| *before == 0 || *before != pace.received.load(Relaxed);
+        let has_begun =
+            |before: &mut usize| *before == 0 || *before != clock.received.load(Relaxed);
         if idle_at.take_if(has_begun).is_some() {
-            sleep.as_mut().reset(tokio::time::Instant::now() + pace.header_time);
+            sleep.as_mut().reset(tokio::time::Instant::now() + clock.header_time);
         }
         sleep.as_mut().poll(context)
     }
@@ -125,15 +126,15 @@ mod tests {
 
     #[tokio::test]
     async fn only_a_connection_between_requests_gets_the_long_time() {
-        let (pace, long) = (Pace::new(Duration::ZERO), Duration::from_secs(3600));
+        let (clock, long) = (HeadClock::new(Duration::ZERO), Duration::from_secs(3600));
         let mut sent = &b"GG"[..];
-        let mut stream = pace.observe(&mut sent);
-        pace.sleep(long).await;
+        let mut stream = clock.observe(&mut sent);
+        clock.sleep(long).await;
 
         stream.read_u8().await.unwrap();
-        let mut idle = pace.sleep(long);
+        let mut idle = clock.sleep(long);
         assert!((&mut idle).now_or_never().is_none());
-        pace.sleep(Duration::from_millis(2)).await;
+        clock.sleep(Duration::from_millis(2)).await;
         assert!((&mut idle).now_or_never().is_none());
         stream.read_u8().await.unwrap();
         idle.await;
