@@ -62,6 +62,9 @@ pub async fn scrape(Extension(peers): Extension<Arc<Peers>>, params: Params) -> 
             registry.register(name, help, ConstGauge::new(value));
         }
     }
+    if let Some(term) = agent.cluster.as_ref().and_then(|it| it.term()) {
+        registry.register("raft_term", "Rises with each election", ConstGauge::new(term));
+    }
     add_peerings(&mut registry, &peers.peerings.list(agent.catalog.read().view()).value);
 
     let mut text = String::new();

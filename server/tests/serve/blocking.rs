@@ -2,7 +2,7 @@
 
 use std::net::TcpStream;
 
-use crate::support::{Answer, OWN_WATCHES, Server, failure, file, path, watchpost};
+use crate::support::{Answer, OWN_SPANS, Server, failure, file, path, watchpost};
 
 fn block_on_web(server: &Server, count: usize) -> Vec<TcpStream> {
     let request = format!(
@@ -34,7 +34,7 @@ fn hanging_up_frees_the_watch() {
     let server = Server::start(&[]);
     drop(block_on_web(&server, 5));
     for metric in
-        ["blocked_queries 0", "distinct_blocked_queries 0", &format!("armed_spans {OWN_WATCHES}")]
+        ["blocked_queries 0", "distinct_blocked_queries 0", &format!("armed_spans {OWN_SPANS}")]
     {
         server.until_metric("", metric);
     }

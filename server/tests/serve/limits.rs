@@ -85,7 +85,6 @@ fn a_blocked_query_that_outgrows_the_small_ones_is_still_answered_whole() {
     let caller =
         server.send(&format!("GET {filtered}&index={}", server.get(filtered).index()), "", "");
     server.until_metric("", "blocked_queries 1");
-    register("c", 1);
     register("b", 2);
     assert_eq!(count(caller.into()), 2);
     server.until_metric("", "answer_bytes 0");
