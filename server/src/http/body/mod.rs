@@ -46,14 +46,6 @@ pub async fn read_body(body: Body) -> Result<Bytes, ApiError> {
     }
 }
 
-/// A field that the library's record has no place for, under a key in any case.
-pub fn field<'v>(object: &'v serde_json::Value, name: &str) -> Option<&'v serde_json::Value> {
-    let mut fields = object.as_object()?.iter();
-    fields.find_map(|(key, value)| {
-        (key.eq_ignore_ascii_case(name) && !value.is_null()).then_some(value)
-    })
-}
-
 /// The body as a stream, for use on a blocking thread.
 pub fn blocking_reader(body: Body, limit: u64) -> Result<impl Read + Send, ApiError> {
     Ok(BodyReader { body: within(body, limit)?, runtime: Handle::current(), piece: Bytes::new() })
