@@ -53,13 +53,23 @@ def build_first_release() -> str:
         home.mkdir(parents=True, exist_ok=True)
         archive = subprocess.check_output(["git", "archive", FIRST_RELEASE], cwd=ROOT)
         subprocess.run(["tar", "-x"], input=archive, cwd=home, check=True)
-    build = ["cargo", "build", "--locked", "-p", "watchpost-server", "--target-dir", "target"]
+    build = [
+        "cargo",
+        "build",
+        "--locked",
+        "-p",
+        "watchpost-server",
+        "--target-dir",
+        "target",
+    ]
     subprocess.run(build, cwd=home, check=True)
     return str(home / "target" / "debug" / "watchpost")
 
 
 class Member:
-    def __init__(self, name: str, home: Path, port: int, grpc: str, listed: list[str]) -> None:
+    def __init__(
+        self, name: str, home: Path, port: int, grpc: str, listed: list[str]
+    ) -> None:
         self.name, self.port = name, port
         self.home, self.folder = home, home / name
         self.flags = [
@@ -106,7 +116,9 @@ class Member:
     def download(self, path: str) -> bytes:
         status, body = self.ask("GET", path)
         if status != 200:
-            raise HTTPException(f"{self.name}: GET {path} gave {status}: {body[:200]!r}")
+            raise HTTPException(
+                f"{self.name}: GET {path} gave {status}: {body[:200]!r}"
+            )
         return body
 
     def get(self, path: str) -> Json:
@@ -121,16 +133,33 @@ def writes(name: str, number: int) -> list[tuple[str, Json]]:
     node = {"Node": f"{name}-scratch", "Address": "10.0.0.2"}
     space = f"space-{number % 5}"
     service = {"Service": "web", "Namespace": space, "Tags": [f"v{number}"]}
-    check = {"CheckID": "up", "ServiceID": "web", "Namespace": space, "Status": "passing"}
+    check = {
+        "CheckID": "up",
+        "ServiceID": "web",
+        "Namespace": space,
+        "Status": "passing",
+    }
     key = "Protocol" if number % 3 else "protocol"
     return [
         ("catalog/register", {**node, "Service": service, "Check": check}),
-        ("catalog/deregister", {"Node": node["Node"], "ServiceID": "web", "Namespace": space}),
+        (
+            "catalog/deregister",
+            {"Node": node["Node"], "ServiceID": "web", "Namespace": space},
+        ),
         ("txn", [{"Node": {"Verb": "delete", "Node": node}}]),
-        ("config", {"Kind": "proxy-defaults", "Name": "global", "Config": {key: "http"}}),
-        ("config", {"Kind": "service-splitter", "Name": name, "Splits": [{"Weight": 100}]}),
+        (
+            "config",
+            {"Kind": "proxy-defaults", "Name": "global", "Config": {key: "http"}},
+        ),
+        (
+            "config",
+            {"Kind": "service-splitter", "Name": name, "Splits": [{"Weight": 100}]},
+        ),
         (f"config/service-splitter/{name}", None),
-        (f"connect/intentions/exact?source={name}&destination={space}", {"Action": "deny"}),
+        (
+            f"connect/intentions/exact?source={name}&destination={space}",
+            {"Action": "deny"},
+        ),
     ]
 
 
@@ -138,13 +167,17 @@ class Load:
     """A writer for each member. The first release fails some writes as it stops, so any may."""
 
     def __init__(self, members: list[Member]) -> None:
-        self.acknowledged: dict[str, list[str]] = {member.name: [] for member in members}
+        self.acknowledged: dict[str, list[str]] = {
+            member.name: [] for member in members
+        }
         self.statuses: Counter[int] = Counter()
         self.turns = [threading.Lock() for _ in members]
         self.may_write = threading.Event()
         self.may_write.set()
         for member, turn in zip(members, self.turns):
-            threading.Thread(target=self.keep_writing, args=(member, turn), daemon=True).start()
+            threading.Thread(
+                target=self.keep_writing, args=(member, turn), daemon=True
+            ).start()
 
     def keep_writing(self, member: Member, turn: threading.Lock) -> None:
         for number in count():
@@ -157,7 +190,12 @@ class Load:
 
     def write(self, member: Member, number: int) -> None:
         node = f"kept-{member.name}-{number}"
-        if member.ask("PUT", "catalog/register", {"Node": node, "Address": "10.0.0.1"})[0] == 200:
+        if (
+            member.ask(
+                "PUT", "catalog/register", {"Node": node, "Address": "10.0.0.1"}
+            )[0]
+            == 200
+        ):
             self.acknowledged[member.name].append(node)
         for path, body in writes(member.name, number):
             self.statuses[member.ask("PUT" if body else "DELETE", path, body)[0]] += 1
@@ -166,9 +204,13 @@ class Load:
         goals = {it.name: len(self.acknowledged[it.name]) + rounds for it in members}
 
         def behind() -> list[str]:
-            return [name for name, goal in goals.items() if len(self.acknowledged[name]) < goal]
+            return [
+                name
+                for name, goal in goals.items()
+                if len(self.acknowledged[name]) < goal
+            ]
 
-        wait_for("members that take no writes", behind, [], 4 * PATIENCE_S)
+        wait_for("members that take no writes", behind, list[str](), 4 * PATIENCE_S)
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -202,17 +244,23 @@ class Trial:
                 1,
             )
             kept = {node for nodes in self.load.acknowledged.values() for node in nodes}
-            if lost := kept - {it["Node"] for it in self.members[0].get("catalog/nodes")}:
+            if lost := kept - {
+                it["Node"] for it in self.members[0].get("catalog/nodes")
+            }:
                 raise Failure(f"after {step!r}, these are lost: {sorted(lost)}")
         print(f"ok: {step} (edition {edition}, {len(kept)} nodes kept)", flush=True)
 
     def replace_folder(self, member: Member, program: str) -> None:
         """Once the others have compacted their logs, so that it needs a snapshot."""
         member.lose_folder()
-        self.load.until_more([it for it in self.members if it is not member], COMPACT_AFTER // 8)
+        self.load.until_more(
+            [it for it in self.members if it is not member], COMPACT_AFTER // 8
+        )
         member.restart(program)
 
-    def expect(self, member: Member, request: tuple[str, str, Json], status: int) -> None:
+    def expect(
+        self, member: Member, request: tuple[str, str, Json], status: int
+    ) -> None:
         wait_for(f"{request[0]} {request[1]}", lambda: member.ask(*request)[0], status)
 
 
@@ -253,19 +301,25 @@ def upgrade(members: list[Member], old: str, new: str) -> None:
 
 def main() -> int:
     parser = option_parser(__doc__, tools=False)
-    about = f"the first release's program (default: build it from commit {FIRST_RELEASE})"
+    about = (
+        f"the first release's program (default: build it from commit {FIRST_RELEASE})"
+    )
     parser.add_argument("--old", type=Path, metavar="PATH", help=about)
     options = parser.parse_args()
     old = find_server(options.old) if options.old else build_first_release()
     new = find_server(options.server)
 
     with ExitStack() as stack:
-        home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="watchpost-")))
+        home = Path(
+            stack.enter_context(tempfile.TemporaryDirectory(prefix="watchpost-"))
+        )
         (home / "key").write_text(SECRET, encoding="utf-8")
         (home / "tokens.json").write_text(json.dumps([TOKEN]), encoding="utf-8")
         ports = free_ports(6)
         listed = [f"{HOST}:{port}" for port in ports[3:]]
-        members = [Member(f"server-{n}", home, ports[n], listed[n], listed) for n in range(3)]
+        members = [
+            Member(f"server-{n}", home, ports[n], listed[n], listed) for n in range(3)
+        ]
         for member in members:
             stack.callback(member.stop)
         upgrade(members, old, new)
