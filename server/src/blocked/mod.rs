@@ -1,6 +1,6 @@
 //! The queries that requests are blocked on. Equal ones share an evaluation and an encoded body.
 
-pub mod pool;
+mod pool;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,6 +12,7 @@ use watchpost::acl::SecretHash;
 use watchpost::chain::ChainRequest;
 use watchpost::{Indexed, Scope, Selection, SharedQuery, Wait};
 
+pub use self::pool::Size;
 use crate::http::ApiError;
 use crate::http::json::Json;
 
@@ -44,7 +45,7 @@ pub struct Encoding {
 #[derive(Clone)]
 pub enum Halt {
     Refused(ApiError),
-    /// The query was tried as a small one, and is not.
+    /// The query does not fit the size that it was tried at.
     TooLarge,
 }
 
@@ -52,15 +53,6 @@ impl<E: Into<ApiError>> From<E> for Halt {
     fn from(error: E) -> Self {
         Self::Refused(error.into())
     }
-}
-
-/// Where a query is evaluated.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Size {
-    /// At once, on the request's own thread, up to a limit.
-    Small,
-    /// In the [`pool`].
-    Large,
 }
 
 /// A path and its parameters. The token is among them, so different permissions never share.
@@ -99,8 +91,15 @@ impl SharedQueries {
         (queries.values().map(|(_, callers)| callers).sum(), queries.len())
     }
 
-    pub fn has(&self, key: &Key) -> bool {
-        self.0.lock().queries.contains_key(key)
+    /// Gives `key` the size at which its query is being waited on, or else the smallest.
+    pub fn find_size(&self, key: &mut Key) {
+        let queries = &self.0.lock().queries;
+        for size in Size::ALL.into_iter().rev() {
+            key.2 = size;
+            if queries.contains_key(key) {
+                return;
+            }
+        }
     }
 
     /// Waits on the query with this key, which is made if nobody else is waiting on it.
@@ -112,11 +111,7 @@ impl SharedQueries {
     ) -> Encoded {
         // The share is dropped last, so that it frees the query.
         let (share, query) = self.join(key, make)?;
-        let answer = match share.key.2 {
-            Size::Small => query.wait(wait).await,
-            Size::Large => pool::drive(query.wait(wait)).await,
-        };
-        Encoded::clone(&answer)
+        Encoded::clone(&*share.key.2.drive(query.wait(wait)).await)
     }
 
     fn join(
@@ -158,7 +153,9 @@ impl Drop for Share<'_> {
     fn drop(&mut self) {
         let last = self.queries.leave(&self.key);
         // Freeing a large result, and all that it watches, takes about as long as making it.
-        if let (Size::Large, Some(_), Ok(runtime)) = (self.key.2, &last, Handle::try_current()) {
+        if let (Size::Medium | Size::Large, Some(_), Ok(runtime)) =
+            (self.key.2, &last, Handle::try_current())
+        {
             runtime.spawn_blocking(move || drop(last));
         }
     }

@@ -8,7 +8,7 @@ use axum::body::Bytes;
 /// A body is counted in steps of this size. The first is free, as a connection's buffers are.
 const STEP: usize = 32 << 10;
 /// A larger body may use only half of the budget, so that a few cannot crowd out all the others.
-pub const ORDINARY_BODY: usize = 1 << 20;
+const ORDINARY_BODY: usize = 1 << 20;
 
 #[derive(Debug)]
 pub struct Budget {

@@ -11,7 +11,7 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 
 use super::ApiError;
-use super::budget::{Budget, ORDINARY_BODY};
+use super::budget::Budget;
 use super::outflow::{Queue, Seats};
 
 pub static BODIES: Budget = Budget::new(256 << 20);
@@ -27,11 +27,6 @@ pub enum Json {
 }
 
 impl Json {
-    /// `None` if the text is long, which is found out in little time.
-    pub fn short(value: &impl Serialize, pretty: bool) -> Result<Option<Self>, ApiError> {
-        Self::kept(value, pretty, ORDINARY_BODY)
-    }
-
     pub fn of<T>(value: T, pretty: bool) -> Result<Self, ApiError>
     where
         T: Serialize + Send + Sync + 'static,
@@ -59,7 +54,8 @@ impl Json {
         }))
     }
 
-    fn kept(
+    /// `None` if the text is longer than `longest`, or there is no memory for it.
+    pub fn kept(
         value: &impl Serialize,
         pretty: bool,
         longest: usize,

@@ -14,13 +14,10 @@ use watchpost::{CatalogView, Indexed, Wait};
 
 use super::params::{Params, Reader};
 use crate::agent::Agent;
-use crate::blocked::{Encoded, Encoding, Found, Halt, Reading, Size, pool};
+use crate::blocked::{Encoded, Encoding, Found, Halt, Reading, Size};
 use crate::cluster::Freshness;
 use crate::http::json::{Json, encode, json_response};
 use crate::http::{ApiError, Queue, header};
-
-/// A query that goes through more is a large one. These take a few milliseconds.
-const MOST_ROWS_IF_SMALL: u16 = 4000;
 
 pub type Answer = Result<Response, ApiError>;
 
@@ -90,15 +87,18 @@ impl Params {
 
     /// As [`json`](Self::json), for a value that may be large.
     pub async fn send(&self, value: impl Serialize + Send + Sync + 'static) -> Answer {
-        let body = match Json::short(&value, self.reading.pretty)? {
-            Some(body) => body,
-            None => pool::run(|| Json::of(value, self.reading.pretty)).await?,
-        };
-        body.into_response(Queue::Unlimited).await
+        let pretty = self.reading.pretty;
+        for size in Size::ALL {
+            if let Some((_, bytes)) = size.limits()
+                && let Some(body) = size.run(|| Json::kept(&value, pretty, bytes)).await?
+            {
+                return body.into_response(Queue::Unlimited).await;
+            }
+        }
+        Size::Large.run(|| Json::of(value, pretty)).await?.into_response(Queue::Unlimited).await
     }
 }
 
-/// A query is first tried as a small one, so that nobody has to know its size beforehand.
 struct Evaluation<Q> {
     query: Q,
     reading: Reading,
@@ -111,10 +111,12 @@ where
     Q: Fn(CatalogView<'_, '_>, &Reader) -> Found<T> + Send + Sync + 'static,
 {
     async fn now(&self, agent: &Agent) -> Encoded {
-        let run = |size| self.run(agent.catalog.read().view(), size);
-        match run(Size::Small) {
-            Err(Halt::TooLarge) => pool::run(|| run(Size::Large)).await,
-            encoded => encoded,
+        let mut size = Size::Small;
+        loop {
+            match size.run(|| self.run(agent.catalog.read().view(), size)).await {
+                Err(Halt::TooLarge) if size != Size::Large => size = size.next(),
+                encoded => return encoded,
+            }
         }
     }
 
@@ -123,16 +125,14 @@ where
         if is_foreign(agent, &wait).await {
             return this.now(agent).await;
         }
-        let mut key = (path, this.reading.clone(), Size::Large);
-        if !agent.queries.has(&key) {
-            key.2 = Size::Small;
-        }
+        let mut key = (path, this.reading.clone(), Size::Small);
+        agent.queries.find_size(&mut key);
         loop {
             let (this, size) = (Arc::clone(&this), key.2);
             let make = || agent.catalog.shared_query(move |view| this.run(view, size));
             let rest = wait.clone().at_most(wait.limit().saturating_sub(start.elapsed()));
             match agent.queries.wait(key.clone(), &rest, make).await {
-                Err(Halt::TooLarge) if size == Size::Small => key.2 = Size::Large,
+                Err(Halt::TooLarge) if size != Size::Large => key.2 = size.next(),
                 encoded => return encoded,
             }
         }
@@ -142,21 +142,21 @@ where
         let Reading { secret, scope, selection, pretty, .. } = &self.reading;
         // Read through the same view, so that a change to the token is a change to the result.
         let caller = Reader::resolve(view, *secret)?;
-        let (view, allowance) =
-            (view.in_scope(scope).only(selection), Allowance::of_rows(MOST_ROWS_IF_SMALL));
-        let view = if size == Size::Small { view.within(&allowance) } else { view };
+        let view = view.in_scope(scope).only(selection);
+        let allowance = size.limits().map(|(rows, _)| Allowance::of_rows(rows));
+        let view = allowance.as_ref().map_or(view, |allowance| view.within(allowance));
         let found = (self.query)(view, &caller.value);
-        if allowance.is_exceeded() {
+        if allowance.as_ref().is_some_and(Allowance::is_exceeded) {
             return Err(Halt::TooLarge);
         }
         let Indexed { index, value: (found, caller), .. } = found?.zip(caller);
-        let body = match found {
-            Ok(value) if size == Size::Small => {
-                Ok(Json::short(&value, *pretty)?.ok_or(Halt::TooLarge)?)
+        let body = match (found, size.limits()) {
+            (Ok(value), Some((_, bytes))) => {
+                Ok(Json::kept(&value, *pretty, bytes)?.ok_or(Halt::TooLarge)?)
             }
-            Ok(value) if self.blocks => Ok(Json::of(value, *pretty)?.comparable()?),
-            Ok(value) => Ok(Json::of(value, *pretty)?),
-            Err(absent) => Err(absent),
+            (Ok(value), None) if self.blocks => Ok(Json::of(value, *pretty)?.comparable()?),
+            (Ok(value), None) => Ok(Json::of(value, *pretty)?),
+            (Err(absent), _) => Err(absent),
         };
         Ok(Indexed::new(index, Encoding { body, is_filtered: caller.is_told_of_hidden_rows() }))
     }

@@ -77,8 +77,8 @@ fn a_blocked_query_that_outgrows_the_small_ones_is_still_answered_whole() {
         server.ask("PUT /v1/catalog/register", "", &body.to_string()).is(200, "true");
     };
     let count = |answer: Answer| answer.json().as_array().unwrap().len();
-    register("a", 5000);
-    assert_eq!(count(caller.into()), 5001);
+    register("a", 9000);
+    assert_eq!(count(caller.into()), 9001);
 
     // Few rows are in the answer, but all are gone through.
     let filtered = "/v1/health/state/any?filter=Node==b";
