@@ -127,7 +127,7 @@ impl Cluster {
         if progress.wait_until(move |last| last.as_ref().is_some_and(&is_far_enough)).await.is_err()
         {
             // Raft has stopped, which `run` reports.
-            std::future::pending().await
+            std::future::pending::<()>().await;
         }
     }
 }

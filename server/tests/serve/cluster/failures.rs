@@ -153,3 +153,22 @@ fn a_frozen_leader_is_replaced_and_serves_nothing_old_when_it_thaws() {
     load.assert_kept_by(group.running());
     group.until_equal();
 }
+
+#[test]
+fn a_client_that_moves_to_a_member_that_is_behind_never_goes_back() {
+    let group = Group::started(&[]);
+    group[0].client.register("web", 80);
+    group.until_equal();
+    let behind = group.follower();
+    group.cut_off(behind);
+    let current = &group[group.others(behind)[0]].client;
+    current.register("web", 81);
+    let seen = current.get("/v1/catalog/service/web").index();
+
+    let moved = group[behind].client.clone();
+    let caller = thread::spawn(move || moved.ports(&format!("web?stale&index={seen}")));
+    until("the query is blocked", || group[behind].client.metric("blocked_queries") == Some(1));
+    group.mend();
+    current.register("web", 82);
+    assert_ne!(caller.join().unwrap(), json!([80]));
+}

@@ -26,9 +26,9 @@ fn arguments<'a>(address: &'a str, secret: &'a str, action: &[&'a str]) -> Vec<&
 /// What `watchpost token` prints.
 #[track_caller]
 fn token(address: &str, secret: &str, action: &[&str]) -> String {
-    let output = watchpost(&arguments(address, secret, action)).output().unwrap();
+    let output = watchpost(&arguments(address, secret, action)).output().expect("it runs");
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
+    String::from_utf8(output.stdout).expect("it prints text")
 }
 
 fn is_known(client: &Client, secret: &'static str) -> bool {
