@@ -36,12 +36,13 @@ mod real {
 
     pub use parking_lot::{Mutex, MutexGuard};
     pub use std::sync::atomic::{AtomicBool, AtomicU64};
-    pub use std::thread::ThreadId;
     pub use std::thread_local;
 
-    /// Identifies the calling thread.
-    pub fn thread_id() -> ThreadId {
-        std::thread::current().id()
+    /// A number above 0 that no other running thread has.
+    #[inline]
+    pub fn thread_id() -> usize {
+        thread_local!(static ANCHOR: u8 = const { 0 });
+        ANCHOR.with(|anchor| std::ptr::from_ref(anchor).addr())
     }
 
     /// Hands the lock to a thread that waits for it, so that a loop of short holds starves nobody.
@@ -81,12 +82,11 @@ mod checked {
 
     pub use shuttle::sync::MutexGuard;
     pub use shuttle::sync::atomic::{AtomicBool, AtomicU64};
-    pub use shuttle::thread::ThreadId;
     pub use shuttle::thread_local;
 
-    /// Identifies the calling thread.
-    pub fn thread_id() -> ThreadId {
-        shuttle::thread::current().id()
+    /// A number above 0 that no other running thread has.
+    pub fn thread_id() -> usize {
+        usize::from(shuttle::thread::current().id()) + 1
     }
 
     /// Shuttle already tries every order.

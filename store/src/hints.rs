@@ -14,7 +14,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use foldhash::fast::RandomState;
-use smallvec::SmallVec;
 use watchpost_internals::prefetch::{LOOK_AHEAD, prefetch};
 
 use crate::slots::Slot;
@@ -97,12 +96,17 @@ impl Hints {
         if self.buckets.len() < needed {
             self.resize(roomy);
         }
-        let hashed = |(key, slot, at): Edit<'_>| (Hint::new(self.hash(key), slot), at);
-        let edits: SmallVec<[_; 2]> = edits.map(hashed).collect();
-        for (at, &(hint, address)) in edits.iter().enumerate() {
-            let ahead = edits.get(at + LOOK_AHEAD);
-            ahead.and_then(|(hint, _)| self.bucket(hint.hash())).into_iter().for_each(prefetch);
-            self.put(hint, address.unwrap_or(DELETED));
+        // Each edit waits here for a few more, while its bucket is fetched.
+        let (mut waiting, mut count) = ([(NO_HINT, DELETED); LOOK_AHEAD], 0);
+        edits.for_each(|(key, slot, address)| {
+            let edit = (Hint::new(self.hash(key), slot), address.unwrap_or(DELETED));
+            self.bucket(edit.0.hash()).inspect(|bucket| prefetch(*bucket));
+            let (hint, address) = std::mem::replace(&mut waiting[count % LOOK_AHEAD], edit);
+            self.put(hint, address);
+            count += 1;
+        });
+        for at in count.saturating_sub(LOOK_AHEAD)..count {
+            self.put(waiting[at % LOOK_AHEAD].0, waiting[at % LOOK_AHEAD].1);
         }
         if self.buckets.len() > 4 * needed.max(1) {
             self.resize(roomy);

@@ -22,7 +22,10 @@ const LISTED_ENTRIES: usize = 4096;
 
 /// Each written table's number, with its [`Writes`].
 #[derive(Default)]
-pub(crate) struct Journal(SmallVec<[(usize, Box<dyn AnyWrites>); 2]>);
+pub(crate) struct Journal {
+    tables: SmallVec<[(usize, Box<dyn AnyWrites>); 2]>,
+    has_deletes: bool,
+}
 
 /// One table's write set, with one place for each primary key.
 pub(crate) struct Writes<R> {
@@ -31,7 +34,6 @@ pub(crate) struct Writes<R> {
     /// The places of the first rows. It is filled in only when a row may be written again, which
     /// most transactions can rule out.
     places: HashMap<KeyBytes, usize, RandomState>,
-    has_deletes: bool,
     /// The index entries of the changed rows, or `None` if they have to be worked out.
     touched: Option<Vec<Touched>>,
 }
@@ -72,30 +74,70 @@ impl Journal {
         newer: &State,
     ) {
         for table in tables.into_iter().filter(|table| !newer.shares_table(*table, older)) {
-            self.0.push((table, newer.tables[table].writes_since(&*older.tables[table])));
+            self.tables.push((table, newer.tables[table].writes_since(&*older.tables[table])));
         }
     }
 
     #[inline]
-    pub(crate) fn of<R: Send + Sync + 'static>(&mut self, table: usize) -> &mut Writes<R> {
-        let at = self.0.iter().position(|(number, _)| *number == table).unwrap_or_else(|| {
-            self.0.push((table, Box::new(Writes::<R>::new(SmallVec::new(), Some(Vec::new())))));
-            self.0.len() - 1
+    fn of<R: Send + Sync + 'static>(&mut self, table: usize) -> &mut Writes<R> {
+        let at = self.tables.iter().position(|(number, _)| *number == table).unwrap_or_else(|| {
+            self.tables
+                .push((table, Box::new(Writes::<R>::new(SmallVec::new(), Some(Vec::new())))));
+            self.tables.len() - 1
         });
-        let writes: &mut dyn Any = &mut *self.0[at].1;
+        let writes: &mut dyn Any = &mut *self.tables[at].1;
         writes.downcast_mut().expect("a table's writes have its row type")
     }
 
+    /// The row as it was before the transaction, which began at `base`, if that is not `current`.
+    #[inline]
+    pub(crate) fn original<R: Send + Sync + 'static>(
+        &mut self,
+        base: u64,
+        table: usize,
+        key: &KeyBytes,
+        current: Option<&Stored<R>>,
+    ) -> Option<&Stored<R>> {
+        if !self.may_have_written(base, current) {
+            return None;
+        }
+        let writes = self.of(table);
+        let place = writes.place_of(key)?;
+        writes.rows[place].before.as_ref().map(|(_, row)| row)
+    }
+
+    /// Notes that the row in `slot` went from `old` to `new`.
+    #[inline]
+    pub(crate) fn record<R: Send + Sync + 'static>(
+        &mut self,
+        base: u64,
+        table: usize,
+        refiling: &Refiling,
+        slot: Slot,
+        [old, new]: [Option<Stored<R>>; 2],
+    ) {
+        let may_be_written = self.may_have_written(base, old.as_ref());
+        self.has_deletes |= new.is_none();
+        let write =
+            RowWrite { before: old.map(|row| (slot, row)), after: new.map(|row| (slot, row)) };
+        self.of(table).record(refiling, write, may_be_written);
+    }
+
+    #[inline]
+    fn may_have_written<R>(&self, base: u64, current: Option<&Stored<R>>) -> bool {
+        current.map_or(self.has_deletes, |row| row.revision().0 > base)
+    }
+
     pub(crate) fn has_changes(&self) -> bool {
-        self.0.iter().any(|(_, writes)| writes.has_changes())
+        self.tables.iter().any(|(_, writes)| writes.has_changes())
     }
 
     pub(crate) fn tables(&self) -> impl Iterator<Item = (usize, &dyn AnyWrites)> + Clone {
-        self.0.iter().map(|(table, writes)| (*table, &**writes))
+        self.tables.iter().map(|(table, writes)| (*table, &**writes))
     }
 
     pub(crate) fn tables_mut(&mut self) -> impl Iterator<Item = (usize, &mut dyn AnyWrites)> {
-        self.0.iter_mut().map(|(table, writes)| (*table, &mut **writes))
+        self.tables.iter_mut().map(|(table, writes)| (*table, &mut **writes))
     }
 
     pub(crate) fn changes(&self, revision: u64) -> Changes {
@@ -105,7 +147,7 @@ impl Journal {
 
 impl<R> Writes<R> {
     fn new(rows: SmallVec<[RowWrite<R>; 1]>, touched: Option<Vec<Touched>>) -> Self {
-        Self { rows, places: HashMap::default(), has_deletes: false, touched }
+        Self { rows, places: HashMap::default(), touched }
     }
 
     pub(crate) fn between(older: &Slots<R>, newer: &Slots<R>) -> Self {
@@ -115,51 +157,21 @@ impl<R> Writes<R> {
         Self::new(rows.collect(), None)
     }
 
-    /// The row as it was before the transaction, which began at `base`, if it has been written since.
     #[inline]
-    pub(crate) fn original(
-        &mut self,
-        base: u64,
-        key: &KeyBytes,
-        current: Option<&Stored<R>>,
-    ) -> Option<&Stored<R>> {
-        let place = self.place_of(base, key, current)?;
-        self.rows[place].before.as_ref().map(|(_, row)| row)
-    }
-
-    #[inline]
-    pub(crate) fn record(
-        &mut self,
-        base: u64,
-        refiling: &Refiling,
-        slot: Slot,
-        rows: [Option<Stored<R>>; 2],
-    ) {
-        let place = self.place_of(base, refiling.key(), rows[0].as_ref());
-        let [before, after] = rows.map(|row| row.map(|row| (slot, row)));
-        self.has_deletes |= after.is_none();
-        if let Some(place) = place {
-            self.rows[place].after = after;
+    fn record(&mut self, refiling: &Refiling, write: RowWrite<R>, may_be_written: bool) {
+        // Once a row has been written twice it may be back at its old revision.
+        let looks = may_be_written || !self.places.is_empty();
+        if let Some(place) = looks.then(|| self.place_of(refiling.key())).flatten() {
+            self.rows[place].after = write.after;
             self.touched = None;
         } else {
-            self.rows.push(RowWrite { before, after });
+            self.rows.push(write);
             self.touched.take_if(|touched| touched.len() > LISTED_ENTRIES);
-            self.touched.iter_mut().for_each(|it| it.extend(refiling.touched().cloned()));
+            self.touched.iter_mut().for_each(|it| refiling.add_touched_to(it));
         }
     }
 
-    #[inline]
-    fn place_of(
-        &mut self,
-        base: u64,
-        key: &KeyBytes,
-        current: Option<&Stored<R>>,
-    ) -> Option<usize> {
-        let may_be_written = current.map_or(self.has_deletes, |row| row.revision().0 > base);
-        // Once a row has been written twice it may be back at its old revision.
-        if !may_be_written && self.places.is_empty() {
-            return None;
-        }
+    fn place_of(&mut self, key: &KeyBytes) -> Option<usize> {
         let unplaced = self.rows.iter().enumerate().skip(self.places.len());
         self.places.extend(unplaced.filter_map(|(place, row)| Some((row.key()?.clone(), place))));
         self.places.get(key).copied()
@@ -205,7 +217,7 @@ impl<R: Send + Sync + 'static> AnyWrites for Writes<R> {
             let (layout, mut touched) = (&table.typed::<R>().layout, Vec::new());
             for (key, row) in self.changed().filter_map(|row| Some((row.key()?, row))) {
                 let [old, new] = [&row.before, &row.after].map(|it| it.as_ref().map(|it| &*it.1));
-                touched.extend(Refiling::new(layout, key.clone(), old, new).touched().cloned());
+                Refiling::new(layout, key.clone(), old, new).add_touched_to(&mut touched);
             }
             touched
         });

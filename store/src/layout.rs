@@ -66,6 +66,8 @@ pub(crate) struct Refiling {
     primary: Touched,
     old: RowEntries,
     new: RowEntries,
+    /// The two are equal, as they are for most updates.
+    keeps_keys: bool,
 }
 
 impl Refiling {
@@ -81,9 +83,11 @@ impl Refiling {
             primary: Touched { index: layout.first_index, key_len: key.len(), entry: key },
             old: RowEntries::new(),
             new: RowEntries::new(),
+            keeps_keys: false,
         };
         layout.entries(&refiling.primary.entry, old, &mut refiling.old);
         layout.entries(&refiling.primary.entry, new, &mut refiling.new);
+        refiling.keeps_keys = refiling.old == refiling.new;
         refiling
     }
 
@@ -97,11 +101,19 @@ impl Refiling {
         [&self.primary].into_iter().chain(self.removed()).chain(&self.new)
     }
 
+    #[inline]
+    pub(crate) fn add_touched_to(&self, all: &mut Vec<Touched>) {
+        all.reserve(1 + self.new.len());
+        self.touched().for_each(|entry| all.push(entry.clone()));
+    }
+
     pub(crate) fn removed(&self) -> impl Iterator<Item = &Touched> {
-        self.old.iter().filter(|entry| self.new.binary_search(entry).is_err())
+        let old = if self.keeps_keys { &[] } else { &self.old[..] };
+        old.iter().filter(|entry| self.new.binary_search(entry).is_err())
     }
 
     pub(crate) fn added(&self) -> impl Iterator<Item = &Touched> {
-        self.new.iter().filter(|entry| self.old.binary_search(entry).is_err())
+        let new = if self.keeps_keys { &[] } else { &self.new[..] };
+        new.iter().filter(|entry| self.old.binary_search(entry).is_err())
     }
 }

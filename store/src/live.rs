@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use watchpost_internals::sync::{Mutex, ThreadId, thread_id, thread_local};
+use watchpost_internals::sync::{Mutex, thread_id, thread_local};
 use watchpost_watch::{Signal, WatchSet};
 
 use crate::error::Closed;
@@ -63,7 +63,7 @@ struct Progress<T> {
     /// The last run to finish.
     latest: Option<Arc<Outcome<T>>>,
     /// The thread that is running the query, and what it fires when it stops.
-    running: Option<(ThreadId, Signal)>,
+    running: Option<(usize, Signal)>,
 }
 
 struct Outcome<T> {

@@ -1,7 +1,7 @@
 //! Walks a range of an index and fetches each entry's row.
 
 use smallvec::SmallVec;
-use watchpost_internals::prefetch::prefetch;
+use watchpost_internals::prefetch::{prefetch, prefetch_line};
 
 use crate::map::{Entries, Entry};
 use crate::slots::Slots;
@@ -52,13 +52,14 @@ impl<'s, R> Scan<'s, R> {
         self.entries.prefetch(size);
         for entry in self.entries.by_ref().take(size) {
             let cell = self.rows.cell(*entry.slot()).expect("an entry's slot is in use");
-            prefetch(cell);
+            prefetch_line(cell);
             if self.batch.len() == SMALL_BATCH {
                 self.batch.reserve(size - SMALL_BATCH);
             }
             self.batch.push((entry, cell));
         }
-        (0..ROWS_AHEAD).for_each(|at| self.prefetch_row(at));
+        let first = self.batch.iter().take(ROWS_AHEAD).filter_map(|(_, cell)| cell.as_ref());
+        first.for_each(|row| prefetch::<R>(row));
     }
 
     #[inline]

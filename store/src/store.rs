@@ -2,8 +2,9 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use watchpost_internals::sync::{Mutex, MutexGuard, ThreadId, thread_id};
+use watchpost_internals::sync::{Mutex, MutexGuard, thread_id};
 use watchpost_watch::Signal;
 use watchpost_watch::for_stores::{Registry, Version, WatchedStore};
 
@@ -36,7 +37,8 @@ struct Owned {
     shared: Arc<Shared>,
     writer: Mutex<()>,
     revisions: Revisions,
-    writing: Mutex<Option<ThreadId>>,
+    /// The thread that holds `writer`, or 0. Only that thread can find its own number here.
+    writing: AtomicUsize,
 }
 
 /// What snapshots, sets, feeds and live queries keep alive. It holds no rows once the store is dropped.
@@ -242,13 +244,13 @@ impl fmt::Debug for Store {
 impl Owned {
     #[track_caller]
     fn lock_writer(&self) -> Writer<'_> {
-        let this_thread = Some(thread_id());
+        let this_thread = thread_id();
         assert!(
-            *self.writing.lock() != this_thread,
+            self.writing.load(Ordering::Relaxed) != this_thread,
             "this thread already has a write transaction on this store; commit or drop it first"
         );
         let lock = self.writer.lock();
-        *self.writing.lock() = this_thread;
+        self.writing.store(this_thread, Ordering::Relaxed);
         Writer { store: self, _lock: lock }
     }
 }
@@ -333,7 +335,7 @@ fn seal(mut draft: Draft, revision: u64, journal: Option<&Journal>) -> Snapshot 
 
 impl Drop for Writer<'_> {
     fn drop(&mut self) {
-        *self.store.writing.lock() = None;
+        self.store.writing.store(0, Ordering::Relaxed);
     }
 }
 

@@ -238,7 +238,7 @@ impl<'s, 'w> View<'s, 'w> {
         &table.rows
     }
 
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub(crate) fn open<R>(self, handle: &Identity) -> (usize, &'s TableData<R>) {
         let place = self.state.schema.expect_place(handle);
@@ -250,7 +250,7 @@ impl<'s, 'w> View<'s, 'w> {
     }
 
     /// Records a read of a span that holds this many entries.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn record(self, index: usize, entries: usize, span: impl FnOnce() -> Span) {
         match (self.reader, &self.state.schema.origin) {
             (Reader::Unwatched | Reader::Writer(_), None) => {}
@@ -261,6 +261,7 @@ impl<'s, 'w> View<'s, 'w> {
         }
     }
 
+    #[cold]
     fn record_everywhere(self, index: usize, entries: usize, span: Span) {
         if let Some(Origin { state, reads }) = &self.state.schema.origin {
             Recorder(reads).record(state, index, span.clone(), Some(state.count(index, &span)));
@@ -294,6 +295,7 @@ impl<'s, 'w> View<'s, 'w> {
         rows.tracked_by(self.trackers(index, span))
     }
 
+    #[cold]
     fn trackers(self, index: usize, span: Span) -> Box<Trackers<'s, 'w>> {
         let mut trackers = Trackers::new(index, span);
         if let Some(Origin { state, reads }) = &self.state.schema.origin {

@@ -58,9 +58,18 @@ struct Read {
 /// An iterator is still going through the entries.
 const UNCOUNTED: u32 = u32::MAX;
 
+#[inline]
 fn narrowed(count: usize) -> u32 {
     let count = u32::try_from(count).ok().filter(|count| *count != UNCOUNTED);
     count.expect("a set holds under 2^32 reads, and a read under 2^32 entries")
+}
+
+impl ReadStore {
+    #[inline]
+    fn add_read_at(&mut self, revision: u64) {
+        self.holds_through = self.holds_through.min(revision);
+        self.reads += 1;
+    }
 }
 
 impl Reads {
@@ -74,6 +83,10 @@ impl Reads {
         self.origins.clear();
         self.reads.clear();
         self.checked = 0;
+    }
+
+    pub(crate) fn shrink_to_fit(&mut self) {
+        self.reads.shrink_to_fit();
     }
 
     /// Returns the read's number.
@@ -98,19 +111,11 @@ impl Reads {
             origin.open_iterators += 1;
             origin.version.get_or_insert_with(|| Arc::<V>::downgrade(version));
         }
+        self.stores[origin.store as usize].add_read_at(origin.revision);
         let (origin, index) = (last as u32, index as u32);
         let entries = entries.map_or(UNCOUNTED, narrowed);
-        self.push_read(Read { span: Some(span), origin, position, index, entries });
+        self.reads.push(Read { span: Some(span), origin, position, index, entries });
         position
-    }
-
-    #[inline]
-    fn push_read(&mut self, read: Read) {
-        let origin = &self.origins[read.origin as usize];
-        let store = &mut self.stores[origin.store as usize];
-        store.holds_through = store.holds_through.min(origin.revision);
-        store.reads += 1;
-        self.reads.push(read);
     }
 
     fn push_origin(&mut self, version: &impl Version) {
@@ -143,7 +148,9 @@ impl Reads {
         if let Some((span, entries)) = second {
             // It is registered, and checked once more, when the set is next armed or looked at.
             let second = Read { span: Some(span), entries: narrowed(entries), ..*read };
-            self.push_read(second);
+            let origin = &self.origins[second.origin as usize];
+            self.stores[origin.store as usize].add_read_at(origin.revision);
+            self.reads.push(second);
         }
         self.respan(number, first, None, trigger);
     }
@@ -213,6 +220,7 @@ impl Reads {
     }
 
     /// Brings the stores' counts of armed sets and spans up to date.
+    #[inline]
     pub(crate) fn count_as_armed(&mut self, is_armed: bool) {
         for ReadStore { store, reads, counted, .. } in &mut self.stores {
             let now = if is_armed { *reads } else { 0 };
@@ -225,6 +233,7 @@ impl Reads {
         }
     }
 
+    #[inline]
     fn store_of(&self, read: &Read) -> &ReadStore {
         &self.stores[self.origins[read.origin as usize].store as usize]
     }

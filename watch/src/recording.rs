@@ -87,7 +87,10 @@ impl Recorder<'_> {
 
     /// Arms the set until it is dropped. Returns `false`, and never calls `waker`, if it has fired.
     pub fn wake_when_fired(self, waker: &Waker) -> bool {
-        self.0.arm();
+        self.0.add(|contents| {
+            contents.reads.shrink_to_fit();
+            contents.waiters += 1;
+        });
         self.0.trigger.listen(&mut None, waker).is_none()
     }
 }

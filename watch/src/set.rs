@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use watchpost_internals::sync::{Mutex, block_on};
+use watchpost_internals::sync::{Mutex, MutexGuard, block_on};
 
 use crate::fired::Fired;
 use crate::reads::Reads;
@@ -167,12 +167,14 @@ impl WatchSet {
     /// Lets `add` put in reads, signals or a waiter, and registers what is new if the set is armed.
     #[inline]
     pub(crate) fn add<T>(&self, add: impl FnOnce(&mut Contents) -> T) -> T {
-        let mut added = None;
-        self.update(|contents| {
-            added = Some(add(contents));
-            contents.register_if_armed(&self.trigger)
-        });
-        added.expect("the edit has run")
+        let mut contents = self.contents.lock();
+        let added = add(&mut contents);
+        if contents.waiters > 0
+            && let Err(cause) = contents.register(&self.trigger)
+        {
+            self.fire(cause, contents);
+        }
+        added
     }
 
     /// Runs `edit` under the lock and fires the set if it finds a cause. Waiters wake afterwards.
@@ -180,10 +182,16 @@ impl WatchSet {
     pub(crate) fn update(&self, edit: impl FnOnce(&mut Contents) -> Result<(), Cause>) {
         let mut contents = self.contents.lock();
         if let Err(cause) = edit(&mut contents) {
-            let mut wakeups = Wakeups::default();
-            self.trigger.fire(cause, &mut wakeups);
-            drop(contents);
+            self.fire(cause, contents);
         }
+    }
+
+    fn fire(&self, cause: Cause, contents: MutexGuard<'_, Contents>) {
+        let mut wakeups = Wakeups::default();
+        self.trigger.fire(cause, &mut wakeups);
+        drop(contents);
+        // Wakers are users' code, so they run outside the lock.
+        drop(wakeups);
     }
 }
 

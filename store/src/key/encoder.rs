@@ -121,6 +121,12 @@ impl Encoder {
         self.len += bytes.len();
     }
 
+    /// As `raw(&[0])`. What lies past the end in place is zero already.
+    #[inline(always)]
+    pub(super) fn zero(&mut self) {
+        if self.len < INLINE { self.len += 1 } else { self.raw(&[0]) }
+    }
+
     #[cold]
     fn spill(&mut self, bytes: &[u8]) {
         self.spilled.extend_from_slice(self.inline.get(..self.len).unwrap_or_default());

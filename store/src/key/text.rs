@@ -37,7 +37,7 @@ pub trait Prefix<K>: sealed::Prefix<K> {}
 
 impl<K, P: sealed::Prefix<K>> Prefix<K> for P {}
 
-#[inline]
+#[inline(always)]
 fn escape(bytes: &[u8], out: &mut Encoder) {
     if is_plain(bytes) { out.raw(bytes) } else { escape_each(bytes, out) }
 }
@@ -58,8 +58,9 @@ fn is_plain(bytes: &[u8]) -> bool {
         let word = u64::from_ne_bytes(*word);
         word.wrapping_sub(2 * ONES) & !word & (0x80 * ONES) == 0
     };
-    match bytes.last_chunk() {
-        Some(last) => plain(last) && bytes.as_chunks().0.iter().all(plain),
+    match bytes.first_chunk().zip(bytes.last_chunk()) {
+        Some((first, last)) if bytes.len() <= 16 => plain(first) & plain(last),
+        Some((_, last)) => plain(last) && bytes.as_chunks().0.iter().all(plain),
         None => bytes.iter().all(|&byte| byte > ESCAPE),
     }
 }
@@ -90,7 +91,7 @@ macro_rules! text_keys {
             fn encode(key: &&$borrowed, out: &mut Encoder) {
                 out.tag(Tag::$tag);
                 <Self as sealed::TextKey>::encode_open(key, out);
-                out.raw(&[TERMINATOR]);
+                out.zero(); // The terminator.
             }
         }
 

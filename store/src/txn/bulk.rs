@@ -195,8 +195,7 @@ impl Txn<'_> {
         changes: &[Change<R>],
     ) -> Result<Synced, WriteError> {
         let (table, base) = (self.place_of(table)?.table, self.work.base.revision);
-        let (mut writes, mut synced) =
-            (self.journal.as_mut().map(|it| it.of(table)), Synced::default());
+        let mut synced = Synced::default();
         let rows = changes.iter().map(|change| (change.before(), change.after()));
         self.work.draft_mut().table_mut(table).write_all(rows, |refiling, slot, (old, new)| {
             *match (old, new) {
@@ -204,8 +203,8 @@ impl Txn<'_> {
                 (_, None) => &mut synced.deleted,
                 _ => &mut synced.updated,
             } += 1;
-            if let Some(writes) = &mut writes {
-                writes.record(base, refiling, slot, [old.cloned(), new.cloned()]);
+            if let Some(journal) = &mut self.journal {
+                journal.record(base, table, refiling, slot, [old.cloned(), new.cloned()]);
             }
         })?;
         Ok(synced)

@@ -294,8 +294,8 @@ impl<'a> Txn<'a> {
         R: PartialEq + Send + Sync + 'static,
     {
         let (base, Target { table, key, current, .. }) = (self.work.base.revision, target);
-        let writes = self.journal.as_mut().map(|journal| journal.of(*table));
-        match writes.and_then(|writes| writes.original(base, key, current.as_ref())) {
+        match self.journal.as_mut().and_then(|it| it.original(base, *table, key, current.as_ref()))
+        {
             Some(original) if **original == row => original.clone(),
             _ => Stored::new(key.clone(), self.work.revisions.next(), row),
         }
@@ -321,7 +321,7 @@ impl<'a> Txn<'a> {
     ) {
         let slot = self.work.draft_mut().table_mut(table).write(refiling, occupied, new.clone());
         if let Some(journal) = &mut self.journal {
-            journal.of(table).record(self.work.base.revision, refiling, slot, [old, new]);
+            journal.record(self.work.base.revision, table, refiling, slot, [old, new]);
         }
     }
 }

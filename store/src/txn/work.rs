@@ -32,6 +32,7 @@ impl<'a> Work<'a> {
         &self.draft.state
     }
 
+    #[cold]
     pub(crate) fn derived(&self) -> &State {
         self.derived.get_or_init(|| {
             let (mut draft, mut written) = (Draft::new(self.state().clone()), self.underived());
@@ -43,11 +44,18 @@ impl<'a> Work<'a> {
 
     #[inline]
     pub(super) fn draft_mut(&mut self) -> &mut Draft {
+        if self.derived.get_mut().is_some() {
+            self.go_on_from_derived();
+        }
+        &mut self.draft
+    }
+
+    #[cold]
+    fn go_on_from_derived(&mut self) {
         if let Some(derived) = self.derived.take() {
             self.draft = Draft::new(State::clone(&derived));
             self.last_true = Some(derived);
         }
-        &mut self.draft
     }
 
     /// Makes the derived tables true, and adds their changes to the journal.

@@ -235,10 +235,12 @@ impl Registered {
 
     pub(crate) fn insert(&mut self, index: usize, span: &Span, trigger: &Arc<Trigger>, read: u32) {
         let Watched { points, ranges, reads, .. } = &mut self.indexes[index];
-        let join = |watchers: &mut Watchers| watchers.insert(Arc::clone(trigger), read);
+        let trigger = Arc::clone(trigger);
         match span {
-            Span::Key(key) => join(points.get_or_insert_with(key.clone(), Watchers::default)),
-            Span::Range(range) => ranges.upsert(range, join),
+            Span::Key(key) => {
+                points.get_or_insert_with(key.clone(), Watchers::default).insert(trigger, read)
+            }
+            Span::Range(range) => ranges.upsert(range, |all| all.insert(trigger, read)),
         }
         *reads += 1;
     }
@@ -247,8 +249,9 @@ impl Registered {
     pub(crate) fn remove(&mut self, index: usize, span: &Span, trigger: &Trigger, read: u32) {
         let Watched { points, ranges, reads, .. } = &mut self.indexes[index];
         let was_last = |watchers: &mut Watchers| {
-            *reads -= usize::from(watchers.remove(trigger, read));
-            watchers.is_empty()
+            let (was_here, has_others) = watchers.remove(trigger, read);
+            *reads -= usize::from(was_here);
+            !has_others
         };
         match span {
             Span::Key(key) => drop(points.take_if(key, was_last)),

@@ -3,6 +3,7 @@
 use std::mem;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
 use watchpost_internals::prefetch::{LOOK_AHEAD, prefetch};
 
 use super::sharded::Sharded;
@@ -14,8 +15,14 @@ pub(super) enum Watchers {
     #[default]
     None,
     One(Arc<Trigger>, u32),
+    Few(Box<Few>),
     Many(Box<Crowd>),
 }
+
+/// Searching this many is cheaper than hashing, and takes a fraction of the memory.
+const MOST_FEW: usize = 12;
+
+type Few = SmallVec<[(Arc<Trigger>, u32); 3]>;
 
 /// By trigger ID and the read's number.
 type Crowd = Sharded<(u64, u32), Arc<Trigger>, 1>;
@@ -23,43 +30,51 @@ type Crowd = Sharded<(u64, u32), Arc<Trigger>, 1>;
 impl Watchers {
     #[inline]
     pub(super) fn insert(&mut self, trigger: Arc<Trigger>, read: u32) {
-        let mut all = match mem::take(self) {
-            Self::None => return *self = Self::One(trigger, read),
-            Self::One(first, read) => {
-                let mut all = Box::<Crowd>::default();
-                all.get_or_insert_with((first.id, read), || first);
+        match self {
+            Self::None => *self = Self::One(trigger, read),
+            Self::Few(few) if few.len() < MOST_FEW => few.push((trigger, read)),
+            Self::Many(all) => _ = all.get_or_insert_with((trigger.id, read), || trigger),
+            Self::One(..) | Self::Few(_) => {
+                self.make_room();
+                self.insert(trigger, read);
+            }
+        }
+    }
+
+    fn make_room(&mut self) {
+        *self = match mem::take(self) {
+            Self::One(trigger, read) => Self::Few(Box::new(Few::from_iter([(trigger, read)]))),
+            Self::Few(few) => {
+                let mut all = Self::Many(Box::default());
+                few.into_iter().for_each(|(trigger, read)| all.insert(trigger, read));
                 all
             }
-            Self::Many(all) => all,
+            roomy => roomy,
         };
-        all.get_or_insert_with((trigger.id, read), || trigger);
-        *self = Self::Many(all);
     }
 
-    /// Returns whether the read was here.
+    /// Returns whether the read was here, and whether any other is. If none is, drop this.
     #[inline]
-    pub(super) fn remove(&mut self, trigger: &Trigger, read: u32) -> bool {
-        let (was_here, is_last) = match self {
-            Self::One(only, at) if only.id == trigger.id && *at == read => (true, true),
-            Self::None | Self::One(..) => return false,
-            Self::Many(all) => {
-                (all.take_if(&(trigger.id, read), |_| true).is_some(), all.is_empty())
+    pub(super) fn remove(&mut self, trigger: &Trigger, read: u32) -> (bool, bool) {
+        let is_it = |other: &Trigger, at: u32| at == read && std::ptr::eq(other, trigger);
+        match self {
+            Self::None => (false, false),
+            Self::One(only, at) => (is_it(only, *at), !is_it(only, *at)),
+            Self::Few(few) => {
+                let found = few.iter().position(|(other, at)| is_it(other, *at));
+                (found.map(|at| few.swap_remove(at)).is_some(), !few.is_empty())
             }
-        };
-        if is_last {
-            *self = Self::None;
+            Self::Many(all) => {
+                (all.take_if(&(trigger.id, read), |_| true).is_some(), !all.is_empty())
+            }
         }
-        was_here
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        matches!(self, Self::None)
     }
 
     pub(super) fn for_each(self, mut visit: impl FnMut(&Trigger, u32)) {
         let all = match self {
             Self::None => return,
             Self::One(trigger, read) => return visit(&trigger, read),
+            Self::Few(few) => return few.iter().for_each(|(trigger, read)| visit(trigger, *read)),
             Self::Many(all) => all,
         };
         for shard in all.into_shards() {
