@@ -44,7 +44,7 @@ fn new_store() -> Result<Store> {
     let builder = builder.table(&USED).derive(&USED, &NODES, |view, node| {
         Some(Used { node: node.name, cpu: view.list(&BY_NODE, node.name).map(|it| it.cpu).sum() })
     });
-    Ok(builder.awaits(&ALLOCATIONS, "first plan").build()?)
+    Ok(builder.awaits(&JOBS, "list").awaits(&ALLOCATIONS, "first plan").build()?)
 }
 
 /// Plans on a private copy, so that other writers never wait for it.
@@ -52,7 +52,8 @@ fn plan(fork: &Store) -> Result<()> {
     let (before, mut txn) = (fork.read(), fork.write());
     let view = before.view();
     let is_stale = |it: &Allocation| {
-        view.get(&NODES, it.node).is_none()
+        let capacity = view.get(&NODES, it.node).map(|node| node.cpu);
+        view.get(&USED, it.node).is_none_or(|used| Some(used.cpu) > capacity)
             || view.get(&JOBS, it.job).is_none_or(|job| job.cpu != it.cpu)
     };
     txn.delete_where(&ALLOCATIONS, |view| view.all(&ALLOCATIONS), is_stale)?;
@@ -80,7 +81,9 @@ async fn schedule(store: Store) -> Result<()> {
             let mut txn = store.write();
             if reads.fired().is_none() {
                 txn.apply(&ALLOCATIONS, &fork.read().changes_since(&base, &ALLOCATIONS))?;
-                txn.mark_ready(&ALLOCATIONS, "first plan")?;
+                if fork.read().view().is_ready(&JOBS) {
+                    txn.mark_ready(&ALLOCATIONS, "first plan")?;
+                }
                 txn.commit();
             }
         }
@@ -151,6 +154,7 @@ fn relist(store: &Store, nodes: &[&'static str], jobs: &[u32], version: u32) -> 
     let mut txn = store.write();
     txn.sync(&NODES, nodes.iter().map(|&name| Node { name, cpu: 1000 }))?;
     txn.sync(&JOBS, jobs.iter().map(|&id| Job { id, cpu: 400, version }))?;
+    txn.mark_ready(&JOBS, "list")?;
     txn.commit();
     Ok(())
 }

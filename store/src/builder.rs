@@ -103,7 +103,7 @@ impl StoreBuilder {
     /// # Panics
     ///
     /// A commit panics, and is aborted, if the function does, if it gives a row with another primary
-    /// key than its argument's, or if rows depend on each other in a circle and never settle.
+    /// key than its argument's, if it reads a live query, or if rows depend on each other in a circle.
     pub fn derive<R, S, K: Key>(
         mut self,
         into: &'static Table<R, K>,

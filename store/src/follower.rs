@@ -9,6 +9,7 @@ use watchpost_watch::WatchSet;
 use crate::change::{Change, changes_between};
 use crate::error::Closed;
 use crate::handle::Identity;
+use crate::pace::Budget;
 use crate::receive::{self, Attempt};
 use crate::slots::Slots;
 use crate::snapshot::Snapshot;
@@ -47,6 +48,7 @@ pub struct Follower<R> {
     shared: Arc<Shared>,
     table: &'static Identity,
     seen: Option<Slots<R>>,
+    budget: Budget,
 }
 
 /// Changes, and the snapshot that they lead to.
@@ -54,7 +56,7 @@ type Reached<R> = (Vec<Change<R>>, Snapshot);
 
 impl<R: PartialEq + 'static> Follower<R> {
     pub(crate) fn new(shared: Arc<Shared>, table: &'static Identity) -> Self {
-        Self { shared, table, seen: None }
+        Self { shared, table, seen: None, budget: Budget::default() }
     }
 
     /// Blocks until the table differs from what this follower last saw.
@@ -99,7 +101,10 @@ impl<R: PartialEq + 'static> Follower<R> {
     ///
     /// If the store was dropped.
     pub async fn recv_with_snapshot_async(&mut self) -> Result<(Vec<Change<R>>, Snapshot), Closed> {
-        receive::wait(|| self.attempt()).await
+        let mut budget = std::mem::take(&mut self.budget);
+        let result = receive::wait(&mut budget, || self.attempt()).await;
+        self.budget = budget;
+        result
     }
 
     /// Moves on to the version behind `view`, without waiting, and gives what differs there.
@@ -126,10 +131,10 @@ impl<R: PartialEq + 'static> Follower<R> {
     }
 }
 
-impl<R> Clone for Follower<R> {
+impl<R: PartialEq + 'static> Clone for Follower<R> {
     /// Another follower, which has seen what this one has.
     fn clone(&self) -> Self {
-        Self { shared: Arc::clone(&self.shared), table: self.table, seen: self.seen.clone() }
+        Self { seen: self.seen.clone(), ..Self::new(Arc::clone(&self.shared), self.table) }
     }
 }
 

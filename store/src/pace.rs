@@ -7,8 +7,12 @@ use std::time::{Duration, Instant};
 
 use crate::clock::Clock;
 
-/// A loop that has been busy for this long pauses for as long again.
-const SLICE: Duration = Duration::from_millis(1);
+/// A loop that has been busy for this long pauses.
+const SLICE: Duration = Duration::from_millis(2);
+const PAUSE: Duration = Duration::from_micros(100);
+/// As many as tokio lets a task take from its channels at once.
+const MOST_ATTEMPTS: u32 = 128;
+const MOST_SPENT: Duration = Duration::from_millis(20);
 
 /// Makes each turn of an async loop give way to other tasks.
 ///
@@ -50,18 +54,49 @@ impl Pace {
         .await;
         if polls > 1 {
             self.busy_since = None;
-        } else if self.busy_since.get_or_insert_with(Instant::now).elapsed() < SLICE
-            || cfg!(shuttle)
-        {
-            yield_once().await;
         } else {
-            // An executor may poll a task that only yields dozens of times before it looks at its
-            // timers and sockets. It does that at once when it has nothing to run.
-            self.busy_since = None;
-            let pause = Clock::system().timer(SLICE);
-            pause.elapsed().await;
+            self.give_way().await;
         }
         output
+    }
+
+    async fn give_way(&mut self) {
+        if self.busy_since.get_or_insert_with(Instant::now).elapsed() < SLICE || cfg!(shuttle) {
+            return yield_once().await;
+        }
+        // An executor may poll a task that only yields dozens of times before it looks at its
+        // timers and sockets. It does that at once when it has nothing to run.
+        self.busy_since = None;
+        let pause = Clock::system().timer(PAUSE);
+        pause.elapsed().await;
+    }
+}
+
+/// How long a receiver may keep having results ready, before the loop around it must give way.
+#[derive(Default)]
+pub(crate) struct Budget {
+    pace: Pace,
+    attempts: u32,
+    spent: Duration,
+}
+
+impl Budget {
+    pub(crate) fn spend<T>(&mut self, attempt: impl FnOnce() -> T) -> T {
+        let (start, outcome) = (Instant::now(), attempt());
+        (self.attempts, self.spent) = (self.attempts + 1, self.spent + start.elapsed());
+        outcome
+    }
+
+    pub(crate) async fn give_way_if_spent(&mut self) {
+        if self.attempts >= MOST_ATTEMPTS || self.spent >= MOST_SPENT && !cfg!(shuttle) {
+            (self.attempts, self.spent) = Default::default();
+            self.pace.give_way().await;
+        }
+    }
+
+    pub(crate) async fn wait(&mut self, future: impl Future<Output = ()>) {
+        (self.attempts, self.spent) = Default::default();
+        self.pace.wait(future).await;
     }
 }
 

@@ -64,7 +64,7 @@ impl Txn<'_> {
             .place(table.identity())
             .ok_or(WriteError::Unregistered { table: name })?
             .table;
-        if !state.schema.definition.awaited.iter().any(|it| *it == (table, source)) {
+        if !state.schema.definition.awaited.contains(&(table, source)) {
             return Err(WriteError::NotAwaited { table: name, name: source.to_owned() });
         }
         self.delete(&AWAITED, (table, source)).map(drop)

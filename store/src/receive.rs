@@ -11,7 +11,7 @@ use watchpost_internals::sync::block_on;
 use watchpost_watch::{Signal, WatchSet};
 
 use crate::clock::Timer;
-use crate::pace::Pace;
+use crate::pace::Budget;
 
 /// The outcome of one try.
 pub(crate) enum Attempt<T> {
@@ -56,6 +56,12 @@ impl Wait {
     }
 }
 
+pub(crate) fn fired_signal() -> Signal {
+    let signal = Signal::new();
+    signal.fire();
+    signal
+}
+
 pub(crate) fn block<T, E>(mut attempt: impl FnMut() -> Result<Attempt<T>, E>) -> Result<T, E> {
     loop {
         match attempt()? {
@@ -82,13 +88,18 @@ pub(crate) fn block_for<T, E>(
     }
 }
 
-pub(crate) async fn wait<T, E>(mut attempt: impl FnMut() -> Result<Attempt<T>, E>) -> Result<T, E> {
-    let mut pace = Pace::new();
+/// `budget` is the handle's, and carries over from one call to the next.
+pub(crate) async fn wait<T, E>(
+    budget: &mut Budget,
+    mut attempt: impl FnMut() -> Result<Attempt<T>, E>,
+) -> Result<T, E> {
+    // Before the attempt, so that dropping the future still loses nothing.
+    budget.give_way_if_spent().await;
     loop {
-        let wait = match attempt()? {
+        let wait = match budget.spend(&mut attempt)? {
             Attempt::Ready(value) => return Ok(value),
             Attempt::After(wait) => wait,
         };
-        pace.wait(wait.over()).await;
+        budget.wait(wait.over()).await;
     }
 }

@@ -66,7 +66,7 @@ impl<'s, 'w, R> Rows<'s, 'w, R> {
         self.next_back()
     }
 
-    /// How many rows there are, found by a scan of the index. Watches the whole span.
+    /// How many rows there are, counted a few dozen at a time. Watches the whole span.
     ///
     /// [`Store::stats`](crate::Store::stats) has the size of a whole table at once.
     pub fn count(self) -> usize {

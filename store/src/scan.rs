@@ -42,7 +42,7 @@ impl<'s, R> Scan<'s, R> {
 
     /// Uses up the scan without fetching its rows, and returns how many were left.
     pub(crate) fn skip_all(&mut self) -> usize {
-        self.batch.drain(self.next..).len() + self.entries.by_ref().count()
+        self.batch.drain(self.next..).len() + self.entries.skip_all()
     }
 
     fn fetch(&mut self) {

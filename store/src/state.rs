@@ -38,13 +38,15 @@ pub(crate) struct Definition {
 pub(crate) struct Schema {
     /// By handle number.
     pub(crate) places: Arc<[Option<Place>]>,
-    pub(crate) origin: Option<Origin>,
+    /// Empty, but for a fork whose reads are watched.
+    pub(crate) origins: Vec<Origin>,
     pub(crate) store: Arc<dyn WatchedStore>,
     pub(crate) id: StoreId,
     pub(crate) definition: Arc<Definition>,
 }
 
 /// The version that a fork began from, and the set that takes the fork's reads as reads of that.
+#[derive(Clone)]
 pub(crate) struct Origin {
     pub(crate) state: Arc<State>,
     pub(crate) reads: Arc<WatchSet>,

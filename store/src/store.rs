@@ -97,7 +97,7 @@ impl Store {
         definition: Definition,
         tables: Tables,
     ) -> Self {
-        let store = Self::open(places, Arc::new(definition), None, 0, |schema| State {
+        let store = Self::open(places, Arc::new(definition), Vec::new(), 0, |schema| State {
             schema,
             tables,
             revision: 0,
@@ -114,7 +114,9 @@ impl Store {
     pub(crate) fn fork(state: &State, origin: Option<Origin>) -> Self {
         let (places, definition) =
             (Arc::clone(&state.schema.places), Arc::clone(&state.schema.definition));
-        Self::open(places, definition, origin, state.revision, |schema| State {
+        // What is read from a fork's fork is read from that fork too.
+        let origins = state.schema.origins.iter().cloned().chain(origin).collect();
+        Self::open(places, definition, origins, state.revision, |schema| State {
             schema,
             ..state.clone()
         })
@@ -123,7 +125,7 @@ impl Store {
     fn open(
         places: Arc<[Option<Place>]>,
         definition: Arc<Definition>,
-        origin: Option<Origin>,
+        origins: Vec<Origin>,
         revision: u64,
         first: impl FnOnce(Arc<Schema>) -> State,
     ) -> Self {
@@ -131,7 +133,7 @@ impl Store {
         let (current, feeds, closed) = Default::default();
         let shared = Arc::new(Shared { registry, current, feeds, closed });
         let schema =
-            Schema { places, origin, store: shared.clone(), id: StoreId::new(), definition };
+            Schema { places, origins, store: shared.clone(), id: StoreId::new(), definition };
         shared.current.swap(Some(Arc::new(first(Arc::new(schema)))));
         let (writer, writing) = Default::default();
         Self(Arc::new(Owned { shared, writer, revisions: Revisions::after(revision), writing }))
@@ -314,9 +316,9 @@ fn seal(mut draft: Draft, revision: u64, journal: Option<&Journal>) -> Snapshot 
             for (table, writes) in journal.tables() {
                 let table = draft.any_table_mut(table);
                 if writes.has_changes() {
-                    table.seal(revision)
+                    table.seal(revision);
                 } else {
-                    table.settle()
+                    table.settle();
                 }
                 writes.edit_hints(store, table);
             }

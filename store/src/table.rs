@@ -265,7 +265,12 @@ impl<R: Send + Sync> AnyTable for TableData<R> {
         if range == Range::all() {
             return map.len();
         }
-        map.between(&range).filter(|it| !range.only_prefixes || range.contains(&it.key())).count()
+        let mut entries = map.between(&range);
+        if range.only_prefixes {
+            entries.filter(|it| range.contains(&it.key())).count()
+        } else {
+            entries.skip_all()
+        }
     }
 
     fn differs(&self, index: usize, span: &Span, revision: u64, entries: usize) -> bool {

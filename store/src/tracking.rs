@@ -38,7 +38,7 @@ pub(crate) struct Trackers<'s, 'w> {
     unread: Range,
     own: Option<SetRead<'s, 'w>>,
     /// A fork's reads also count as reads of the version that it began from.
-    origin: Option<SetRead<'s, 's>>,
+    origins: Vec<SetRead<'s, 's>>,
     log: Option<(&'s ReadLog, usize)>,
 }
 
@@ -63,7 +63,14 @@ pub(crate) enum Side {
 
 impl<'s, 'w> Trackers<'s, 'w> {
     pub(crate) fn new(index: usize, span: Span) -> Box<Self> {
-        Box::new(Self { index, unread: span.to_range(), span, own: None, origin: None, log: None })
+        Box::new(Self {
+            index,
+            unread: span.to_range(),
+            span,
+            own: None,
+            origins: Vec::new(),
+            log: None,
+        })
     }
 
     pub(crate) fn add_set(&mut self, set: Recorder<'w>, version: &'s Arc<State>) {
@@ -71,7 +78,7 @@ impl<'s, 'w> Trackers<'s, 'w> {
     }
 
     pub(crate) fn add_origin(&mut self, set: Recorder<'s>, version: &'s Arc<State>) {
-        self.origin = Some(SetRead::open(set, version, self.index, &self.span));
+        self.origins.push(SetRead::open(set, version, self.index, &self.span));
     }
 
     pub(crate) fn add_log(&mut self, log: &'s ReadLog) {
@@ -107,8 +114,10 @@ impl<'s, 'w> Trackers<'s, 'w> {
         if let Some(SetRead { set, recorded: Recorded::Whole(read), .. }) = &self.own {
             set.narrow(*read, used.clone());
         }
-        if let Some(SetRead { set, version, recorded: Recorded::Whole(read) }) = &self.origin {
-            set.narrow(*read, self.recounted(used.clone(), version));
+        for SetRead { set, version, recorded } in &self.origins {
+            if let Recorded::Whole(read) = recorded {
+                set.narrow(*read, self.recounted(used.clone(), version));
+            }
         }
         if let (Some((log, whole)), Used::Ends { front, back }) = (self.log, used.clone()) {
             let mut reads = log.0.lock();
@@ -122,13 +131,12 @@ impl<'s, 'w> Trackers<'s, 'w> {
     fn goes_by_steps(&self) -> bool {
         let by_steps = |read: &SetRead<'_, '_>| matches!(read.recorded, Recorded::Ends(_));
         !self.unread.is_empty()
-            && (self.own.as_ref().is_some_and(by_steps)
-                || self.origin.as_ref().is_some_and(by_steps))
+            && (self.own.as_ref().is_some_and(by_steps) || self.origins.iter().any(by_steps))
     }
 
     fn extend(&mut self, side: Side, step: &Range, entries: Option<usize>) {
         self.own.iter_mut().for_each(|read| read.extend(self.index, side, step, entries));
-        self.origin.iter_mut().for_each(|read| read.extend(self.index, side, step, None));
+        self.origins.iter_mut().for_each(|read| read.extend(self.index, side, step, None));
     }
 
     /// The same spans hold other entries in the version that a fork began from.

@@ -252,9 +252,9 @@ impl<'s, 'w> View<'s, 'w> {
     /// Records a read of a span that holds this many entries.
     #[inline(always)]
     pub(crate) fn record(self, index: usize, entries: usize, span: impl FnOnce() -> Span) {
-        match (self.reader, &self.state.schema.origin) {
-            (Reader::Unwatched | Reader::Writer(_), None) => {}
-            (Reader::Watched(state, watch), None) => {
+        match (self.reader, self.state.schema.origins.is_empty()) {
+            (Reader::Unwatched | Reader::Writer(_), true) => {}
+            (Reader::Watched(state, watch), true) => {
                 Recorder(watch).record(state, index, span(), Some(entries));
             }
             _ => self.record_everywhere(index, entries, span()),
@@ -263,12 +263,12 @@ impl<'s, 'w> View<'s, 'w> {
 
     #[cold]
     fn record_everywhere(self, index: usize, entries: usize, span: Span) {
-        if let Some(Origin { state, reads }) = &self.state.schema.origin {
+        for Origin { state, reads } in &self.state.schema.origins {
             Recorder(reads).record(state, index, span.clone(), Some(state.count(index, &span)));
         }
         match self.reader {
             Reader::Watched(state, watch) => {
-                _ = Recorder(watch).record(state, index, span, Some(entries))
+                _ = Recorder(watch).record(state, index, span, Some(entries));
             }
             Reader::Derivation(log) => _ = log.add(index, span),
             Reader::Unwatched | Reader::Writer(_) => {}
@@ -281,10 +281,10 @@ impl<'s, 'w> View<'s, 'w> {
         let (index, table) = self.open(source.identity());
         let range = span.to_range();
         let rows = Rows::new(table.scan(index, &range));
-        let span = match (self.reader, &self.state.schema.origin) {
-            (Reader::Unwatched | Reader::Writer(_), None) => return rows,
+        let span = match (self.reader, self.state.schema.origins.is_empty()) {
+            (Reader::Unwatched | Reader::Writer(_), true) => return rows,
             _ if range.is_empty() => return rows,
-            (Reader::Watched(state, watch), None) => {
+            (Reader::Watched(state, watch), true) => {
                 match Recorder(watch).record_unless_armed(state, index, span) {
                     Ok(read) => return rows.recorded_in(Recorder(watch), read),
                     Err(span) => span,
@@ -298,7 +298,7 @@ impl<'s, 'w> View<'s, 'w> {
     #[cold]
     fn trackers(self, index: usize, span: Span) -> Box<Trackers<'s, 'w>> {
         let mut trackers = Trackers::new(index, span);
-        if let Some(Origin { state, reads }) = &self.state.schema.origin {
+        for Origin { state, reads } in &self.state.schema.origins {
             trackers.add_origin(Recorder(reads), state);
         }
         match self.reader {

@@ -30,6 +30,8 @@ struct ReadStore {
     checked: u64,
     /// Every read of this store is known to hold from its own revision up to this one.
     holds_through: u64,
+    /// A bit for each index that has been read, by its number modulo 64.
+    indexes: u64,
     reads: u32,
     /// How many of the reads the store counts as armed.
     counted: u32,
@@ -66,7 +68,8 @@ fn narrowed(count: usize) -> u32 {
 
 impl ReadStore {
     #[inline]
-    fn add_read_at(&mut self, revision: u64) {
+    fn add_read_at(&mut self, revision: u64, index: usize) {
+        self.indexes |= 1 << (index % 64);
         self.holds_through = self.holds_through.min(revision);
         self.reads += 1;
     }
@@ -111,7 +114,7 @@ impl Reads {
             origin.open_iterators += 1;
             origin.version.get_or_insert_with(|| Arc::<V>::downgrade(version));
         }
-        self.stores[origin.store as usize].add_read_at(origin.revision);
+        self.stores[origin.store as usize].add_read_at(origin.revision, index);
         let (origin, index) = (last as u32, index as u32);
         let entries = entries.map_or(UNCOUNTED, narrowed);
         self.reads.push(Read { span: Some(span), origin, position, index, entries });
@@ -123,7 +126,14 @@ impl Reads {
         let known = self.stores.iter().rposition(|known| Arc::ptr_eq(&known.store, store));
         let store = known.unwrap_or_else(|| {
             let (store, holds_through) = (Arc::clone(store), revision);
-            self.stores.push(ReadStore { store, checked: 0, holds_through, reads: 0, counted: 0 });
+            self.stores.push(ReadStore {
+                store,
+                checked: 0,
+                holds_through,
+                indexes: 0,
+                reads: 0,
+                counted: 0,
+            });
             self.stores.len() - 1
         });
         self.origins.push(Origin {
@@ -149,7 +159,7 @@ impl Reads {
             // It is registered, and checked once more, when the set is next armed or looked at.
             let second = Read { span: Some(span), entries: narrowed(entries), ..*read };
             let origin = &self.origins[second.origin as usize];
-            self.stores[origin.store as usize].add_read_at(origin.revision);
+            self.stores[origin.store as usize].add_read_at(origin.revision, second.index as usize);
             self.reads.push(second);
         }
         self.respan(number, first, None, trigger);

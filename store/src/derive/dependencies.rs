@@ -12,7 +12,7 @@ use crate::map::Batching;
 use crate::slots::Slot;
 
 /// A derivation's number, and the slot of a row of its source.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Reader(pub(super) usize, pub(super) Slot);
 
 const READER_BYTES: usize = 8;
@@ -84,21 +84,28 @@ impl Dependencies {
         }
     }
 
-    /// The shelves on which a read of this entry could be.
-    pub(super) fn shelves_for(&self, touched: &Touched) -> impl Iterator<Item = Shelf> {
-        let [first, end] = [0, 1].map(|step| (Shelf::first_of(touched.index + step), 0));
+    pub(super) fn is_read(&self, index: usize) -> bool {
+        self.shelves_of(index).next().is_some()
+    }
+
+    /// Visits the readers of these entries, each at most once for each of its reads.
+    pub(super) fn for_each_reader(&self, entries: &mut [Touched], mut visit: impl FnMut(Reader)) {
+        entries.sort_unstable();
+        for entries in entries.chunk_by(|left, right| left.index == right.index) {
+            for shelf in self.shelves_of(entries[0].index) {
+                for range in self.filer.holding_any(shelf, entries) {
+                    let found = self.by_filing.read().between(&range);
+                    found.for_each(|entry| visit(Reader::at_end_of(&entry.key())));
+                }
+            }
+        }
+    }
+
+    fn shelves_of(&self, index: usize) -> impl Iterator<Item = Shelf> {
+        let [first, end] = [0, 1].map(|step| (Shelf::first_of(index + step), 0));
         let mut last = None;
         let shelves = self.shelves.range(first..end).map(|((shelf, _), _)| *shelf);
         shelves.filter(move |shelf| last.replace(*shelf) != Some(*shelf))
-    }
-
-    /// Where on a shelf the reads of this entry are.
-    pub(super) fn holding(&self, shelf: Shelf, touched: &Touched) -> Range {
-        self.filer.holding(shelf, touched)
-    }
-
-    pub(super) fn readers_in(&self, range: &Range) -> impl Iterator<Item = Reader> {
-        self.by_filing.read().between(range).map(|entry| Reader::at_end_of(&entry.key()))
     }
 
     /// Each index that a derived row has read, with that derivation's number. They may repeat.

@@ -70,8 +70,32 @@ impl Filer {
         }
     }
 
+    /// The filings on `shelf` whose spans hold one of these sorted entries, in ranges that do not overlap.
+    pub(super) fn holding_any(
+        &self,
+        shelf: Shelf,
+        mut rest: &[Touched],
+    ) -> impl Iterator<Item = Range> {
+        std::iter::from_fn(move || {
+            let (first, others) = rest.split_first()?;
+            let is_alike = |other: &Touched| match shelf.kind {
+                KEY => other.entry[..other.key_len] == first.entry[..first.key_len],
+                _ => shared_bits(&first.entry, &other.entry) >= shelf.bits as usize,
+            };
+            let alike = if others.first().is_some_and(is_alike) {
+                others.partition_point(is_alike)
+            } else {
+                0
+            };
+            // Of entries with one prefix, the lowest is below the most bounds and the highest above the most.
+            let furthest = &rest[if shelf.kind == BELOW { 0 } else { alike }];
+            rest = &others[alike..];
+            Some(self.holding(shelf, furthest))
+        })
+    }
+
     /// The filings on `shelf` whose spans hold the entry.
-    pub(super) fn holding(&self, shelf: Shelf, touched: &Touched) -> Range {
+    fn holding(&self, shelf: Shelf, touched: &Touched) -> Range {
         let Touched { entry, key_len, .. } = touched;
         if shelf.kind == KEY {
             return Range::beginning_with(self.group(shelf, &entry[..*key_len]).bytes());

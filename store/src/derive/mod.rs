@@ -1,5 +1,6 @@
 //! Derived tables: a function's rows, which every commit keeps true.
 
+mod circles;
 mod dependencies;
 mod filing;
 mod pass;
@@ -7,6 +8,7 @@ mod pass;
 use std::sync::Arc;
 
 use watchpost_internals::KeyBytes;
+use watchpost_watch::for_stores::Touched;
 
 pub(crate) use self::dependencies::Dependencies;
 pub(crate) use self::pass::Pass;
@@ -14,7 +16,9 @@ use crate::error::BuildError;
 use crate::handle::sealed::Identified;
 use crate::handle::{Identity, Table};
 use crate::key::{Key, encode};
+use crate::layout::Refiling;
 use crate::slots::Slot;
+use crate::state::State;
 use crate::view::View;
 
 /// A derivation as the builder was given it.
@@ -39,6 +43,11 @@ trait Function: Send + Sync {
 
     /// Deletes the row of a source row that has gone.
     fn remove(&self, pass: &mut Pass<'_>, number: usize, key: KeyBytes);
+
+    /// Where the row that is derived from the one in `slot` is, and the entries that lead to it. If
+    /// there is no such row, its primary key still counts.
+    fn result_of(&self, state: &State, of: &Derivation, slot: Slot)
+    -> (Option<Slot>, Vec<Touched>);
 }
 
 struct Typed<R: 'static, S: 'static, K: Key, F> {
@@ -115,4 +124,28 @@ where
     fn remove(&self, pass: &mut Pass<'_>, number: usize, key: KeyBytes) {
         pass.write::<R>(pass.derivation(number).into, key, None);
     }
+
+    fn result_of(
+        &self,
+        state: &State,
+        of: &Derivation,
+        slot: Slot,
+    ) -> (Option<Slot>, Vec<Touched>) {
+        let Some(source) = state.table::<S>(of.from).rows.get(slot) else {
+            return Default::default();
+        };
+        let (table, mut entries) = (state.table::<R>(of.into), Vec::new());
+        let (slot, row) = table.find_primary(source.key()).unzip();
+        Refiling::new(&table.layout, source.key().clone(), None, row.map(|row| &**row))
+            .add_touched_to(&mut entries);
+        (slot, entries)
+    }
+}
+
+fn derivations(state: &State) -> &[Derivation] {
+    &state.schema.definition.derivations
+}
+
+fn dependencies(state: &State) -> &Dependencies {
+    state.dependencies.as_ref().expect("a pass begins by making them")
 }

@@ -5,22 +5,24 @@
 //! enough unless a function reads its own table or a later one. Then it sweeps until nothing is marked.
 
 use std::any::Any;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use watchpost_internals::{End, KeyBytes, Range, Span};
+use watchpost_internals::{KeyBytes, Span};
 use watchpost_watch::for_stores::Touched;
 
-use super::Derivation;
+use super::circles::{Circles, Walk, has_read_ahead};
 use super::dependencies::{Dependencies, Filings, Reader};
+use super::{Derivation, dependencies, derivations};
 use crate::draft::{Draft, Revisions};
 use crate::handle::Identity;
 use crate::handle::sealed::Identified;
 use crate::journal::{Journal, Moved};
 use crate::key::encode;
 use crate::layout::Refiling;
+use crate::live::run_derivations;
 use crate::readiness::UNREADY;
 use crate::slots::Slot;
 use crate::state::State;
@@ -35,11 +37,16 @@ pub(crate) struct Pass<'a> {
     revisions: &'a Revisions,
     /// By derivation.
     marked: SmallVec<[Marked; 2]>,
-    /// The entries that the pass has written, and whose readers it has yet to mark.
+    /// The written entries whose readers have yet to be marked.
     unannounced: Vec<Touched>,
     /// A function that read a row which was yet to be derived may panic for that alone. Its panic
     /// counts only if it is never run again.
     panics: BTreeMap<Reader, Box<dyn Any + Send>>,
+    /// The rows that read something new, or moved to where other rows may read them. A new circle
+    /// must pass through one of these.
+    rewired: Vec<Reader>,
+    /// The row whose function ran last.
+    running: Reader,
     has_refiled: bool,
     log: ReadLog,
 }
@@ -60,13 +67,29 @@ impl<'a> Pass<'a> {
         written: &mut Journal,
     ) {
         let marked = base.schema.definition.derivations.iter().map(|_| Marked::default()).collect();
-        let (unannounced, panics, log) = Default::default();
-        let mut pass =
-            Self { draft, base, revisions, marked, unannounced, panics, has_refiled: false, log };
+        let (unannounced, panics, rewired, running, has_refiled, log) = Default::default();
+        let mut pass = Self {
+            draft,
+            base,
+            revisions,
+            marked,
+            unannounced,
+            panics,
+            rewired,
+            running,
+            has_refiled,
+            log,
+        };
         pass.mark_for(written);
-        pass.sweep_until_settled();
+        run_derivations(|| pass.sweep_until_settled());
         if let Some((_, panic)) = pass.panics.pop_first() {
             resume_unwind(panic);
+        }
+        if !pass.rewired.is_empty()
+            && let Some(circles) = Circles::of(&pass.draft.state)
+            && let Some(reader) = circles.walk(&pass.draft.state, pass.rewired.drain(..)).circular
+        {
+            pass.refuse_circle(reader.0);
         }
         if pass.has_refiled {
             pass.dependencies_mut().settle();
@@ -90,14 +113,18 @@ impl<'a> Pass<'a> {
         arriving.into_iter().for_each(|(reader, filings)| _ = self.refile(reader, &filings));
         for (table, writes) in written.tables_mut() {
             if self.is_read(table) {
-                self.mark_readers(writes.list_entries(&*self.base.tables[table]));
+                let entries = writes.list_entries(&*self.base.tables[table]);
+                keep_read(&self.draft.state, entries.iter(), &mut self.unannounced);
             }
         }
+        self.announce();
     }
 
     fn is_read(&self, table: usize) -> bool {
         let table_of_index = &self.base.schema.definition.table_of_index;
-        dependencies(self.draft).indexes_read().any(|(index, _)| table_of_index[index] == table)
+        dependencies(&self.draft.state)
+            .indexes_read()
+            .any(|(index, _)| table_of_index[index] == table)
     }
 
     /// Adds to `arriving` the reads of a row that has only moved.
@@ -122,52 +149,72 @@ impl<'a> Pass<'a> {
         }
     }
 
-    /// Many entries may lie in one span that many rows read, so each place is searched only once.
-    fn mark_readers(&mut self, entries: &[Touched]) {
-        let dependencies = dependencies(self.draft);
-        let mut places = SmallVec::<[Range; 2]>::new();
-        for entry in entries {
-            let shelves = dependencies.shelves_for(entry);
-            places.extend(shelves.map(|shelf| dependencies.holding(shelf, entry)));
-        }
-        places.sort_unstable();
-        let mut searched_to = End::Before(KeyBytes::new(&[]));
-        for Range { start, end, .. } in places {
-            let End::Before(from) = &searched_to else { break };
-            let rest = Range::new(start.max(from.clone()), end);
-            if !rest.is_empty() {
-                dependencies.readers_in(&rest).for_each(|it| self.marked[it.0].slots.push(it.1));
-                searched_to = rest.end;
-            }
-        }
-    }
-
     fn sweep_until_settled(&mut self) {
-        // Each sweep after the first gives at least one more row its last run, unless rows depend on
-        // each other in a circle.
-        let mut run_again = HashSet::new();
+        let (mut reruns, mut rerun, mut circular_walks) = (0, HashSet::new(), 0);
         for sweep in 0.. {
             for (number, derivation) in derivations(self.base).iter().enumerate() {
                 let Marked { gone, mut slots } = std::mem::take(&mut self.marked[number]);
                 slots.sort_unstable();
                 slots.dedup();
                 if sweep > 0 && !slots.is_empty() {
-                    run_again.extend(slots.iter().map(|slot| Reader(number, *slot)));
-                    let name = derivation.name;
-                    assert!(
-                        sweep <= run_again.len() + 1,
-                        "rows of derived table `{name}` depend on each other in a circle, and never settle"
-                    );
+                    reruns += slots.len();
+                    rerun.extend(slots.iter().map(|slot| Reader(number, *slot)));
+                    // Without a circle, each sweep gives at least one more row its last run.
+                    if sweep > rerun.len() + 1 {
+                        self.refuse_circle(number);
+                    }
                 }
                 gone.into_iter().for_each(|key| derivation.function.remove(self, number, key));
                 slots.into_iter().for_each(|slot| derivation.function.run(self, number, slot));
                 self.announce();
+            }
+            // Ordering visits rows that may never need to run, so it waits until work is being repeated.
+            if reruns > 2 * rerun.len()
+                && let Some(circles) = Circles::of(&self.draft.state)
+            {
+                reruns = rerun.len();
+                // A circle may rest on reads that a marked row is about to give up.
+                let circular = self.run_in_order(&circles, &mut rerun);
+                circular_walks += circular.iter().count();
+                circular.filter(|_| circular_walks > 2).inspect(|it| self.refuse_circle(it.0));
             }
             self.correct_readiness();
             if self.marked.iter().all(|it| it.gone.is_empty() && it.slots.is_empty()) {
                 return;
             }
         }
+    }
+
+    /// Runs the marked rows of the tables on circles, and those that they mark, each after those that
+    /// it last read. Gives one that is on a circle.
+    fn run_in_order(&mut self, circles: &Circles, ran: &mut HashSet<Reader>) -> Option<Reader> {
+        let mut due = BTreeSet::new();
+        self.move_marks(circles, &mut due);
+        let Walk { order, circular } = circles.walk(&self.draft.state, due.iter().copied());
+        for reader @ Reader(number, slot) in order {
+            if due.remove(&reader) {
+                let function = &self.derivation(number).function;
+                let gone = std::mem::take(&mut self.marked[number].gone);
+                gone.into_iter().for_each(|key| function.remove(self, number, key));
+                function.run(self, number, slot);
+                ran.insert(reader);
+                self.announce();
+                self.move_marks(circles, &mut due);
+            }
+        }
+        due.into_iter().for_each(|Reader(number, slot)| self.marked[number].slots.push(slot));
+        circular
+    }
+
+    fn move_marks(&mut self, circles: &Circles, to: &mut BTreeSet<Reader>) {
+        for (number, marked) in self.marked.iter_mut().enumerate().filter(|it| circles.has(it.0)) {
+            to.extend(marked.slots.drain(..).map(|slot| Reader(number, slot)));
+        }
+    }
+
+    fn refuse_circle(&self, number: usize) -> ! {
+        let name = self.derivation(number).name;
+        panic!("rows of derived table `{name}` depend on each other in a circle")
     }
 
     fn correct_readiness(&mut self) {
@@ -179,8 +226,9 @@ impl<'a> Pass<'a> {
     }
 
     fn announce(&mut self) {
-        let entries = std::mem::take(&mut self.unannounced);
-        self.mark_readers(&entries);
+        let mark = |Reader(number, slot)| self.marked[number].slots.push(slot);
+        dependencies(&self.draft.state).for_each_reader(&mut self.unannounced, mark);
+        self.unannounced.clear();
     }
 
     pub(super) fn derivation(&self, number: usize) -> &'a Derivation {
@@ -203,23 +251,17 @@ impl<'a> Pass<'a> {
         let outcome =
             catch_unwind(AssertUnwindSafe(|| function(View::logged(state, &self.log), row)));
 
-        let reads = self.log.reads();
-        let outcome = match outcome {
-            Ok(value) => Some(value),
-            Err(panic)
-                if reads
-                    .iter()
-                    .flatten()
-                    .any(|(index, _)| is_still_to_come(self.base, number, *index)) =>
-            {
-                self.panics.insert(reader, panic);
-                None
-            }
+        let filings = dependencies(state).filings_for(self.log.reads().drain(..).flatten());
+        if self.refile(reader, &filings) != filings {
+            self.rewired.push(reader);
+        }
+        self.running = reader;
+        match outcome {
+            Ok(value) => return Some(value),
+            Err(panic) if has_read_ahead(&self.draft.state) => self.panics.insert(reader, panic),
             Err(panic) => resume_unwind(panic),
         };
-        let filings = dependencies(self.draft).filings_for(reads.drain(..).flatten());
-        self.refile(reader, &filings);
-        outcome
+        None
     }
 
     /// Makes `row` the one under `key` in a maintained table.
@@ -247,14 +289,15 @@ impl<'a> Pass<'a> {
 
         let row = Moved { key: refiling.key(), from, to, is_changed: true };
         self.source_written(table, &row, &mut Vec::new());
-        let dependencies = dependencies(self.draft);
-        let read = refiling.touched().filter(|it| dependencies.shelves_for(it).next().is_some());
-        self.unannounced.extend(read.cloned());
+        keep_read(&self.draft.state, refiling.touched(), &mut self.unannounced);
+        if stays && refiling.added().next().is_some() {
+            self.rewired.push(self.running);
+        }
     }
 
     /// Returns the reader's filings as they were.
     fn refile(&mut self, reader: Reader, new: &[KeyBytes]) -> Filings {
-        let old = dependencies(self.draft).filings_of(reader);
+        let old = dependencies(&self.draft.state).filings_of(reader);
         if *old != *new {
             self.dependencies_mut().refile(reader, &old, new);
         }
@@ -267,16 +310,7 @@ impl<'a> Pass<'a> {
     }
 }
 
-fn derivations(state: &State) -> &[Derivation] {
-    &state.schema.definition.derivations
-}
-
-fn dependencies(draft: &Draft) -> &Dependencies {
-    draft.state.dependencies.as_ref().expect("a pass begins by making them")
-}
-
-/// Whether `index` belongs to a table that a sweep writes no sooner than that of derivation `number`.
-fn is_still_to_come(state: &State, number: usize, index: usize) -> bool {
-    let definition = &state.schema.definition;
-    definition.maintained[number..].contains(&definition.table_of_index[index])
+/// Adds the entries of those indexes that a derived row has read.
+fn keep_read<'t>(state: &State, entries: impl Iterator<Item = &'t Touched>, to: &mut Vec<Touched>) {
+    to.extend(entries.filter(|entry| dependencies(state).is_read(entry.index)).cloned());
 }

@@ -16,6 +16,7 @@ pub use self::commit::Commit;
 pub(crate) use self::queues::Feeds;
 use self::queues::Queue;
 use crate::error::{Closed, FeedError};
+use crate::pace::Budget;
 use crate::receive::{self, Attempt};
 use crate::snapshot::Snapshot;
 use crate::store::Shared;
@@ -49,6 +50,7 @@ pub struct Feed {
     queue: usize,
     /// The older commits that the reader has taken from its queue, and the place of the next.
     backlog: Option<(Arc<Backlog>, usize)>,
+    budget: Budget,
 }
 
 impl Feed {
@@ -56,7 +58,8 @@ impl Feed {
         // Ended, so that it collects nothing before its start is known.
         let unstarted = Queue { capacity, ended: Some(FeedError::Lagged), ..Queue::default() };
         let queue = shared.feeds.0.lock().insert(unstarted);
-        let mut feed = Self { shared: Arc::clone(shared), queue, backlog: None };
+        let mut feed =
+            Self { shared: Arc::clone(shared), queue, backlog: None, budget: Budget::default() };
         Ok((feed.restart()?, feed))
     }
 
@@ -103,7 +106,10 @@ impl Feed {
     ///
     /// As [`recv`](Self::recv).
     pub async fn recv_async(&mut self) -> Result<Commit, FeedError> {
-        receive::wait(|| self.attempt()).await
+        let mut budget = std::mem::take(&mut self.budget);
+        let result = receive::wait(&mut budget, || self.attempt()).await;
+        self.budget = budget;
+        result
     }
 
     /// A signal that fires once the feed has a commit or an error to give. Add it to a
@@ -115,9 +121,7 @@ impl Feed {
         if queue.commits == 0 && queue.ended.is_none() {
             return queue.ready.get_or_insert_default().clone();
         }
-        let already = Signal::new();
-        already.fire();
-        already
+        receive::fired_signal()
     }
 
     fn attempt(&mut self) -> Result<Attempt<Commit>, FeedError> {

@@ -50,6 +50,7 @@ pub(super) enum Tag {
     Bytes,
     Option,
     Reverse,
+    List,
     OwnKey,
 }
 
@@ -60,6 +61,13 @@ impl Encoder {
     #[inline]
     pub fn push<K: Key>(&mut self, part: K::Ref<'_>) {
         self.part::<K>(&part);
+    }
+
+    /// Appends a list as one part. Lists are ordered by their items, and come before longer ones.
+    pub fn push_list<'a, K: Key>(&mut self, items: impl IntoIterator<Item = K::Ref<'a>>) {
+        self.tag(Tag::List);
+        items.into_iter().for_each(|item| self.push::<K>(item));
+        self.raw(&[END]);
     }
 
     #[inline(always)]

@@ -60,8 +60,8 @@ pub trait Key: 'static {
     /// Pushes the key's parts, most significant first.
     ///
     /// Two keys are equal if they push the same parts. Otherwise the first part that differs orders
-    /// them, and a key that runs out of parts comes first. So a list just pushes its items, and an
-    /// enum pushes a number for its variant and then its fields.
+    /// them, and a key that runs out of parts comes first. An enum pushes a number for its variant
+    /// and then its fields. A list goes in as one part with [`Encoder::push_list`].
     fn encode(key: &Self::Ref<'_>, out: &mut Encoder);
 
     #[doc(hidden)]

@@ -45,6 +45,13 @@ impl<'m> Run<'m> {
 }
 
 impl Entries<'_> {
+    /// Uses up the entries a block at a time, and returns how many were left.
+    pub(crate) fn skip_all(&mut self) -> usize {
+        let Self { front, middle, back } = std::mem::take(self);
+        let ends = front.into_iter().chain(back).map(|Run(_, left)| left.len());
+        ends.chain(middle.into_iter().flatten().map(|(_, block)| block.len())).sum()
+    }
+
     /// Starts loading the blocks that hold about the next `count` entries.
     #[inline]
     pub(crate) fn prefetch(&self, count: usize) {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use watchpost_watch::WatchSet;
 
 use super::schedule::{Outcome, Taken};
-use super::state::{Queue, Requeue};
+use super::state::Queue;
 use crate::snapshot::Snapshot;
 use crate::stored::{Revision, Stored};
 use crate::view::View;
@@ -56,30 +56,26 @@ impl<R> Job<R> {
     }
 
     /// Ends the job as a success.
-    pub fn done(mut self)
-    where
-        R: Send + Sync + 'static,
-    {
-        let reads = self.reads.take().filter(|reads| !self.is_deleted() && !reads.is_empty());
-        // While the row is still held, so that no later job can have begun.
-        if let Some(reads) = &reads {
-            Requeue::when_fired(reads, &self.queue, self.taken.row.key().clone(), self.taken.turn);
-        }
-        self.end(Outcome::Done(reads));
+    pub fn done(mut self) {
+        self.end(None);
     }
 
-    /// Ends the job as a failure. The row comes again after a backoff, or as soon as it changes.
+    /// Ends the job as a failure. The row comes again after a backoff, or as soon as it changes, or
+    /// something that the job read does.
     pub fn fail(mut self, error: impl fmt::Display) {
-        let error = error.to_string().into();
-        self.reads = None;
-        self.end(Outcome::Failed(error));
+        self.end(Some(error.to_string().into()));
     }
 
-    fn end(&self, outcome: Outcome) {
-        self.queue.edit(|state| {
-            let clock = &state.clock;
-            state.schedule.finish(self.taken.row.key(), outcome, || clock.uptime());
-        });
+    fn end(&mut self, error: Option<Arc<str>>) {
+        let (key, turn) = (self.taken.row.key(), self.taken.turn);
+        let mut reads = self.reads.take();
+        reads.take_if(|reads| reads.is_empty() || self.is_deleted() && error.is_none());
+        // While the row is still held, so that no later job can have begun.
+        let has_fired =
+            reads.take_if(|it| !self.queue.inbox.expect(it, (key.clone(), turn))).is_some();
+        // A failing job may itself have written what it read, and must not spin.
+        let outcome = Outcome { is_outdated: has_fired && error.is_none(), error, reads };
+        self.queue.edit(|state| state.schedule.finish(key, outcome, || state.clock.uptime()));
     }
 }
 
@@ -88,7 +84,7 @@ impl<R> Drop for Job<R> {
         if self.reads.is_some() {
             let cause =
                 if std::thread::panicking() { "its worker panicked" } else { "it was dropped" };
-            self.end(Outcome::Failed(format!("the job was not done: {cause}").into()));
+            self.end(Some(format!("the job was not done: {cause}").into()));
         }
     }
 }

@@ -3,6 +3,7 @@
 //! A queue has no thread. Whichever worker asks for a job first compares the table with what the
 //! queue last saw, and looks at the time.
 
+mod inbox;
 mod job;
 mod pause;
 mod schedule;
@@ -22,6 +23,7 @@ use self::state::{Queue, QueueState};
 use crate::clock::Clock;
 use crate::error::Closed;
 use crate::handle::Identity;
+use crate::pace::Budget;
 use crate::receive::{self, Attempt};
 use crate::slots::Slots;
 use crate::snapshot::Snapshot;
@@ -67,7 +69,11 @@ const DEFAULT_TIMING: Timing = Timing {
 /// assert_eq!(queue.recv()?.row().0, "shop");
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-pub struct WorkQueue<R>(Arc<Queue<R>>, &'static Identity);
+pub struct WorkQueue<R> {
+    queue: Arc<Queue<R>>,
+    /// This handle's own.
+    budget: Mutex<Budget>,
+}
 
 /// How a queue is doing, from [`WorkQueue::status`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -103,19 +109,20 @@ impl<R: PartialEq + Send + Sync + 'static> WorkQueue<R> {
     #[track_caller]
     pub(crate) fn new(store: Arc<Shared>, now: &Snapshot, table: &'static Identity) -> Self {
         let (place, schedule) = (now.0.schema.expect_place(table), Schedule::new(DEFAULT_TIMING));
-        let (clock, seen) = (Clock::system(), Slots::new());
-        let state = Mutex::new(QueueState { schedule, clock, seen, pauses: 0, news: None });
-        let queue = Queue { store, place, state };
+        let (clock, seen, generation) = (Clock::system(), Slots::new(), now.generation());
+        let state =
+            Mutex::new(QueueState { schedule, clock, seen, generation, pauses: 0, news: None });
+        let queue = Queue { store, table, place, inbox: Arc::default(), state };
         // A row that is here now gets a job even if it is deleted before a worker asks.
         queue.catch_up(|_| ()).expect("the caller holds the store");
-        Self(Arc::new(queue), table)
+        Self { queue: Arc::new(queue), budget: Mutex::default() }
     }
 
     /// Waits `first` after a row's first failure, and twice as long after each further one, up to
     /// `longest`. Up to half of each wait is taken off at random. The defaults are 100 ms and 60 s.
     #[must_use]
     pub fn with_backoff(self, first: Duration, longest: Duration) -> Self {
-        self.0.edit(|state| {
+        self.queue.edit(|state| {
             let timing = &mut state.schedule.timing;
             (timing.first_backoff, timing.longest_backoff) = (first, longest);
         });
@@ -125,14 +132,14 @@ impl<R: PartialEq + Send + Sync + 'static> WorkQueue<R> {
     /// Queues each row again this long after its job is done, to undo drift in the outside world.
     #[must_use]
     pub fn with_refresh(self, period: Duration) -> Self {
-        self.0.edit(|state| state.schedule.timing.refresh = Some(period));
+        self.queue.edit(|state| state.schedule.timing.refresh = Some(period));
         self
     }
 
     /// Takes backoffs and refreshes from `clock`, as a test may want. Set it before the first job.
     #[must_use]
     pub fn with_clock(self, clock: Clock) -> Self {
-        self.0.edit(|state| state.clock = clock);
+        self.queue.edit(|state| state.clock = clock);
         self
     }
 
@@ -160,15 +167,19 @@ impl<R: PartialEq + Send + Sync + 'static> WorkQueue<R> {
     ///
     /// If the store was dropped.
     pub async fn recv_async(&self) -> Result<Job<R>, Closed> {
-        receive::wait(|| self.attempt()).await
+        let mut budget = std::mem::take(&mut *self.budget.lock());
+        let result = receive::wait(&mut budget, || self.attempt()).await;
+        *self.budget.lock() = budget;
+        result
     }
 
     /// How the queue is doing, as of the latest commit. Once the store is dropped, it stays as it was.
     #[must_use]
     pub fn status(&self) -> QueueStatus {
-        let newest = self.0.catch_up(|_| ());
-        let is_ready = newest.is_ok_and(|((), it)| it.view().is_table_ready(self.0.place.table));
-        let schedule = &self.0.state.lock().schedule;
+        let newest = self.queue.catch_up(|_| ());
+        let is_ready =
+            newest.is_ok_and(|((), it)| it.view().is_table_ready(self.queue.place.table));
+        let schedule = &self.queue.state.lock().schedule;
         QueueStatus {
             pending: schedule.queued(),
             running: schedule.held,
@@ -187,45 +198,54 @@ impl<R: PartialEq + Send + Sync + 'static> WorkQueue<R> {
             failures,
             error: error.to_string(),
         };
-        let mut failures = Vec::from_iter(self.0.state.lock().schedule.failures().map(failure));
+        let mut failures = Vec::from_iter(self.queue.state.lock().schedule.failures().map(failure));
         failures.sort_unstable_by(|left, right| left.row.key().cmp(right.row.key()));
         failures
     }
 
     fn attempt(&self) -> Result<Attempt<Job<R>>, Closed> {
-        let (next, snapshot) = self.0.catch_up(|state| {
+        let (next, snapshot) = self.queue.catch_up(|state| {
             let is_paused = state.pauses > 0;
             let taken = if is_paused { None } else { state.schedule.take() };
             let timer = state.schedule.next_timer().filter(|_| !is_paused);
-            taken.ok_or_else(|| (state.news(), timer.map(|at| (state.clock.clone(), at))))
+            let timer = || timer.map(|at| (state.clock.clone(), at));
+            taken
+                .ok_or_else(|| (timer(), state.schedule.is_withholding))
+                .map_err(|it| (it, state.news()))
         })?;
         let mut taken = match next {
             Ok(taken) => taken,
-            Err((news, timer)) => {
+            Err(((timer, is_withholding), news)) => {
                 let watch = WatchSet::new();
-                watch.add_signal(&news);
-                snapshot.watching(&watch).whole_table::<R>(self.1);
+                [news, self.queue.inbox.next_note()]
+                    .iter()
+                    .for_each(|signal| watch.add_signal(signal));
+                let view = snapshot.watching(&watch);
+                view.whole_table::<R>(self.queue.table);
+                if is_withholding {
+                    view.is_table_ready(self.queue.place.table);
+                }
                 return Ok(Attempt::after_set(watch, timer.map(|(clock, at)| clock.timer_at(at))));
             }
         };
         // A row that was changed and changed back is equal to the queue's, but has a new revision.
         if let Some((_, row)) =
-            snapshot.0.table::<R>(self.0.place.table).find_primary(taken.row.key())
+            snapshot.0.table::<R>(self.queue.place.table).find_primary(taken.row.key())
         {
             taken.row = row.clone();
         }
-        Ok(Attempt::Ready(Job::new(Arc::clone(&self.0), taken, snapshot)))
+        Ok(Attempt::Ready(Job::new(Arc::clone(&self.queue), taken, snapshot)))
     }
 }
 
 impl<R> Clone for WorkQueue<R> {
     fn clone(&self) -> Self {
-        Self(Arc::clone(&self.0), self.1)
+        Self { queue: Arc::clone(&self.queue), budget: Mutex::default() }
     }
 }
 
 impl<R> fmt::Debug for WorkQueue<R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("WorkQueue").field(self.1).finish()
+        f.debug_tuple("WorkQueue").field(self.queue.table).finish()
     }
 }

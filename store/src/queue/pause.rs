@@ -9,6 +9,7 @@ use watchpost_watch::WatchSet;
 use super::WorkQueue;
 use super::state::Queue;
 use crate::error::Closed;
+use crate::pace::Budget;
 use crate::receive::{self, Attempt};
 use crate::snapshot::Snapshot;
 use crate::view::View;
@@ -59,11 +60,11 @@ impl<R: PartialEq + Send + Sync + 'static> WorkQueue<R> {
     ///
     /// If the store was dropped.
     pub async fn pause_to_prune_async(&self) -> Result<Pause<R>, Closed> {
-        receive::wait(self.attempts_to_pause()).await
+        receive::wait(&mut Budget::default(), self.attempts_to_pause()).await
     }
 
     fn attempts_to_pause(&self) -> impl FnMut() -> Result<Attempt<Pause<R>>, Closed> {
-        let (queue, mut claim) = (&self.0, None);
+        let (queue, mut claim) = (&self.queue, None);
         move || {
             let watch = WatchSet::new();
             watch.add_signal(&queue.store.closed);

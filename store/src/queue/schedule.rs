@@ -16,8 +16,8 @@ pub(super) struct Schedule<R> {
     /// Only the rows of which there is something to remember.
     rows: HashMap<KeyBytes, Tracked<R>, RandomState>,
     queued: VecDeque<KeyBytes>,
-    /// Retries and refreshes, by the clock's uptime.
-    timers: BTreeSet<(Duration, KeyBytes)>,
+    timers: Timers,
+    pub(super) is_withholding: bool,
     pub(super) held: usize,
     pub(super) failing: usize,
     pub(super) last_error: Option<Arc<str>>,
@@ -25,6 +25,9 @@ pub(super) struct Schedule<R> {
     /// What is no longer needed, for the caller to drop outside its lock.
     pub(super) spent: Spent<R>,
 }
+
+/// Retries and refreshes, by the clock's uptime.
+type Timers = BTreeSet<(Duration, KeyBytes)>;
 
 pub(super) type Spent<R> = (Vec<WatchSet>, Vec<Stored<R>>);
 
@@ -38,6 +41,8 @@ pub(super) struct Timing {
 struct Tracked<R> {
     row: Stored<R>,
     is_deleted: bool,
+    /// A replace has deleted it, and the table is not ready yet.
+    is_withheld: bool,
     stage: Stage,
     /// The number of its latest job.
     turn: u64,
@@ -67,10 +72,41 @@ pub(super) struct Taken<R> {
     pub(super) failures: u32,
 }
 
-pub(super) enum Outcome {
-    /// With the job's reads, if it made any.
-    Done(Option<Box<WatchSet>>),
-    Failed(Arc<str>),
+pub(super) struct Outcome {
+    pub(super) error: Option<Arc<str>>,
+    /// The job's reads, if they are armed.
+    pub(super) reads: Option<Box<WatchSet>>,
+    /// Whether they have changed already.
+    pub(super) is_outdated: bool,
+}
+
+const IDLE: Stage = Stage::Resting { until: None, reads: None };
+
+impl<R> Tracked<R> {
+    fn new(row: &Stored<R>) -> Self {
+        let (row, (is_deleted, is_withheld, turn, failures, error)) =
+            (row.clone(), Default::default());
+        Self { row, is_deleted, is_withheld, stage: IDLE, turn, failures, error }
+    }
+
+    fn queue(
+        &mut self,
+        queued: &mut VecDeque<KeyBytes>,
+        timers: &mut Timers,
+        spent: &mut Spent<R>,
+    ) {
+        match &mut self.stage {
+            _ if self.is_withheld => {}
+            Stage::Queued => {}
+            Stage::Held { is_queued_again } => *is_queued_again = true,
+            Stage::Resting { until, reads } => {
+                until.inspect(|until| _ = timers.remove(&(*until, self.row.key().clone())));
+                spent.0.extend(reads.take().map(|reads| *reads));
+                self.stage = Stage::Queued;
+                queued.push_back(self.row.key().clone());
+            }
+        }
+    }
 }
 
 impl<R> Schedule<R> {
@@ -81,6 +117,7 @@ impl<R> Schedule<R> {
             rows,
             queued,
             timers,
+            is_withholding: false,
             held: 0,
             failing: 0,
             last_error: None,
@@ -104,31 +141,41 @@ impl<R> Schedule<R> {
             .filter_map(|it| Some((&it.row, it.is_deleted, it.failures, it.error.as_ref()?)))
     }
 
-    pub(super) fn row_changed(&mut self, change: &Change<R>) {
-        let (row, is_deleted) = (change.row().clone(), change.is_deleted());
-        let key = row.key().clone();
-        let Some(tracked) = self.rows.get_mut(&key) else {
-            self.queued.push_back(key.clone());
-            let new = Tracked {
-                row,
-                is_deleted,
-                stage: Stage::Queued,
-                turn: 0,
-                failures: 0,
-                error: None,
-            };
-            self.rows.insert(key, new);
-            return;
-        };
-        self.spent.1.push(std::mem::replace(&mut tracked.row, row));
-        (tracked.is_deleted, tracked.failures) = (is_deleted, 0);
-        self.queue(key);
+    /// With `withholds`, the deleted rows get no jobs until [`release_deletes`](Self::release_deletes).
+    pub(super) fn rows_changed(&mut self, changes: &[Change<R>], withholds: bool) {
+        self.rows.reserve(changes.len().saturating_sub(self.rows.len()));
+        for change in changes {
+            let (key, is_deleted) = (change.row().key(), change.is_deleted());
+            let tracked =
+                self.rows.entry(key.clone()).or_insert_with(|| Tracked::new(change.row()));
+            if !tracked.row.is(change.row()) {
+                self.spent.1.push(std::mem::replace(&mut tracked.row, change.row().clone()));
+            }
+            (tracked.is_deleted, tracked.failures) = (is_deleted, 0);
+            tracked.is_withheld = is_deleted && withholds;
+            if tracked.is_withheld && matches!(tracked.stage, Stage::Queued) {
+                tracked.stage = IDLE;
+            }
+            tracked.queue(&mut self.queued, &mut self.timers, &mut self.spent);
+        }
+        if withholds {
+            self.is_withholding = true;
+            self.queued.retain(|key| self.rows.get(key).is_some_and(|it| !it.is_withheld));
+        }
+    }
+
+    pub(super) fn release_deletes(&mut self) {
+        self.is_withholding = false;
+        for tracked in self.rows.values_mut().filter(|tracked| tracked.is_withheld) {
+            tracked.is_withheld = false;
+            tracked.queue(&mut self.queued, &mut self.timers, &mut self.spent);
+        }
     }
 
     /// Does nothing if the row has had a later job than `turn`, which has read afresh.
     pub(super) fn read_changed(&mut self, key: &KeyBytes, turn: u64) {
         if self.rows.get(key).is_some_and(|tracked| tracked.turn == turn) {
-            self.queue(key.clone());
+            self.queue(key);
         }
     }
 
@@ -136,7 +183,7 @@ impl<R> Schedule<R> {
         while self.next_timer().is_some_and(|at| at <= now)
             && let Some((_, key)) = self.timers.pop_first()
         {
-            self.queue(key);
+            self.queue(&key);
         }
     }
 
@@ -155,27 +202,25 @@ impl<R> Schedule<R> {
         now: impl FnOnce() -> Duration,
     ) {
         let Some(tracked) = self.rows.get_mut(key) else { return };
-        let (error, reads) = match outcome {
-            Outcome::Done(reads) => (None, reads),
-            Outcome::Failed(error) => (Some(error), None),
-        };
+        let Outcome { error, reads, is_outdated } = outcome;
         self.held -= 1;
         self.failing = self.failing + error.iter().count() - tracked.error.iter().count();
         self.last_error = error.clone().or(self.last_error.take());
         tracked.failures = if error.is_some() { tracked.failures.saturating_add(1) } else { 0 };
         tracked.error = error;
 
-        let is_queued_again = matches!(tracked.stage, Stage::Held { is_queued_again: true });
+        let is_queued_again =
+            is_outdated || matches!(tracked.stage, Stage::Held { is_queued_again: true });
         let rest = match tracked.error {
             _ if is_queued_again => None,
             Some(_) => Some(self.timing.backoff(tracked.failures)),
             None => self.timing.refresh.filter(|_| !tracked.is_deleted),
         };
         let until = rest.map(|rest| now().saturating_add(rest));
-        let is_settled = until.is_none() && reads.is_none();
+        let is_settled = until.is_none() && reads.is_none() && !tracked.is_withheld;
         tracked.stage = Stage::Resting { until, reads };
         if is_queued_again {
-            self.queue(key.clone());
+            self.queue(key);
         } else if is_settled {
             self.forget(key);
         } else {
@@ -183,17 +228,9 @@ impl<R> Schedule<R> {
         }
     }
 
-    fn queue(&mut self, key: KeyBytes) {
-        let Some(Tracked { stage, .. }) = self.rows.get_mut(&key) else { return };
-        match stage {
-            Stage::Queued => {}
-            Stage::Held { is_queued_again } => *is_queued_again = true,
-            Stage::Resting { until, reads } => {
-                until.inspect(|until| _ = self.timers.remove(&(*until, key.clone())));
-                self.spent.0.extend(reads.take().map(|reads| *reads));
-                *stage = Stage::Queued;
-                self.queued.push_back(key);
-            }
+    fn queue(&mut self, key: &KeyBytes) {
+        if let Some(tracked) = self.rows.get_mut(key) {
+            tracked.queue(&mut self.queued, &mut self.timers, &mut self.spent);
         }
     }
 

@@ -1,18 +1,17 @@
 //! What a queue's handles, jobs and pauses share.
 
-use std::sync::{Arc, Weak};
-use std::task::{Wake, Waker};
+use std::sync::Arc;
 use std::time::Duration;
 
-use watchpost_internals::KeyBytes;
 use watchpost_internals::sync::Mutex;
-use watchpost_watch::for_stores::Recorder;
-use watchpost_watch::{Signal, WatchSet};
+use watchpost_watch::Signal;
 
+use super::inbox::Inbox;
 use super::schedule::Schedule;
 use crate::change::changes_between;
 use crate::clock::Clock;
 use crate::error::Closed;
+use crate::handle::Identity;
 use crate::slots::Slots;
 use crate::snapshot::Snapshot;
 use crate::state::Place;
@@ -20,7 +19,9 @@ use crate::store::Shared;
 
 pub(super) struct Queue<R> {
     pub(super) store: Arc<Shared>,
+    pub(super) table: &'static Identity,
     pub(super) place: Place,
+    pub(super) inbox: Arc<Inbox>,
     /// No set is armed and no waker runs while it is held.
     pub(super) state: Mutex<QueueState<R>>,
 }
@@ -30,6 +31,7 @@ pub(super) struct QueueState<R> {
     pub(super) clock: Clock,
     /// The table as the schedule knows it.
     pub(super) seen: Slots<R>,
+    pub(super) generation: u64,
     /// How many pauses are being waited for or held. No job is given out meanwhile.
     pub(super) pauses: usize,
     /// What those who are waiting wait for.
@@ -62,12 +64,23 @@ impl<R: PartialEq + 'static> Queue<R> {
             // Taken under the lock, so that the schedule never goes back to an older one.
             let snapshot = self.store.newest()?;
             let rows = &snapshot.0.table(self.place.table).rows;
+            let is_ready = || snapshot.view().is_table_ready(self.place.table);
+            let is_replaced =
+                std::mem::replace(&mut state.generation, snapshot.generation()) != state.generation;
             if !rows.is(&state.seen) {
-                changes_between(&state.seen, rows)
-                    .iter()
-                    .for_each(|it| state.schedule.row_changed(it));
+                // The rows that a replace took away may only be waiting to be loaded again.
+                state
+                    .schedule
+                    .rows_changed(&changes_between(&state.seen, rows), is_replaced && !is_ready());
                 passed = Some(std::mem::replace(&mut state.seen, rows.clone()));
             }
+            if state.schedule.is_withholding && is_ready() {
+                state.schedule.release_deletes();
+            }
+            self.inbox
+                .take()
+                .iter()
+                .for_each(|(key, turn)| state.schedule.read_changed(key, *turn));
             if state.schedule.next_timer().is_some() {
                 state.schedule.time_passed(state.clock.uptime());
             }
@@ -99,29 +112,5 @@ impl<R> QueueState<R> {
         let (has_job, has_pause, next_timer) = self.outlook();
         let is_sooner = next_timer.is_some_and(|next| timer.is_none_or(|timer| next < timer));
         has_job && !had_job || has_pause && !had_pause || is_sooner
-    }
-}
-
-/// Queues a row when something that its last job read has changed.
-pub(super) struct Requeue<R> {
-    queue: Weak<Queue<R>>,
-    key: KeyBytes,
-    turn: u64,
-}
-
-impl<R: Send + Sync + 'static> Requeue<R> {
-    pub(super) fn when_fired(reads: &WatchSet, queue: &Arc<Queue<R>>, key: KeyBytes, turn: u64) {
-        let waker = Waker::from(Arc::new(Self { queue: Arc::downgrade(queue), key, turn }));
-        if !Recorder(reads).wake_when_fired(&waker) {
-            waker.wake();
-        }
-    }
-}
-
-impl<R> Wake for Requeue<R> {
-    fn wake(self: Arc<Self>) {
-        if let Some(queue) = self.queue.upgrade() {
-            queue.edit(|state| state.schedule.read_changed(&self.key, self.turn));
-        }
     }
 }

@@ -10,6 +10,7 @@ use crate::change::Change;
 use crate::error::WriteError;
 use crate::handle::Table;
 use crate::key::{Key, encode};
+use crate::layout::Refiling;
 use crate::rows::Rows;
 use crate::view::View;
 
@@ -195,7 +196,14 @@ impl Txn<'_> {
         changes: &[Change<R>],
     ) -> Result<Synced, WriteError> {
         let (table, base) = (self.place_of(table)?.table, self.work.base.revision);
-        let mut synced = Synced::default();
+        let (data, mut synced) = (self.work.state().table::<R>(table), Synced::default());
+        for change in changes.iter().filter(|_| !self.work.state().schema.origins.is_empty()) {
+            let (key, old, new) = (change.row().key().clone(), &change.before, &change.after);
+            self.record_claims(
+                data,
+                &Refiling::new(&data.layout, key, old.as_deref(), new.as_deref()),
+            );
+        }
         let rows = changes.iter().map(|change| (change.before(), change.after()));
         self.work.draft_mut().table_mut(table).write_all(rows, |refiling, slot, (old, new)| {
             *match (old, new) {

@@ -22,6 +22,7 @@ use crate::snapshot::Snapshot;
 use crate::state::Place;
 use crate::store::Writer;
 use crate::stored::{Revision, Stored};
+use crate::table::TableData;
 use crate::view::View;
 
 /// Writes to any of a store's tables, which become visible together on [`commit`](Self::commit).
@@ -282,9 +283,20 @@ impl<'a> Txn<'a> {
         let Target { table, key, slot, current, .. } = target;
         let data = self.work.state().table::<R>(table);
         let refiling = Refiling::new(&data.layout, key, current.as_deref(), Some(&new));
+        self.record_claims(data, &refiling);
         data.check_unique(&refiling)?;
         self.refile(table, &refiling, slot, current.clone(), Some(new));
         Ok(current)
+    }
+
+    /// A plan on a fork depends on whether the unique keys that it wants are free.
+    #[inline]
+    fn record_claims<R>(&self, table: &TableData<R>, refiling: &Refiling) {
+        if !self.work.state().schema.origins.is_empty() {
+            for claim in refiling.added().filter(|entry| table.layout.is_unique(entry)) {
+                self.view().record(claim.index, 0, || Span::Key(claim.entry.clone()));
+            }
+        }
     }
 
     /// A row that is back to what it was keeps its old revision, and so counts as unchanged.

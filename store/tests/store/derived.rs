@@ -82,7 +82,10 @@ fn rows_may_read_their_own_table_in_any_order_but_not_in_a_circle() {
     put(&store, &A, (0..60).map(|n| (n, n + 1)));
     let expected = Vec::from_iter((0..60).map(|n| (n, 59 - n)));
     assert_eq!(cells(&store, &B), expected);
-    assert!(panic_message(|| put(&store, &A, [(59, 0)])).contains("`b` depend on each other"));
+    assert!(
+        panic_message(|| put(&store, &A, [(59, 0)]))
+            .contains("`b` depend on each other in a circle")
+    );
     assert_eq!(cells(&store, &B), expected);
 }
 
@@ -139,4 +142,55 @@ fn readiness_names_what_is_awaited_and_refuses_other_names() {
     txn.mark_ready(&A, "east").unwrap();
     assert_eq!((txn.commit().view().awaited(&A), watch.fired()), (vec!["west"], None));
     assert_eq!(store.replace().commit().view().awaited(&A), ["east", "west"]);
+}
+
+#[test]
+fn rows_that_would_hold_each_other_up_are_refused_even_if_they_settle() {
+    let reachable = |view: View<'_, '_>, cell: &Cell| {
+        let is_root = view.get(&NUMBERS, cell.0).is_some();
+        (is_root | view.get(&B, cell.1).is_some()).then_some(*cell)
+    };
+    let store = tables().derive(&B, &A, reachable).build().unwrap();
+    put(&store, &NUMBERS, [1]);
+    put(&store, &A, [(1, 0), (2, 1)]);
+    assert!(panic_message(|| put(&store, &A, [(1, 2)])).contains("in a circle"));
+    // A chain may turn round in one commit.
+    put(&store, &A, [(1, 2), (2, 0)]);
+    assert_eq!(cells(&store, &B), [(1, 2)]);
+}
+
+#[test]
+fn a_long_chain_takes_a_few_runs_for_each_row_whichever_way_it_points() {
+    for step in [1, u32::MAX] {
+        let runs = Arc::new(AtomicUsize::new(0));
+        let counted = Arc::clone(&runs);
+        let builder = tables().derive(&B, &A, move |view, cell| {
+            counted.fetch_add(1, Ordering::Relaxed);
+            Some((cell.0, view.get(&B, cell.1).map_or(0, |it| it.1 + 1)))
+        });
+        let store = builder.build().unwrap();
+        put(&store, &A, (1..=500_u32).map(|n| (n, n.wrapping_add(step))));
+        assert_eq!(cells(&store, &B).iter().map(|cell| cell.1).max(), Some(499));
+        assert!(runs.load(Ordering::Relaxed) <= 6 * 500, "{runs:?}");
+    }
+}
+
+#[test]
+fn a_panic_that_comes_of_a_table_yet_to_be_derived_does_not_count() {
+    static D: Table<Cell, u32> = Table::new("d", |cell| cell.0);
+    let builder = tables().table(&D).derive(&B, &A, |view, cell| view.get(&C, cell.0).copied());
+    let builder = builder
+        .derive(&C, &A, copy)
+        .derive(&D, &A, |view, cell| Some(*view.get(&B, cell.0).unwrap()));
+    let store = builder.build().unwrap();
+    put(&store, &A, [(1, 5)]);
+    assert_eq!(cells(&store, &D), [(1, 5)]);
+}
+
+#[test]
+fn a_function_may_not_read_a_live_query() {
+    let live = store_of([]).live(|_| 1);
+    let store = tables().derive(&B, &A, move |_, cell| Some((cell.0, *live.clone().get().ok()?)));
+    let store = store.build().unwrap();
+    assert!(panic_message(|| put(&store, &A, [(1, 1)])).contains("may not read a live query"));
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use watchpost_store::{Store, Table, WatchSet};
+use watchpost_store::{Store, Table, UniqueIndex, WatchSet};
 
 use crate::support::*;
 use crate::task::Task;
@@ -78,4 +78,25 @@ fn a_follower_wakes_for_its_own_table_and_gives_the_snapshot_that_it_reached() {
     put(&store, &NUMBERS, [1]);
     let (changes, snapshot) = task.woken().unwrap();
     assert_eq!((changes.len(), value(snapshot.view(), "a")), (1, Some(1)));
+}
+
+#[test]
+fn a_plan_depends_on_the_unique_keys_that_it_wanted_and_on_what_its_own_forks_read() {
+    static SEATS: Table<(u32, u32), u32> = Table::new("seats", |seat| seat.0);
+    static BY_HOLDER: UniqueIndex<(u32, u32), u32> =
+        UniqueIndex::new(&SEATS, "holder", |seat| seat.1);
+    let plans: [fn(&Store); 3] = [
+        |fork| _ = fork.write().put(&SEATS, (1, 7)),
+        |fork| _ = fork.write().sync_part(&SEATS, |view| view.list(&SEATS, 1), [(1, 7)]),
+        |fork| _ = fork.read().fork().read().view().get(&BY_HOLDER, 7),
+    ];
+    for (plan, holders) in plans.into_iter().flat_map(|plan| [(plan, [7, 8]), (plan, [8, 7])]) {
+        let store = Store::builder().table(&SEATS).index(&BY_HOLDER).build().unwrap();
+        let reads = Arc::new(WatchSet::new());
+        plan(&put(&store, &SEATS, [(2, holders[0])]).fork_watching(&reads));
+        put(&store, &SEATS, [(3, 9)]);
+        assert_eq!(reads.fired(), None);
+        put(&store, &SEATS, [(2, holders[1])]);
+        assert!(reads.fired().is_some());
+    }
 }

@@ -1,6 +1,7 @@
 //! Live queries that read other live queries.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use watchpost_store::{Live, Store};
@@ -65,4 +66,18 @@ fn a_panic_in_one_run_is_not_held_against_the_next() {
     assert!(panic_message(|| outer.get()).contains("divide by zero"));
     put(&store, &ITEMS, [("a", 5)]);
     assert_eq!(*outer.get().unwrap(), 20);
+}
+
+#[test]
+fn each_query_of_a_diamond_runs_once_although_commits_overtake_them_all() {
+    let (store, runs) = (store_of([("a", 1)]), Arc::new(AtomicI64::new(0)));
+    let mut top = value_of_a(&store);
+    for _ in 0..12 {
+        let (below, writer, runs) = (top, store.clone(), Arc::clone(&runs));
+        top = store.live(move |_| {
+            put(&writer, &ITEMS, [("a", 2 + runs.fetch_add(1, Ordering::Relaxed))]);
+            *below.clone().get().unwrap() + *below.clone().get().unwrap()
+        });
+    }
+    assert_eq!((*top.get().unwrap(), runs.load(Ordering::Relaxed)), (1 << 12, 12));
 }

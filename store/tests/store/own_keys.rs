@@ -112,3 +112,22 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn lists_in_one_key_are_kept_apart_and_in_order() {
+    type Lists = (Vec<u8>, Vec<u8>);
+    struct Both;
+    impl Key for Both {
+        type Ref<'a> = &'a Lists;
+
+        fn encode(lists: &&Lists, out: &mut Encoder) {
+            out.push_list::<u8>(lists.0.iter().copied());
+            out.push_list::<u8>(lists.1.iter().copied());
+        }
+    }
+    static BOTH: Table<Lists, Both> = Table::new("both", |lists| lists);
+
+    let rows = [(vec![], vec![1]), (vec![1], vec![]), (vec![1], vec![9]), (vec![1, 2], vec![])];
+    let store = Store::builder().table(&BOTH).build().unwrap();
+    assert!(put(&store, &BOTH, rows.iter().rev().cloned()).view().all(&BOTH).eq(&rows));
+}

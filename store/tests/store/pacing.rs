@@ -42,3 +42,36 @@ async fn a_spawned_task_does_not_stop_its_runtimes_timers() {
     assert!(tokio::spawn(limited).await.unwrap().is_err());
     assert!(runs.load(Ordering::Relaxed) < 30, "{runs:?}");
 }
+
+#[test]
+fn a_loop_gives_way_although_a_result_is_always_ready() {
+    let store = store_of([]);
+    let (_, mut feed) = store.feed(10_000);
+    (0..300).for_each(|number| drop(put(&store, &NUMBERS, [number])));
+    let queue = store.work_queue(&NUMBERS);
+    let (mut follower, mut live) = (store.follow(&ITEMS), store.live(|view| value(view, "a")));
+    let write = |turn| drop(put(&store, &ITEMS, [("a", turn)]));
+
+    Task::waiting(async {
+        for _ in 0..300 {
+            feed.recv_async().await.unwrap();
+        }
+    });
+    Task::waiting(async {
+        for _ in 0..300 {
+            queue.recv_async().await.unwrap().done();
+        }
+    });
+    Task::waiting(async {
+        for turn in 0..300 {
+            write(turn);
+            follower.recv_async().await.unwrap();
+        }
+    });
+    Task::waiting(async {
+        for turn in 0..300 {
+            write(turn);
+            live.recv_async().await.unwrap();
+        }
+    });
+}

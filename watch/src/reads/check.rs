@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use watchpost_internals::Span;
 use watchpost_internals::sync::unlock_fair;
 
-use super::{Read, Reads, UNCOUNTED};
+use super::{Read, ReadStore, Reads, UNCOUNTED};
 use crate::registry::{Registered, Since};
 use crate::trigger::{Cause, Trigger};
 
@@ -20,12 +20,14 @@ impl Reads {
         if self.stores.iter().all(|it| it.store.registry().is_at(it.holds_through)) {
             return Ok(());
         }
-        let now = self.stores.iter().map(|it| it.store.registry().settled_revision());
-        let now: SmallVec<[u64; 2]> = now.collect();
-        self.check(None)?;
+        let news = |it: &ReadStore| it.store.registry().news_since(it.holds_through, it.indexes);
+        let now: SmallVec<[_; 2]> = self.stores.iter().map(news).collect();
+        if !now.iter().all(|(_, is_untouched)| *is_untouched) {
+            self.check(None)?;
+        }
         if trigger.cause().is_none() {
             self.checked = self.reads.len() as u32;
-            for (store, now) in self.stores.iter_mut().zip(now) {
+            for (store, (now, _)) in self.stores.iter_mut().zip(now) {
                 (store.checked, store.holds_through) = (now, now);
             }
         }

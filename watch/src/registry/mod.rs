@@ -183,9 +183,17 @@ impl Registry {
         self.revision.load(Ordering::SeqCst) == revision
     }
 
-    /// The newest revision. It waits out a commit that is visible and has yet to fire its watchers.
-    pub(crate) fn settled_revision(&self) -> u64 {
-        self.lock().revision
+    /// The newest revision, and whether nothing in these indexes has changed after `revision`. Each
+    /// index has the bit of its number modulo 64. This waits out a commit that is visible and has
+    /// yet to fire its watchers.
+    pub(crate) fn news_since(&self, revision: u64, indexes: u64) -> (u64, bool) {
+        let state = self.lock();
+        let mut read =
+            state.indexes.iter().enumerate().filter(|(at, _)| indexes >> (at % 64) & 1 == 1);
+        (
+            state.revision,
+            state.floor <= revision && read.all(|(_, it)| it.ring.newest() <= revision),
+        )
     }
 
     pub(crate) fn name(&self, index: usize) -> IndexName {
@@ -238,7 +246,7 @@ impl Registered {
         let trigger = Arc::clone(trigger);
         match span {
             Span::Key(key) => {
-                points.get_or_insert_with(key.clone(), Watchers::default).insert(trigger, read)
+                points.get_or_insert_with(key.clone(), Watchers::default).insert(trigger, read);
             }
             Span::Range(range) => ranges.upsert(range, |all| all.insert(trigger, read)),
         }

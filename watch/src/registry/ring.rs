@@ -27,6 +27,11 @@ impl Ring {
         self.recent.push_back((revision, entry.clone()));
     }
 
+    /// The revision of the last commit that touched the index.
+    pub(super) fn newest(&self) -> u64 {
+        self.recent.back().map_or(0, |(at, _)| *at).max(self.forgotten)
+    }
+
     /// Notes a commit whose entries were not listed.
     pub(super) fn skip(&mut self, revision: u64) {
         self.forgotten = revision;

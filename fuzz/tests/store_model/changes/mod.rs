@@ -13,7 +13,7 @@ use watchpost_fuzz::{Reached, play_all, seeded};
 use self::steps::Step;
 use self::world::World;
 
-const SITUATIONS: [&str; 21] = [
+const SITUATIONS: [&str; 22] = [
     "aborted",
     "panicked",
     "replaced",
@@ -31,6 +31,7 @@ const SITUATIONS: [&str; 21] = [
     "job for a deleted row",
     "queued by a read",
     "queued while held",
+    "delete withheld",
     "retried",
     "refreshed",
     "plan held through a commit",

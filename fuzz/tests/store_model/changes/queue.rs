@@ -21,6 +21,10 @@ pub struct Workers {
     held: Vec<Held>,
     resting: BTreeMap<u8, Resting>,
     failing: BTreeSet<u8>,
+    /// Since the queue last looked.
+    is_replaced: bool,
+    /// Deleted by a replace, in a table that is not ready yet.
+    withheld: BTreeSet<u8>,
 }
 
 struct Held {
@@ -40,7 +44,7 @@ impl Workers {
         let (time, queue) = (ManualClock::new(), store.work_queue(&TASKS));
         let queue =
             queue.with_clock(time.clock()).with_backoff(TICK / 4, TICK).with_refresh(3 * TICK);
-        let (seen, (deleted, held, resting, failing)) =
+        let (seen, (deleted, held, resting, failing, is_replaced, withheld)) =
             (model.written[1].clone(), Default::default());
         Self {
             queue,
@@ -51,10 +55,13 @@ impl Workers {
             held,
             resting,
             failing,
+            is_replaced,
+            withheld,
         }
     }
 
     pub fn committed(&mut self, before: &Model, after: &Model, replaced: bool, reached: &Reached) {
+        self.is_replaced |= replaced;
         let is_written =
             |node: u8| replaced || before.written[0].get(&node) != after.written[0].get(&node);
         self.held.iter_mut().for_each(|it| it.is_node_written |= is_written(it.job.row().link));
@@ -67,6 +74,7 @@ impl Workers {
 
     pub fn take(&mut self, model: &Model, reached: &Reached) {
         self.look(model);
+        reached.note_if("delete withheld", !self.withheld.is_empty());
         let Some(job) = self.queue.recv_timeout(Duration::ZERO).expect("the store is open") else {
             return assert_eq!(self.queued, BTreeSet::new());
         };
@@ -86,11 +94,13 @@ impl Workers {
         let (Row { id, link, .. }, is_deleted) = (*job.row(), job.is_deleted());
         // A set may or may not fire for a row that came and went before it was armed.
         let is_unsure = is_node_written && node.is_none() && !model.written[0].contains_key(&link);
-        let fails = fails || is_unsure;
+        if is_unsure {
+            return self.held.push(Held { job, node, is_node_written, is_queued_again });
+        }
         if fails {
             drop(job);
             self.failing.insert(id);
-            self.resting.insert(id, Resting { ticks: 1, node: None });
+            self.resting.insert(id, Resting { ticks: 1, node: (!is_node_written).then_some(link) });
         } else {
             job.done();
             self.failing.remove(&id);
@@ -115,10 +125,21 @@ impl Workers {
     }
 
     fn look(&mut self, model: &Model) {
+        let is_ready = model.readiness()[1];
+        let withholds = std::mem::take(&mut self.is_replaced) && !is_ready;
         for (before, after) in diff(&self.seen, &model.written[1]) {
             let row = after.or(before).expect("a change has a side");
             self.deleted.insert(row.id, row);
-            self.queue(row.id);
+            if withholds && after.is_none() {
+                self.withheld.insert(row.id);
+                self.queued.remove(&row.id);
+            } else {
+                self.withheld.remove(&row.id);
+                self.queue(row.id);
+            }
+        }
+        if is_ready {
+            std::mem::take(&mut self.withheld).into_iter().for_each(|id| self.queue(id));
         }
         self.seen.clone_from(&model.written[1]);
         let status = self.queue.status();
@@ -131,6 +152,9 @@ impl Workers {
 
     fn queue(&mut self, id: u8) {
         self.resting.remove(&id);
+        if self.withheld.contains(&id) {
+            return;
+        }
         match self.held.iter_mut().find(|it| it.job.row().id == id) {
             Some(held) => held.is_queued_again = true,
             None => _ = self.queued.insert(id),

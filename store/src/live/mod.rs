@@ -1,18 +1,20 @@
 //! Live queries: one evaluation for each change, shared by any number of readers.
 
-use std::cell::RefCell;
+mod nesting;
+
 use std::fmt;
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use watchpost_internals::sync::{Mutex, thread_id, thread_local};
+use watchpost_internals::sync::Mutex;
 use watchpost_watch::{Signal, WatchSet};
 
+pub(crate) use self::nesting::run_derivations;
 use crate::error::Closed;
+use crate::pace::Budget;
 use crate::receive::{self, Attempt, Sets};
 use crate::snapshot::Snapshot;
-use crate::state::StoreId;
+use crate::state::State;
 use crate::store::Shared;
 use crate::view::View;
 
@@ -48,6 +50,7 @@ pub struct Live<T> {
     query: Arc<Query<T>>,
     /// What this reader was last given.
     seen: Option<Versioned<T>>,
+    budget: Budget,
 }
 
 type Run<T> = dyn Fn(View<'_, '_>) -> T + Send + Sync;
@@ -62,30 +65,21 @@ struct Progress<T> {
     runs_started: u64,
     /// The last run to finish.
     latest: Option<Arc<Outcome<T>>>,
-    /// The thread that is running the query, and what it fires when it stops.
-    running: Option<(usize, Signal)>,
+    /// What the reader that is running the query fires when it stops.
+    running: Option<Signal>,
+    earlier: Vec<Earlier<T>>,
 }
+
+/// A run that was made for another live query, on that one's snapshot.
+type Earlier<T> = (Weak<State>, Arc<Outcome<T>>);
 
 struct Outcome<T> {
     run: u64,
     result: Versioned<T>,
-    /// The store and the revision that the run read.
-    version: (StoreId, u64),
+    /// That of the snapshot which the run read.
+    revision: u64,
     /// The run's own reads, and those of the live queries that it read.
     reads: Sets,
-}
-
-/// A run that is under way.
-struct Running {
-    snapshot: Snapshot,
-    reads: Arc<WatchSet>,
-    /// The reads of the live queries that it has read.
-    inherited: Sets,
-}
-
-thread_local! {
-    /// This thread's runs, each inside the one before.
-    static RUNNING: RefCell<Vec<Running>> = const { RefCell::new(Vec::new()) };
 }
 
 /// A result, and how many different ones came before it.
@@ -93,8 +87,13 @@ type Versioned<T> = (Arc<T>, u64);
 
 impl<T: PartialEq> Live<T> {
     pub(crate) fn new(shared: Arc<Shared>, run: Box<Run<T>>) -> Self {
-        let progress = Mutex::new(Progress { runs_started: 0, latest: None, running: None });
-        Self { query: Arc::new(Query { shared, run, progress }), seen: None }
+        let (latest, running, earlier) = Default::default();
+        let progress = Mutex::new(Progress { runs_started: 0, latest, running, earlier });
+        Self {
+            query: Arc::new(Query { shared, run, progress }),
+            seen: None,
+            budget: Budget::default(),
+        }
     }
 
     /// The result as of now, which this reader has then seen. It waits only for the query to run.
@@ -103,13 +102,29 @@ impl<T: PartialEq> Live<T> {
     ///
     /// If the store was dropped.
     pub fn get(&mut self) -> Result<Arc<T>, Closed> {
-        let mut asked_after = None;
-        let outcome = receive::block(|| self.query.refresh(&mut asked_after))?;
-        // A query that reads this one must not be given a result from a later commit than its own.
-        if let Some((snapshot, reads)) = outcome.outer_run_if_earlier() {
-            return Ok(Arc::new((self.query.run)(snapshot.watching(&reads))));
-        }
-        outcome.pass_reads_to_outer_run();
+        let (query, mut asked_after) = (&self.query, None);
+        // A live query that reads this one must not get a result from a later commit than its own.
+        let outer = nesting::outer_snapshot(query.address());
+        let left_behind = || {
+            let newest = outer.as_ref().and_then(|_| query.shared.newest().ok())?;
+            outer.as_ref().filter(|it| {
+                it.0.schema.id == newest.0.schema.id && it.0.revision < newest.0.revision
+            })
+        };
+        let newest = match left_behind() {
+            Some(_) => None,
+            None => Some(receive::block(|| query.refresh(&mut asked_after))?),
+        };
+        let outcome = match (left_behind(), newest) {
+            (None, Some(newest)) => newest,
+            (Some(snapshot), _) => {
+                let outcome = query.outcome_in(snapshot);
+                nesting::pass_to_outer(&outcome.reads);
+                return Ok(Arc::clone(&outcome.result.0));
+            }
+            (None, None) => return Err(Closed),
+        };
+        nesting::pass_to_outer(&outcome.reads);
         Ok(Arc::clone(&self.seen.insert(outcome.result.clone()).0))
     }
 
@@ -138,18 +153,23 @@ impl<T: PartialEq> Live<T> {
     ///
     /// If the store was dropped.
     pub async fn recv_async(&mut self) -> Result<Arc<T>, Closed> {
-        receive::wait(self.attempts()).await
+        let mut budget = std::mem::take(&mut self.budget);
+        let result = receive::wait(&mut budget, self.attempts()).await;
+        self.budget = budget;
+        result
     }
 
     fn attempts(&mut self) -> impl FnMut() -> Result<Attempt<Arc<T>>, Closed> {
         let mut asked_after = None;
         move || {
+            // For its checks of who is asking.
+            nesting::outer_snapshot(self.query.address());
             let outcome = match self.query.refresh(&mut asked_after)? {
                 Attempt::Ready(outcome) => outcome,
                 Attempt::After(running) => return Ok(Attempt::After(running)),
             };
             asked_after = None;
-            outcome.pass_reads_to_outer_run();
+            nesting::pass_to_outer(&outcome.reads);
             let (value, version) = &outcome.result;
             // Neighbouring versions differ, but a reader that skipped some may be back where it was.
             let is_news = self.seen.as_ref().is_none_or(|(seen, at)| match version - at {
@@ -179,12 +199,11 @@ impl<T: PartialEq> Query<T> {
 
             let asked_after = *asked_after.get_or_insert(started);
             if let Some(latest) = &latest
-                && (latest.run > asked_after || latest.reads.iter().all(|it| it.fired().is_none()))
+                && (latest.run > asked_after || latest.holds())
             {
                 return Ok(Attempt::Ready(Arc::clone(latest)));
             }
-            if let Some((thread, stopped)) = running {
-                assert!(thread != thread_id(), "a live query may not read its own result");
+            if let Some(stopped) = running {
                 return Ok(Attempt::after(&stopped));
             }
             if let Some(claim) = Claim::after(self, started) {
@@ -194,38 +213,50 @@ impl<T: PartialEq> Query<T> {
     }
 }
 
-impl<T> Outcome<T> {
-    fn pass_reads_to_outer_run(&self) {
-        RUNNING.with(|runs| {
-            if let Some(outer) = runs.borrow_mut().last_mut() {
-                outer.inherited.extend(self.reads.iter().cloned());
-            }
-        });
+impl<T> Query<T> {
+    fn address(&self) -> usize {
+        std::ptr::from_ref(self).addr()
     }
 
-    fn outer_run_if_earlier(&self) -> Option<(Snapshot, Arc<WatchSet>)> {
-        RUNNING.with(|runs| {
-            let runs = runs.borrow();
-            let Running { snapshot, reads, .. } = runs.last()?;
-            let is_earlier =
-                snapshot.0.schema.id == self.version.0 && snapshot.0.revision < self.version.1;
-            is_earlier.then(|| (snapshot.clone(), Arc::clone(reads)))
+    fn run_on(&self, snapshot: &Snapshot) -> (T, Sets) {
+        let reads = WatchSet::new();
+        // A query that reads nothing must still end with the store.
+        reads.add_signal(&self.shared.closed);
+        nesting::run_query(self.address(), snapshot, reads, &self.run)
+    }
+
+    /// The result in a snapshot that the store has left behind, for a live query that is reading it.
+    fn outcome_in(&self, snapshot: &Snapshot) -> Arc<Outcome<T>> {
+        let (revision, progress) = (snapshot.0.revision, self.progress.lock());
+        let known = progress.latest.iter().chain(progress.earlier.iter().map(|(_, it)| it));
+        let known = Vec::from_iter(known.cloned());
+        drop(progress);
+        let holds =
+            |it: &Arc<Outcome<T>>| it.revision == revision || it.revision < revision && it.holds();
+        known.into_iter().find(holds).unwrap_or_else(|| {
+            let (value, reads) = self.run_on(snapshot);
+            let outcome =
+                Arc::new(Outcome { run: 0, result: (Arc::new(value), 0), revision, reads });
+            let mut progress = self.progress.lock();
+            let _unused = progress.take_unused();
+            progress.earlier.push((Arc::downgrade(&snapshot.0), Arc::clone(&outcome)));
+            drop(progress);
+            outcome
         })
     }
 }
 
-/// Runs `query` on a snapshot, and gives all that it read.
-fn run_tracked<T>(query: &Run<T>, snapshot: &Snapshot, reads: Arc<WatchSet>) -> (T, Sets) {
-    let running =
-        Running { snapshot: snapshot.clone(), reads: Arc::clone(&reads), inherited: Sets::new() };
-    RUNNING.with(|runs| runs.borrow_mut().push(running));
-    let value = catch_unwind(AssertUnwindSafe(|| query(snapshot.watching(&reads))));
-    let mut sets =
-        RUNNING.with(|runs| runs.borrow_mut().pop()).map(|it| it.inherited).unwrap_or_default();
-    sets.sort_unstable_by_key(Arc::as_ptr);
-    sets.dedup_by_key(|set| Arc::as_ptr(set));
-    sets.push(reads);
-    (value.unwrap_or_else(|panic| resume_unwind(panic)), sets)
+impl<T> Progress<T> {
+    /// Takes out the outcomes whose snapshots nobody reads any more.
+    fn take_unused(&mut self) -> Vec<Earlier<T>> {
+        self.earlier.extract_if(.., |(snapshot, _)| snapshot.strong_count() == 0).collect()
+    }
+}
+
+impl<T> Outcome<T> {
+    fn holds(&self) -> bool {
+        self.reads.iter().all(|set| set.fired().is_none())
+    }
 }
 
 /// The right to run the query. Dropping it, in a panic too, lets the other readers go on.
@@ -240,25 +271,23 @@ impl<'q, T: PartialEq> Claim<'q, T> {
         let mut progress = query.progress.lock();
         (progress.runs_started == started).then(|| {
             progress.runs_started += 1;
-            progress.running = Some((thread_id(), Signal::new()));
+            progress.running = Some(Signal::new());
             Self { query, run: started + 1 }
         })
     }
 
     fn run(self, previous: Option<&Outcome<T>>) -> Result<Arc<Outcome<T>>, Closed> {
-        let Query { shared, run, progress } = self.query;
-        let snapshot = shared.newest()?;
-        let reads = WatchSet::new();
-        // A query that reads nothing must still end with the store.
-        reads.add_signal(&shared.closed);
-        let (value, reads) = run_tracked(&**run, &snapshot, Arc::new(reads));
+        let snapshot = self.query.shared.newest()?;
+        let (value, reads) = self.query.run_on(&snapshot);
         let result = match previous.map(|previous| &previous.result) {
             Some(same) if *same.0 == value => same.clone(),
             other => (Arc::new(value), other.map_or(0, |(_, version)| version + 1)),
         };
-        let version = (snapshot.0.schema.id, snapshot.0.revision);
-        let outcome = Arc::new(Outcome { run: self.run, result, version, reads });
-        let _replaced = progress.lock().latest.replace(Arc::clone(&outcome));
+        let revision = snapshot.0.revision;
+        let outcome = Arc::new(Outcome { run: self.run, result, revision, reads });
+        let mut progress = self.query.progress.lock();
+        let _replaced = (progress.latest.replace(Arc::clone(&outcome)), progress.take_unused());
+        drop(progress);
         Ok(outcome)
     }
 }
@@ -266,7 +295,7 @@ impl<'q, T: PartialEq> Claim<'q, T> {
 impl<T> Drop for Claim<'_, T> {
     fn drop(&mut self) {
         let running = self.query.progress.lock().running.take();
-        if let Some((_, stopped)) = running {
+        if let Some(stopped) = running {
             stopped.fire();
         }
     }
@@ -275,7 +304,7 @@ impl<T> Drop for Claim<'_, T> {
 impl<T> Clone for Live<T> {
     /// Another reader, which has seen nothing yet.
     fn clone(&self) -> Self {
-        Self { query: Arc::clone(&self.query), seen: None }
+        Self { query: Arc::clone(&self.query), seen: None, budget: Budget::default() }
     }
 }
 
