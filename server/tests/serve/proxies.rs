@@ -65,7 +65,9 @@ fn a_blocked_proxy_sees_itself_come_an_endpoint_change_and_itself_go() {
     assert!(second.index() > first.index());
 
     let caller = block_on_proxy(&server);
-    server.ask("PUT /v1/catalog/deregister", "", r#"{"Node": "a"}"#).is(200, "true");
+    // Not its whole node, or the loss of its upstream could be published first.
+    let proxy = r#"{"Node": "a", "ServiceID": "sidecars/web"}"#;
+    server.ask("PUT /v1/catalog/deregister", "", proxy).is(200, "true");
     let gone = Answer::from(caller);
     gone.is(404, "no proxy registered");
     assert!(gone.index() > second.index());
