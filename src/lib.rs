@@ -73,6 +73,8 @@ enum Manual {
     Peering,
     #[doc = include_str!("../docs/proxies.md")]
     Proxies,
+    #[doc = include_str!("../docs/saving.md")]
+    Saving,
     #[doc = include_str!("../docs/snapshots.md")]
     Snapshots,
     #[doc = include_str!("../docs/store.md")]

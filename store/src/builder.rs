@@ -27,6 +27,8 @@ pub struct StoreBuilder {
     indexes: Vec<DeclaredIndex>,
     derivations: Vec<Declared>,
     awaited: Vec<(&'static Identity, &'static str)>,
+    #[cfg(feature = "save")]
+    pub(crate) saving: crate::save::Declarations,
 }
 
 /// Makes the empty table, given its indexes and the number of its primary index.
@@ -158,9 +160,37 @@ impl StoreBuilder {
             }
         }
         let names = names.into();
-        let definition =
-            Definition { names, table_of_index, listed_tables, derivations, awaited, maintained };
-        Ok(Store::empty(places.into(), definition, tables))
+        let definition = Definition {
+            names,
+            table_of_index,
+            listed_tables,
+            derivations,
+            awaited,
+            maintained,
+            #[cfg(feature = "save")]
+            saving: self.saving,
+        };
+        let store = Store::empty(places.into(), definition, tables);
+        #[cfg(feature = "save")]
+        crate::save::Declarations::note_built(&store.read().0);
+        Ok(store)
+    }
+
+    /// Adds a host's tables and indexes after these, which may index its rows but not constrain or
+    /// derive them.
+    #[cfg(feature = "save")]
+    pub(crate) fn build_hosted(self, host: impl FnOnce(Self) -> Self) -> Result<Store, BuildError> {
+        let (tables, indexes) = (self.tables.len(), self.indexes.len());
+        let mut all = host(self);
+        all.check()?;
+        let unique = all.indexes[..indexes].iter().filter(|it| it.is_unique).map(|it| it.table);
+        for table in unique.chain(all.derivations.iter().map(|it| it.into)) {
+            if all.number_of(table)? >= tables {
+                return Err(BuildError::Reserved { table: table.name.table });
+            }
+        }
+        all.saving.hosts = tables..all.tables.len();
+        all.build()
     }
 
     fn number_of(&self, table: &'static Identity) -> Result<usize, BuildError> {

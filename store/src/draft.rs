@@ -50,6 +50,17 @@ impl Revisions {
         Self(AtomicU64::new(last))
     }
 
+    #[cfg(feature = "save")]
+    pub(crate) fn last(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    /// Makes every later revision higher than `last`.
+    #[cfg(feature = "save")]
+    pub(crate) fn skip_to(&self, last: u64) {
+        self.0.fetch_max(last, Ordering::Relaxed);
+    }
+
     #[inline]
     pub(crate) fn next(&self) -> u64 {
         let next = self.0.load(Ordering::Relaxed) + 1;

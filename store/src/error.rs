@@ -63,6 +63,13 @@ pub enum BuildError {
         /// The index.
         index: &'static str,
     },
+    /// One of a catalog's tables was given a unique index or a function to derive it.
+    #[error("table `{table}` is the catalog's, so it cannot be derived or given a unique index")]
+    #[non_exhaustive]
+    Reserved {
+        /// The table.
+        table: &'static str,
+    },
 }
 
 /// Why a write was refused. It changed nothing, and the transaction can go on.
@@ -124,6 +131,13 @@ pub enum WriteError {
     #[error("table `{table}` is derived; write to the tables that it comes from")]
     #[non_exhaustive]
     Derived {
+        /// The table.
+        table: &'static str,
+    },
+    /// The table is one of a catalog's, which only commands write.
+    #[error("table `{table}` is the catalog's; apply a command to change it")]
+    #[non_exhaustive]
+    Reserved {
         /// The table.
         table: &'static str,
     },

@@ -44,6 +44,7 @@
 //! | Mirror a list from elsewhere | [`Txn::sync`], [`StoreBuilder::awaits`] |
 //! | Plan on a private copy | [`Snapshot::fork`], [`Snapshot::fork_watching`] |
 //! | Swap in a whole new state | [`Store::replace`] |
+//! | Save to a file, and load it | `StoreBuilder::saved_table`, with the feature `save` |
 //! | Index by a type of your own | [`Key`] |
 //!
 //! # Rows
@@ -83,6 +84,8 @@ mod queue;
 mod readiness;
 mod receive;
 mod rows;
+#[cfg(feature = "save")]
+mod save;
 mod scan;
 mod slots;
 mod snapshot;
@@ -106,6 +109,11 @@ pub use live::Live;
 pub use pace::Pace;
 pub use queue::{Failure, Job, Pause, QueueStatus, WorkQueue};
 pub use rows::{Rows, StoredRows};
+#[cfg(feature = "save")]
+#[doc(hidden)]
+pub use save::for_hosts;
+#[cfg(feature = "save")]
+pub use save::{SaveError, SaveErrorKind};
 pub use snapshot::Snapshot;
 pub use store::{Stats, Store, TableStats};
 pub use stored::{Revision, Stored};

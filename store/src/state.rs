@@ -32,6 +32,8 @@ pub(crate) struct Definition {
     pub(crate) awaited: Vec<(usize, &'static str)>,
     /// The tables that commits keep up to date by themselves.
     pub(crate) maintained: Vec<usize>,
+    #[cfg(feature = "save")]
+    pub(crate) saving: crate::save::Declarations,
 }
 
 /// What all versions of one store have in common.

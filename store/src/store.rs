@@ -168,12 +168,18 @@ impl Store {
     /// As [`write`](Self::write) does.
     #[track_caller]
     pub fn replace(&self) -> Txn<'_> {
+        let mut txn = self.emptied();
+        txn.await_every_source();
+        txn
+    }
+
+    /// A replace that has yet to take a revision.
+    #[track_caller]
+    pub(crate) fn emptied(&self) -> Txn<'_> {
         let writer = self.0.lock_writer();
         let mut empty = State { dependencies: None, ..State::clone(&self.read().0) };
         empty.tables.iter_mut().for_each(|table| *table = table.emptied());
-        let mut txn = Txn::new(writer, Work::new(Arc::new(empty), &self.0.revisions), None);
-        txn.await_every_source();
-        txn
+        Txn::new(writer, Work::new(Arc::new(empty), &self.0.revisions), None)
     }
 
     /// A snapshot, and a feed of exactly the commits that follow it.

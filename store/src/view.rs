@@ -105,6 +105,11 @@ impl<'s, 'w> View<'s, 'w> {
         }
     }
 
+    #[cfg(feature = "save")]
+    pub(crate) fn is_deriving(self) -> bool {
+        matches!(self.reader, Reader::Derivation(_))
+    }
+
     /// The row with this key. Watches that key, whether or not a row has it.
     #[inline]
     #[track_caller]

@@ -94,7 +94,7 @@ impl Block {
             return None;
         }
         // An ascending run leaves full blocks behind it, not half-full ones.
-        let is_ascending = at == self.after_insert.into();
+        let is_ascending = at == usize::from(self.after_insert);
         if at == self.len() && (is_ascending || self.len == 1) {
             // The run has moved on. Whatever lands here next must not start a block of its own too.
             self.after_insert = 0;

@@ -1,6 +1,8 @@
 //! The write transaction.
 
 mod bulk;
+#[cfg(feature = "save")]
+mod loading;
 mod work;
 
 use std::fmt;
@@ -64,6 +66,8 @@ pub struct Txn<'a> {
     work: Work<'a>,
     /// `None` when replacing the whole state.
     journal: Option<Journal>,
+    /// The tables that it may not write now: a host's, while a guest holds the transaction.
+    pub(crate) reserved: std::ops::Range<usize>,
     /// The lock's guard is `Send` if any crate in the build turns on `parking_lot/send_guard`.
     not_send: std::marker::PhantomData<std::sync::MutexGuard<'a, ()>>,
 }
@@ -79,7 +83,7 @@ struct Target<R> {
 
 impl<'a> Txn<'a> {
     pub(crate) fn new(writer: Writer<'a>, work: Work<'a>, journal: Option<Journal>) -> Self {
-        Self { writer, work, journal, not_send: std::marker::PhantomData }
+        Self { writer, work, journal, reserved: 0..0, not_send: std::marker::PhantomData }
     }
 
     /// Reads the store with this transaction's writes applied, in derived tables too. These reads
@@ -255,6 +259,9 @@ impl<'a> Txn<'a> {
         match self.work.state().schema.place(table.identity()) {
             None => Err(WriteError::Unregistered { table: table.name() }),
             Some(place) if place.is_derived => Err(WriteError::Derived { table: table.name() }),
+            Some(place) if self.reserved.contains(&place.table) => {
+                Err(WriteError::Reserved { table: table.name() })
+            }
             Some(place) => Ok(place),
         }
     }
@@ -280,6 +287,15 @@ impl<'a> Txn<'a> {
             return Ok(target.current);
         }
         let new = self.stamp(&target, row);
+        self.write_stamped(target, new)
+    }
+
+    #[inline]
+    fn write_stamped<R: Send + Sync + 'static>(
+        &mut self,
+        target: Target<R>,
+        new: Stored<R>,
+    ) -> Result<Option<Stored<R>>, WriteError> {
         let Target { table, key, slot, current, .. } = target;
         let data = self.work.state().table::<R>(table);
         let refiling = Refiling::new(&data.layout, key, current.as_deref(), Some(&new));

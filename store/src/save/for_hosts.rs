@@ -1,0 +1,64 @@
+//! For the catalog, which pins this crate's version. Any release may change what is here.
+//!
+//! A *host* keeps its own tables in a store beside a *guest's*, and saves them in its own way.
+
+pub use super::contents::Contents;
+use super::error::SaveErrorKind;
+pub use super::file::replace_file;
+pub use super::frames::Magic;
+pub use super::loading::Loading;
+pub use super::sections::{SectionReader, SectionWriter};
+use crate::handle::sealed::Identified;
+use crate::{BuildError, Key, Snapshot, Store, StoreBuilder, Table, Txn, View};
+
+/// A store of the guest's tables and those that `host` adds.
+pub fn build(
+    guest: StoreBuilder,
+    host: impl FnOnce(StoreBuilder) -> StoreBuilder,
+) -> Result<Store, BuildError> {
+    guest.build_hosted(host)
+}
+
+/// Refuses if a save would leave out one of the guest's tables unasked.
+pub fn check_declared(snapshot: &Snapshot) -> Result<(), SaveErrorKind> {
+    snapshot.0.check_declared(snapshot.0.declarations().hosts.start)
+}
+
+/// Makes `txn` refuse writes to the host's tables, or take them again.
+pub fn reserve(txn: &mut Txn<'_>, is_reserved: bool) {
+    txn.reserved = if is_reserved { txn.view().state.declarations().hosts.clone() } else { 0..0 };
+}
+
+/// The tables as `txn` has them now, to read while it goes on. Derived ones may be out of date.
+pub fn checkpoint(txn: &mut Txn<'_>) -> Snapshot {
+    txn.checkpoint()
+}
+
+/// Whether `table` is the guest's.
+#[track_caller]
+pub fn is_guests<R, K: Key>(view: View<'_, '_>, table: &Table<R, K>) -> bool {
+    view.state.schema.expect_place(table.identity()).table < view.state.declarations().hosts.start
+}
+
+/// Whether `view` is the one given to a derived table's function.
+pub fn is_deriving(view: View<'_, '_>) -> bool {
+    view.is_deriving()
+}
+
+/// The guest's tables that a commit would now change. A change of readiness counts for them all.
+pub fn changed_tables(txn: &Txn<'_>) -> Vec<&'static str> {
+    let state = txn.view().state;
+    let mut readiness = state.schema.definition.listed_tables..state.tables.len();
+    let is_all = readiness.any(|table| txn.has_changed(table));
+    let guests = 0..state.declarations().hosts.start;
+    guests.filter(|it| is_all || txn.has_changed(*it)).map(|it| state.tables[it].name()).collect()
+}
+
+/// The guest's tables that a load may not give back as they were. If any is transient, those are
+/// all but the saved ones.
+pub fn unrestored_tables(view: View<'_, '_>) -> Vec<&'static str> {
+    let (state, guests) = (view.state, 0..view.state.declarations().hosts.start);
+    let loses_rows = guests.clone().any(|table| state.is_transient(table));
+    let unsaved = guests.filter(|table| loses_rows && !state.is_saved(*table));
+    unsaved.map(|table| state.tables[table].name()).collect()
+}

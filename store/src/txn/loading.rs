@@ -1,0 +1,47 @@
+//! What loading a file, and hosting a guest's tables, need of a transaction.
+
+use std::sync::Arc;
+
+use super::Txn;
+use crate::draft::{Draft, Revisions};
+use crate::error::WriteError;
+use crate::handle::Table;
+use crate::key::Key;
+use crate::snapshot::Snapshot;
+use crate::stored::Stored;
+
+impl<'a> Txn<'a> {
+    /// Inserts a row that has its revision already.
+    pub(crate) fn insert_stamped<R: Send + Sync + 'static, K: Key>(
+        &mut self,
+        table: &Table<R, K>,
+        row: Stored<R>,
+    ) -> Result<(), WriteError> {
+        let target = self.target(table, row.key().clone())?;
+        if target.current.is_some() {
+            return Err(WriteError::Exists { table: target.name });
+        }
+        self.write_stamped(target, row).map(drop)
+    }
+
+    pub(crate) fn revisions(&self) -> &'a Revisions {
+        self.work.revisions
+    }
+
+    /// The tables as they are now, to read while writing goes on. Derived ones may be out of date.
+    pub(crate) fn checkpoint(&mut self) -> Snapshot {
+        // A new draft owns no table, so it copies each before its next write.
+        let draft = self.work.draft_mut();
+        *draft = Draft::new(draft.state.clone());
+        Snapshot(Arc::new(draft.state.clone()))
+    }
+
+    /// Whether a commit would now change the table with this number.
+    pub(crate) fn has_changed(&self, table: usize) -> bool {
+        let base = &self.work.base;
+        let is_maintained = base.schema.definition.maintained.contains(&table);
+        let now = if is_maintained { self.work.derived() } else { self.work.state() };
+        !now.shares_table(table, base)
+            && now.tables[table].writes_since(&*base.tables[table]).has_changes()
+    }
+}
