@@ -34,7 +34,7 @@
 //! | Run a service mesh | [`mesh`], [`config`], [`chain`], [`proxy`], [`certificates`] |
 //! | Span clusters and datacenters | [`peering`], [`federation`] |
 //! | Control time in tests | [`runtime`] |
-//! | Keep rows of your own types | [`store`] |
+//! | Keep rows of your own types, beside the catalog's or alone | [`tables`], [`store`] |
 //!
 //! The feature `ca` adds a built-in certificate authority, and needs a C compiler.
 
@@ -69,6 +69,8 @@ enum Manual {
     Filters,
     #[doc = include_str!("../docs/from-go-memdb.md")]
     FromGoMemdb,
+    #[doc = include_str!("../docs/own-tables.md")]
+    OwnTables,
     #[doc = include_str!("../docs/peering.md")]
     Peering,
     #[doc = include_str!("../docs/proxies.md")]
@@ -101,15 +103,16 @@ pub mod proxy;
 pub mod ready_servers;
 pub mod runtime;
 pub mod stream;
+pub mod tables;
 
 /// The store that the catalog is built on, for tables of your own.
 pub use watchpost_store as store;
 pub use watchpost_store::{Fired, Live, Signal, WatchSet};
 
 pub use catalog::{
-    Applied, Apply, ApplyError, Catalog, CatalogSnapshot, CatalogView, Command, Edition, Indexed,
-    NodeInfo, NodeServices, QueryResult, Selection, SharedQuery, SnapshotError, SystemMetadata,
-    Wait,
+    Applied, Apply, ApplyError, Catalog, CatalogBuilder, CatalogSnapshot, CatalogTxn, CatalogView,
+    Command, Edition, Indexed, NodeInfo, NodeServices, QueryResult, Selection, SharedQuery,
+    SnapshotError, SystemMetadata, Wait,
 };
 pub use model::{
     BestAddress, Check, CheckDefinition, CheckStatus, Deregistration, InvalidRecord, Locality,

@@ -12,6 +12,7 @@ fn error<T: Error + Send + Sync + 'static>() {}
 #[test]
 fn handles_cross_threads() {
     shared::<(Catalog, CatalogSnapshot, CatalogView<'static, 'static>, Command, Wait)>();
+    shared::<(CatalogBuilder, tables::Instance, tables::Place<'static>)>();
     shared::<(SharedQuery<Indexed<u8>>, filter::Filter<Node>, acl::Permissions)>();
     shared::<(runtime::Clock, runtime::ManualClock, runtime::Timer, certificates::BuiltinCa)>();
     shared::<(stream::Publisher, stream::Subscribe<()>, ready_servers::ReadyServers)>();
@@ -38,6 +39,7 @@ fn errors_can_be_boxed_and_sent() {
     error::<peering::Status>();
     error::<proxy::ProxyError>();
     error::<runtime::SourceError>();
+    error::<store::SaveError>();
     error::<stream::StreamError>();
     error::<stream::TopicError>();
 }

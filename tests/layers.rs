@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// The last three only gather names for users.
-const LAYERS: [&str; 16] = [
+/// The last four only gather names for users.
+const LAYERS: [&str; 17] = [
     "runtime",
     "model",
     "filter",
@@ -21,6 +21,7 @@ const LAYERS: [&str; 16] = [
     "config",
     "file",
     "mesh",
+    "tables",
 ];
 
 fn sources(path: &Path) -> Vec<PathBuf> {

@@ -6,6 +6,7 @@
 //! all its counters.
 
 use serde::{Deserialize, Serialize};
+use watchpost_store::for_hosts::is_deriving;
 use watchpost_store::{Folded, Table, Txn, View, WriteError};
 
 use super::place::{Place, PlaceKey, Placed};
@@ -50,6 +51,8 @@ pub(super) enum Counted<'a> {
     Floor,
     /// Stands in for `Kind` and `TypicalNames` where they have been dropped.
     KindExtinction,
+    /// One of the user's own tables.
+    OwnTable(&'a str),
     /// Never raised.
     Nothing,
 }
@@ -93,16 +96,25 @@ impl<'a> Counted<'a> {
             Self::PlaceExtinction => (Place::default(), 20, ""),
             Self::Floor => (place, 21, ""),
             Self::KindExtinction => (place, 22, ""),
+            Self::OwnTable(name) => (Place::default(), 23, name),
             Self::Nothing => (Place::default(), u8::MAX, ""),
         }
     }
 
+    /// A derivation finds no counters. All its reads count, so it would run again for far more than
+    /// its records, and it needs no counter to stand in for them.
     pub(super) fn read(self, view: View<'_, '_>, place: Place<'a>) -> Option<u64> {
+        if is_deriving(view) {
+            return None;
+        }
         view.get(&COUNTERS, self.key(place)).map(|counter| counter.index)
     }
 
     /// Reads the counters of all kinds, which between them cover every instance.
     pub(super) fn watch_kinds(view: View<'_, '_>, place: Place<'a>) -> u64 {
+        if is_deriving(view) {
+            return 0;
+        }
         view.under(&COUNTERS, (place, KIND_CLASS)).map(|counter| counter.index).max().unwrap_or(0)
     }
 

@@ -13,8 +13,11 @@ pub(super) const HOME: Place<'static> = Place { peer: "", partition: "", namespa
 /// The service of the catalog's own servers, which no wildcard stands for.
 pub(crate) const SERVERS: &str = "consul";
 
-/// By place, kind and name.
-pub(super) static ENTRIES: Table<ConfigEntry, (PlaceKey, String, Folded)> =
+/// The key of a config entry: the default place, its kind as in JSON, and its name.
+pub type EntryKey = (PlaceKey, String, Folded);
+
+/// The config entries, which hold the intentions too.
+pub static ENTRIES: Table<ConfigEntry, EntryKey> =
     Table::new("config-entries", |entry| (HOME, entry.kind().as_str(), entry.name()));
 
 /// Routers, splitters, resolvers and ingress gateways, by each service that they name.

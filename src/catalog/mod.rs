@@ -2,6 +2,7 @@
 
 mod admit;
 mod blocking;
+mod builder;
 mod changes;
 mod command;
 mod counters;
@@ -10,39 +11,42 @@ mod entries;
 mod error;
 mod image;
 mod legacy;
+mod own_tables;
 mod peerings;
 mod place;
 mod query;
 mod shared;
 mod tables;
+mod transaction;
 mod virtual_ips;
 mod write;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use watchpost_store::{Feed, Key, Live, Snapshot, Stats, Store, Table, Txn, View, WatchSet};
+use watchpost_store::{Feed, Live, Snapshot, Stats, Store, WatchSet};
 
 pub use self::blocking::{QueryResult, Wait};
+pub use self::builder::CatalogBuilder;
 pub(crate) use self::changes::{InstanceChange, instance_changes};
 pub use self::command::{Applied, Apply, Command, IntentionOp};
-use self::counters::{Counted, FIRST_INDEX};
 pub use self::edition::Edition;
 pub(crate) use self::entries::SERVERS;
+pub use self::entries::{ENTRIES, EntryKey};
 pub use self::error::ApplyError;
 pub use self::image::SnapshotError;
 pub(crate) use self::legacy::{EntryEdit, FederationOp};
 pub use self::legacy::{FederationChange, IntentionFormat};
 pub(crate) use self::peerings::{Import, PeeringOp, SIDECAR_SUFFIX, foreign_peerings};
 pub use self::peerings::{PeeringChange, PeeringRefusal};
-use self::place::Place;
+pub use self::place::Place;
 pub use self::query::{
     Allowance, CatalogView, Decision, Indexed, IngressBinding, IntentionCheck, NodeInfo,
     NodeServices, Selection,
 };
 pub use self::shared::SharedQuery;
-pub use self::tables::SystemMetadata;
-use self::tables::{CatalogRow, TableVisitor};
+pub use self::tables::{CHECKS, INSTANCES, Instance, NODES, NodeKey, OnNodeKey, SystemMetadata};
+pub use self::transaction::CatalogTxn;
 pub use self::virtual_ips::VirtualIp;
 use self::write::Terms;
 pub(crate) use self::write::{
@@ -50,11 +54,13 @@ pub(crate) use self::write::{
 };
 use crate::runtime::Clock;
 
+const PLAIN: &str = "the catalog's tables and indexes have distinct names";
+
 /// Nodes, service instances and health checks, in memory. Clones are the same catalog.
 ///
 /// Write by [applying](Self::apply) commands. Read from a [snapshot](Self::read), and wait for
 /// changes with a [`WatchSet`], a [live query](Self::live) or a
-/// [blocking query](Self::blocking_query).
+/// [blocking query](Self::blocking_query). It can also hold [tables of your own](crate::tables).
 ///
 /// ```
 /// use watchpost::{Catalog, Deregistration, Node, Registration, Service};
@@ -91,8 +97,7 @@ impl Catalog {
 
     /// An empty catalog whose blocking queries time out by `clock`.
     pub fn with_clock(clock: Clock) -> Self {
-        let (abandoned_index, restored_peerings) = Default::default();
-        Self { store: tables::new_store(), clock, abandoned_index, restored_peerings }
+        Self::builder().clock(clock).build().expect(PLAIN)
     }
 
     /// An empty catalog whose [last index](CatalogSnapshot::last_index) is `index`.
@@ -100,14 +105,7 @@ impl Catalog {
     /// If clients outlive the catalog, give one above all that they can have seen, such as the
     /// time in microseconds. Their [blocking queries](Self::blocking_query) then return at once.
     pub fn starting_at(index: u64) -> Self {
-        let catalog = Self::new();
-        let mut txn = catalog.store.write();
-        Counted::Everything
-            .raise(&mut txn, Place::default(), index.max(FIRST_INDEX))
-            .expect("the catalog's own writes are valid");
-        txn.commit();
-        catalog.abandon_indexes(index);
-        catalog
+        Self::builder().starting_at(index).build().expect(PLAIN)
     }
 
     /// The catalog as it is now. This never waits for a writer.
@@ -190,29 +188,6 @@ impl Catalog {
         F: Fn(CatalogView<'_, '_>) -> T + Send + Sync + 'static,
     {
         self.store.live(move |view| query(CatalogView::new(view)))
-    }
-
-    /// Replaces everything with the contents of a snapshot, of this catalog or another.
-    ///
-    /// Every set that read the old contents fires, blocked queries return, and
-    /// [subscriptions](crate::stream) end. Indexes may be lower afterwards: a blocking query
-    /// whose index has fallen below its caller's returns at once.
-    pub fn restore(&self, snapshot: &CatalogSnapshot) {
-        struct CopyRows<'a, 't>(View<'a, 'static>, &'a mut Txn<'t>);
-
-        impl TableVisitor for CopyRows<'_, '_> {
-            fn visit<R: CatalogRow, K: Key>(&mut self, table: &'static Table<R, K>) {
-                for row in self.0.all(table) {
-                    self.1.put(table, row.clone()).expect("rows of one catalog fit another");
-                }
-            }
-        }
-
-        let mut txn = self.store.replace();
-        self.restored_peerings.note(self.read().view(), snapshot.view());
-        self.abandon_indexes(self.read().last_index().max(snapshot.last_index()));
-        tables::for_each_table(&mut CopyRows(snapshot.0.view(), &mut txn));
-        txn.commit();
     }
 
     /// The size of each table, and the watches and commits so far.

@@ -4,9 +4,10 @@ use watchpost_store::{Encoder, Folded, Key};
 
 use crate::model::{Check, Deregistration, Node, Service, same_name};
 
-/// A peer, a partition and a namespace, none of them a wildcard. Empty parts are the defaults.
+/// A peer, a partition and a namespace, none of them a wildcard. Empty parts are the defaults,
+/// so `Place::default()` is where a record is unless it says otherwise.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Place<'a> {
+pub struct Place<'a> {
     pub(super) peer: &'a str,
     pub(super) partition: &'a str,
     pub(super) namespace: &'a str,
@@ -24,6 +25,11 @@ impl Key for PlaceKey {
 }
 
 impl<'a> Place<'a> {
+    /// The place with these names. A node's has no namespace.
+    pub const fn new(peer: &'a str, partition: &'a str, namespace: &'a str) -> Self {
+        Self { peer, partition, namespace }
+    }
+
     /// The local catalog's default partition and namespace, which also holds the global counters.
     pub(super) fn is_home(self) -> bool {
         self.parts() == ("", "", "")

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use watchpost_store::{Folded, Index, Key, Store, StoreBuilder, Table, UniqueIndex};
+use watchpost_store::{Folded, Index, Key, StoreBuilder, Table, UniqueIndex};
 
 use super::counters::COUNTERS;
 use super::entries::{
@@ -19,9 +19,12 @@ use crate::model::{Authority, Check, Node, NodeId, Service, ServiceKind, Token, 
 /// A service on a node. The record itself does not name its node.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
-pub(super) struct Instance {
-    pub(super) node: String,
-    pub(super) service: Arc<Service>,
+#[non_exhaustive]
+pub struct Instance {
+    /// The node's name.
+    pub node: String,
+    /// The record.
+    pub service: Arc<Service>,
 }
 
 /// A place that holds a record, for wildcards to range over.
@@ -51,15 +54,22 @@ pub struct SystemMetadata {
 pub(super) static PLACES: Table<KnownPlace, (Folded, Folded, Folded)> =
     Table::new("scopes", |known| (&known.peer, &known.partition, &known.namespace));
 
-pub(super) static NODES: Table<Arc<Node>, (PlaceKey, Folded)> =
+/// The key of a node: its place and its name.
+pub type NodeKey = (PlaceKey, Folded);
+
+/// The key of an instance or a check: its place, its node's name and its ID.
+pub type OnNodeKey = (PlaceKey, Folded, Folded);
+
+/// The nodes, those of peers included.
+pub static NODES: Table<Arc<Node>, NodeKey> =
     Table::new("nodes", |node| (node.place(), &node.name));
 
 /// By peer and ID.
 pub(super) static NODE_BY_ID: UniqueIndex<Arc<Node>, (Folded, u128)> =
     UniqueIndex::optional(&NODES, "id", |node| Some((&*node.peer, node.id.map(NodeId::as_u128)?)));
 
-/// By place, node and service ID.
-pub(super) static INSTANCES: Table<Instance, (PlaceKey, Folded, Folded)> =
+/// The service instances, those of peers included.
+pub static INSTANCES: Table<Instance, OnNodeKey> =
     Table::new("services", |it| (it.service.place(), &it.node, &it.service.id));
 
 /// In all namespaces.
@@ -82,8 +92,8 @@ pub(super) static INSTANCES_BY_CONNECT_NAME: Index<Instance, (PlaceKey, Folded)>
 pub(super) static INSTANCES_BY_KIND: Index<Instance, (PlaceKey, Folded)> =
     Index::new(&INSTANCES, "kind", |it| (it.service.place(), it.service.kind.as_str()));
 
-/// By place, node and check ID.
-pub(super) static CHECKS: Table<Arc<Check>, (PlaceKey, Folded, Folded)> =
+/// The checks of nodes and of instances, those of peers included.
+pub static CHECKS: Table<Arc<Check>, OnNodeKey> =
     Table::new("checks", |check| (check.place(), &check.node, &check.id));
 
 /// By place, node and service ID. A node's own checks bear on every namespace, so they are all
@@ -155,8 +165,8 @@ impl TableVisitor for StoreBuilder {
     }
 }
 
-pub(super) fn new_store() -> Store {
-    let mut builder = Store::builder()
+pub(super) fn add_tables(builder: StoreBuilder) -> StoreBuilder {
+    let mut builder = builder
         .index(&NODE_BY_ID)
         .index(&INSTANCES_BY_NODE)
         .index(&INSTANCES_BY_NAME)
@@ -176,5 +186,5 @@ pub(super) fn new_store() -> Store {
         .index(&ENTRIES_BY_LEGACY_ID)
         .index(&TOKEN_BY_SECRET);
     for_each_table(&mut builder);
-    builder.build().expect("the catalog's tables and indexes have distinct names")
+    builder
 }

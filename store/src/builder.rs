@@ -182,10 +182,9 @@ impl StoreBuilder {
     pub(crate) fn build_hosted(self, host: impl FnOnce(Self) -> Self) -> Result<Store, BuildError> {
         let (tables, indexes) = (self.tables.len(), self.indexes.len());
         let mut all = host(self);
-        all.check()?;
         let unique = all.indexes[..indexes].iter().filter(|it| it.is_unique).map(|it| it.table);
         for table in unique.chain(all.derivations.iter().map(|it| it.into)) {
-            if all.number_of(table)? >= tables {
+            if all.number_of(table).is_ok_and(|number| number >= tables) {
                 return Err(BuildError::Reserved { table: table.name.table });
             }
         }

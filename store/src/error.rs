@@ -70,6 +70,16 @@ pub enum BuildError {
         /// The table.
         table: &'static str,
     },
+    /// A table beside a catalog's is neither saved, transient nor derived.
+    #[error(
+        "the catalog's snapshots would lose table `{table}`; declare it with `saved_table`, or \
+         with `transient_table` to leave it out"
+    )]
+    #[non_exhaustive]
+    Undeclared {
+        /// The table.
+        table: &'static str,
+    },
 }
 
 /// Why a write was refused. It changed nothing, and the transaction can go on.

@@ -4,8 +4,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use thiserror::Error;
+use watchpost_store::{BuildError, SaveErrorKind};
 
 use crate::catalog::Edition;
+use crate::model::clip;
 
 /// Why a snapshot could not be written or read. The message gives the whole cause.
 ///
@@ -63,8 +65,11 @@ pub enum SnapshotError {
         /// The length of the snapshot itself.
         offset: u64,
     },
-    /// The snapshot holds rows that this release has no table for.
-    #[error("the snapshot has an unknown table {0:?}; a newer Watchpost may have saved it")]
+    /// The snapshot holds rows that this catalog has no table for.
+    #[error(
+        "the snapshot has an unknown table {0:?}; a newer Watchpost may have saved it, or a \
+         program with tables of its own"
+    )]
     UnknownTable(String),
     /// A row has the same key as an earlier one, or the same node ID or token secret.
     #[error("row {row} of the snapshot's table `{table}` clashes with an earlier one: {reason}")]
@@ -83,6 +88,20 @@ pub enum SnapshotError {
     /// The catalog holds what only the given edition, or a later one, can read.
     #[error("the snapshot holds records that need edition {}; upgrade every member first", .0.number())]
     NeedsEdition(Edition),
+    /// A row of one of your own tables could not be written, or would not load as itself.
+    #[error("row {row} of table `{table}` cannot be saved: {reason}")]
+    #[non_exhaustive]
+    UnsaveableRow {
+        /// The table.
+        table: &'static str,
+        /// The row's position in key order, from 1.
+        row: u64,
+        /// What went wrong.
+        reason: String,
+    },
+    /// The tables given to the [builder](crate::CatalogBuilder) make no catalog.
+    #[error("{0}")]
+    Tables(BuildError),
     /// The reader or writer failed.
     #[error("the snapshot could not be transferred: {0}")]
     Io(io::Error),
@@ -98,6 +117,32 @@ pub enum SnapshotError {
 }
 
 impl SnapshotError {
+    pub(super) fn of(cause: SaveErrorKind) -> Self {
+        use SaveErrorKind as Kind;
+        match cause {
+            Kind::Empty => Self::Empty,
+            Kind::Truncated { length, .. } => Self::Truncated { length },
+            Kind::Damaged { offset, .. } => Self::Damaged { offset },
+            Kind::NewerVersion { found, supported, .. } => Self::NewerVersion { found, supported },
+            Kind::OtherFormat => Self::NotASnapshot,
+            Kind::Gzip => Self::Gzip,
+            Kind::TrailingData { offset, .. } => Self::TrailingData { offset },
+            Kind::UnknownTable { table, .. } => Self::UnknownTable(clip(&table)),
+            Kind::ClashingRow { table, row, reason, .. } => {
+                Self::ClashingRow { table, row, reason: reason.to_string() }
+            }
+            Kind::UnreadableRow { table, row, reason, .. } => {
+                Self::Malformed(format!("row {row} of table `{table}`: {reason}"))
+            }
+            Kind::UnsaveableRow { table, row, reason, .. } => {
+                Self::UnsaveableRow { table, row, reason }
+            }
+            Kind::Malformed(reason) => Self::Malformed(reason),
+            Kind::Io(cause) => Self::Io(cause),
+            other => Self::Malformed(other.to_string()),
+        }
+    }
+
     pub(super) fn in_file(self, path: &Path) -> Self {
         match self {
             Self::Io(cause) => Self::File { path: path.to_owned(), cause },

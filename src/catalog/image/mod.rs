@@ -1,22 +1,28 @@
 //! Saved snapshots: the catalog as bytes, and back. `docs/snapshots.md` describes the format.
 
 mod error;
-mod frames;
+mod restore;
 mod rows;
 mod shared_tags;
 #[cfg(test)]
 mod tests;
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{Read, Write};
 use std::path::Path;
 
+use watchpost_store::SaveErrorKind;
+use watchpost_store::for_hosts::{
+    Contents, Loading, Magic, SectionReader, SectionWriter, replace_file,
+};
+
 pub use self::error::SnapshotError;
-use self::frames::{FrameReader, FrameWriter};
-use super::{Catalog, CatalogSnapshot, Edition};
+use super::{Catalog, CatalogBuilder, CatalogSnapshot, Edition, own_tables};
+
+const MAGIC: Magic = *b"WPSNAP\r\n";
 
 impl CatalogSnapshot {
-    /// Streams the snapshot to `output`, which needs no buffer, and flushes it. The same contents
+    /// Streams the snapshot to `output`, which needs no buffer, and flushes it. The same records
     /// give the same bytes, and the catalog's writers are not held up.
     ///
     /// ```
@@ -35,7 +41,7 @@ impl CatalogSnapshot {
     ///
     /// # Errors
     ///
-    /// If `output` fails.
+    /// If `output` fails, or a row of one of your own tables would not load as itself.
     pub fn write_to(&self, output: impl Write) -> Result<(), SnapshotError> {
         self.write_for(Edition::LATEST, output)
     }
@@ -49,7 +55,7 @@ impl CatalogSnapshot {
         if edition < Edition::V2 && super::peerings::has_new_fields(self.0.view()) {
             return Err(SnapshotError::NeedsEdition(Edition::V2));
         }
-        self.write_frames(edition, &mut output).map_err(SnapshotError::Io)
+        self.write_sections(edition, &mut output).map_err(SnapshotError::of)
     }
 
     /// Saves the snapshot in a file that only its owner may read (mode 0600 on Unix). The file is
@@ -61,26 +67,19 @@ impl CatalogSnapshot {
     /// of the folder fails, the new file is in place but may not outlast a crash.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), SnapshotError> {
         let path = path.as_ref();
-        self.replace_file(path).map_err(|cause| SnapshotError::Io(cause).in_file(path))
+        replace_file(path, |file| self.write_sections(Edition::LATEST, file))
+            .map_err(|cause| SnapshotError::of(cause).in_file(path))
     }
 
-    fn write_frames(&self, edition: Edition, output: &mut dyn Write) -> io::Result<()> {
-        let mut frames = FrameWriter::start(output)?;
-        rows::write(self.0.view(), edition, &mut frames)?;
-        frames.finish()
-    }
-
-    fn replace_file(&self, path: &Path) -> io::Result<()> {
-        let folder = path.parent().filter(|it| !it.as_os_str().is_empty());
-        let folder = folder.unwrap_or(Path::new("."));
-        // Only Unix can sync a folder. It is opened first, while a failure still changes nothing.
-        let to_sync = cfg!(unix).then(|| File::open(folder)).transpose()?;
-        // `tempfile` creates with mode 0600, and removes the file unless it is persisted.
-        let mut draft = tempfile::Builder::new().prefix(".snapshot-").tempfile_in(folder)?;
-        self.write_frames(Edition::LATEST, draft.as_file_mut())?;
-        draft.as_file().sync_all()?;
-        draft.persist(path)?;
-        to_sync.map_or(Ok(()), |folder| folder.sync_all())
+    fn write_sections(
+        &self,
+        edition: Edition,
+        output: &mut dyn Write,
+    ) -> Result<(), SaveErrorKind> {
+        let mut sections = SectionWriter::start(output, MAGIC)?;
+        rows::write(self.0.view(), edition, &mut sections)?;
+        Contents::write(&self.0, &mut sections)?;
+        Ok(sections.finish()?)
     }
 }
 
@@ -91,15 +90,8 @@ impl Catalog {
     /// # Errors
     ///
     /// If `input` fails, or holds anything but one whole snapshot that this version can read.
-    pub fn read_from(mut input: impl Read) -> Result<Self, SnapshotError> {
-        let mut frames = FrameReader::start(&mut input)?;
-        let catalog = Self::new();
-        let mut txn = catalog.store.replace();
-        rows::read(&mut frames, &mut txn)?;
-        txn.commit();
-        catalog.abandon_indexes(catalog.read().last_index());
-        catalog.restored_peerings.note(Self::new().read().view(), catalog.read().view());
-        Ok(catalog)
+    pub fn read_from(input: impl Read) -> Result<Self, SnapshotError> {
+        Self::builder().read_from(input)
     }
 
     /// Reads a file that [`save`](CatalogSnapshot::save) wrote into a new catalog. Later writes
@@ -109,8 +101,40 @@ impl Catalog {
     ///
     /// As [`read_from`](Self::read_from), or if the file cannot be opened.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, SnapshotError> {
+        Self::builder().open(path)
+    }
+}
+
+impl CatalogBuilder {
+    /// As [`Catalog::read_from`], with your own tables' rows and revisions. A table that the
+    /// snapshot lacks is empty.
+    ///
+    /// # Errors
+    ///
+    /// As [`build`](Self::build) and [`Catalog::read_from`].
+    pub fn read_from(self, mut input: impl Read) -> Result<Catalog, SnapshotError> {
+        self.build_with(SnapshotError::Tables, |catalog| {
+            let mut sections =
+                SectionReader::start(&mut input, MAGIC).map_err(SnapshotError::of)?;
+            let (empty, mut loading) = (catalog.read(), Loading::begin(&catalog.store));
+            let own = rows::read(&mut sections, loading.txn(), &empty.0)?;
+            let loaded = CatalogSnapshot(own_tables::commit_loaded(
+                loading.fill(own).map_err(SnapshotError::of)?,
+            ));
+            catalog.abandon_indexes(loaded.last_index());
+            catalog.restored_peerings.note(empty.view(), loaded.view());
+            Ok(())
+        })
+    }
+
+    /// As [`Catalog::open`], with your own tables' rows and revisions.
+    ///
+    /// # Errors
+    ///
+    /// As [`read_from`](Self::read_from), or if the file cannot be opened.
+    pub fn open(self, path: impl AsRef<Path>) -> Result<Catalog, SnapshotError> {
         let path = path.as_ref();
         let file = File::open(path).map_err(SnapshotError::Io);
-        file.and_then(Self::read_from).map_err(|error| error.in_file(path))
+        file.and_then(|file| self.read_from(file)).map_err(|error| error.in_file(path))
     }
 }

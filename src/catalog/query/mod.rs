@@ -16,7 +16,8 @@ mod stored_intentions;
 mod tokens;
 mod trust;
 
-use watchpost_store::View;
+use watchpost_store::for_hosts::is_guests;
+use watchpost_store::{Key, Table, View};
 
 pub use self::allowance::Allowance;
 pub use self::config::IngressBinding;
@@ -26,7 +27,7 @@ pub(super) use self::names::distinct_names;
 pub use self::nodes::{NodeInfo, NodeServices};
 pub(super) use self::peerings::nodes_of_peer;
 pub use self::selection::Selection;
-use super::counters::{Counted, FIRST_INDEX};
+use super::counters::{Counted, FIRST_INDEX, last_index};
 use super::place::Place;
 use super::tables::{NODES, PLACES};
 use crate::model::{Scope, WILDCARD};
@@ -61,7 +62,11 @@ pub struct CatalogView<'s, 'w> {
 static EVERYTHING: Selection = Selection::new();
 
 impl<'s, 'w> CatalogView<'s, 'w> {
-    pub(super) fn new(view: View<'s, 'w>) -> Self {
+    /// The catalog's queries on the view of a derivation, a job or a follower's snapshot. They are
+    /// watched as `view` is. Inside a derivation, every index is 1.
+    ///
+    /// Its queries panic unless `view` is of a catalog's store.
+    pub fn new(view: View<'s, 'w>) -> Self {
         static LOCAL: Scope = Scope::local();
         Self { view, scope: &LOCAL, selection: &EVERYTHING, allowance: None }
     }
@@ -89,6 +94,27 @@ impl<'s, 'w> CatalogView<'s, 'w> {
     pub fn untracked(self) -> CatalogView<'s, 'static> {
         let Self { view, scope, selection, allowance } = self;
         CatalogView { view: view.untracked(), scope, selection, allowance }
+    }
+
+    /// Reads [tables](crate::tables), your own or the catalog's, at the same moment and with the same
+    /// watch. The scope and the selection do not apply.
+    pub fn tables(self) -> View<'s, 'w> {
+        self.view
+    }
+
+    /// The index of whatever is read from `table`, to make an [`Indexed`] result of it. It rises
+    /// with each change to the table. Asking for it watches nothing.
+    ///
+    /// # Panics
+    ///
+    /// If the table is not in this catalog.
+    #[track_caller]
+    pub fn index_of<R, K: Key>(self, table: &Table<R, K>) -> u64 {
+        if is_guests(self.view, table) {
+            self.highest(Place::default(), [Counted::OwnTable(table.name())])
+        } else {
+            last_index(self.view)
+        }
     }
 
     /// Untracked: these counters move for far more than any one query reads.

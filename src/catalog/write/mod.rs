@@ -30,7 +30,7 @@ use self::settle::Touched;
 use super::counters::{Counted, last_index};
 use super::place::{Place, Placed};
 use super::tables::{KnownPlace, TOKENS};
-use super::{Applied, ApplyError, CatalogView, Command, Edition, admit};
+use super::{Applied, ApplyError, CatalogView, Command, Edition, admit, own_tables};
 use crate::model::entry::ConfigKind;
 use crate::model::{Deregistration, Registration, Service, Tags, clip};
 
@@ -87,7 +87,13 @@ pub(super) fn apply_if<E>(
     if terms.has_limits {
         verdict = verdict.and_then(|()| admit::check_against(txn.view(), &command));
     }
-    Ok(verdict.and_then(|()| apply_prepared(txn, store.read(), terms, command)))
+    Ok(verdict.and_then(|()| {
+        let (txn, outcome) = apply_prepared(txn, store.read(), terms, command);
+        if outcome.as_ref().is_ok_and(|applied| applied.changed) {
+            own_tables::commit(txn, true);
+        }
+        outcome
+    }))
 }
 
 pub(super) fn apply(store: &Store, terms: Terms, command: Command) -> Result<Applied, ApplyError> {
@@ -95,21 +101,18 @@ pub(super) fn apply(store: &Store, terms: Terms, command: Command) -> Result<App
     outcome
 }
 
-fn apply_prepared(
+/// Gives the transaction back, which after an error may hold part of the command's writes.
+pub(super) fn apply_prepared(
     txn: Txn<'_>,
     before: Snapshot,
     terms: Terms,
     command: Command,
-) -> Result<Applied, ApplyError> {
+) -> (Txn<'_>, Result<Applied, ApplyError>) {
     let last = last_index(txn.view());
-    let index = terms.index.unwrap_or(last.saturating_add(1));
-    if index <= last {
-        return Err(ApplyError::IndexNotAhead { index, last });
-    }
     let mut writer = Writer {
         txn,
         before,
-        index,
+        index: terms.index.unwrap_or(last.saturating_add(1)),
         edition: terms.edition,
         changed: false,
         touched: Vec::new(),
@@ -117,6 +120,15 @@ fn apply_prepared(
         last_tags: None,
         edited_entries: BTreeSet::new(),
     };
+    let outcome = run(&mut writer, last, command);
+    (writer.txn, outcome)
+}
+
+fn run(writer: &mut Writer<'_>, last: u64, command: Command) -> Result<Applied, ApplyError> {
+    let index = writer.index;
+    if index <= last {
+        return Err(ApplyError::IndexNotAhead { index, last });
+    }
     let mut results = Vec::new();
     match command {
         Command::Register(request) | Command::Import(request) => writer.register(*request)?,
@@ -147,7 +159,6 @@ fn apply_prepared(
     writer.settle();
     writer.free_empty_places();
     writer.raise(Place::default(), [Counted::Everything]);
-    writer.txn.commit();
     Ok(Applied { index, changed: true, results })
 }
 

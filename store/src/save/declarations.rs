@@ -83,12 +83,14 @@ impl State {
         self.schema.definition.maintained.contains(&table)
     }
 
-    /// Refuses if one of the first `tables` has rows that a save would leave out unasked.
-    pub(super) fn check_declared(&self, tables: usize) -> Result<(), SaveErrorKind> {
+    /// The first of the first `tables` that a save would leave out unasked.
+    pub(super) fn undeclared(&self, tables: usize) -> Option<&'static str> {
         let is_declared = |it| self.is_saved(it) || self.is_transient(it) || self.is_derived(it);
-        match (0..tables).find(|table| !is_declared(*table)) {
-            Some(table) => Err(SaveErrorKind::Undeclared { table: self.tables[table].name() }),
-            None => Ok(()),
-        }
+        (0..tables).find(|table| !is_declared(*table)).map(|table| self.tables[table].name())
+    }
+
+    pub(super) fn check_declared(&self) -> Result<(), SaveErrorKind> {
+        let undeclared = self.undeclared(self.schema.definition.listed_tables);
+        undeclared.map_or(Ok(()), |table| Err(SaveErrorKind::Undeclared { table }))
     }
 }

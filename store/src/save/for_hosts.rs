@@ -3,7 +3,6 @@
 //! A *host* keeps its own tables in a store beside a *guest's*, and saves them in its own way.
 
 pub use super::contents::Contents;
-use super::error::SaveErrorKind;
 pub use super::file::replace_file;
 pub use super::frames::Magic;
 pub use super::loading::Loading;
@@ -16,12 +15,10 @@ pub fn build(
     guest: StoreBuilder,
     host: impl FnOnce(StoreBuilder) -> StoreBuilder,
 ) -> Result<Store, BuildError> {
-    guest.build_hosted(host)
-}
-
-/// Refuses if a save would leave out one of the guest's tables unasked.
-pub fn check_declared(snapshot: &Snapshot) -> Result<(), SaveErrorKind> {
-    snapshot.0.check_declared(snapshot.0.declarations().hosts.start)
+    let store = guest.build_hosted(host)?;
+    let state = store.read().0;
+    let undeclared = state.undeclared(state.declarations().hosts.start);
+    undeclared.map_or(Ok(store), |table| Err(BuildError::Undeclared { table }))
 }
 
 /// Makes `txn` refuse writes to the host's tables, or take them again.

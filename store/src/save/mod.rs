@@ -70,7 +70,7 @@ impl Snapshot {
     }
 
     fn write_sections(&self, output: &mut dyn Write) -> Result<(), SaveErrorKind> {
-        self.0.check_declared(self.0.schema.definition.listed_tables)?;
+        self.0.check_declared()?;
         let mut sections = SectionWriter::start(output, MAGIC)?;
         Contents::write(self, &mut sections)?;
         Ok(sections.finish()?)
@@ -113,7 +113,7 @@ impl Store {
 
     fn load_sections(&self, input: &mut dyn Read) -> Result<Snapshot, SaveErrorKind> {
         let (target, mut contents) = (self.read(), Contents::default());
-        target.0.check_declared(target.0.schema.definition.listed_tables)?;
+        target.0.check_declared()?;
         let mut sections = SectionReader::start(input, MAGIC)?;
         while let Some(heading) = sections.next_section()? {
             contents.read_section(&heading, &mut sections, &target)?;
