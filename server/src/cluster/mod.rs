@@ -194,6 +194,9 @@ impl Cluster {
         let network = Network(Arc::clone(&self.links));
         let raft = Raft::new(identity.member, self.config()?, network, log, machine).await;
         let raft = raft.map_err(|cause| self.failure(cause))?;
+        // Until it has taken a request, its metrics are those of a server with no past, whom others
+        // would take for a fellow founder.
+        raft.is_initialized().await.map_err(|cause| self.failure(cause))?;
         if identity.is_founder && self.was_blank {
             match raft.initialize(self.founders(identity.member)).await {
                 Ok(()) | Err(RaftError::APIError(InitializeError::NotAllowed(_))) => {}
@@ -239,8 +242,6 @@ impl Cluster {
 
     /// A server that is alone may move. One of several may not, since the others could not find it.
     async fn settle_address(&self, raft: &Raft, own: u64) -> Result<()> {
-        // The metrics are filled in once Raft has taken its first request.
-        raft.is_initialized().await?;
         let members = self.members();
         let Some(known) = members.iter().find(|it| it.id == own) else { return Ok(()) };
         if members.len() > 1 {

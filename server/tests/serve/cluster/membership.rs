@@ -1,10 +1,20 @@
 //! Members that come late, fall behind, lose their folder, join and leave.
 
-use serde_json::json;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+
+use futures_util::future::join_all;
+use http_body_util::BodyExt;
+use hyper::Request;
+use serde_json::{Value, json};
+use tokio::runtime::Builder;
+use tonic::body::Body;
+use tonic::codegen::Service;
 
 use super::group::Group;
 use super::load::Load;
 use super::until;
+use crate::grpc_client::Channel;
 
 const CAUGHT_UP: &str = "caught up from the leader's snapshot";
 const COMPACT_OFTEN: [&str; 2] = ["--compact-after", "20"];
@@ -129,4 +139,38 @@ fn two_that_have_lost_their_folders_do_not_found_the_cluster_again() {
     group[0].start();
     until("it has found the old cluster", || !founded(&group).is_null());
     assert_eq!(founded(&group), false);
+}
+
+/// Servers with empty folders would take it for a fellow founder, and outvote its log.
+#[test]
+fn a_member_that_is_starting_never_says_that_it_has_no_past() {
+    let mut group = Group::started(&[]);
+    group.iter_mut().for_each(|member| member.kill());
+    for member in group.iter_mut() {
+        let (address, has_started) = (member.grpc.clone(), AtomicBool::new(false));
+        let greet = async {
+            while tokio::net::TcpStream::connect(&address).await.is_err() {}
+            let channel = Channel::at(&address).await;
+            let keep_asking = |_| async {
+                while !has_started.load(Ordering::Relaxed) {
+                    let hello =
+                        Request::post(format!("http://{address}/watchpost.cluster.v1/hello"));
+                    let hello = hello.body(Body::new("null".to_owned())).unwrap();
+                    let answer = channel.clone().call(hello).await.unwrap().collect().await;
+                    let answer: Value =
+                        serde_json::from_slice(&answer.unwrap().to_bytes()).unwrap();
+                    assert_eq!(answer["HasHistory"], true);
+                }
+            };
+            join_all((0..32).map(keep_asking)).await;
+        };
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                Builder::new_current_thread().enable_all().build().unwrap().block_on(greet)
+            });
+            member.start();
+            has_started.store(true, Ordering::Relaxed);
+        });
+        member.kill();
+    }
 }
