@@ -9,6 +9,7 @@ use anyhow::{Result, bail};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use watchpost::ready_servers::ReadyServers;
+use watchpost::store::Pace;
 use watchpost::{ApplyError, Command, WatchSet};
 
 use crate::agent::Agent;
@@ -57,12 +58,13 @@ impl Duties {
     /// Tokens may come from the folder or from the log, whatever the flags say.
     async fn refuse_exposed_tokens(&self) -> Result<Infallible> {
         let Some(cause) = &self.agent.exposure else { return std::future::pending().await };
+        let mut pace = Pace::new();
         loop {
             let watch = WatchSet::new();
             if self.agent.catalog.read().watching(&watch).has_tokens().value {
                 bail!("the catalog's tokens would not be safe: {cause}");
             }
-            watch.changed().await;
+            pace.wait(watch.changed()).await;
         }
     }
 
@@ -90,6 +92,7 @@ impl Duties {
             }
         }
         let mut reported = None;
+        let mut pace = Pace::new();
         loop {
             let (watch, members_change) = (WatchSet::new(), self.cluster.next_change());
             // The watch may lag behind, and the first pass must register before the server serves.
@@ -103,7 +106,7 @@ impl Duties {
             reported = outcome.err();
             self.agent.settled.fire();
             tokio::select! {
-                _ = watch.changed() => {}
+                _ = pace.wait(watch.changed()) => {}
                 () = members_change => {}
                 _ = leader.changed() => {}
                 () = sleep(jittered(RETRY_AFTER)), if reported.is_some() => {}
@@ -198,13 +201,14 @@ impl Duties {
 
     async fn publish_ready_servers(&self) -> Infallible {
         let Some(ready) = &self.ready_servers else { return std::future::pending().await };
+        let mut pace = Pace::new();
         loop {
             let (watch, members_change) = (WatchSet::new(), self.cluster.next_change());
             let seats =
                 Seat::all(&self.cluster.members(), self.agent.catalog.read().watching(&watch));
             ready.update(seats.iter().filter_map(Seat::state).collect());
             tokio::select! {
-                _ = watch.changed() => {}
+                _ = pace.wait(watch.changed()) => {}
                 () = members_change => {}
             }
         }

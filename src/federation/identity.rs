@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use serde::Serialize;
-use watchpost_store::WatchSet;
+use watchpost_store::{Pace, WatchSet};
 
 use super::pace::Retry;
 use super::term::Term;
@@ -119,12 +119,13 @@ impl Term {
     /// A restore can take the identity away.
     pub(super) async fn stay_identified(&self) {
         let mut retry = Retry::REPLICATION;
+        let mut pace = Pace::new();
         loop {
             let watch = WatchSet::new();
             let outcome = self.identify(&watch).await;
             retry.after(&outcome, self.clock()).elapsed().await;
             match outcome {
-                Ok(()) => _ = watch.changed().await,
+                Ok(()) => _ = pace.wait(watch.changed()).await,
                 Err(error) => tracing::warn!(%error, "the catalog could not be given an identity"),
             }
         }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_lite::future::yield_now;
-use watchpost_store::WatchSet;
+use watchpost_store::{Pace, WatchSet};
 
 use super::Stage;
 use super::convert::{Converted, convert};
@@ -52,6 +52,7 @@ impl Term {
 
     pub(super) async fn migrate_in_primary(&self) {
         let mut retry = Retry::MIGRATION;
+        let mut pace = Pace::new();
         loop {
             let watch = WatchSet::new();
             if self.is_done(&watch) {
@@ -59,7 +60,7 @@ impl Term {
             }
             if !self.shared.members_are_ready.read(&watch) {
                 self.enter(Stage::WaitingForServers);
-                watch.changed().await;
+                pace.wait(watch.changed()).await;
                 continue;
             }
             retry.rounds.turn(self.clock()).await;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures_lite::future::or;
-use watchpost_store::WatchSet;
+use watchpost_store::{Pace, WatchSet};
 
 use super::diff::{batches, edit_size, entry_edits};
 use super::heard::Heard;
@@ -65,6 +65,7 @@ impl Term {
     async fn keep_equal(&self, heard: &Heard<ConfigEntry>) {
         let mut retry = Retry::REPLICATION;
         let mut has_turn = false;
+        let mut pace = Pace::new();
         loop {
             let watch = WatchSet::new();
             let primary = match heard.read(&watch) {
@@ -74,7 +75,7 @@ impl Term {
                         None,
                         silence.and_then(Result::err).map(|it| it.to_string()),
                     );
-                    watch.changed().await;
+                    pace.wait(watch.changed()).await;
                     continue;
                 }
             };
@@ -100,7 +101,7 @@ impl Term {
                 Ok(planned) => planned,
                 Err(unknown) => {
                     self.report_unknown(unknown);
-                    watch.changed().await;
+                    pace.wait(watch.changed()).await;
                     continue;
                 }
             };
@@ -113,7 +114,7 @@ impl Term {
                     Replicated { primary_index: primary.index, local_index, has_intentions };
                 let fault = (!faults.is_empty()).then(|| faults.join("; "));
                 self.report_replication(fault.is_none().then_some(equal), fault);
-                watch.changed().await;
+                pace.wait(watch.changed()).await;
             } else if std::mem::replace(&mut has_turn, false) {
                 let outcome = self.write_all(commands).await;
                 let pause = retry.after(&outcome, self.clock());

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use futures_lite::future::or;
-use watchpost_store::WatchSet;
+use watchpost_store::{Pace, WatchSet};
 
 use super::Stage;
 use super::diff::legacy_commands;
@@ -83,6 +83,7 @@ impl Term {
     async fn follow_primary(&self, heard: &Heard<Intention>) {
         let mut retry = Retry::MIGRATION;
         let mut has_turn = false;
+        let mut pace = Pace::new();
         loop {
             let watch = WatchSet::new();
             if self.is_done(&watch) {
@@ -114,14 +115,14 @@ impl Term {
                 // A bad row stays bad until the primary says something else.
                 Err(bad_row) => {
                     self.report_outcome(&Err::<(), _>(bad_row));
-                    watch.changed().await;
+                    pace.wait(watch.changed()).await;
                     continue;
                 }
             };
             self.enter(stage);
             if commands.is_empty() {
                 self.report_outcome(&primary.transpose());
-                watch.changed().await;
+                pace.wait(watch.changed()).await;
                 continue;
             }
             // Only writing is paced, and what to write is worked out after the wait.

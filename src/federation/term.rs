@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use futures_lite::future::yield_now;
-use watchpost_store::WatchSet;
+use watchpost_store::{Pace, WatchSet};
 
 use super::options::Primary;
 use super::replicate::Replicated;
@@ -97,10 +97,11 @@ impl Term {
 
     /// A restore can bring the legacy format back.
     async fn migrate_whenever_needed(&self) {
+        let mut pace = Pace::new();
         loop {
             let watch = WatchSet::new();
             match &self.shared.primary {
-                _ if self.is_done(&watch) => _ = watch.changed().await,
+                _ if self.is_done(&watch) => _ = pace.wait(watch.changed()).await,
                 None => self.migrate_in_primary().await,
                 Some(primary) => self.migrate_in_secondary(primary).await,
             }

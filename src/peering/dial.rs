@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_lite::future::or;
-use watchpost_store::WatchSet;
+use watchpost_store::{Pace, WatchSet};
 
 use super::peerings::Shared;
 use super::status::Happened;
@@ -118,11 +118,12 @@ impl Shared {
 
     /// A new token, for one, is tried at once.
     async fn until_grounds_change(&self, old: &Grounds) {
+        let mut pace = Pace::new();
         loop {
             let watch = WatchSet::new();
             match self.reason_to_dial(&old.peering.id, &watch) {
                 Some((now, _)) if now.secret.is(Some(old.secret)) && now.hold == old.hold => {
-                    watch.changed().await
+                    pace.wait(watch.changed()).await
                 }
                 _ => return,
             };

@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use futures_lite::future::{or, pending, yield_now};
-use watchpost_store::WatchSet;
+use watchpost_store::{Pace, WatchSet};
 
 use super::dial::Redial;
 use super::peerings::Shared;
@@ -70,12 +70,13 @@ impl Shared {
             }
             let pause = self.clock().pause(redial.pause_after(&status));
             let until_settled = async {
+                let mut pace = Pace::new();
                 loop {
                     let watch = WatchSet::new();
                     if !is_due(&watch) {
                         return;
                     }
-                    watch.changed().await;
+                    pace.wait(watch.changed()).await;
                 }
             };
             or(until_settled, pause.elapsed()).await;

@@ -1,11 +1,12 @@
 //! One subscriber's way through a snapshot and the events after it.
 
 use std::fmt;
+use std::future::ready;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use watchpost_store::WatchSet;
+use watchpost_store::{Pace, WatchSet};
 
 use super::audience::Batch;
 use super::publisher::Dispatcher;
@@ -13,6 +14,9 @@ use super::router::Seat;
 use super::{Event, Payload, StreamError, Topic};
 use crate::acl::{Authorizer, Permissions};
 use crate::model::SecretHash;
+
+/// As many as tokio lets a task take from its channels at once.
+const MOST_STEPS_AT_ONCE: u32 = 128;
 
 /// What to subscribe to, from where, and for whom.
 #[derive(Clone)]
@@ -82,6 +86,9 @@ pub struct Subscription<P: Payload> {
     /// Batches up to this index are already in the subscriber's view.
     seen: u64,
     ended: Option<StreamError>,
+    pace: Pace,
+    /// Those that `recv_async` has taken since it last gave way.
+    steps: u32,
 }
 
 /// An event, or a set that fires when there may be one.
@@ -112,6 +119,8 @@ impl<P: Payload> Subscription<P> {
             snapshot: None,
             seen: index,
             ended: None,
+            pace: Pace::new(),
+            steps: 0,
         };
         if !resumes {
             subscription.take_snapshot()?;
@@ -162,10 +171,18 @@ impl<P: Payload> Subscription<P> {
     /// As [`recv`](Self::recv).
     pub async fn recv_async(&mut self) -> Result<Event<P>, StreamError> {
         loop {
-            match self.step()? {
+            // Before the step, so that no event is lost if the future is dropped meanwhile.
+            if self.steps == MOST_STEPS_AT_ONCE {
+                self.steps = 0;
+                self.pace.wait(ready(())).await;
+            }
+            self.steps += 1;
+            let watch = match self.step()? {
                 ControlFlow::Break(event) => return Ok(event),
-                ControlFlow::Continue(watch) => watch.changed().await,
+                ControlFlow::Continue(watch) => watch,
             };
+            self.steps = 0;
+            self.pace.wait(watch.changed()).await;
         }
     }
 

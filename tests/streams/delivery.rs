@@ -1,8 +1,9 @@
 //! Who wakes, and what happens to those who fall behind.
 
 use crossbeam_channel::{bounded, unbounded};
+use futures_lite::future::{block_on, poll_once};
 use watchpost::Catalog;
-use watchpost::stream::{Publisher, TopicOptions};
+use watchpost::stream::{Event, Publisher, TopicOptions};
 
 use crate::support::*;
 
@@ -74,4 +75,22 @@ fn everybody_is_reset_when_the_publisher_falls_behind_the_catalog() {
     assert_eq!(drain(&mut web), ["reset", "500 +b/web", "end 500"]);
     catalog.at(501, on("c", "web"));
     assert_eq!(drain(&mut web), ["501 +c/web"]);
+}
+
+#[test]
+fn a_reader_that_always_has_an_event_gives_way_and_loses_none() {
+    let (catalog, publisher) = start();
+    for n in 0..1000 {
+        catalog.apply(on(&format!("n{n}"), "web")).unwrap();
+    }
+    let mut web = publisher.health().subscribe(to("web")).unwrap();
+    let (mut rows, mut pauses) = (0, 0);
+    loop {
+        match block_on(poll_once(web.recv_async())).map(Result::unwrap) {
+            None => pauses += 1,
+            Some(Event::Batch { payloads, .. }) => rows += payloads.len(),
+            Some(_) => break,
+        }
+    }
+    assert_eq!((rows, pauses), (1000, 7));
 }

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use watchpost_store::Pace;
+
 use super::{BuiltinCa, HOUR};
 use crate::certificates::{Leaf, LeafRequest};
 use crate::model::{Authority, CaRoots};
@@ -22,12 +24,13 @@ impl RootUpdates {
 impl Updates<CaRoots> for RootUpdates {
     fn next(&mut self) -> BoxFuture<'_, Result<CaRoots, SourceError>> {
         Box::pin(async move {
+            let mut pace = Pace::new();
             loop {
                 let (authority, watch) = self.ca.usable_authority().await?;
                 if self.given.as_ref().is_none_or(|given| given.roots != authority.roots) {
                     return Ok(self.given.insert(authority).roots.clone());
                 }
-                watch.changed().await;
+                pace.wait(watch.changed()).await;
             }
         })
     }
@@ -75,6 +78,7 @@ impl Updates<Leaf> for LeafUpdates {
         // Timers do not notice when the wall clock jumps, so it is looked at every so often.
         let longest_sleep = HOUR.min(self.ca.leaf_lifetime / 20);
         Box::pin(async move {
+            let mut pace = Pace::new();
             loop {
                 let (authority, watch) = self.ca.usable_authority().await?;
                 let now = self.ca.now();
@@ -86,7 +90,7 @@ impl Updates<Leaf> for LeafUpdates {
                     continue;
                 }
                 watch.add_signal(timer.signal());
-                watch.changed().await;
+                pace.wait(watch.changed()).await;
             }
         })
     }

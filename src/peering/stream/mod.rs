@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use async_channel::{Receiver, Sender};
 use futures_lite::future::{or, pending, yield_now};
 use parking_lot::Mutex;
-use watchpost_store::WatchSet;
+use watchpost_store::{Pace, WatchSet};
 
 use self::protocol::{Protocol, Step};
 use super::export::{Parties, Round};
@@ -204,13 +204,14 @@ impl Stream<'_> {
     }
 
     async fn guard(&self) -> Result<Infallible, End> {
+        let mut pace = Pace::new();
         loop {
             let watch = WatchSet::new();
             self.check_grounds(&watch)?;
             let clock = self.shared.clock();
             let silent = clock.timer_at(self.protocol.lock().check_silence(clock.uptime())?);
             watch.add_signal(silent.signal());
-            watch.changed().await;
+            pace.wait(watch.changed()).await;
         }
     }
 
