@@ -94,15 +94,25 @@ pub(crate) enum PeeringOp {
         dialler: String,
         hold: Option<Hold>,
     },
+    /// In a snapshot that is about to be restored, puts a peering as the cluster now runs it.
+    CarryOver {
+        peering: Peering,
+        secrets: PeeringSecrets,
+    },
 }
 
 impl PeeringChange {
     /// Whether the first edition of the rules lacks it.
     pub(super) fn is_new(&self) -> bool {
-        use PeeringOp::{Forget, Identify, Leave, Resume, Suspend};
+        use PeeringOp::{CarryOver, Forget, Identify, Leave, Resume, Suspend};
         matches!(
             self.0,
-            Leave { .. } | Forget { .. } | Suspend { .. } | Resume { .. } | Identify { .. }
+            CarryOver { .. }
+                | Leave { .. }
+                | Forget { .. }
+                | Suspend { .. }
+                | Resume { .. }
+                | Identify { .. }
         )
     }
 }

@@ -8,6 +8,7 @@ use crate::catalog::{ApplyError, Catalog, CatalogView, PeeringOp, foreign_peerin
 
 /// Readies `staged` to be restored over `current`: suspends each of its peerings that `current`
 /// does not run. The mark is in the record, so it reaches every member and outlasts a restart.
+/// Those that `current` runs keep their present secrets, so no used or replaced one is revived.
 ///
 /// Only a host that gave [`with_own_snapshots`](super::PeeringOptions::with_own_snapshots) needs it.
 ///
@@ -20,6 +21,13 @@ pub fn suspend_foreign(staged: &Catalog, current: CatalogView<'_, '_>) -> Result
             tracing::warn!(peer = ?peering.name, "a restored peering is suspended until it is resumed");
         }
         staged.apply(PeeringOp::Suspend { id })?;
+    }
+    for peering in current.peerings().value.iter().filter(|it| it.is_live() && !it.suspended) {
+        if staged.read().view().peering_by_id(&peering.id).is_some_and(|saved| saved.is_live()) {
+            let (peering, secrets) =
+                (Peering::clone(peering), current.peering_secrets(&peering.id));
+            staged.apply(PeeringOp::CarryOver { peering, secrets })?;
+        }
     }
     Ok(())
 }

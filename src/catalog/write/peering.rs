@@ -75,6 +75,13 @@ impl Writer<'_> {
                 self.live_peering(&id)?;
                 self.edit_secrets(&id, |it| (it.dialler, it.hold) = (dialler, hold));
             }
+            PeeringOp::CarryOver { peering, secrets } => {
+                self.live_peering(&peering.id)?;
+                if self.secrets(&peering.id) != secrets {
+                    self.edit_secrets(&peering.id, |it| *it = secrets);
+                    self.put_peering(peering);
+                }
+            }
             PeeringOp::Terminate { id } => {
                 self.end_peering(&id, |it| it.state = PeeringState::Terminated);
             }

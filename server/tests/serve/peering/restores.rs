@@ -134,3 +134,20 @@ fn a_flag_sets_the_quota_on_imports() {
     }
     until_ports(&west, "web", "east", &[]);
 }
+
+#[test]
+fn a_restore_revives_no_used_token_and_keeps_the_peer_that_used_it() {
+    let (east, saved) = (Server::start(&GRPC), file(""));
+    let [west, intruder] = ["dc2", "dc3"].map(|name| Server::start(&["--datacenter", name]));
+    let token = token(&east, &json!({"PeerName": "west"}));
+    export(&east, "west", &["web"]);
+    snapshot("save", &saved, &east);
+    establish(&west, "east", &token).is(200, "{}");
+    east.register("", "web", 80).is(200, "true");
+    until_ports(&west, "web", "east", &[80]);
+
+    snapshot("restore", &saved, &east);
+    establish(&intruder, "east", &token).is(400, "has been used");
+    east.register("", "web", 81).is(200, "true");
+    until_ports(&west, "web", "east", &[81]);
+}
