@@ -82,6 +82,16 @@ impl Cluster {
         Contact { leader, is_leader, silence, term }
     }
 
+    /// Whether this server has heard from a leader, or as one from a quorum, within `time`. A start
+    /// does not count, since the folder may be of any age.
+    pub fn has_heard_within(&self, time: Duration) -> bool {
+        let as_follower = self.heard_from_leader.lock().map(|heard| heard.elapsed());
+        let as_leader = self.raft.get().and_then(|raft| {
+            raft.metrics().borrow_watched().last_quorum_acked.as_ref().map(|it| it.elapsed())
+        });
+        self.contact().is_leader || as_follower.into_iter().chain(as_leader).any(|it| it <= time)
+    }
+
     /// Has the leader answer a call that may be repeated, whoever leads meanwhile.
     pub(super) async fn ask_leader<M, A, F>(
         &self,

@@ -36,10 +36,7 @@ pub async fn keep_reads_fresh(
         || path.starts_with("/v1/discovery-chain");
     let most_stale = query.value("max_stale").and_then(|it| parse_duration(&it));
     let is_stale = match most_stale.filter(|most| !most.is_zero()) {
-        Some(most) => {
-            let contact = cluster.contact();
-            contact.leader.is_some() && contact.silence <= most
-        }
+        Some(most) => cluster.has_heard_within(most),
         None => query.has("stale"),
     };
     let for_leader = is_under(FOR_THE_LEADER) && !(is_read && is_stale);

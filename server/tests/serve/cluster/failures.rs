@@ -110,6 +110,8 @@ fn a_leader_that_is_cut_off_says_so_and_serves_only_stale_reads() {
         until("the silence grows", || matches!(contact(), (false, later) if later > first + 500));
         assert_eq!(lonely.get("/v1/status/leader").json(), "");
         assert_eq!(lonely.ports("web?stale"), json!([80]));
+        assert_eq!(lonely.ports("web?max_stale=1h"), json!([80]));
+        is_refused("GET /v1/catalog/service/web?max_stale=100ms", String::new());
         until_listed(&others);
         load.until_more(10, &others);
         load.rest();
