@@ -81,11 +81,7 @@ pub(super) enum Timing {
 
 impl Common {
     pub(super) fn new(host: Host) -> Self {
-        let (closed, passes, published) = Default::default();
-        // From the time, so that no index of another process, earlier or on another member, passes
-        // for one of ours.
-        let now = host.catalog.clock().now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        let last_index = Mutex::new(u64::try_from(now.as_micros()).unwrap_or(0));
+        let (closed, last_index, passes, published) = Default::default();
         Self { host, closed, last_index, passes, published }
     }
 
@@ -99,8 +95,11 @@ impl Common {
     }
 
     /// Certificates and other datacenters change without the catalog, so its index is only a floor.
+    /// So is the time: other processes have the same catalog index, and theirs must not pass for ours.
     fn next_index(&self) -> u64 {
-        let floor = self.host.catalog.read().last_index();
+        let now = self.clock().now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        let now = u64::try_from(now.as_micros()).unwrap_or(0);
+        let floor = self.host.catalog.read().last_index().max(now);
         let mut last = self.last_index.lock();
         *last = floor.max(last.saturating_add(1));
         *last

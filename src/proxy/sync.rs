@@ -134,3 +134,40 @@ impl State {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::catalog::Catalog;
+    use crate::certificates::{Certificates, Leaf, LeafRequest};
+    use crate::model::{CaRoots, Node, Registration};
+    use crate::proxy::ManagerOptions;
+    use crate::runtime::Updates;
+
+    struct Unasked;
+
+    impl Certificates for Unasked {
+        fn roots(&self) -> Box<dyn Updates<CaRoots>> {
+            unreachable!("no proxy is registered")
+        }
+
+        fn leaf(&self, _: &LeafRequest) -> Box<dyn Updates<Leaf>> {
+            unreachable!("no proxy is registered")
+        }
+    }
+
+    #[test]
+    fn a_panic_in_reading_a_registration_ends_its_watches_with_the_cause() {
+        let (catalog, id) = (Catalog::new(), ProxyId::new("a", "web-proxy", None));
+        let manager = Manager::new(&catalog, ManagerOptions::new("dc1", Arc::new(Unasked)));
+        let sync = ProxySync::start(&manager, &id, (Owner::Catalog, None), |view| {
+            assert!(view.node("a").value.is_none(), "the row is broken");
+            None
+        });
+        let mut watch = manager.watch(&id);
+        watch.end_with(sync.ending().clone());
+        catalog.apply(Registration::new(Node::new("a", "10.0.0.1"))).unwrap();
+        let cause = "a background job panicked: the row is broken".to_owned();
+        assert_eq!(watch.recv(), Err(ProxyError::Panicked(cause)));
+    }
+}

@@ -120,3 +120,14 @@ fn peerings_in_both_directions_move_to_the_new_leader() {
     exchange(&group, 90);
     group.until_equal();
 }
+
+#[test]
+fn a_proxy_that_moves_to_another_member_is_not_taken_to_have_that_ones_snapshot() {
+    let group = Group::started(&[]);
+    // A restore takes the catalog's index past the start of every member.
+    group[0].client.register("web", 80);
+    group[0].client.ask("PUT /v1/snapshot", group[0].client.snapshot()).is(200, "");
+    group.until_healthy();
+    let indexes = group.iter().map(|it| it.client.get("/v1/proxy/a/web-proxy").index());
+    assert_eq!(std::collections::BTreeSet::from_iter(indexes).len(), 3);
+}
