@@ -2,6 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
+use std::time::UNIX_EPOCH;
 
 use axum::http::StatusCode;
 use tokio::task::{block_in_place, spawn_blocking};
@@ -172,6 +173,8 @@ impl Agent {
     /// Replaces the catalog's contents with those of `staged`, and returns their last index.
     pub async fn restore(&self, staged: &Catalog) -> Result<u64, ApiError> {
         let current = self.catalog.read();
+        // The time is also above the writes that come before the swap.
+        staged.skip_to(unused_index().max(current.last_index()));
         for correction in roster::on_restore(current.view(), staged.read().view()) {
             staged.apply(correction)?;
         }
@@ -249,6 +252,12 @@ impl Agent {
         // A restore holds the writer's lock for a while, and must not stall the threads that serve reads.
         Ok(spawn_blocking(move || self.catalog.apply_as(secret, command)).await??)
     }
+}
+
+/// The time in microseconds, which is above every index that has been given out, in any run. So no
+/// client takes a later one for the one that it has.
+pub fn unused_index() -> u64 {
+    UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64
 }
 
 pub fn liveness_check(status: CheckStatus) -> Check {

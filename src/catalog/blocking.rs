@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use watchpost_store::{Fired, Pace, Signal, WatchSet};
 
+use super::counters::Counted;
+use super::place::Place;
 use super::{Catalog, CatalogView, Indexed, counters};
 use crate::runtime::{Clock, Timer};
 
@@ -152,6 +154,21 @@ impl Catalog {
                 ControlFlow::Break(result) => return result,
                 ControlFlow::Continue(watch) => fired = Some(pace.wait(watch.changed()).await),
             }
+        }
+    }
+
+    /// Raises the [last index](super::CatalogSnapshot::last_index) to `index`, unless it is higher.
+    /// No row and no query's index changes.
+    ///
+    /// Call it on a catalog that is to be [restored](Self::restore) over another, with that one's
+    /// last index or more. No later write then gets an index that a client holds for other rows.
+    pub fn skip_to(&self, index: u64) {
+        let mut txn = self.store.write();
+        if index > counters::last_index(txn.view()) {
+            Counted::Everything
+                .raise(&mut txn, Place::default(), index)
+                .expect("the catalog's own writes are valid");
+            txn.commit();
         }
     }
 

@@ -75,6 +75,8 @@ pub struct Cluster {
     changes: watch::Sender<()>,
     /// Held while this server, as leader, changes the members or the edition.
     changing: tokio::sync::Mutex<()>,
+    /// Held from a write's admission to its outcome; alone, by one that others would multiply.
+    writing: tokio::sync::RwLock<()>,
     /// Since it started.
     has_caught_up: AtomicBool,
     started: Instant,
@@ -132,6 +134,7 @@ impl Cluster {
             raft: SetOnce::new(),
             changes: watch::Sender::default(),
             changing: tokio::sync::Mutex::default(),
+            writing: tokio::sync::RwLock::default(),
             has_caught_up: AtomicBool::new(false),
             started: Instant::now(),
             heard_from_leader: Mutex::default(),

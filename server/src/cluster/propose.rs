@@ -37,6 +37,12 @@ pub enum Freshness {
     Confirmed,
 }
 
+struct Vetted {
+    action: Action,
+    /// The limits were judged without the writes that are under way, and with them could be far off.
+    must_go_alone: bool,
+}
+
 fn unavailable(cause: impl std::fmt::Display) -> ApplyError {
     ApplyError::Unavailable(cause.to_string())
 }
@@ -57,15 +63,25 @@ impl Cluster {
         // after a start so far behind that it would skip its own write by way of a snapshot.
         let is_current = self.has_caught_up.load(Ordering::Relaxed);
         let patience = if is_current { HOLD } else { FIRST_CATCH_UP };
-        let action = match is_current.then(|| self.vet(caller, command)) {
-            Some(Ok(Ok(action))) => Ok(action),
+        let among_others = self.writing.read().await;
+        let mut vetted = match is_current.then(|| self.vet(caller, command)) {
+            Some(Ok(Ok(vetted))) => Ok(vetted),
             _ => match self.catch_up_within(Freshness::Leased, patience).await {
                 Ok(()) => self.vet(caller, command)?,
                 Err(error) => Err(error),
             },
         };
-        let outcome = match action {
-            Ok(action) => self.propose(self.edition(), action).await?,
+        let _alone;
+        if vetted.as_ref().is_ok_and(|it| it.must_go_alone) {
+            drop((among_others, vetted));
+            _alone = self.writing.write().await;
+            vetted = match self.catch_up(Freshness::Leased).await {
+                Ok(()) => self.vet(caller, command)?,
+                Err(error) => Err(error),
+            };
+        }
+        let outcome = match vetted {
+            Ok(Vetted { action, .. }) => self.propose(self.edition(), action).await?,
             Err(error) => Err(error),
         };
         Ok(outcome
@@ -131,16 +147,16 @@ impl Cluster {
         &self,
         caller: Caller,
         command: &Command,
-    ) -> Result<Result<Action, ApplyError>, AclError> {
+    ) -> Result<Result<Vetted, ApplyError>, AclError> {
         if let Caller::Client(secret) = caller {
             let snapshot = self.catalog.read();
             Permissions::resolve(snapshot.view(), secret)?
                 .value
                 .authorize(snapshot.view(), command)?;
         }
-        Ok(self.catalog.admit(command).and_then(|()| {
+        Ok(self.catalog.admit_among_others(command).and_then(|must_go_alone| {
             let (action, needed) = encode(caller, command)?;
-            self.require_edition(needed).map(|()| action)
+            self.require_edition(needed).map(|()| Vetted { action, must_go_alone })
         }))
     }
 

@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::ApiError;
 use super::budget::Budget;
-use super::outflow::{Queue, Seats};
+use super::outflow::{Queue, Seat, Seats};
 
 pub static BODIES: Budget = Budget::new(256 << 20);
 static STREAMS: Seats = Seats::new(64, "large answers");
@@ -46,11 +46,17 @@ impl Json {
     }
 
     pub async fn into_response(self, queue: Queue) -> Result<Response, ApiError> {
+        match self {
+            Self::Kept(text) => Ok(json_response(text.into())),
+            Self::Streamed(..) => self.into_response_from(STREAMS.take(queue).await?),
+        }
+    }
+
+    /// Only a streamed body keeps the seat.
+    pub fn into_response_from(self, seat: Seat) -> Result<Response, ApiError> {
         Ok(json_response(match self {
             Self::Kept(text) => text.into(),
-            Self::Streamed(encode, _) => {
-                STREAMS.take(queue).await?.stream(move |output| buffered(&*encode, output))?
-            }
+            Self::Streamed(encode, _) => seat.stream(move |output| buffered(&*encode, output))?,
         }))
     }
 

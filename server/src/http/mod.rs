@@ -16,6 +16,6 @@ pub use self::body::{blocking_reader, parse_json, read_body, read_json};
 pub use self::channel::{Channel, Tls};
 pub use self::error::ApiError;
 pub use self::listener::{Listener, Room};
-pub use self::outflow::{Queue, Seats, half_the_cores};
+pub use self::outflow::{Queue, Seat, Seats, half_the_cores};
 pub use self::protocol::{HEADER_TIME, Protocol};
 pub use self::query::Query;

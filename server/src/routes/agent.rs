@@ -7,12 +7,14 @@ use serde_json::json;
 use watchpost::acl::Authorizer;
 use watchpost::filter::Filter;
 use watchpost::unstable::is_blank;
-use watchpost::{Check, Command, Deregistration, Registration, Scope, Service, TxnOp, Verb};
+use watchpost::{
+    CatalogView, Check, Command, Deregistration, Node, Registration, Scope, Service, TxnOp, Verb,
+};
 
 use super::params::Params;
 use super::query::Answer;
 use super::reads::by_id;
-use crate::agent::{Agent, SERVER_SERVICE};
+use crate::agent::SERVER_SERVICE;
 use crate::cluster::Freshness;
 use crate::http::body::{Fields, parse_request};
 use crate::http::{ApiError, read_body};
@@ -76,31 +78,40 @@ pub async fn register(params: Params, body: Body) -> Answer {
         ));
     }
     params.fill_scope(&mut service.partition, Some(&mut service.namespace));
-    let node = params.agent.node.clone();
-    let removals = match params.flag("replace-existing-checks")? {
-        true => removals_of_checks(&params.agent, &service).await?,
-        false => Vec::new(),
-    };
-    let command: Command = if removals.is_empty() {
-        Registration::new(node).with_skip_node_update(true).with_service(service).into()
-    } else {
-        Vec::from_iter(removals.into_iter().chain([TxnOp::service(Verb::Set, node.name, service)]))
-            .into()
-    };
-    params.apply(command).await??;
-    Ok(().into_response())
+    let (agent, replaces) = (&params.agent, params.flag("replace-existing-checks")?);
+    loop {
+        if let Some(cluster) = agent.cluster.as_ref().filter(|_| replaces) {
+            cluster.catch_up(Freshness::Leased).await?;
+        }
+        let command = registration(agent.catalog.read().view(), &agent.node, &service, replaces);
+        match params.apply(command).await? {
+            // Another write has changed one of the checks since they were listed.
+            Err(error) if error.is_stale() => {}
+            outcome => return Ok(outcome.map(|_| ().into_response())?),
+        }
+    }
 }
 
-async fn removals_of_checks(agent: &Agent, service: &Service) -> Result<Vec<TxnOp>, ApiError> {
-    if let Some(cluster) = &agent.cluster {
-        cluster.catch_up(Freshness::Leased).await?;
-    }
+fn registration(
+    view: CatalogView<'_, '_>,
+    node: &Node,
+    service: &Service,
+    replaces_checks: bool,
+) -> Command {
     let id = if service.id.is_empty() { &service.name } else { &service.id };
     let scope =
         Scope::local().with_partition(&service.partition).with_namespace(&service.namespace);
-    let checks = agent.catalog.read().view().in_scope(&scope).node_checks(&agent.node.name).value;
-    let own = checks.iter().filter(|check| check.service_id.to_lowercase() == id.to_lowercase());
-    Ok(own.map(|check| TxnOp::check(Verb::Delete, Check::clone(check))).collect())
+    let checks = replaces_checks.then(|| view.in_scope(&scope).node_checks(&node.name).value);
+    let own =
+        checks.iter().flatten().filter(|it| it.service_id.to_lowercase() == id.to_lowercase());
+    let mut operations =
+        Vec::from_iter(own.map(|it| TxnOp::check(Verb::DeleteCas, Check::clone(it))));
+    if operations.is_empty() {
+        let node = Registration::new(node.clone()).with_skip_node_update(true);
+        return node.with_service(service.clone()).into();
+    }
+    operations.push(TxnOp::service(Verb::Set, &node.name, service.clone()));
+    operations.into()
 }
 
 pub async fn deregister(Path(id): Path<String>, params: Params) -> Answer {
@@ -110,4 +121,28 @@ pub async fn deregister(Path(id): Path<String>, params: Params) -> Answer {
         return Err(ApiError::not_found(format_args!("Unknown service ID {id:?}")));
     }
     Ok(().into_response())
+}
+
+#[cfg(test)]
+mod tests {
+    use watchpost::{Catalog, CheckStatus};
+
+    use super::*;
+
+    #[test]
+    fn replacing_checks_spares_one_that_has_moved_to_another_instance_meanwhile() {
+        let (catalog, node) = (Catalog::new(), Node::new("a", "127.0.0.1"));
+        let give_check_to = |name| {
+            let check = Check::new("up", CheckStatus::Passing).for_service(name);
+            let instance = Registration::new(node.clone()).with_service(Service::new(name));
+            catalog.apply(instance.with_check(check)).unwrap();
+        };
+        let replacing = || registration(catalog.read().view(), &node, &Service::new("web"), true);
+        give_check_to("web");
+        let late = replacing();
+        give_check_to("db");
+        assert!(catalog.apply(late).unwrap_err().is_stale());
+        catalog.apply(replacing()).unwrap();
+        assert_eq!(catalog.read().view().service_checks("db").value.len(), 1);
+    }
 }

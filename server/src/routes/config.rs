@@ -9,7 +9,8 @@ use watchpost::{Applied, ApplyError, Command};
 
 use super::params::{MeshParams, Params};
 use super::query::Answer;
-use crate::http::{ApiError, read_json};
+use crate::http::body::parse_request;
+use crate::http::{ApiError, read_body};
 
 pub async fn list(Path(kind): Path<String>, MeshParams(params): MeshParams) -> Answer {
     let kind = parse_kind(&kind)?;
@@ -36,7 +37,8 @@ pub async fn read(
 }
 
 pub async fn write(MeshParams(params): MeshParams, body: Body) -> Answer {
-    let (cas, entry) = (cas(&params)?, read_json::<ConfigEntry>(body).await?);
+    let (cas, body) = (cas(&params)?, read_body(body).await?);
+    let entry: ConfigEntry = parse_request(&body)?;
     params.json(&won(params.apply(Command::set_config(entry, cas)).await?)?)
 }
 

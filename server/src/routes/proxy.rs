@@ -11,6 +11,7 @@ use watchpost::{CatalogView, Indexed};
 
 use super::params::MeshParams;
 use super::query::{Answer, index_headers};
+use super::replication::await_intentions;
 use crate::http::ApiError;
 
 /// Roots are public, so this takes no rule.
@@ -35,6 +36,7 @@ pub async fn snapshot(
     Path((node, id)): Path<(String, String)>,
     MeshParams(params): MeshParams,
 ) -> Answer {
+    await_intentions(&params).await?;
     let mut watch = params.agent.proxies.watch(&node, &id, params.reading.secret)?;
     let found = watch.wait_async(&params.wait()).await?;
     let body = match found.value {

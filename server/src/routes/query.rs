@@ -17,7 +17,10 @@ use crate::agent::Agent;
 use crate::blocked::{Encoded, Encoding, Found, Halt, Reading, Size};
 use crate::cluster::Freshness;
 use crate::http::json::{Json, encode, json_response};
-use crate::http::{ApiError, Queue, header};
+use crate::http::{ApiError, Queue, Seat, Seats, header};
+
+/// Each may keep a copy of a whole table until its client has read it.
+static COPIES: Seats = Seats::new(4, "large answers of this kind");
 
 pub type Answer = Result<Response, ApiError>;
 
@@ -55,12 +58,14 @@ impl Params {
         T: Serialize + Send + Sync + 'static,
         Q: Fn(CatalogView<'_, '_>, &Reader) -> Found<T> + Send + Sync + 'static,
     {
-        let (agent, wait) = (&self.agent, self.wait());
+        let (agent, wait, start) = (&self.agent, self.wait(), Instant::now());
         let evaluation = Evaluation { query, reading: self.reading.clone(), blocks: self.blocks() };
-        let (encoded, queue) = if self.blocks() {
-            (evaluation.when_changed(agent, self.path, wait).await, Queue::Unlimited)
+        let mut seat = None;
+        let (encoded, queue) = if self.blocks() && !is_foreign(agent, &wait).await {
+            (evaluation.when_changed(agent, self.path, wait, start).await, Queue::Unlimited)
         } else {
-            (evaluation.now(agent).await, Queue::Limited)
+            let queue = if self.blocks() { Queue::Unlimited } else { Queue::Limited };
+            (evaluation.now(agent, self.copies.then_some((queue, &mut seat))).await, queue)
         };
         let Indexed { index, value: Encoding { body, is_filtered }, .. } =
             encoded.map_err(|halt| match halt {
@@ -72,7 +77,10 @@ impl Params {
             headers.insert(header::FILTERED, HeaderValue::from_static("true"));
         }
         let response = match body {
-            Ok(body) => body.into_response(queue).await?,
+            Ok(body) => match seat {
+                Some(seat) => body.into_response_from(seat)?,
+                None => body.into_response(queue).await?,
+            },
             Err(absent) => absent.into_response(),
         };
         Ok((headers, response).into_response())
@@ -110,21 +118,29 @@ where
     T: Serialize + Send + Sync + 'static,
     Q: Fn(CatalogView<'_, '_>, &Reader) -> Found<T> + Send + Sync + 'static,
 {
-    async fn now(&self, agent: &Agent) -> Encoded {
-        let mut size = Size::Small;
-        loop {
-            match size.run(|| self.run(agent.catalog.read().view(), size)).await {
-                Err(Halt::TooLarge) if size != Size::Large => size = size.next(),
+    /// A large answer that copies takes its seat first, so that those who wait hold nothing.
+    async fn now(&self, agent: &Agent, copying: Option<(Queue, &mut Option<Seat>)>) -> Encoded {
+        let run_at = |size: Size| size.run(move || self.run(agent.catalog.read().view(), size));
+        for size in [Size::Small, Size::Medium] {
+            match run_at(size).await {
+                Err(Halt::TooLarge) => {}
                 encoded => return encoded,
             }
         }
+        if let Some((queue, seat)) = copying {
+            *seat = Some(COPIES.take(queue).await?);
+        }
+        run_at(Size::Large).await
     }
 
-    async fn when_changed(self, agent: &Agent, path: String, wait: Wait) -> Encoded {
-        let (this, start) = (Arc::new(self), Instant::now());
-        if is_foreign(agent, &wait).await {
-            return this.now(agent).await;
-        }
+    async fn when_changed(
+        self,
+        agent: &Agent,
+        path: String,
+        wait: Wait,
+        start: Instant,
+    ) -> Encoded {
+        let this = Arc::new(self);
         let mut key = (path, this.reading.clone(), Size::Small);
         agent.queries.find_size(&mut key);
         loop {

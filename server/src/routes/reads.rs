@@ -26,6 +26,7 @@ macro_rules! instances_by_name {
             }
             let filter = Filter::parse(&params.reading.filter)?;
             params
+                .copying()
                 .find(move |view, caller| {
                     let mut rows = view.$query(&name).map(|rows| caller.readable(rows));
                     let defaults = merge(view, rows.value.iter_mut().map(|row| &mut row.service))?;
@@ -72,6 +73,7 @@ pub async fn checks_in_state(Path(state): Path<String>, params: Params) -> Answe
 }
 
 pub async fn services(params: Params) -> Answer {
+    let params = params.copying();
     if params.reading.filter.is_empty() && params.reading.selection == Selection::new() {
         return params
             .answer(|view, caller| {
@@ -118,6 +120,7 @@ pub async fn node_services(Path(name): Path<String>, params: Params) -> Answer {
     }
 
     let (filter, merges) = (Filter::<Service>::parse(&params.reading.filter)?, merges(&params));
+    let params = if merges { params.copying() } else { params };
     params
         .find(move |view, caller| {
             let mut found = on_node(view, caller, &name);

@@ -11,20 +11,22 @@ use watchpost::acl::{Access, Authorizer, Resource, SecretHash, Token};
 
 use super::params::Params;
 use super::query::Answer;
-use crate::http::{ApiError, blocking_reader};
+use crate::http::ApiError;
+use crate::http::body::read_within;
 use crate::token_changes::{MOST_FILE_BYTES, TokenChanges, folded, read_token_set};
 
 pub async fn list(params: Params) -> Answer {
     params.require_operator(Access::Read)?;
     let tokens = stored(&params);
-    params.json(&Vec::from_iter(tokens.iter().map(|it| {
+    let listed = Vec::from_iter(tokens.iter().map(|it| {
         json!({
             "Name": it.name,
             "Rules": it.rules,
             "CreateIndex": it.create_index,
             "ModifyIndex": it.modify_index,
         })
-    })))
+    }));
+    params.send(listed).await
 }
 
 pub async fn replace(params: Params, body: Body) -> Answer {
@@ -83,8 +85,10 @@ async fn read(params: &Params, body: Body) -> Result<Vec<Token>, ApiError> {
         let cause = format!("this server cannot have tokens: {cause}");
         return Err(ApiError::new(StatusCode::CONFLICT, cause));
     }
-    let file = blocking_reader(body, MOST_FILE_BYTES)?;
-    tokio::task::spawn_blocking(|| read_token_set(file)).await?.map_err(ApiError::bad_request)
+    let file = read_within(body, MOST_FILE_BYTES).await?;
+    tokio::task::spawn_blocking(move || read_token_set(&*file))
+        .await?
+        .map_err(ApiError::bad_request)
 }
 
 async fn write(

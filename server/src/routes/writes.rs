@@ -9,8 +9,8 @@ use watchpost::{Applied, ApplyError, Command, Deregistration, Registration, TxnO
 
 use super::params::Params;
 use super::query::Answer;
-use crate::http::body::{Fields, parse_request};
-use crate::http::{ApiError, read_body, read_json};
+use crate::http::body::{Fields, parse_request, refuse_repeats};
+use crate::http::{ApiError, read_body};
 
 const MOST_OPERATIONS: usize = 128;
 
@@ -41,7 +41,8 @@ impl Params {
 }
 
 pub async fn register(params: Params, body: Body) -> Answer {
-    let mut request: Registration = read_json(body).await?;
+    let body = read_body(body).await?;
+    let mut request: Registration = parse_request(&body)?;
     params.agent.require_own_datacenter(&request.node.datacenter)?;
     params.fill_scope(
         &mut request.node.partition,
@@ -60,6 +61,7 @@ pub async fn register(params: Params, body: Body) -> Answer {
 pub async fn deregister(params: Params, body: Body) -> Answer {
     let body = read_body(body).await?;
     let mut request: Deregistration = parse_request(&body)?;
+    refuse_repeats(&body)?;
     params
         .agent
         .require_own_datacenter(&Fields::parse(&body)?.take::<String>("Datacenter", "text")?)?;
@@ -75,7 +77,8 @@ pub async fn deregister(params: Params, body: Body) -> Answer {
 }
 
 pub async fn txn(params: Params, body: Body) -> Answer {
-    let mut operations: Vec<TxnOp> = read_json(body).await?;
+    let body = read_body(body).await?;
+    let mut operations: Vec<TxnOp> = parse_request(&body)?;
     if operations.len() > MOST_OPERATIONS {
         let cause = format!(
             "Transaction contains too many operations ({} > {MOST_OPERATIONS})",
@@ -98,7 +101,9 @@ pub async fn txn(params: Params, body: Body) -> Answer {
             _ => {}
         }
     }
-    match params.apply(operations).await? {
+    let outcome = params.apply(operations).await?;
+    drop(body);
+    match outcome {
         Ok(applied) => {
             let body =
                 params.send(Outcome { results: Some(applied.results), errors: None }).await?;

@@ -7,7 +7,6 @@ mod options;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::UNIX_EPOCH;
 
 use anyhow::{Context, Result};
 use futures_util::future::{FutureExt, OptionFuture, join, select};
@@ -20,7 +19,7 @@ use watchpost::{Catalog, Command, Signal};
 
 pub use self::options::Options;
 use crate::address::advertised;
-use crate::agent::{Agent, Settings};
+use crate::agent::{Agent, Settings, unused_index};
 use crate::cluster::{Cluster, Host, raft_runtime};
 use crate::duties::Duties;
 use crate::grpc::peering::Dialler;
@@ -45,8 +44,7 @@ pub fn run(mut options: Options) -> Result<()> {
     let tls = tls.map(|(certificate, key)| tls::server_config(certificate, key)).transpose()?;
     let reach = options.reach.reach(options.tls_cert.as_deref())?;
 
-    // Above every index that an earlier run gave out, so that no client takes ours for the one it has.
-    let catalog = Catalog::starting_at(UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64);
+    let catalog = Catalog::starting_at(unused_index());
     for path in &options.load {
         files::load(&catalog, path, &options.datacenter)?;
     }

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use crate::relay::Relay;
 use crate::support::{
-    PATIENCE, READER, ROOT, Server, WEB, column, failure, file, path, watchpost, with_tokens,
+    Answer, PATIENCE, READER, ROOT, Server, WEB, column, failure, file, path, watchpost,
+    with_tokens,
 };
 
 const LEGACY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/data/legacy-intentions.json");
@@ -341,4 +342,25 @@ fn a_proxy_has_a_fault_when_another_datacenter_hides_endpoints() {
         assert_eq!(fault["Kind"], "denied");
         assert!(fault["Cause"].as_str().unwrap().contains(cause), "{fault}");
     }
+}
+
+#[test]
+fn a_secondary_allows_no_call_before_it_has_heard_from_its_primary() {
+    let primary = Server::start(&[]);
+    let deny = json!({"Kind": "service-intentions", "Name": "db", "Sources": [{"Name": "web", "Action": "deny"}]});
+    primary.configure("", &deny).is(200, "true");
+    let relay = Relay::to(&primary.address);
+    relay.cut();
+    let copy = secondary(&relay.address, &[]);
+    let check = "/v1/connect/intentions/check?source=web&destination=db";
+    let paths = [check, "/v1/connect/intentions/match?by=destination&name=db", "/v1/proxy/a/p"];
+    for caller in paths.map(|path| copy.send(&format!("GET {path}"), "", "")) {
+        Answer::from(caller).is(503, "has yet to copy the intentions");
+    }
+    relay.mend();
+    until(&copy, "/v1/config/service-intentions", |entries| *entries != json!([]));
+    assert_eq!(copy.get(check).json(), json!({"Allowed": false}));
+
+    let empty = Server::start(&[]);
+    assert_eq!(secondary(&empty.address, &[]).get(check).json(), json!({"Allowed": true}));
 }

@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 
 use serde_json::json;
 
-use crate::support::{Answer, Server, file, path};
+use crate::support::{Answer, Server, file, path, watchpost};
 
 const WEB: &str = "/v1/health/service/web";
 const PROXY: &str = "/v1/proxy/a/web-proxy";
@@ -145,4 +145,95 @@ fn a_client_that_sends_all_of_an_oversize_body_first_reads_its_refusal() {
         client.read_to_string(&mut answer).unwrap();
         assert!(answer.starts_with("HTTP/1.1 413"), "{answer}");
     }
+}
+
+#[test]
+fn a_write_after_a_restore_gets_no_index_that_a_client_holds() {
+    let (folder, saved) = (tempfile::tempdir().unwrap(), file(""));
+    for flags in [&[][..], &["--data-dir", folder.path().to_str().unwrap()]] {
+        let server = Server::start(flags);
+        let snapshot = |action| {
+            let command = ["snapshot", action, path(&saved), "--http", &server.address];
+            assert!(watchpost(&command).output().unwrap().status.success());
+        };
+        server.register("", "web", 80).is(200, "true");
+        snapshot("save");
+        let held = Vec::from_iter((81..90).map(|port| {
+            server.register("", "web", port).is(200, "true");
+            server.get(WEB).index()
+        }));
+        snapshot("restore");
+        server.register("", "web", 90).is(200, "true");
+        assert!(server.get(WEB).index() > held[8]);
+        for index in held {
+            let rows = server.get(&format!("{WEB}?index={index}")).json();
+            assert_eq!(rows[0]["Service"]["Port"], 90);
+        }
+    }
+}
+
+#[test]
+fn unfinished_uploads_of_tokens_hold_up_no_write() {
+    let server = Server::start(&[]);
+    let head = "PUT /v1/tokens HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue";
+    let upload = |_| {
+        let mut client = server.raw(&format!("{head}\r\nContent-Length: 9\r\n\r\n"));
+        // The server asks for the body once it is reading it.
+        client.read_exact(&mut [0; "HTTP/1.1 100 Continue\r\n\r\n".len()]).unwrap();
+        client
+    };
+    // More than tokio has threads for blocking work.
+    let uploads = Vec::from_iter((0..520).map(upload));
+    server.register("", "web", 80).is(200, "true");
+    uploads[0].set_nonblocking(true).unwrap();
+    assert!(uploads[0].peek(&mut [0]).is_err(), "the write waited for an upload to time out");
+}
+
+#[test]
+fn a_match_does_not_repeat_intentions_without_limit() {
+    let server = Server::start(&[]);
+    let source =
+        |n| json!({"Name": format!("web{n}"), "Action": "deny", "Description": "x".repeat(500)});
+    let sources = Vec::from_iter((0..300).map(source));
+    let entry = json!({"Kind": "service-intentions", "Name": "*", "Sources": sources});
+    server.configure("", &entry).is(200, "true");
+    let matching = |count| {
+        let names = String::from_iter((0..count).map(|n| format!("&name=s{n}")));
+        server.get(&format!("/v1/connect/intentions/match?by=destination{names}"))
+    };
+    assert_eq!(matching(2).json()["s1"][0]["SourceName"], "web0");
+    matching(128).is(400, "limit of 16 MiB");
+}
+
+#[test]
+fn writes_that_come_at_once_do_not_pass_a_limit_together() {
+    let folder = tempfile::tempdir().unwrap();
+    let server = Server::start(&["--data-dir", folder.path().to_str().unwrap()]);
+    let service = json!({"Service": "web", "Tags": ["x".repeat(500_000)]});
+    let body = json!({"Node": "a", "Address": "127.0.0.1", "Service": service});
+    server.ask("PUT /v1/catalog/register", "", &body.to_string()).is(200, "true");
+    let callers = Vec::from_iter((0..50).map(|n| {
+        let checks = [0, 1].map(|m| json!({"Name": format!("c{n}-{m}"), "ServiceID": "web"}));
+        let body = json!({"Node": "a", "Address": "127.0.0.1", "Checks": checks});
+        server.send("PUT /v1/catalog/register", "", &body.to_string())
+    }));
+    let answers = callers.into_iter().map(Answer::from);
+    assert_eq!(answers.filter(|it| it.status == 200).count(), 4);
+}
+
+#[test]
+fn only_a_few_unread_answers_hold_a_copy_of_their_rows() {
+    let service = |n| json!({"Service": format!("s{n}"), "Tags": ["x".repeat(1_000_000)]});
+    let rows = (0..32).map(|n| json!({"Node": "a", "Address": "127.0.0.1", "Service": service(n)}));
+    let rows = file(&Vec::from_iter(rows.map(|row| row.to_string())).join("\n"));
+    let server = Server::start(&["--load", path(&rows)]);
+    // Four fit the budget for encoded answers, four have seats, and the last takes one of those.
+    let callers = Vec::from_iter((0..9).map(|_| {
+        let caller = server.raw("GET /v1/catalog/services HTTP/1.0\r\nHost: localhost\r\n\r\n");
+        caller.peek(&mut [0]).unwrap();
+        caller
+    }));
+    let are_whole =
+        Vec::from_iter(callers.into_iter().map(|it| Answer::from(it).body.ends_with('}')));
+    assert!(are_whole[8] && are_whole.contains(&false), "{are_whole:?}");
 }

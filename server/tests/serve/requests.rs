@@ -118,3 +118,19 @@ fn connections_past_the_limit_are_turned_away() {
     let _held = [server.raw(""), server.raw("")];
     Answer::from(server.raw("")).is(503, "the limit is 2");
 }
+
+#[test]
+fn a_repeated_key_does_not_widen_a_deregistration_to_the_node() {
+    let server = Server::start(&[]);
+    server.register("", "web", 80).is(200, "true");
+    let deregister = |again: &str| {
+        let body = format!(r#"{{"Node": "a", "ServiceID": "web", {again}}}"#);
+        server.ask("PUT /v1/catalog/deregister", "", &body)
+    };
+    for again in [r#""service_id": """#, r#""ServiceID": null"#] {
+        deregister(again).is(400, "is given twice");
+    }
+    server.get("/v1/catalog/service/web").is(200, "web");
+    deregister(r#""serviceid": "web""#).is(200, "true");
+    server.get("/v1/catalog/node/a").is(200, r#""Services":{}"#);
+}

@@ -9,7 +9,7 @@ use watchpost_store::View;
 use self::repeats::Writes;
 use super::peerings::{Import, PEERING_BY_ID, PeeringOp};
 use super::place::{Place, Placed};
-use super::{ApplyError, Command};
+use super::{ApplyError, Catalog, Command, Edition, write};
 use crate::model::{Check, Node, Service, ServiceHealth, TxnOp, Verb};
 
 /// A name is copied into each record that refers to it, and into their keys.
@@ -18,6 +18,26 @@ const LONGEST_NAME: usize = 512;
 const MOST_CHECKS: usize = 10_000;
 
 type Verdict = Result<(), ApplyError>;
+
+/// What a command adds to the products that the limits bound.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Growth {
+    Ordinary,
+    /// It adds to something large that answers repeat.
+    Multiplied,
+}
+
+impl Catalog {
+    /// As [`admit`](Self::admit), and says whether the command should enter the log alone: others
+    /// that are admitted before it is applied could together pass a limit by far.
+    #[doc(hidden)]
+    pub fn admit_among_others(&self, command: &Command) -> Result<bool, ApplyError> {
+        command.check_size()?;
+        let mut command = command.clone();
+        write::prepare(&mut command, Edition::LATEST)?;
+        Ok(growth(self.store.read().view(), &command)? == Growth::Multiplied)
+    }
+}
 
 impl Command {
     /// The part of [`Catalog::admit`](crate::Catalog::admit) that needs no catalog, and tells
@@ -54,6 +74,11 @@ impl Command {
 
 /// The limits that depend on what is stored. `command` has been prepared.
 pub(super) fn check_against(view: View<'_, '_>, command: &Command) -> Verdict {
+    growth(view, command).map(drop)
+}
+
+fn growth(view: View<'_, '_>, command: &Command) -> Result<Growth, ApplyError> {
+    let ordinary = |()| Growth::Ordinary;
     let mut writes = Writes::new(view);
     match command {
         Command::Register(request) | Command::Import(request) => {
@@ -74,11 +99,15 @@ pub(super) fn check_against(view: View<'_, '_>, command: &Command) -> Verdict {
             }
             _ => {}
         }),
-        Command::SetConfig { entry, .. } => return intentions::check_entry(view, entry),
-        Command::Intention(operation) => return intentions::check_edit(view, operation),
+        Command::SetConfig { entry, .. } => {
+            return intentions::check_entry(view, entry).map(ordinary);
+        }
+        Command::Intention(operation) => {
+            return intentions::check_edit(view, operation).map(ordinary);
+        }
         _ => {
-            let Some((id, rows)) = imported_rows(command) else { return Ok(()) };
-            let Some(peering) = view.get(&PEERING_BY_ID, id) else { return Ok(()) };
+            let Some((id, rows)) = imported_rows(command) else { return Ok(Growth::Ordinary) };
+            let Some(peering) = view.get(&PEERING_BY_ID, id) else { return Ok(Growth::Ordinary) };
             let place = Place { peer: &peering.name, ..Place::default() };
             for ServiceHealth { node, service, checks } in rows {
                 writes.node(place, node);

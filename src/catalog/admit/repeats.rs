@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 
 use watchpost_store::View;
 
-use super::{MOST_CHECKS, Verdict, at_most, sizes};
+use super::{Growth, MOST_CHECKS, at_most, sizes};
+use crate::catalog::ApplyError;
 use crate::catalog::place::{Place, Placed};
 use crate::catalog::tables::{CHECKS, CHECKS_BY_OWNER, INSTANCES, INSTANCES_BY_NODE, NODES};
 use crate::model::{Check, Node, Service, clip, folded, same_name};
@@ -16,6 +17,8 @@ const MOST_REPEATED_IN_CHECKS: usize = 4 << 20;
 const MOST_REPEATED_IN_INSTANCES: usize = 16 << 20;
 /// A node that is no larger, with its checks, may have any number of instances.
 const ORDINARY_NODE: usize = 8 << 10;
+/// With its names. A check that repeats no more costs little, however many come at once.
+const ORDINARY_TAGS: usize = 4 << 10;
 /// Consul's agents cut output to this. It is never the reason to refuse a check's new result.
 const ORDINARY_OUTPUT: usize = 4 << 10;
 
@@ -74,8 +77,9 @@ impl<'a> Writes<'a> {
         }
     }
 
-    pub(super) fn judge(&self) -> Verdict {
-        self.nodes.values().try_for_each(|node| node.judge(self.view))
+    pub(super) fn judge(&self) -> Result<Growth, ApplyError> {
+        let mut nodes = self.nodes.values();
+        nodes.try_fold(Growth::Ordinary, |most, node| Ok(most.max(node.judge(self.view)?)))
     }
 
     fn on_node(&mut self, place: Place<'a>, name: &'a str) -> &mut OnNode<'a> {
@@ -90,12 +94,12 @@ impl<'a> OnNode<'a> {
         self.instances.entry([place.namespace, id].map(folded)).or_insert_with(new)
     }
 
-    fn judge(&self, view: View<'_, '_>) -> Verdict {
-        let mut new_instances = 0;
+    fn judge(&self, view: View<'_, '_>) -> Result<Growth, ApplyError> {
+        let (mut new_instances, mut growth) = (0, Growth::Ordinary);
         for instance in self.instances.values() {
             let stored = view.get(&INSTANCES, (instance.place, self.name, instance.id));
             new_instances += usize::from(stored.is_none());
-            instance.judge(view, self.name, stored.map(|it| &*it.service))?;
+            growth = growth.max(instance.judge(view, self.name, stored.map(|it| &*it.service))?);
         }
         let stored = view.get(&NODES, (self.place, self.name)).map(|it| sizes::of_node(it));
         let mut grows = new_instances > 0 || self.size > stored;
@@ -111,7 +115,7 @@ impl<'a> OnNode<'a> {
             new_checks += usize::from(old.is_none());
         }
         if !grows {
-            return Ok(());
+            return Ok(growth);
         }
         let held = view.list(&CHECKS_BY_OWNER, (self.place, self.name, ""));
         let (checks, bytes) = held.fold((0, 0), |(n, sum), it| (n + 1, sum + with_output(it)));
@@ -121,7 +125,7 @@ impl<'a> OnNode<'a> {
         }
         let size = bytes + added - replaced;
         if size <= ORDINARY_NODE {
-            return Ok(());
+            return Ok(growth);
         }
         let instances =
             view.list(&INSTANCES_BY_NODE, (self.place, self.name)).count() + new_instances;
@@ -131,15 +135,21 @@ impl<'a> OnNode<'a> {
                  checks, for each of {instances} instances)",
                 name()
             )
-        })
+        })?;
+        Ok(Growth::Multiplied)
     }
 }
 
 impl OnInstance<'_> {
-    fn judge(&self, view: View<'_, '_>, node: &str, stored: Option<&Service>) -> Verdict {
+    fn judge(
+        &self,
+        view: View<'_, '_>,
+        node: &str,
+        stored: Option<&Service>,
+    ) -> Result<Growth, ApplyError> {
         let stored = stored.map(sizes::of_names_and_tags);
         if self.new_checks == 0 && self.repeated <= stored {
-            return Ok(());
+            return Ok(Growth::Ordinary);
         }
         let checks =
             view.list(&CHECKS_BY_OWNER, (self.place, node, self.id)).count() + self.new_checks;
@@ -156,7 +166,8 @@ impl OnInstance<'_> {
                  {checks} checks)",
                 instance()
             )
-        })
+        })?;
+        Ok(if size <= ORDINARY_TAGS { Growth::Ordinary } else { Growth::Multiplied })
     }
 }
 

@@ -1,6 +1,7 @@
 //! The only code that reads intentions from where they are stored. Matching and deciding go
 //! through it, and do not know which format is in use.
 
+use super::allowance::weight;
 use super::{CatalogView, Indexed};
 use crate::catalog::IntentionFormat;
 use crate::catalog::entries::{ENTRIES, ENTRIES_BY_LEGACY_ID, ENTRIES_BY_SOURCE, HOME};
@@ -61,10 +62,14 @@ impl CatalogView<'_, '_> {
             }
         };
         let found = entries.into_iter().filter_map(ServiceIntentions::of).flat_map(|entry| {
+            // Each intention gets a copy of the entry's meta.
+            let meta: usize = entry.meta.iter().map(|(key, value)| key.len() + value.len()).sum();
             let wanted = entry
                 .sources
                 .iter()
-                .take_while(|_| self.spend(1))
+                .take_while(move |it| {
+                    self.spend(weight(it.permissions.len(), meta + it.description.len()))
+                })
                 .filter(|source| lookup.wants(source));
             wanted.map(|source| entry.intention(source))
         });

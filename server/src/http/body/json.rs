@@ -1,10 +1,11 @@
 //! Decodes a JSON body, and refuses the keys that nothing would read.
 
 use std::collections::BTreeMap;
-use std::fmt::Display;
+use std::fmt::{self, Display};
 
 use axum::body::Body;
-use serde::de::DeserializeOwned;
+use serde::Deserializer;
+use serde::de::{DeserializeOwned, Error, MapAccess, Visitor};
 use watchpost::mesh::ConfigValue;
 use watchpost::unstable::is_blank;
 
@@ -46,6 +47,33 @@ pub fn parse_request<T: Sent>(body: &[u8]) -> Result<T, ApiError> {
         }
     }
     parsed.and_then(|value| parser.end().map(|()| value)).map_err(|error| malformed(body, &error))
+}
+
+/// Refuses an object that gives one key two values. The last would count, and in a deregistration
+/// an empty one stands for the whole node.
+pub fn refuse_repeats(body: &[u8]) -> Result<(), ApiError> {
+    struct Once;
+
+    impl<'de> Visitor<'de> for Once {
+        type Value = ();
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("an object")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<(), A::Error> {
+            let mut seen = BTreeMap::new();
+            while let Some((key, value)) = fields.next_entry::<String, ConfigValue>()? {
+                let first = seen.entry(key.replace('_', "").to_ascii_lowercase());
+                if *first.or_insert_with(|| value.clone()) != value {
+                    return Err(A::Error::custom(format_args!("field {key:?} is given twice")));
+                }
+            }
+            Ok(())
+        }
+    }
+
+    serde_json::Deserializer::from_slice(bom::skip(body)).deserialize_map(Once).map_err(invalid)
 }
 
 /// The fields of an object, for a body or a part of one that the library has no record for.

@@ -10,14 +10,20 @@ use axum::body::{Body, Bytes, HttpBody};
 use axum::http::StatusCode;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use tokio::runtime::Handle;
-use tokio::time::timeout;
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::{Instant, timeout, timeout_at};
 
-pub use self::json::{Fields, parse_json, parse_request, read_json};
+pub use self::json::{Fields, parse_json, parse_request, read_json, refuse_repeats};
 use super::ApiError;
 
-const MOST_JSON_BYTES: usize = 1 << 20;
+const MOST_JSON_BYTES: u64 = 1 << 20;
+/// A body that is no larger takes no room, as a connection's buffers take none.
+const FREE_BYTES: usize = 32 << 10;
+const ROOM_BYTES: usize = 64 << 20;
 /// For a whole JSON body, or for each piece of a streamed one.
 const BODY_TIME: Duration = Duration::from_secs(30);
+
+static ROOM: Semaphore = Semaphore::const_new(ROOM_BYTES);
 
 fn too_large(limit: u64) -> ApiError {
     let cause = format!("the request body is larger than the limit of {} MiB", limit >> 20);
@@ -33,20 +39,67 @@ fn within(body: Body, limit: u64) -> Result<Limited<Body>, ApiError> {
 }
 
 pub async fn read_body(body: Body) -> Result<Bytes, ApiError> {
-    match timeout(BODY_TIME, within(body, MOST_JSON_BYTES as u64)?.collect()).await {
-        Ok(Ok(whole)) => Ok(whole.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large(MOST_JSON_BYTES as u64)),
-        Ok(Err(error)) => {
-            Err(ApiError::bad_request(format_args!("could not read the request body: {error}")))
+    read_within(body, MOST_JSON_BYTES).await
+}
+
+/// A large body waits for room, and holds it until it is dropped. So keep it while working on what
+/// was read from it.
+pub async fn read_within(body: Body, limit: u64) -> Result<Bytes, ApiError> {
+    read_in(&ROOM, body, limit).await
+}
+
+async fn read_in(room: &'static Semaphore, body: Body, limit: u64) -> Result<Bytes, ApiError> {
+    let (declared, deadline) = (body.size_hint().exact(), Instant::now() + BODY_TIME);
+    let (mut body, mut whole) = (within(body, limit)?, Held { bytes: Vec::new(), room: None });
+    while let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(|_| too_slow())? {
+        let piece = match frame {
+            Ok(frame) => frame.into_data().unwrap_or_default(),
+            Err(error) if error.is::<LengthLimitError>() => return Err(too_large(limit)),
+            Err(error) => {
+                let cause = format!("could not read the request body: {error}");
+                return Err(ApiError::bad_request(cause));
+            }
+        };
+        // As a rule it comes in one piece, as does one that has been read before.
+        if declared == Some(piece.len() as u64) {
+            return Ok(piece);
         }
-        Err(_) => {
-            let cause = format!("the request body took longer than {BODY_TIME:?} to arrive");
-            Err(ApiError::new(StatusCode::REQUEST_TIMEOUT, cause))
+        if whole.room.is_none() && whole.bytes.len() + piece.len() > FREE_BYTES {
+            // For all of it at once, or half-read bodies could wait for each other.
+            let wanted = room.acquire_many(declared.unwrap_or(limit) as u32);
+            whole.room = timeout_at(deadline, wanted).await.map_err(|_| no_room())?.ok();
         }
+        whole.bytes.extend_from_slice(&piece);
+    }
+    Ok(Bytes::from_owner(whole))
+}
+
+struct Held {
+    bytes: Vec<u8>,
+    room: Option<SemaphorePermit<'static>>,
+}
+
+impl AsRef<[u8]> for Held {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
     }
 }
 
-/// The body as a stream, for use on a blocking thread.
+fn too_slow() -> ApiError {
+    let cause = format!("the request body took longer than {BODY_TIME:?} to arrive");
+    ApiError::new(StatusCode::REQUEST_TIMEOUT, cause)
+}
+
+fn no_room() -> ApiError {
+    let cause = format!(
+        "{} MiB of large request bodies are under way, which is the limit; try again",
+        ROOM_BYTES >> 20
+    );
+    ApiError::new(StatusCode::TOO_MANY_REQUESTS, cause)
+}
+
+/// The body as a stream, for use on a blocking thread. A slow client keeps that thread, so
+/// limit how many there are.
 pub fn blocking_reader(body: Body, limit: u64) -> Result<impl Read + Send, ApiError> {
     Ok(BodyReader { body: within(body, limit)?, runtime: Handle::current(), piece: Bytes::new() })
 }
@@ -66,5 +119,26 @@ impl Read for BodyReader {
             self.piece = frame.map_err(io::Error::other)?.into_data().unwrap_or_default();
         }
         (&self.piece.split_to(into.len().min(self.piece.len()))[..]).read(into)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::{FutureExt, stream};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_large_body_waits_until_another_is_dropped_and_a_small_one_passes() {
+        static ROOM: Semaphore = Semaphore::const_new(MOST_JSON_BYTES as usize);
+        let read = |pieces| {
+            let pieces = (0..pieces).map(|_| io::Result::Ok(vec![7; FREE_BYTES / 2]));
+            read_in(&ROOM, Body::from_stream(stream::iter(pieces)), MOST_JSON_BYTES)
+        };
+        let (first, mut second) = (read(3).await.unwrap(), read(4).boxed());
+        assert!((&mut second).now_or_never().is_none());
+        assert_eq!(read(2).await.unwrap().len(), FREE_BYTES);
+        drop(first);
+        assert_eq!(second.await.unwrap(), vec![7; 2 * FREE_BYTES]);
     }
 }

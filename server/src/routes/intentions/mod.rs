@@ -7,20 +7,24 @@ mod name;
 use std::collections::BTreeMap;
 
 use serde_json::json;
+use watchpost::Indexed;
 use watchpost::acl::{Authorizer, Permissions};
 use watchpost::config::{Intention, IntentionAction, IntentionCheck};
 
 use self::name::{Names, local_name};
 use super::query::Answer;
+use super::replication::await_intentions;
 use crate::http::ApiError;
 use crate::routes::params::{MeshParams, Params};
 
 /// Each name repeats every intention with a `*` in the answer.
 const MOST_NAMES: usize = 128;
+/// For all names but the first.
+const MOST_REPEATED_MIB: usize = 16;
 
 pub async fn list(params: Params) -> Answer {
     params.require_mesh_scope()?;
-    params.rows(|view| view.intentions()).await
+    params.copying().rows(|view| view.intentions()).await
 }
 
 pub async fn check(MeshParams(params): MeshParams) -> Answer {
@@ -30,6 +34,7 @@ pub async fn check(MeshParams(params): MeshParams) -> Answer {
     }
     let Names { source, source_peer, destination } = Names::of(&params)?;
     let check = IntentionCheck::new(source, &destination).with_source_peer(source_peer);
+    await_intentions(&params).await?;
     params
         .find(move |view, caller| {
             require_intentions_of(caller, &destination)?;
@@ -50,23 +55,36 @@ pub async fn matching(MeshParams(params): MeshParams) -> Answer {
     // The answer has each name as it was given.
     let names = params.arguments("name").map(|it| Ok((it.to_owned(), local_name("name", it)?)));
     let names = names.collect::<Result<BTreeMap<_, _>, ApiError>>()?;
+    if names.is_empty() {
+        return Err(ApiError::bad_request("Missing parameter ?name"));
+    }
     if names.len() > MOST_NAMES {
         let cause = format!("?name may be given at most {MOST_NAMES} times");
         return Err(ApiError::bad_request(cause));
     }
+    await_intentions(&params).await?;
     params
+        .copying()
         .find(move |view, caller| {
             names.values().try_for_each(|name| require_intentions_of(caller, name))?;
-            let each = names.iter().map(|(given, name)| {
+            let (mut all, mut repeated) = (Indexed::new(0, BTreeMap::new()), 0);
+            for (given, name) in &names {
                 let found =
                     if by_source { view.intentions_from(name) } else { view.intentions_to(name) };
-                found.map(|found| BTreeMap::from([(given.clone(), caller.readable(found))]))
-            });
-            let all = each.reduce(|mut all, mut one| {
-                all.value.append(&mut one.value);
-                all.zip(one).map(|(all, _)| all)
-            });
-            Ok(all.ok_or_else(|| ApiError::bad_request("Missing parameter ?name"))?.map(Ok))
+                let readable = caller.readable(found.value);
+                if !all.value.is_empty() {
+                    repeated += serde_json::to_vec(&readable).map_err(ApiError::internal)?.len();
+                }
+                if repeated > MOST_REPEATED_MIB << 20 {
+                    return Err(ApiError::bad_request(format_args!(
+                        "the intentions of these names pass the limit of {MOST_REPEATED_MIB} MiB: \
+                         ask for fewer at once"
+                    )));
+                }
+                all.index = all.index.max(found.index);
+                all.value.insert(given.clone(), readable);
+            }
+            Ok(all.map(Ok))
         })
         .await
 }

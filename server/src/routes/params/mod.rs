@@ -37,6 +37,8 @@ pub struct Params {
     pub agent: Arc<Agent>,
     pub path: String,
     pub reading: Reading,
+    /// Whether the answer is made of copies, where most hold the catalog's own records.
+    pub copies: bool,
     index: u64,
     wait: Duration,
 }
@@ -53,6 +55,10 @@ impl Params {
 
     pub fn blocks(&self) -> bool {
         self.index > 0
+    }
+
+    pub fn copying(self) -> Self {
+        Self { copies: true, ..self }
     }
 
     /// The same request, to be answered without blocking.
@@ -122,6 +128,7 @@ impl FromRequestParts<Arc<Agent>> for Params {
             agent: Arc::clone(agent),
             path: parts.uri.path().to_owned(),
             reading: Reading { secret: secret(parts), ..Reading::default() },
+            copies: false,
             index: 0,
             wait: Duration::ZERO,
         };
