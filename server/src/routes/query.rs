@@ -65,7 +65,7 @@ impl Params {
             (evaluation.when_changed(agent, self.path, wait, start).await, Queue::Unlimited)
         } else {
             let queue = if self.blocks() { Queue::Unlimited } else { Queue::Limited };
-            (evaluation.now(agent, self.copies.then_some((queue, &mut seat))).await, queue)
+            (evaluation.now(agent, self.copies.then_some(&mut seat)).await, queue)
         };
         let Indexed { index, value: Encoding { body, is_filtered }, .. } =
             encoded.map_err(|halt| match halt {
@@ -119,7 +119,7 @@ where
     Q: Fn(CatalogView<'_, '_>, &Reader) -> Found<T> + Send + Sync + 'static,
 {
     /// A large answer that copies takes its seat first, so that those who wait hold nothing.
-    async fn now(&self, agent: &Agent, copying: Option<(Queue, &mut Option<Seat>)>) -> Encoded {
+    async fn now(&self, agent: &Agent, seat: Option<&mut Option<Seat>>) -> Encoded {
         let run_at = |size: Size| size.run(move || self.run(agent.catalog.read().view(), size));
         for size in [Size::Small, Size::Medium] {
             match run_at(size).await {
@@ -127,8 +127,8 @@ where
                 encoded => return encoded,
             }
         }
-        if let Some((queue, seat)) = copying {
-            *seat = Some(COPIES.take(queue).await?);
+        if let Some(seat) = seat {
+            *seat = Some(COPIES.take(Queue::Unlimited).await?);
         }
         run_at(Size::Large).await
     }

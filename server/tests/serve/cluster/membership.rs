@@ -166,7 +166,7 @@ fn a_member_that_is_starting_never_says_that_it_has_no_past() {
         };
         thread::scope(|scope| {
             scope.spawn(|| {
-                Builder::new_current_thread().enable_all().build().unwrap().block_on(greet)
+                Builder::new_current_thread().enable_all().build().unwrap().block_on(greet);
             });
             member.start();
             has_started.store(true, Ordering::Relaxed);
