@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::json;
-use watchpost::mesh::{Proxy, ProxyMode, VirtualIp};
+use watchpost::mesh::{Proxy, ProxyMode, Upstream, VirtualIp};
 use watchpost::*;
 
 use crate::support::*;
@@ -96,4 +96,23 @@ fn updates_of_the_imported_services_leave_one_query_for_each() {
     await_upstreams(19);
     drop(watch);
     rig.await_idle();
+}
+
+#[test]
+fn upstreams_do_not_multiply_a_large_chain_without_limit() {
+    let rig = Rig::new();
+    let route_by = |prefix: String| {
+        let routes = [json!({"Match": {"HTTP": {"PathPrefix": prefix}}})];
+        rig.configure(json!({"Kind": "service-router", "Name": "db", "Routes": routes}));
+    };
+    rig.configure(json!({"Kind": "service-defaults", "Name": "db", "Protocol": "http"}));
+    route_by("/".repeat(1 << 20));
+    let db = |n: u16| Upstream::new("db").with_datacenter(format!("dc{n}")).with_local_bind_port(n);
+    let proxy = (1..=20).map(db).fold(Proxy::new("web"), Proxy::with_upstream);
+    let (mut watch, first) = rig.start(sidecar("web").with_proxy(proxy));
+    assert_eq!(first.upstreams.iter().filter(|it| it.chain.is_some()).count(), 16);
+    assert!(first.upstreams[19].faults[0].to_string().contains("limit of 16 MiB"));
+
+    route_by("/".to_owned());
+    until(&mut watch, |it| it.upstreams.iter().all(|it| it.chain.is_some()));
 }

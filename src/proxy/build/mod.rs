@@ -86,6 +86,7 @@ pub(super) fn build(
         trust_domain: &known_roots.trust_domain,
         faults: Vec::from_iter(roots.fault),
         wants_local_gateways: false,
+        chain_bytes: 0,
     };
     let needs_leaf = pass.fill(&mut snapshot);
     if needs_leaf && snapshot.leaf.is_none() {
@@ -106,8 +107,15 @@ pub(super) fn rebuild_upstreams(
 ) -> Option<ProxySnapshot> {
     let caller = inputs.read(Caller(token)).value?.ok()?;
     let (trust_domain, faults) = (&*old.roots.trust_domain, Vec::new());
-    let mut pass =
-        Pass { inputs, options, caller, trust_domain, faults, wants_local_gateways: false };
+    let mut pass = Pass {
+        inputs,
+        options,
+        caller,
+        trust_domain,
+        faults,
+        wants_local_gateways: false,
+        chain_bytes: 0,
+    };
     let (mut snapshot, transparent) = (old.clone(), connect::is_transparent(&old.service));
     for &position in outdated {
         let UpstreamState { ref config, explicit, implicit, ref chain, .. } =
@@ -130,6 +138,8 @@ struct Pass<'a, I> {
     /// Those of the part that is being made.
     faults: Vec<Fault>,
     wants_local_gateways: bool,
+    /// Of the upstreams so far, as JSON.
+    chain_bytes: usize,
 }
 
 impl<I: Inputs> Pass<'_, I> {

@@ -13,6 +13,9 @@ use crate::proxy::inputs::queries::{BundleOf, ChainFor, Gateways, Instances, Ori
 use crate::proxy::inputs::{Inputs, Query};
 use crate::proxy::{Endpoints, Fault, TargetState, UpstreamId, UpstreamState};
 
+/// A large entry is compiled again for each upstream that leads to it, as in another datacenter.
+const MOST_CHAINS_MIB: usize = 16;
+
 pub(super) struct Wanted {
     pub(super) config: Upstream,
     pub(super) explicit: bool,
@@ -58,9 +61,14 @@ impl<I: Inputs> Pass<'_, I> {
             let id = TargetId { service: name, peer, ..TargetId::default() };
             upstream.targets = vec![self.target(id, "")];
             self.wants_local_gateways = true;
+        } else if self.chain_bytes > MOST_CHAINS_MIB << 20 {
+            self.note(Fault::Invalid(format!(
+                "the chains of the upstreams before this one pass the limit of {MOST_CHAINS_MIB} MiB"
+            )));
         } else if self.require_read(&upstream.id.name) {
             let request = self.chain_request(&upstream.config);
-            if let Some(chain) = self.read(ChainFor(request)) {
+            if let Some((chain, bytes)) = self.read(ChainFor(request)) {
+                self.chain_bytes += bytes;
                 self.follow(&chain, transparent, &mut upstream);
                 upstream.chain = Some(chain);
             }

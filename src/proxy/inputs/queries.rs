@@ -112,9 +112,13 @@ queries! {
             Arc::new(Ingress { entry: view.config(&gateway).value, bindings })
         })
     };
-    chains: ChainFor(request: ChainRequest) -> Arc<Chain> = |_| {
+    // With its bytes as JSON.
+    chains: ChainFor(request: ChainRequest) -> (Arc<Chain>, usize) = |_| {
         Source::Catalog(Box::new(move |view| match view.discovery_chain(&request) {
-            Ok(chain) => Ok(Arc::new(chain.value)),
+            Ok(chain) => {
+                let bytes = serde_json::to_vec(&chain.value).map_or(0, |json| json.len());
+                Ok((Arc::new(chain.value), bytes))
+            }
             Err(error) => Err(Fault::Invalid(error.to_string())),
         }))
     };
