@@ -27,6 +27,7 @@ LACKS = {THEM: {"idle_ranges", "million"}, US: {"fanout_chan", "idle_chan"}}
 HEADLINES = (
     "get", "scan", "commit1", "batch", "load", "memory_heap", "watchget",
     "wake1_k10000_p50", "fanout", "fanout_floor", "idle", "idle_memory", "spurious",
+    "fill", "fill_max", "churn", "rekey", "hit", "miss", "list10", "list100", "hit2", "hit2_writer",
 )  # fmt: skip
 COUNT_UNITS = {"watchers", "wakes"}
 
@@ -57,7 +58,7 @@ def build_baseline() -> str:
     program = Path(metadata["target_directory"], "baseline", "memdb")
     program.parent.mkdir(parents=True, exist_ok=True)
     env = {**os.environ, "GO111MODULE": "off", "GOPATH": gopath}
-    output(["go", "build", "-o", str(program), str(BENCHES / "baseline" / "main.go")], env)
+    output(["go", "build", "-o", str(program), "./benches/baseline"], env)
     return str(program)
 
 
@@ -127,8 +128,8 @@ def parse_options() -> argparse.Namespace:
     options = parser.parse_args()
     if options.rounds < 1 or options.runs < 1:
         parser.error("--rounds and --runs must be positive")
-    if options.rows < 100_000 or options.rows % 100:
-        parser.error("--rows must be a multiple of 100, at least 100000")
+    if options.rows < 1 or options.rows % 100:
+        parser.error("--rows must be a positive multiple of 100")
     return options
 
 

@@ -1,4 +1,4 @@
-//! The workloads of `baseline/main.go` on Watchpost's store, with one JSON object per figure.
+//! The workloads of `baseline/` on Watchpost's store, with one JSON object per figure.
 //!
 //! Rows, random streams, counts, pauses and names are the baseline's, so change both or neither.
 //! `idle_ranges` and `million` have no Go twin. `compare.py` runs the two programs side by side.
@@ -11,6 +11,7 @@ mod million;
 mod options;
 mod reads;
 mod spurious;
+mod tasks;
 mod waiters;
 mod wake;
 mod writes;
@@ -20,20 +21,22 @@ use std::process::ExitCode;
 use watchpost_benches::{Fixture, exit_on_any_panic};
 
 use crate::measure::Meter;
-use crate::options::{Options, USAGE};
+use crate::options::{FEWEST_SERVICES, Options, USAGE};
+use crate::tasks::Tasks;
 
-enum Workload {
+/// A workload on the table that `F` holds.
+enum Workload<F> {
     /// Makes its own stores.
     Fresh(fn(Meter)),
     /// Takes the store as the workloads before it left it.
-    Loaded(fn(Meter, &mut Fixture)),
+    Loaded(fn(Meter, &mut F)),
 }
 
 use Workload::{Fresh, Loaded};
 
 /// The order matters: `memory` needs a fresh process, reads precede the writes that scatter the
 /// heap, `spurious` adds rows, and the two that Go lacks come last so that they disturb no other.
-const WORKLOADS: [(&str, Workload); 14] = [
+const ON_SERVICES: [(&str, Workload<Fixture>); 14] = [
     ("memory", Fresh(loading::memory)),
     ("load", Fresh(loading::load)),
     ("get", Loaded(reads::get)),
@@ -50,10 +53,24 @@ const WORKLOADS: [(&str, Workload); 14] = [
     ("million", Loaded(million::million)),
 ];
 
+/// The lists come before `churn`, which leaves keys with other numbers of rows.
+const ON_TASKS: [(&str, Workload<Tasks>); 9] = [
+    ("fill", Fresh(tasks::fill)),
+    ("hit", Loaded(tasks::hit)),
+    ("miss", Loaded(tasks::miss)),
+    ("list10", Loaded(tasks::list10)),
+    ("list100", Loaded(tasks::list100)),
+    ("hit2", Loaded(tasks::hit2)),
+    ("hit2_writer", Loaded(tasks::hit2_writer)),
+    ("rekey", Loaded(tasks::rekey)),
+    ("churn", Loaded(tasks::churn)),
+];
+
 fn main() -> ExitCode {
-    let names = WORKLOADS.map(|(name, _)| name);
-    let usage = format!("{USAGE}\n\nworkloads: {}", names.join(", "));
-    let options = match Options::parse(std::env::args().skip(1).collect(), &names) {
+    let (services, tasks) = (ON_SERVICES.map(|it| it.0), ON_TASKS.map(|it| it.0));
+    let usage =
+        format!("{USAGE}\n\non services: {}\non tasks: {}", services.join(", "), tasks.join(", "));
+    let options = match Options::parse(std::env::args().skip(1).collect(), &services, &tasks) {
         Ok(options) => options,
         Err(problem) => {
             eprintln!("error: {problem}\n\n{usage}");
@@ -66,13 +83,19 @@ fn main() -> ExitCode {
     }
     exit_on_any_panic();
 
-    let meter = Meter { rows: options.rows, runs: options.runs };
-    let mut fixture = None;
-    for (_, workload) in WORKLOADS.iter().filter(|(name, _)| options.selects(name)) {
+    if options.rows >= FEWEST_SERVICES {
+        run(&options, &ON_SERVICES, Fixture::new);
+    }
+    run(&options, &ON_TASKS, Tasks::loaded);
+    ExitCode::SUCCESS
+}
+
+fn run<F>(options: &Options, workloads: &[(&str, Workload<F>)], load: fn(usize) -> F) {
+    let (meter, mut fixture) = (Meter { rows: options.rows, runs: options.runs }, None);
+    for (_, workload) in workloads.iter().filter(|(name, _)| options.selects(name)) {
         match workload {
             Fresh(run) => run(meter),
-            Loaded(run) => run(meter, fixture.get_or_insert_with(|| Fixture::new(meter.rows))),
+            Loaded(run) => run(meter, fixture.get_or_insert_with(|| load(meter.rows))),
         }
     }
-    ExitCode::SUCCESS
 }

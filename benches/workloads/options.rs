@@ -5,9 +5,11 @@ use watchpost_benches::Flags;
 pub const USAGE: &str = "\
 usage: cargo bench --bench workloads -- [--rows N] [--only a,b] [--runs R]
 
-  --rows N    rows in the table: a multiple of 100, at least 100000 (default 100000)
+  --rows N    rows in the table: a multiple of 100; at least 100000 for the services (default 100000)
   --only a,b  the workloads to run (default all)
   --runs R    repetitions to take the median of (default 3)";
+
+pub const FEWEST_SERVICES: usize = 100_000;
 
 pub struct Options {
     pub rows: usize,
@@ -17,7 +19,7 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn parse(arguments: Vec<String>, known: &[&str]) -> Result<Self, String> {
+    pub fn parse(arguments: Vec<String>, on_services: &[&str], on_tasks: &[&str]) -> Result<Self, String> {
         let mut options = Self { rows: 100_000, runs: 3, help: false, only: Vec::new() };
         let mut flags = Flags::new(arguments);
         while let Some(flag) = flags.next_flag() {
@@ -32,14 +34,15 @@ impl Options {
                 _ => return Err(format!("unknown argument `{flag}`")),
             }
         }
-        if options.rows < 100_000 || !options.rows.is_multiple_of(100) {
-            return Err("--rows must be a multiple of 100, at least 100000".into());
+        if options.rows == 0 || !options.rows.is_multiple_of(100) {
+            return Err("--rows must be a positive multiple of 100".into());
         }
         if options.runs == 0 {
             return Err("--runs must be positive".into());
         }
-        match options.only.iter().find(|name| !known.contains(&name.as_str())) {
-            Some(name) => Err(format!("unknown workload `{name}`")),
+        let on_services = if options.rows < FEWEST_SERVICES { &[] } else { on_services };
+        match options.only.iter().find(|name| !on_services.iter().chain(on_tasks).any(|it| it == name)) {
+            Some(name) => Err(format!("at this size there is no workload `{name}`")),
             None => Ok(options),
         }
     }
