@@ -49,7 +49,9 @@ LARGE_READ_S = 120.0
 class Report:
     misses: int = 0
 
-    def figure(self, what: str, value: float, unit: str = "", bound: float | None = None) -> None:
+    def figure(
+        self, what: str, value: float, unit: str = "", bound: float | None = None
+    ) -> None:
         verdict = ""
         if bound is not None:
             self.misses += value > bound
@@ -63,7 +65,11 @@ def node_operations(node: int, instances: int) -> Iterator[Json]:
     first = node * INSTANCES_ON_A_NODE
     for number in range(first, min(first + INSTANCES_ON_A_NODE, instances)):
         service = f"service-{number % max(1, instances // INSTANCES_OF_A_SERVICE)}"
-        instance = {"ID": f"instance-{number}", "Service": service, "Tags": ["v1", "blue"]}
+        instance = {
+            "ID": f"instance-{number}",
+            "Service": service,
+            "Tags": ["v1", "blue"],
+        }
         check = {
             "Node": name,
             "CheckID": f"service:instance-{number}",
@@ -79,7 +85,11 @@ def node_operations(node: int, instances: int) -> Iterator[Json]:
 def fill(server: Server, instances: int) -> None:
     def write(first: int) -> None:
         nodes = range(first, first + NODES_IN_A_TRANSACTION)
-        fetch(server.port, "/v1/txn", [it for n in nodes for it in node_operations(n, instances)])
+        fetch(
+            server.port,
+            "/v1/txn",
+            [it for n in nodes for it in node_operations(n, instances)],
+        )
 
     nodes = -(-instances // INSTANCES_ON_A_NODE)
     with ThreadPoolExecutor(4) as writers:
@@ -111,7 +121,9 @@ def milliseconds(action: Callable[[], object]) -> float:
 
 
 def resident_mib(server: Server) -> float:
-    status = Path(f"/proc/{server.process.handle.pid}/status").read_text(encoding="utf-8")
+    status = Path(f"/proc/{server.process.handle.pid}/status").read_text(
+        encoding="utf-8"
+    )
     return int(re.findall(r"VmRSS:\s+(\d+)", status)[0]) / 1024
 
 
@@ -147,7 +159,9 @@ def unread(server: Server, path: str, count: int) -> Iterator[None]:
             client = stack.enter_context(socket.socket())
             client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
             client.connect((HOST, server.port))
-            client.sendall(f"GET {path} HTTP/1.1\r\nHost: {server.address}\r\n\r\n".encode())
+            client.sendall(
+                f"GET {path} HTTP/1.1\r\nHost: {server.address}\r\n\r\n".encode()
+            )
         yield
 
 
@@ -166,13 +180,19 @@ class Trial:
         return sorted(samples)
 
     def time_small_reads(self) -> None:
-        times = self.sample(lambda: milliseconds(lambda: fetch(self.leader.port, SMALL_READ)))
-        self.report.figure(f"median of {len(times)} small reads", times[len(times) // 2], " ms")
+        times = self.sample(
+            lambda: milliseconds(lambda: fetch(self.leader.port, SMALL_READ))
+        )
+        self.report.figure(
+            f"median of {len(times)} small reads", times[len(times) // 2], " ms"
+        )
         self.report.figure("slowest small read", times[-1], " ms", self.read_bound_ms)
 
     def large_reads(self) -> None:
         """16 readers of health/state/any"""
-        with repeating([lambda: read_through(self.leader.port, EVERY_CHECK)] * 16) as counts:
+        with repeating(
+            [lambda: read_through(self.leader.port, EVERY_CHECK)] * 16
+        ) as counts:
             self.time_small_reads()
         self.report.figure("large answers", sum(counts))
 
@@ -180,7 +200,10 @@ class Trial:
         """20 filtered watchers of catalog/services, with 10 changes a second"""
 
         def watcher(number: int) -> Callable[[], None]:
-            wanted, index = quote(f'v1 in ServiceTags and ServiceName != "not-{number}"'), "0"
+            wanted, index = (
+                quote(f'v1 in ServiceTags and ServiceName != "not-{number}"'),
+                "0",
+            )
 
             def watch() -> None:
                 nonlocal index
@@ -205,7 +228,9 @@ class Trial:
             self.report.figure("resident before", before, " MiB")
             self.report.figure("resident growth", most - before, " MiB", 400)
             waited = milliseconds(lambda: read_through(self.leader.port, EVERY_CHECK))
-            self.report.figure("the same answer, for a client that reads", waited, " ms")
+            self.report.figure(
+                "the same answer, for a client that reads", waited, " ms"
+            )
 
     def unread_snapshots(self) -> None:
         """520 unread snapshot downloads"""
@@ -219,7 +244,12 @@ def main() -> int:
     add = parser.add_argument
     add("--instances", type=int, default=100_000, metavar="N", help="default: 100000")
     add("--seconds", type=float, default=10, help="for each load (default: 10)")
-    add("--read-ms", type=float, default=100, help="the bound on a small read (default: 100)")
+    add(
+        "--read-ms",
+        type=float,
+        default=100,
+        help="the bound on a small read (default: 100)",
+    )
     options = parser.parse_args()
     if options.instances < 1 or options.seconds <= 0:
         parser.error("--instances and --seconds must be above 0")
@@ -239,7 +269,11 @@ def main() -> int:
             before = term(servers)
             load(Trial(leader, report, options.seconds, options.read_ms))
             report.figure("elections", term(servers) - before, bound=0)
-    print(f"{report.misses} figures missed their bounds" if report.misses else "all within bounds")
+    print(
+        f"{report.misses} figures missed their bounds"
+        if report.misses
+        else "all within bounds"
+    )
     return 1 if report.misses else 0
 
 
