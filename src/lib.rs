@@ -69,6 +69,10 @@ enum Manual {
     Filters,
     #[doc = include_str!("../docs/from-go-memdb.md")]
     FromGoMemdb,
+    #[doc = include_str!("../docs/inspecting.md")]
+    Inspecting,
+    #[doc = include_str!("../docs/keys.md")]
+    Keys,
     #[doc = include_str!("../docs/own-tables.md")]
     OwnTables,
     #[doc = include_str!("../docs/peering.md")]
@@ -83,6 +87,8 @@ enum Manual {
     Store,
     #[doc = include_str!("../docs/streams.md")]
     Streams,
+    #[doc = include_str!("../docs/tokio.md")]
+    Tokio,
     #[doc = include_str!("../docs/watches.md")]
     Watches,
 }

@@ -12,6 +12,7 @@ fn error<T: Error + Send + Sync + 'static>() {}
 #[test]
 fn handles_cross_threads() {
     shared::<(Catalog, CatalogSnapshot, CatalogView<'static, 'static>, Command, Wait)>();
+    shared::<(Live<u8>, store::Feed, store::Follower<u8>, store::WorkQueue<u8>, store::Cursor)>();
     shared::<(CatalogBuilder, tables::Instance, tables::Place<'static>)>();
     shared::<(SharedQuery<Indexed<u8>>, filter::Filter<Node>, acl::Permissions)>();
     shared::<(runtime::Clock, runtime::ManualClock, runtime::Timer, certificates::BuiltinCa)>();
@@ -39,6 +40,8 @@ fn errors_can_be_boxed_and_sent() {
     error::<peering::Status>();
     error::<proxy::ProxyError>();
     error::<runtime::SourceError>();
+    error::<store::CursorError>();
+    error::<store::InspectError>();
     error::<store::SaveError>();
     error::<stream::StreamError>();
     error::<stream::TopicError>();

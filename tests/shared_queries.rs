@@ -105,7 +105,7 @@ fn a_caller_whose_index_a_restore_took_away_is_answered_at_once() {
     let saved = catalog.read();
     let lost = register(&catalog, "web", 2);
     catalog.restore(&saved);
-    assert_eq!(register(&catalog, "db", 1), lost);
+    assert_eq!(register(&catalog, "db", 1), lost + 1);
     let found = block_on(poll_once(query.wait(&Wait::after(lost)))).expect("it does not block");
     assert_eq!((found.index, &found.value[..]), (kept, &[1][..]));
     drop(blocked(&query, Wait::after(kept)));

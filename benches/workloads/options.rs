@@ -19,7 +19,11 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn parse(arguments: Vec<String>, on_services: &[&str], on_tasks: &[&str]) -> Result<Self, String> {
+    pub fn parse(
+        arguments: Vec<String>,
+        on_services: &[&str],
+        on_tasks: &[&str],
+    ) -> Result<Self, String> {
         let mut options = Self { rows: 100_000, runs: 3, help: false, only: Vec::new() };
         let mut flags = Flags::new(arguments);
         while let Some(flag) = flags.next_flag() {
@@ -41,7 +45,11 @@ impl Options {
             return Err("--runs must be positive".into());
         }
         let on_services = if options.rows < FEWEST_SERVICES { &[] } else { on_services };
-        match options.only.iter().find(|name| !on_services.iter().chain(on_tasks).any(|it| it == name)) {
+        match options
+            .only
+            .iter()
+            .find(|name| !on_services.iter().chain(on_tasks).any(|it| it == name))
+        {
             Some(name) => Err(format!("at this size there is no workload `{name}`")),
             None => Ok(options),
         }

@@ -45,6 +45,15 @@ impl KeyBytes {
         Some(Self(Repr::Inline(inline)))
     }
 
+    /// A copy whose last byte is one higher, if that can be made in place.
+    #[inline]
+    pub(crate) fn with_last_byte_raised(&self) -> Option<Self> {
+        let Repr::Inline(mut inline) = self.0 else { return None };
+        let last = inline.get_mut(self.len().checked_sub(1)?)?;
+        *last = last.checked_add(1)?;
+        Some(Self(Repr::Inline(inline)))
+    }
+
     fn spill(bytes: &[u8]) -> Self {
         let mut head = [0; HEAD];
         head.copy_from_slice(&bytes[..HEAD]);

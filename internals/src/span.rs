@@ -89,9 +89,13 @@ impl Span {
     }
 
     /// The smallest range that holds the span.
+    #[inline]
     pub fn to_range(&self) -> Range {
         match self {
-            Self::Key(key) => Range::beginning_with(key),
+            Self::Key(key) => {
+                let end = key.with_last_byte_raised().map(End::Before);
+                Range::new(key.clone(), end.unwrap_or_else(|| End::after_all_beginning_with(key)))
+            }
             Self::Range(range) => Range::clone(range),
         }
     }

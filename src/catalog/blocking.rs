@@ -160,8 +160,9 @@ impl Catalog {
     /// Raises the [last index](super::CatalogSnapshot::last_index) to `index`, unless it is higher.
     /// No row and no query's index changes.
     ///
-    /// Call it on a catalog that is to be [restored](Self::restore) over another, with that one's
-    /// last index or more. No later write then gets an index that a client holds for other rows.
+    /// A host with a log calls it on a catalog that is to be [restored](Self::restore) over another,
+    /// with that one's last index or more. No [replayed](Self::replay) write then gets an index that a
+    /// client holds for other rows.
     pub fn skip_to(&self, index: u64) {
         let mut txn = self.store.write();
         if index > counters::last_index(txn.view()) {

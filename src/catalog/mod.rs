@@ -24,7 +24,9 @@ mod write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use watchpost_store::{Feed, Live, Snapshot, Stats, Store, WatchSet};
+use watchpost_store::{
+    Feed, InspectError, Live, Snapshot, Stats, Store, View, Waiter, WatchSet, WriterStats,
+};
 
 pub use self::blocking::{QueryResult, Wait};
 pub use self::builder::CatalogBuilder;
@@ -119,7 +121,7 @@ impl Catalog {
     ///
     /// If the command breaks a rule, is past a [limit](Self::admit), or does not fit what the catalog holds.
     pub fn apply(&self, command: impl Into<Command>) -> Result<Applied, ApplyError> {
-        write::apply(&self.store, Terms::NEW, command.into())
+        write::apply(self, Terms::NEW, command.into())
     }
 
     /// Applies a command at an index of your choosing, such as its place in a replicated log.
@@ -134,7 +136,7 @@ impl Catalog {
     /// [last index](CatalogSnapshot::last_index), which is 1 in an empty catalog.
     pub fn apply_at(&self, index: u64, command: impl Into<Command>) -> Result<Applied, ApplyError> {
         let terms = Terms { index: Some(index), ..Terms::logged(Edition::LATEST) };
-        write::apply(&self.store, terms, command.into())
+        write::apply(self, terms, command.into())
     }
 
     /// Checks a command against the limits on new writes, as [`apply`](Self::apply) does, and
@@ -144,10 +146,7 @@ impl Catalog {
     ///
     /// If the command is past a limit, or breaks a rule whatever the catalog holds.
     pub fn admit(&self, command: &Command) -> Result<(), ApplyError> {
-        command.check_size()?;
-        let mut command = command.clone();
-        write::prepare(&mut command, Edition::LATEST)?;
-        admit::check_against(self.store.read().view(), &command)
+        self.admit_among_others(command).map(drop)
     }
 
     /// Applies a logged command at the next index, with no limits, exactly as every release that
@@ -157,7 +156,7 @@ impl Catalog {
     ///
     /// If the command breaks a rule, or does not fit what the catalog holds.
     pub fn replay(&self, edition: Edition, command: Command) -> Result<Applied, ApplyError> {
-        write::apply(&self.store, Terms::logged(edition), command)
+        write::apply(self, Terms::logged(edition), command)
     }
 
     pub(crate) fn apply_if<E>(
@@ -165,7 +164,7 @@ impl Catalog {
         command: Command,
         allow: impl FnOnce(CatalogView<'_, '_>, &Command) -> Result<(), E>,
     ) -> Result<Result<Applied, ApplyError>, E> {
-        write::apply_if(&self.store, Terms::NEW, command, allow)
+        write::apply_if(self, Terms::NEW, command, allow)
     }
 
     pub(crate) fn replay_if<E>(
@@ -174,7 +173,7 @@ impl Catalog {
         command: Command,
         allow: impl FnOnce(CatalogView<'_, '_>, &Command) -> Result<(), E>,
     ) -> Result<Result<Applied, ApplyError>, E> {
-        write::apply_if(&self.store, Terms::logged(edition), command, allow)
+        write::apply_if(self, Terms::logged(edition), command, allow)
     }
 
     /// A query that keeps its result up to date, and runs once for each change however many
@@ -193,6 +192,24 @@ impl Catalog {
     /// The size of each table, and the watches and commits so far.
     pub fn stats(&self) -> Stats {
         self.store.stats()
+    }
+
+    /// As [`Store::waiters`].
+    #[must_use]
+    pub fn waiters(&self) -> Vec<Waiter> {
+        self.store.waiters()
+    }
+
+    /// As [`Store::writer_stats`].
+    pub fn writer_stats(&self) -> WriterStats {
+        self.store.writer_stats()
+    }
+
+    /// The index for a new write. One that a client may hold for other rows would let it sleep through
+    /// the write. Only under the writer's lock, which a restore holds too.
+    fn unused_index(&self, view: View<'_, '_>) -> u64 {
+        let abandoned = self.abandoned_index.load(Ordering::SeqCst);
+        counters::last_index(view).max(abandoned).saturating_add(1)
     }
 
     fn abandon_indexes(&self, highest: u64) {
@@ -229,6 +246,18 @@ impl CatalogSnapshot {
     /// The index of the last command that changed anything. No query's index is higher.
     pub fn last_index(&self) -> u64 {
         counters::last_index(self.0.view())
+    }
+
+    /// As [`Snapshot::inspect`], for the [tables](crate::tables) that your builder made inspectable.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such table, or it is not inspectable.
+    pub fn inspect<'s>(
+        &'s self,
+        table: &str,
+    ) -> Result<impl Iterator<Item = &'s dyn std::fmt::Debug> + use<'s>, InspectError> {
+        self.0.inspect(table)
     }
 
     pub(crate) fn from_store(snapshot: Snapshot) -> Self {

@@ -1,6 +1,6 @@
 //! A user's tables beside the catalog's: following them, and keeping their indexes.
 
-use watchpost_store::{Follower, Key, Snapshot, Table, Txn, WorkQueue, for_hosts};
+use watchpost_store::{Follower, Key, Snapshot, Table, Txn, View, WorkQueue, for_hosts};
 
 use super::counters::{Counted, last_index};
 use super::{Catalog, Place};
@@ -36,29 +36,31 @@ impl Catalog {
 }
 
 /// Commits, and gives the own tables that changed the index of the last command, or else the next.
-pub(super) fn commit(mut txn: Txn<'_>, has_command: bool) -> Snapshot {
+pub(super) fn commit(catalog: &Catalog, mut txn: Txn<'_>, has_command: bool) -> Snapshot {
     let changed = for_hosts::changed_tables(&txn);
-    raise(&mut txn, changed, !has_command);
+    raise(&mut txn, changed, |view| {
+        if has_command { last_index(view) } else { catalog.unused_index(view) }
+    });
     txn.commit()
 }
 
 /// Commits loaded contents, once each own table has an index that fits what it now holds.
-pub(super) fn commit_loaded(mut txn: Txn<'_>) -> Snapshot {
+pub(super) fn commit_loaded(catalog: &Catalog, mut txn: Txn<'_>) -> Snapshot {
     // These may differ from what was read under their saved indexes.
     let unrestored = for_hosts::unrestored_tables(txn.view());
-    raise(&mut txn, unrestored, true);
+    raise(&mut txn, unrestored, |view| catalog.unused_index(view));
     // These were derived from records that were saved without them.
     let mut new = for_hosts::changed_tables(&txn);
     new.retain(|table| Counted::OwnTable(table).read(txn.view(), Place::default()).is_none());
-    raise(&mut txn, new, false);
+    raise(&mut txn, new, last_index);
     txn.commit()
 }
 
-fn raise(txn: &mut Txn<'_>, tables: Vec<&str>, takes_next_index: bool) {
+fn raise(txn: &mut Txn<'_>, tables: Vec<&str>, index: impl FnOnce(View<'_, '_>) -> u64) {
     if tables.is_empty() {
         return;
     }
-    let index = last_index(txn.view()).saturating_add(takes_next_index.into());
+    let index = index(txn.view());
     for counter in tables.into_iter().map(Counted::OwnTable).chain([Counted::Everything]) {
         counter.raise(txn, Place::default(), index).expect("the catalog's own writes are valid");
     }

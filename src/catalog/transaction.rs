@@ -38,6 +38,7 @@ const INTERRUPTED: &str = "a command panicked, which aborted this transaction";
 #[derive(Debug)]
 #[must_use = "a transaction is aborted unless it is committed"]
 pub struct CatalogTxn<'a> {
+    catalog: &'a Catalog,
     /// `None` while a command has it.
     txn: Option<Txn<'a>>,
     /// Whether a command has changed anything.
@@ -53,13 +54,26 @@ impl Catalog {
     /// [`restore`](Self::restore) panic too, since they would wait for ever.
     #[track_caller]
     pub fn write(&self) -> CatalogTxn<'_> {
-        let mut txn = self.store.write();
-        for_hosts::reserve(&mut txn, true);
-        CatalogTxn { txn: Some(txn), has_command: false }
+        CatalogTxn::new(self, self.store.write())
+    }
+
+    /// As [`Store::try_write`](watchpost_store::Store::try_write).
+    pub fn try_write(&self) -> Option<CatalogTxn<'_>> {
+        self.store.try_write().map(|txn| CatalogTxn::new(self, txn))
+    }
+
+    /// As [`Store::write_async`](watchpost_store::Store::write_async).
+    pub async fn write_async(&self) -> CatalogTxn<'_> {
+        CatalogTxn::new(self, self.store.write_async().await)
     }
 }
 
-impl CatalogTxn<'_> {
+impl<'a> CatalogTxn<'a> {
+    fn new(catalog: &'a Catalog, mut txn: Txn<'a>) -> Self {
+        for_hosts::reserve(&mut txn, true);
+        Self { catalog, txn: Some(txn), has_command: false }
+    }
+
     /// Applies a command at the next index, wholly or not at all.
     ///
     /// # Errors
@@ -74,7 +88,8 @@ impl CatalogTxn<'_> {
         let mut txn = self.txn.take().expect(INTERRUPTED);
         for_hosts::reserve(&mut txn, false);
         let before = for_hosts::checkpoint(&mut txn);
-        let (mut txn, outcome) = write::apply_prepared(txn, before.clone(), Terms::NEW, command);
+        let (mut txn, outcome) =
+            write::apply_prepared(self.catalog, txn, before.clone(), Terms::NEW, command);
         if outcome.as_ref().is_ok_and(|applied| applied.changed) {
             self.has_command = true;
         } else {
@@ -101,7 +116,7 @@ impl CatalogTxn<'_> {
     pub fn commit(self) -> CatalogSnapshot {
         let mut txn = self.txn.expect(INTERRUPTED);
         for_hosts::reserve(&mut txn, false);
-        CatalogSnapshot(own_tables::commit(txn, self.has_command))
+        CatalogSnapshot(own_tables::commit(self.catalog, txn, self.has_command))
     }
 }
 

@@ -11,6 +11,7 @@ use crate::derive::{self, Declared};
 use crate::error::BuildError;
 use crate::handle::sealed::{self, Identified};
 use crate::handle::{Identity, Secondary, Table};
+use crate::inspect::{ShowRows, show_rows};
 use crate::key::Key;
 use crate::layout::Layout;
 use crate::readiness::{AWAITED, UNREADY};
@@ -27,6 +28,7 @@ pub struct StoreBuilder {
     indexes: Vec<DeclaredIndex>,
     derivations: Vec<Declared>,
     awaited: Vec<(&'static Identity, &'static str)>,
+    shown: Vec<(&'static Identity, ShowRows)>,
     #[cfg(feature = "save")]
     pub(crate) saving: crate::save::Declarations,
 }
@@ -126,6 +128,13 @@ impl StoreBuilder {
         self
     }
 
+    /// Lets [`Snapshot::inspect`](crate::Snapshot::inspect) show the rows of `table`, which must be added
+    /// too. They are hidden otherwise, since they may hold secrets.
+    pub fn inspectable<R: fmt::Debug, K: Key>(mut self, table: &'static Table<R, K>) -> Self {
+        self.shown.push((table.identity(), show_rows::<R>));
+        self
+    }
+
     /// Makes the store.
     ///
     /// # Errors
@@ -139,6 +148,8 @@ impl StoreBuilder {
         let derivations = derive::sources_first(derivations.collect::<Result<_, _>>()?)?;
         let awaited = self.awaited.iter().map(|(table, source)| Ok((number(table)?, *source)));
         let awaited: Vec<_> = awaited.collect::<Result<_, _>>()?;
+        let shown = self.shown.iter().map(|(table, show)| Ok((number(table)?, *show)));
+        let shown = shown.collect::<Result<_, _>>()?;
         let mut maintained = Vec::from_iter(derivations.iter().map(|it| it.into));
         if !awaited.is_empty() {
             self = self.table(&AWAITED).table(&UNREADY);
@@ -166,6 +177,7 @@ impl StoreBuilder {
             listed_tables,
             derivations,
             awaited,
+            shown,
             maintained,
             #[cfg(feature = "save")]
             saving: self.saving,

@@ -1,16 +1,17 @@
 //! Followers: one table's changes, for a reader that goes at its own pace.
 
 use std::fmt;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
-use watchpost_watch::WatchSet;
+use futures_core::Stream;
 
 use crate::change::{Change, changes_between};
 use crate::error::Closed;
 use crate::handle::Identity;
-use crate::pace::Budget;
-use crate::receive::{self, Attempt};
+use crate::receive::{self, Attempt, Name, Receiving};
 use crate::slots::Slots;
 use crate::snapshot::Snapshot;
 use crate::store::Shared;
@@ -22,6 +23,8 @@ use crate::view::View;
 /// for each row that differs, deletes included, by primary key. It has no queue, so it cannot fall
 /// behind, and a replace is one more set of changes. It keeps the rows that it last saw in memory,
 /// and costs writers nothing unless it is waiting.
+///
+/// It is a [`Stream`] of what [`recv_async`](Self::recv_async) gives, which ends with the store.
 ///
 /// ```
 /// use watchpost_store::{Store, Table};
@@ -48,7 +51,8 @@ pub struct Follower<R> {
     shared: Arc<Shared>,
     table: &'static Identity,
     seen: Option<Slots<R>>,
-    budget: Budget,
+    name: Name,
+    receiving: Receiving,
 }
 
 /// Changes, and the snapshot that they lead to.
@@ -56,7 +60,13 @@ type Reached<R> = (Vec<Change<R>>, Snapshot);
 
 impl<R: PartialEq + 'static> Follower<R> {
     pub(crate) fn new(shared: Arc<Shared>, table: &'static Identity) -> Self {
-        Self { shared, table, seen: None, budget: Budget::default() }
+        Self { shared, table, seen: None, name: None, receiving: Receiving::default() }
+    }
+
+    /// Gives the follower a name in [`Store::waiters`](crate::Store::waiters).
+    #[must_use]
+    pub fn named(self, name: impl Into<Arc<str>>) -> Self {
+        Self { name: Some(name.into()), ..self }
     }
 
     /// Blocks until the table differs from what this follower last saw.
@@ -101,9 +111,9 @@ impl<R: PartialEq + 'static> Follower<R> {
     ///
     /// If the store was dropped.
     pub async fn recv_with_snapshot_async(&mut self) -> Result<(Vec<Change<R>>, Snapshot), Closed> {
-        let mut budget = std::mem::take(&mut self.budget);
+        let mut budget = std::mem::take(&mut self.receiving.budget);
         let result = receive::wait(&mut budget, || self.attempt()).await;
-        self.budget = budget;
+        self.receiving.budget = budget;
         result
     }
 
@@ -120,7 +130,7 @@ impl<R: PartialEq + 'static> Follower<R> {
     }
 
     fn attempt(&mut self) -> Result<Attempt<Reached<R>>, Closed> {
-        let (snapshot, watch) = (self.shared.newest()?, WatchSet::new());
+        let (snapshot, watch) = (self.shared.newest()?, receive::set_named(self.name.as_ref()));
         let is_first = self.seen.is_none();
         let changes = self.advance(snapshot.watching(&watch));
         Ok(if is_first || !changes.is_empty() {
@@ -131,10 +141,28 @@ impl<R: PartialEq + 'static> Follower<R> {
     }
 }
 
+impl<R: PartialEq + 'static> Stream for Follower<R> {
+    type Item = Vec<Change<R>>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let mut receiving = std::mem::take(&mut self.receiving);
+        let next = receiving.poll(context, || self.attempt());
+        self.receiving = receiving;
+        next.map(|next| Some(next.ok()?.0))
+    }
+}
+
+/// Its rows are all behind pointers.
+impl<R> Unpin for Follower<R> {}
+
 impl<R: PartialEq + 'static> Clone for Follower<R> {
     /// Another follower, which has seen what this one has.
     fn clone(&self) -> Self {
-        Self { seen: self.seen.clone(), ..Self::new(Arc::clone(&self.shared), self.table) }
+        Self {
+            seen: self.seen.clone(),
+            name: self.name.clone(),
+            ..Self::new(Arc::clone(&self.shared), self.table)
+        }
     }
 }
 

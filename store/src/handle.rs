@@ -47,14 +47,14 @@ pub struct Table<R, K: Key> {
 /// static BY_ROLE: Index<User, String> =
 ///     Index::multi(&USERS, "role", |user, keys| user.roles.iter().for_each(|role| keys.add(role)));
 /// ```
-pub struct Index<R, K: Key> {
+pub struct Index<R: 'static, K: Key> {
     identity: Identity,
-    table: &'static Identity,
+    table: &'static dyn Primary<R>,
     keys: KeyFunction<R, K>,
 }
 
 /// An [`Index`] in which no two rows may share a key. A write that would break that is refused.
-pub struct UniqueIndex<R, K: Key>(Index<R, K>);
+pub struct UniqueIndex<R: 'static, K: Key>(Index<R, K>);
 
 enum KeyFunction<R, K: Key> {
     One(for<'a> fn(&'a R) -> K::Ref<'a>),
@@ -96,7 +96,7 @@ impl<R, K: Key> Index<R, K> {
         name: &'static str,
         key: for<'a> fn(&'a R) -> K::Ref<'a>,
     ) -> Self {
-        Self::with(&table.identity, name, KeyFunction::One(key))
+        Self::with(table, name, KeyFunction::One(key))
     }
 
     /// An index that leaves out the rows for which `key` gives `None`.
@@ -105,7 +105,7 @@ impl<R, K: Key> Index<R, K> {
         name: &'static str,
         key: for<'a> fn(&'a R) -> Option<K::Ref<'a>>,
     ) -> Self {
-        Self::with(&table.identity, name, KeyFunction::Optional(key))
+        Self::with(table, name, KeyFunction::Optional(key))
     }
 
     /// An index with any number of keys for each row, which may be computed rather than borrowed.
@@ -116,11 +116,15 @@ impl<R, K: Key> Index<R, K> {
         name: &'static str,
         keys: fn(&R, &mut Keys<'_, K>),
     ) -> Self {
-        Self::with(&table.identity, name, KeyFunction::Multi(keys))
+        Self::with(table, name, KeyFunction::Multi(keys))
     }
 
-    const fn with(table: &'static Identity, name: &'static str, keys: KeyFunction<R, K>) -> Self {
-        Self { identity: Identity::new(table.name.table, Some(name)), table, keys }
+    const fn with<P: Key>(
+        table: &'static Table<R, P>,
+        name: &'static str,
+        keys: KeyFunction<R, K>,
+    ) -> Self {
+        Self { identity: Identity::new(table.name(), Some(name)), table, keys }
     }
 }
 
@@ -164,7 +168,7 @@ impl<K: Key> Keys<'_, K> {
 }
 
 /// Something to query: a [`Table`], an [`Index`] or a [`UniqueIndex`].
-pub trait Source: sealed::Identified {
+pub trait Source: sealed::Ordered<<Self as Source>::Row> {
     /// The type of the rows.
     type Row: 'static;
     /// The type that orders them.
@@ -188,6 +192,11 @@ pub(crate) mod sealed {
         fn identity(&self) -> &Identity;
     }
 
+    pub trait Ordered<R>: Identified {
+        /// Adds what orders a row among those with the same key, if there can be any.
+        fn break_tie(&self, _row: &R, _out: &mut Encoder) {}
+    }
+
     pub trait Secondary<R>: Identified {
         fn table(&self) -> &'static Identity;
         fn is_unique(&self) -> bool;
@@ -195,9 +204,29 @@ pub(crate) mod sealed {
     }
 }
 
+/// A table with its key type erased.
+trait Primary<R>: sealed::Identified {
+    fn encode_key(&self, row: &R, out: &mut Encoder);
+}
+
+impl<R, K: Key> Primary<R> for Table<R, K> {
+    fn encode_key(&self, row: &R, out: &mut Encoder) {
+        out.push::<K>(self.key(row));
+    }
+}
+
+impl<R, K: Key> sealed::Ordered<R> for Table<R, K> {}
+impl<R, K: Key> sealed::Ordered<R> for UniqueIndex<R, K> {}
+
+impl<R, K: Key> sealed::Ordered<R> for Index<R, K> {
+    fn break_tie(&self, row: &R, out: &mut Encoder) {
+        self.table.encode_key(row, out);
+    }
+}
+
 impl<R, K: Key> sealed::Secondary<R> for Index<R, K> {
     fn table(&self) -> &'static Identity {
-        self.table
+        self.table.identity()
     }
 
     fn is_unique(&self) -> bool {
@@ -216,7 +245,7 @@ impl<R, K: Key> sealed::Secondary<R> for Index<R, K> {
 
 impl<R, K: Key> sealed::Secondary<R> for UniqueIndex<R, K> {
     fn table(&self) -> &'static Identity {
-        self.0.table
+        self.0.table()
     }
 
     fn is_unique(&self) -> bool {

@@ -10,6 +10,7 @@ use watchpost_watch::for_stores::{Touched, Written};
 
 use crate::change::Change;
 use crate::feed::{Changes, TableChanges};
+use crate::hints::Edit;
 use crate::layout::Refiling;
 use crate::slots::{Slot, Slots};
 use crate::state::{State, StoreId};
@@ -233,11 +234,16 @@ impl<R: Send + Sync + 'static> AnyWrites for Writes<R> {
 
     fn edit_hints(&self, store: StoreId, table: &mut dyn AnyTable) {
         let edits = self.rows.iter().flat_map(|RowWrite { before, after }| {
-            let left =
-                before.as_ref().filter(|(slot, _)| after.as_ref().is_none_or(|it| it.0 != *slot));
-            let left = left.map(|(slot, row)| (&row.key()[..], *slot, None));
-            left.into_iter()
-                .chain(after.iter().map(|(slot, row)| (&row.key()[..], *slot, Some(row.address()))))
+            let stays =
+                before.as_ref().zip(after.as_ref()).is_some_and(|(old, new)| old.0 == new.0);
+            let arrival = if stays { Edit::Rewritten } else { Edit::Added };
+            let left = before.iter().filter(move |_| !stays);
+            let left = left.map(|(slot, row)| (&row.key()[..], *slot, Edit::Removed));
+            left.chain(
+                after
+                    .iter()
+                    .map(move |(slot, row)| (&row.key()[..], *slot, arrival(row.address()))),
+            )
         });
         table.typed_mut::<R>().edit_hints(store, self.rows.len(), edits);
     }

@@ -45,6 +45,9 @@
 //! | Plan on a private copy | [`Snapshot::fork`], [`Snapshot::fork_watching`] |
 //! | Swap in a whole new state | [`Store::replace`] |
 //! | Save to a file, and load it | `StoreBuilder::saved_table`, with the feature `save` |
+//! | Page through an index | [`Cursor`] |
+//! | Write from a task | [`Store::write_async`] |
+//! | See who is waiting, and on what | [`Store::waiters`], [`Store::writer_stats`], [`Snapshot::inspect`] |
 //! | Index by a type of your own | [`Key`] |
 //!
 //! # Rows
@@ -67,6 +70,7 @@ mod builder;
 mod change;
 mod clock;
 mod current;
+mod cursor;
 mod derive;
 mod draft;
 mod error;
@@ -74,6 +78,7 @@ mod feed;
 mod follower;
 mod handle;
 mod hints;
+mod inspect;
 mod journal;
 mod key;
 mod layout;
@@ -96,15 +101,18 @@ mod table;
 mod tracking;
 mod txn;
 mod view;
+mod writer_lock;
 
 pub use builder::StoreBuilder;
 pub use change::Change;
 pub use clock::{Clock, ManualClock, Timer};
+pub use cursor::{Cursor, CursorError};
 pub use error::{BuildError, Closed, FeedError, WriteError};
 pub use feed::{Commit, Feed};
 pub use follower::Follower;
 pub use handle::{Index, Keys, Secondary, Source, Table, Unique, UniqueIndex};
-pub use key::{Encoder, Folded, Key, Leading, Prefix, TextKey};
+pub use inspect::{InspectError, Stats, TableStats, Waiter, WriterStats};
+pub use key::{Bounds, Encoder, Folded, Items, Key, Leading, List, Prefix, TextKey};
 pub use live::Live;
 pub use pace::Pace;
 pub use queue::{Failure, Job, Pause, QueueStatus, WorkQueue};
@@ -115,7 +123,7 @@ pub use save::for_hosts;
 #[cfg(feature = "save")]
 pub use save::{SaveError, SaveErrorKind};
 pub use snapshot::Snapshot;
-pub use store::{Stats, Store, TableStats};
+pub use store::Store;
 pub use stored::{Revision, Stored};
 pub use txn::{Synced, Txn};
 pub use view::View;

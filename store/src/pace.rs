@@ -11,7 +11,7 @@ use crate::clock::Clock;
 const SLICE: Duration = Duration::from_millis(2);
 const PAUSE: Duration = Duration::from_micros(100);
 /// As many as tokio lets a task take from its channels at once.
-const MOST_ATTEMPTS: u32 = 128;
+pub(crate) const MOST_ATTEMPTS: u32 = 128;
 const MOST_SPENT: Duration = Duration::from_millis(20);
 
 /// Makes each turn of an async loop give way to other tasks.
@@ -87,8 +87,12 @@ impl Budget {
         outcome
     }
 
+    pub(crate) fn is_spent(&self) -> bool {
+        self.attempts >= MOST_ATTEMPTS || self.spent >= MOST_SPENT && !cfg!(shuttle)
+    }
+
     pub(crate) async fn give_way_if_spent(&mut self) {
-        if self.attempts >= MOST_ATTEMPTS || self.spent >= MOST_SPENT && !cfg!(shuttle) {
+        if self.is_spent() {
             (self.attempts, self.spent) = Default::default();
             self.pace.give_way().await;
         }
@@ -100,7 +104,7 @@ impl Budget {
     }
 }
 
-async fn yield_once() {
+pub(crate) async fn yield_once() {
     let mut has_yielded = false;
     poll_fn(|context| {
         if std::mem::replace(&mut has_yielded, true) {

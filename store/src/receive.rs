@@ -3,7 +3,7 @@
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
@@ -56,6 +56,13 @@ impl Wait {
     }
 }
 
+/// What a handle calls its sets.
+pub(crate) type Name = Option<Arc<str>>;
+
+pub(crate) fn set_named(name: Option<&Arc<str>>) -> WatchSet {
+    name.cloned().map_or_else(WatchSet::new, WatchSet::named)
+}
+
 pub(crate) fn fired_signal() -> Signal {
     let signal = Signal::new();
     signal.fire();
@@ -88,7 +95,45 @@ pub(crate) fn block_for<T, E>(
     }
 }
 
-/// `budget` is the handle's, and carries over from one call to the next.
+/// What a handle carries from one async call to the next.
+#[derive(Default)]
+pub(crate) struct Receiving {
+    pub(crate) budget: Budget,
+    /// What its stream is waiting for. That has the budget meanwhile.
+    pause: Option<Pin<Box<dyn Future<Output = Budget> + Send + Sync>>>,
+}
+
+impl Receiving {
+    /// As [`wait`], for a stream, which cannot hold a future that borrows it.
+    pub(crate) fn poll<T, E>(
+        &mut self,
+        context: &mut Context<'_>,
+        mut attempt: impl FnMut() -> Result<Attempt<T>, E>,
+    ) -> Poll<Result<T, E>> {
+        loop {
+            if let Some(pause) = &mut self.pause {
+                (self.budget, self.pause) = (ready!(pause.as_mut().poll(context)), None);
+            }
+            let wait = match (!self.budget.is_spent())
+                .then(|| self.budget.spend(&mut attempt))
+                .transpose()?
+            {
+                Some(Attempt::Ready(value)) => return Poll::Ready(Ok(value)),
+                Some(Attempt::After(wait)) => Some(wait),
+                None => None,
+            };
+            let mut budget = std::mem::take(&mut self.budget);
+            self.pause = Some(Box::pin(async move {
+                match wait {
+                    Some(wait) => budget.wait(wait.over()).await,
+                    None => budget.give_way_if_spent().await,
+                }
+                budget
+            }));
+        }
+    }
+}
+
 pub(crate) async fn wait<T, E>(
     budget: &mut Budget,
     mut attempt: impl FnMut() -> Result<Attempt<T>, E>,

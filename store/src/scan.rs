@@ -8,89 +8,90 @@ use crate::slots::Slots;
 use crate::stored::Stored;
 
 /// Rows are scattered in memory, so a forward scan fetches many together, to overlap their cache
-/// misses. The batches grow, because the caller may want only a few rows.
-const BATCHES: [usize; 3] = [1, 16, 128];
+/// misses. The first batch is small, because the caller may want only a few rows.
+const FIRST_BATCH: usize = 16;
+const BATCH: usize = 128;
 /// How far the prefetching of rows runs ahead of the caller.
 const ROWS_AHEAD: usize = 24;
-/// A batch this small takes no allocation.
-const SMALL_BATCH: usize = 4;
 
 pub(crate) type Found<'s, R> = (Entry<'s>, &'s Stored<R>);
-/// An entry, and where its row's pointer is.
-type Located<'s, R> = (Entry<'s>, &'s Option<Stored<R>>);
 
 pub(crate) struct Scan<'s, R> {
     entries: Entries<'s>,
     rows: &'s Slots<R>,
-    batches_fetched: usize,
-    /// What has been taken from the front of `entries`. Those before `next` have been yielded.
-    batch: SmallVec<[Located<'s, R>; SMALL_BATCH]>,
+    batch_size: usize,
+    /// Where the pointers to some rows are. That at `next` is of the first of `entries`.
+    batch: SmallVec<[&'s Option<Stored<R>>; FIRST_BATCH]>,
     next: usize,
 }
 
 impl<'s, R> Scan<'s, R> {
     #[inline]
     pub(crate) fn new(entries: Entries<'s>, rows: &'s Slots<R>) -> Self {
-        Self { entries, rows, batches_fetched: 0, batch: SmallVec::new(), next: 0 }
+        Self { entries, rows, batch_size: FIRST_BATCH, batch: SmallVec::new(), next: 0 }
     }
 
-    /// Says that the caller will take every row, so that no batch need be small.
+    /// Says how many rows the caller will take at most.
     #[inline]
-    pub(crate) fn expect_all(&mut self) {
-        self.batches_fetched = BATCHES.len();
+    pub(crate) fn expect(&mut self, rows: usize) {
+        self.batch_size = rows.min(BATCH);
     }
 
     /// Uses up the scan without fetching its rows, and returns how many were left.
     pub(crate) fn skip_all(&mut self) -> usize {
-        self.batch.drain(self.next..).len() + self.entries.skip_all()
+        self.entries.skip_all()
     }
 
-    fn fetch(&mut self) {
-        let size = BATCHES[self.batches_fetched.min(BATCHES.len() - 1)];
-        (self.batches_fetched, self.next) = (self.batches_fetched + 1, 0);
-        self.batch.clear();
-        self.entries.prefetch(size);
-        for entry in self.entries.by_ref().take(size) {
-            let cell = self.rows.cell(*entry.slot()).expect("an entry's slot is in use");
+    /// Begins a batch with an entry that has just been taken.
+    #[inline(never)]
+    fn fetch(&mut self, first: Entry<'s>) {
+        let (size, mut ahead) =
+            (std::mem::replace(&mut self.batch_size, BATCH), self.entries.clone());
+        let locate = |slot: &_| {
+            let cell = self.rows.cell(*slot).expect("an entry's slot is in use");
             prefetch_line(cell);
-            if self.batch.len() == SMALL_BATCH {
-                self.batch.reserve(size - SMALL_BATCH);
+            cell
+        };
+        if size > 1 {
+            ahead.prefetch();
+        }
+        self.next = 0;
+        self.batch.clear();
+        self.batch.push(locate(&first.slot()));
+        while self.batch.len() < size
+            && let Some(slots) = ahead.next_slots(size - self.batch.len())
+        {
+            if self.batch.len() + slots.len() > FIRST_BATCH {
+                self.batch.reserve_exact(size - self.batch.len());
             }
-            self.batch.push((entry, cell));
+            self.batch.extend(slots.iter().map(locate));
         }
-        let first = self.batch.iter().take(ROWS_AHEAD).filter_map(|(_, cell)| cell.as_ref());
+        let first = self.batch.iter().take(ROWS_AHEAD).filter_map(|cell| cell.as_ref());
         first.for_each(|row| prefetch::<R>(row));
-    }
-
-    #[inline]
-    fn prefetch_row(&self, at: usize) {
-        if let Some((_, Some(row))) = self.batch.get(at) {
-            prefetch::<R>(row);
-        }
     }
 }
 
 impl<'s, R> Iterator for Scan<'s, R> {
     type Item = Found<'s, R>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
+        let entry = self.entries.next()?;
         if self.next == self.batch.len() {
-            self.fetch();
+            self.fetch(entry);
         }
-        let &(entry, cell) = self.batch.get(self.next)?;
-        self.prefetch_row(self.next + ROWS_AHEAD);
+        let (batch, at) = (&self.batch[..], self.next);
+        if let Some(Some(row)) = batch.get(at + ROWS_AHEAD) {
+            prefetch::<R>(row);
+        }
         self.next += 1;
-        Some((entry, cell.as_ref()?))
+        Some((entry, batch[at].as_ref()?))
     }
 }
 
 impl<R> DoubleEndedIterator for Scan<'_, R> {
     fn next_back(&mut self) -> Option<Self::Item> {
-        let entry = match self.entries.next_back() {
-            None if self.next < self.batch.len() => self.batch.pop()?.0,
-            entry => entry?,
-        };
-        Some((entry, self.rows.get(*entry.slot())?))
+        let entry = self.entries.next_back()?;
+        Some((entry, self.rows.get(entry.slot())?))
     }
 }

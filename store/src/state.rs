@@ -10,6 +10,7 @@ use watchpost_watch::for_stores::{IndexName, Version, WatchedStore};
 
 use crate::derive::{Dependencies, Derivation};
 use crate::handle::Identity;
+use crate::inspect::ShowRows;
 use crate::table::{AnyTable, TableData};
 
 /// Where a handle's data is.
@@ -30,6 +31,8 @@ pub(crate) struct Definition {
     pub(crate) derivations: Vec<Derivation>,
     /// Each table that awaits a source, with the source's name.
     pub(crate) awaited: Vec<(usize, &'static str)>,
+    /// The tables whose rows may be inspected.
+    pub(crate) shown: Vec<(usize, ShowRows)>,
     /// The tables that commits keep up to date by themselves.
     pub(crate) maintained: Vec<usize>,
     #[cfg(feature = "save")]

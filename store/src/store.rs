@@ -1,10 +1,7 @@
 //! The store: its newest version, its one writer, and publishing a commit.
 
-use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
-use watchpost_internals::sync::{Mutex, MutexGuard, thread_id};
 use watchpost_watch::Signal;
 use watchpost_watch::for_stores::{Registry, Version, WatchedStore};
 
@@ -16,6 +13,7 @@ use crate::feed::{Feed, Feeds};
 use crate::follower::Follower;
 use crate::handle::Table;
 use crate::handle::sealed::Identified;
+use crate::inspect::WriterStats;
 use crate::journal::Journal;
 use crate::key::Key;
 use crate::live::Live;
@@ -24,6 +22,7 @@ use crate::snapshot::Snapshot;
 use crate::state::{Definition, Origin, Place, Schema, State, StoreId, Tables};
 use crate::txn::{Txn, Work};
 use crate::view::View;
+use crate::writer_lock::{Turn, WriterLock};
 
 /// Tables in memory, with snapshots for readers and one writer at a time.
 ///
@@ -35,10 +34,8 @@ pub struct Store(Arc<Owned>);
 /// What only a [`Store`] keeps alive.
 struct Owned {
     shared: Arc<Shared>,
-    writer: Mutex<()>,
+    writer: WriterLock,
     revisions: Revisions,
-    /// The thread that holds `writer`, or 0. Only that thread can find its own number here.
-    writing: AtomicUsize,
 }
 
 /// What snapshots, sets, feeds and live queries keep alive. It holds no rows once the store is dropped.
@@ -54,36 +51,7 @@ pub(crate) struct Shared {
 /// The right to write.
 pub(crate) struct Writer<'a> {
     store: &'a Owned,
-    _lock: MutexGuard<'a, ()>,
-}
-
-/// A store's size and activity, from [`Store::stats`].
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Stats {
-    /// Each table, in the order of registration.
-    pub tables: Vec<TableStats>,
-    /// Sets that are waiting on this store.
-    pub armed_sets: usize,
-    /// Those sets' reads of it.
-    pub armed_spans: usize,
-    /// The key spans that commits look through. A set of more than 32 reads keeps its spans here
-    /// between waits, until it is cleared or dropped.
-    pub registered_spans: usize,
-    /// Commits that changed something, and replaces.
-    pub commits: u64,
-    /// How often a commit or a replace has fired an armed set.
-    pub wakeups: u64,
-}
-
-/// One table's size.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct TableStats {
-    /// The table's name.
-    pub name: &'static str,
-    /// How many rows it holds.
-    pub rows: usize,
+    _turn: Turn<'a>,
 }
 
 impl Store {
@@ -135,8 +103,8 @@ impl Store {
         let schema =
             Schema { places, origins, store: shared.clone(), id: StoreId::new(), definition };
         shared.current.swap(Some(Arc::new(first(Arc::new(schema)))));
-        let (writer, writing) = Default::default();
-        Self(Arc::new(Owned { shared, writer, revisions: Revisions::after(revision), writing }))
+        let (writer, revisions) = (WriterLock::new(), Revisions::after(revision));
+        Self(Arc::new(Owned { shared, writer, revisions }))
     }
 
     /// The latest committed state.
@@ -153,8 +121,21 @@ impl Store {
     /// If this thread already has a transaction on this store, which would wait for ever.
     #[track_caller]
     pub fn write(&self) -> Txn<'_> {
-        let writer = self.0.lock_writer();
-        Txn::new(writer, Work::new(self.read().0, &self.0.revisions), Some(Journal::default()))
+        self.begin(self.0.writer.lock())
+    }
+
+    /// Starts a transaction, unless another is open or has been promised the next turn.
+    pub fn try_write(&self) -> Option<Txn<'_>> {
+        Some(self.begin(self.0.writer.try_lock()?))
+    }
+
+    /// Awaits its turn to start a transaction, on any executor, without blocking the thread.
+    ///
+    /// Tasks get their turns in the order in which they began to wait, and share the store fairly
+    /// with threads in [`write`](Self::write). Dropping the future gives up its place. The future is
+    /// `Send`, but the transaction is not, so commit before the next `.await`.
+    pub async fn write_async(&self) -> Txn<'_> {
+        self.begin(self.0.writer.lock_async().await)
     }
 
     /// Starts a transaction in which every table is empty, to restore a saved state.
@@ -176,7 +157,7 @@ impl Store {
     /// A replace that has yet to take a revision.
     #[track_caller]
     pub(crate) fn emptied(&self) -> Txn<'_> {
-        let writer = self.0.lock_writer();
+        let writer = Writer { store: &self.0, _turn: self.0.writer.lock() };
         let mut empty = State { dependencies: None, ..State::clone(&self.read().0) };
         empty.tables.iter_mut().for_each(|table| *table = table.emptied());
         Txn::new(writer, Work::new(Arc::new(empty), &self.0.revisions), None)
@@ -227,39 +208,19 @@ impl Store {
         WorkQueue::new(Arc::clone(&self.0.shared), &self.read(), table.identity())
     }
 
-    /// The store's size and activity.
-    pub fn stats(&self) -> Stats {
-        let watches = self.0.shared.registry.stats();
-        let state = self.read().0;
-        let tables = &state.tables[..state.schema.definition.listed_tables];
-        Stats {
-            tables: tables.iter().map(|t| TableStats { name: t.name(), rows: t.len() }).collect(),
-            armed_sets: watches.armed_sets,
-            armed_spans: watches.armed_spans,
-            registered_spans: watches.registered_spans,
-            commits: watches.commits,
-            wakeups: watches.wakeups,
-        }
+    /// How long writers have waited for each other, and held each other up.
+    pub fn writer_stats(&self) -> WriterStats {
+        self.0.writer.stats()
     }
-}
 
-impl fmt::Debug for Store {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Store").field(&self.stats()).finish()
+    pub(crate) fn shared(&self) -> &Shared {
+        &self.0.shared
     }
-}
 
-impl Owned {
-    #[track_caller]
-    fn lock_writer(&self) -> Writer<'_> {
-        let this_thread = thread_id();
-        assert!(
-            self.writing.load(Ordering::Relaxed) != this_thread,
-            "this thread already has a write transaction on this store; commit or drop it first"
-        );
-        let lock = self.writer.lock();
-        self.writing.store(this_thread, Ordering::Relaxed);
-        Writer { store: self, _lock: lock }
+    #[inline]
+    fn begin<'a>(&'a self, turn: Turn<'a>) -> Txn<'a> {
+        let work = Work::new(self.read().0, &self.0.revisions);
+        Txn::new(Writer { store: &self.0, _turn: turn }, work, Some(Journal::default()))
     }
 }
 
@@ -339,12 +300,6 @@ fn seal(mut draft: Draft, revision: u64, journal: Option<&Journal>) -> Snapshot 
         }
     }
     Snapshot(Arc::new(draft.state))
-}
-
-impl Drop for Writer<'_> {
-    fn drop(&mut self) {
-        self.store.writing.store(0, Ordering::Relaxed);
-    }
 }
 
 impl Shared {

@@ -8,7 +8,7 @@ use watchpost_internals::{KeyBytes, Range, Span};
 use watchpost_watch::for_stores::Touched;
 
 use crate::error::WriteError;
-use crate::hints::{Edit, Hints};
+use crate::hints::{Edit, Guess, Hints};
 use crate::journal::{AnyWrites, Writes};
 use crate::layout::{Layout, Refiling};
 use crate::map::{Batching, Map};
@@ -74,26 +74,34 @@ impl<R> TableData<R> {
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.maps[0].read().len()
+        self.maps[0].read(&self.rows).len()
     }
 
     /// The map of the index with this store-wide number.
     #[inline]
     pub(crate) fn map(&self, index: usize) -> &Map {
-        self.maps[index - self.layout.first_index].read()
+        self.maps[index - self.layout.first_index].read(&self.rows)
     }
 
-    #[inline]
-    pub(crate) fn find(&self, index: usize, entry: &KeyBytes) -> Option<(Slot, &Stored<R>)> {
-        if index == self.layout.first_index
-            && let Some((slot, address)) = self.hints.guess(entry)
-        {
-            Stored::<R>::prefetch(address);
-            if let Some(row) = self.rows.get(slot).filter(|row| row.key() == entry) {
-                return Some((slot, row));
+    #[inline(always)]
+    pub(crate) fn find(&self, index: usize, entry: &[u8]) -> Option<(Slot, &Stored<R>)> {
+        if index == self.layout.first_index {
+            match self.hints.guess(entry) {
+                Guess::At(slot, address) => {
+                    Stored::<R>::prefetch(address);
+                    if let Some(row) = self.rows.get(slot).filter(|row| **row.key() == *entry) {
+                        return Some((slot, row));
+                    }
+                }
+                Guess::Absent => return None,
+                Guess::Unknown => {}
             }
         }
-        let slot = self.map(index).get(entry)?;
+        self.search(index, entry)
+    }
+
+    fn search(&self, index: usize, entry: &[u8]) -> Option<(Slot, &Stored<R>)> {
+        let slot = self.map(index).get(&KeyBytes::new(entry), &self.rows)?;
         Some((slot, self.rows.get(slot)?))
     }
 
@@ -104,7 +112,7 @@ impl<R> TableData<R> {
 
     #[inline]
     pub(crate) fn scan(&self, index: usize, range: &Range) -> Scan<'_, R> {
-        Scan::new(self.map(index).between(range), &self.rows)
+        Scan::new(self.map(index).between(range, &self.rows), &self.rows)
     }
 
     /// Refuses a row that takes another's key in a unique index.
@@ -170,12 +178,12 @@ impl<R> TableData<R> {
     }
 
     fn has(&self, entry: &Touched) -> bool {
-        self.map(entry.index).get(&entry.entry).is_some()
+        self.map(entry.index).get(&entry.entry, &self.rows).is_some()
     }
 
     #[inline]
     fn unfile(&mut self, gone: &Touched) {
-        self.maps[gone.index - self.layout.first_index].remove(&gone.entry);
+        self.maps[gone.index - self.layout.first_index].remove(&gone.entry, &self.rows);
     }
 
     /// All of a write but removing the old row's entries from the secondary indexes.
@@ -186,15 +194,20 @@ impl<R> TableData<R> {
         occupied: Option<Slot>,
         new: Option<Stored<R>>,
     ) -> Slot {
-        let (first, slot) =
-            (self.layout.first_index, occupied.unwrap_or_else(|| self.rows.vacant()));
-        match (occupied, &new) {
-            (None, _) => self.maps[0].insert(refiling.key(), slot),
-            (_, None) => self.maps[0].remove(refiling.key()),
-            _ => {}
+        // The maps may read a row's key for as long as it has an entry in any.
+        let (key, slot) = (refiling.key(), occupied.unwrap_or_else(|| self.rows.vacant()));
+        if new.is_none() {
+            self.maps[0].remove(key, &self.rows);
         }
-        refiling.added().for_each(|new| self.maps[new.index - first].insert(&new.entry, slot));
         self.rows.set(slot, new);
+        if occupied.is_none() {
+            self.hints.note_insert();
+            self.maps[0].insert(key, slot, key.len(), &self.rows);
+        }
+        for Touched { index, entry, key_len } in refiling.added() {
+            let map = &mut self.maps[index - self.layout.first_index];
+            map.insert(entry, slot, entry.len() - key_len, &self.rows);
+        }
         slot
     }
 }
@@ -205,13 +218,12 @@ impl<R: Send + Sync> TableData<R> {
         &mut self,
         store: StoreId,
         writes: usize,
-        edits: impl Iterator<Item = Edit<'k>>,
+        edits: impl Iterator<Item = (&'k [u8], Slot, Edit)>,
     ) {
-        let rows = self.len();
-        if self.hints.should_be_renewed(store, writes, rows) {
+        if self.hints.should_be_renewed(store, writes, self.len()) {
             self.renew_hints(store);
         } else {
-            self.hints.edit(store, rows, edits);
+            self.hints.edit(store, edits);
         }
     }
 }
@@ -232,7 +244,7 @@ impl<R: Send + Sync> AnyTable for TableData<R> {
     fn copy(&self) -> Arc<dyn AnyTable> {
         let Self { layout, maps, rows, hints, written_at } = self;
         let (layout, rows, hints) = (Arc::clone(layout), rows.clone(), hints.clone());
-        let maps = maps.iter().map(Batching::settled).collect();
+        let maps = maps.iter().map(|map| map.settled(&rows)).collect();
         Arc::new(Self { layout, maps, rows, hints, written_at: *written_at })
     }
 
@@ -241,7 +253,7 @@ impl<R: Send + Sync> AnyTable for TableData<R> {
     }
 
     fn settle(&mut self) {
-        self.maps.iter_mut().for_each(Batching::settle);
+        self.maps.iter_mut().for_each(|map| map.settle(&self.rows));
     }
 
     fn seal(&mut self, revision: u64) {
@@ -251,9 +263,10 @@ impl<R: Send + Sync> AnyTable for TableData<R> {
 
     fn renew_hints(&mut self, store: StoreId) {
         let rows = self.rows.all();
-        let edits = rows.iter().map(|(slot, row)| (&row.key()[..], *slot, Some(row.address())));
-        self.hints.renew(store);
-        self.hints.edit(store, rows.len(), edits);
+        let edits =
+            rows.iter().map(|(slot, row)| (&row.key()[..], *slot, Edit::Added(row.address())));
+        self.hints.renew(store, rows.len());
+        self.hints.edit(store, edits);
     }
 
     fn writes_since(&self, older: &dyn AnyTable) -> Box<dyn AnyWrites> {
@@ -265,9 +278,9 @@ impl<R: Send + Sync> AnyTable for TableData<R> {
         if range == Range::all() {
             return map.len();
         }
-        let mut entries = map.between(&range);
+        let mut entries = map.between(&range, &self.rows);
         if range.only_prefixes {
-            entries.filter(|it| range.contains(&it.key())).count()
+            entries.filter(|it| range.contains(&it.key(&self.rows))).count()
         } else {
             entries.skip_all()
         }
@@ -280,7 +293,8 @@ impl<R: Send + Sync> AnyTable for TableData<R> {
             return self.written_at > revision;
         }
         let now = self.scan(index, &range);
-        let mut now = now.filter(|(it, _)| !range.only_prefixes || range.contains(&it.key()));
+        let mut now =
+            now.filter(|(it, row)| !range.only_prefixes || range.contains(&it.key(row.key())));
         let old =
             now.try_fold(0, |old, (_, row)| (row.revision().0 <= revision).then_some(old + 1));
         old != Some(entries)

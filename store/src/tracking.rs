@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 use watchpost_internals::sync::Mutex;
-use watchpost_internals::{End, Range, Span, Used};
+use watchpost_internals::{End, KeyBytes, Range, Span, Used};
 use watchpost_watch::for_stores::{ReadNumber, Recorder, Version};
 
-use crate::map::Entry;
 use crate::state::State;
 
 /// What one run of a derivation has read: indexes, and spans of them.
@@ -86,11 +85,11 @@ impl<'s, 'w> Trackers<'s, 'w> {
     }
 
     /// Notes that one end has reached an entry.
-    pub(crate) fn reached(&mut self, side: Side, entry: Entry<'_>) {
+    pub(crate) fn reached(&mut self, side: Side, entry: impl FnOnce() -> KeyBytes) {
         if !self.goes_by_steps() {
             return;
         }
-        let (entry, Range { start, end, .. }) = (entry.key(), self.unread.clone());
+        let (entry, Range { start, end, .. }) = (entry(), self.unread.clone());
         let step;
         (step, self.unread) = match (side, End::after_all_beginning_with(&entry)) {
             (Side::Back, _) => {

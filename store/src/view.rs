@@ -1,7 +1,6 @@
 //! Queries, and the span of keys that each one depends on.
 
 use std::fmt;
-use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
 use watchpost_internals::{End, KeyBytes, Range, Span};
@@ -10,9 +9,8 @@ use watchpost_watch::for_stores::{Recorder, Version};
 
 use crate::handle::{Identity, Source, Unique};
 use crate::key::sealed::TextKey as _;
-use crate::key::{Encoder, Key, Leading, Prefix, TERMINATOR, TextKey, encode};
-use crate::map::Map;
-use crate::rows::Rows;
+use crate::key::{Bounds, Encoder, Key, Leading, Prefix, TERMINATOR, TextKey, encode};
+use crate::rows::{Query, Rows};
 use crate::slots::Slots;
 use crate::state::{Origin, State};
 use crate::stored::Stored;
@@ -53,6 +51,7 @@ const SHORT_PREFIX: usize = 256;
 /// assert_eq!(view.under(&PORTS, ("ash",)).last(), Some(&("ash", 443)));
 /// assert_eq!(view.prefix(&PORTS, ("a",)).count(), 3);
 /// assert_eq!(view.range(&PORTS, ("ash", 100)..).first(), Some(&("ash", 443)));
+/// assert_eq!(view.range(&PORTS, ..=("ash",)).count(), 3);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 ///
@@ -122,9 +121,10 @@ impl<'s, 'w> View<'s, 'w> {
     #[track_caller]
     pub fn stored<S: Unique>(self, source: &S, key: KeyOf<'_, S>) -> Option<&'s Stored<S::Row>> {
         let (index, table) = self.open::<S::Row>(source.identity());
-        let key = encode::<S::Key>(&key);
-        let row = table.find(index, &key).map(|(_, row)| row);
-        self.record(index, row.iter().count(), || Span::Key(key));
+        let mut encoded = Encoder::new();
+        encoded.part::<S::Key>(&key);
+        let row = table.find(index, encoded.bytes()).map(|(_, row)| row);
+        self.record(index, row.iter().count(), || Span::Key(encoded.finish()));
         row
     }
 
@@ -136,8 +136,6 @@ impl<'s, 'w> View<'s, 'w> {
     }
 
     /// The rows whose tuple key starts with these whole parts, such as `("east",)`.
-    ///
-    /// Here and in [`range`](Self::range), write `name.as_str()`: a `&String` is not coerced.
     #[track_caller]
     pub fn under<S: Source>(self, source: &S, parts: impl Leading<S::Key>) -> Rows<'s, 'w, S::Row> {
         let mut start = Encoder::new();
@@ -145,7 +143,7 @@ impl<'s, 'w> View<'s, 'w> {
         self.rows(source, Range::beginning_with(start.bytes()).into())
     }
 
-    /// The rows whose key starts with this text. See [`Prefix`] for tuple keys.
+    /// The rows whose key starts with this text. See [`Prefix`] for tuples, lists and networks.
     #[track_caller]
     pub fn prefix<S: Source>(
         self,
@@ -157,39 +155,34 @@ impl<'s, 'w> View<'s, 'w> {
         self.rows(source, Range::beginning_with(start.bytes()).into())
     }
 
-    /// The rows whose key is within `bounds`. A bound takes in or leaves out all the rows that
-    /// have its key. Bounds in the wrong order hold nothing.
+    /// The rows whose key is within `bounds`, which may be the first parts of a tuple. A bound takes
+    /// in or leaves out all the rows that have it. Bounds in the wrong order hold nothing.
     #[track_caller]
-    pub fn range<'k, S: Source>(
+    pub fn range<S: Source, Form>(
         self,
         source: &S,
-        bounds: impl RangeBounds<KeyOf<'k, S>>,
+        bounds: impl Bounds<S::Key, Form>,
     ) -> Rows<'s, 'w, S::Row> {
-        let after = |key| End::after_all_beginning_with(&encode::<S::Key>(key));
-        let end = match bounds.end_bound() {
-            Bound::Included(key) => after(key),
-            Bound::Excluded(key) => End::Before(encode::<S::Key>(key)),
-            Bound::Unbounded => End::Open,
-        };
-        let range = match bounds.start_bound() {
-            Bound::Included(key) => Range::new(encode::<S::Key>(key), end),
-            Bound::Excluded(key) => match after(key) {
-                End::Before(start) => Range::new(start, end),
-                End::Open => Range::empty(),
-            },
-            Bound::Unbounded => Range::new(KeyBytes::new(&[]), end),
-        };
-        self.rows(source, range.into())
+        self.rows(source, bounds.to_range().into())
     }
 
     /// All the rows, in key order.
     #[track_caller]
     pub fn all<S: Source>(self, source: &S) -> Rows<'s, 'w, S::Row> {
-        self.range(source, ..)
+        self.rows(source, Range::all().into())
+    }
+
+    /// How many rows [`all`](Self::all) would give, in O(1). Watches all of them.
+    #[track_caller]
+    pub fn len<S: Source>(self, source: &S) -> usize {
+        let (index, table) = self.open::<S::Row>(source.identity());
+        let len = table.map(index).len();
+        self.record(index, len, || Range::all().into());
+        len
     }
 
     /// The rows with the longest key that `text` starts with. In a tuple, the parts before the
-    /// last must be equal.
+    /// last must be equal. A list goes by whole items, and a network by bits.
     ///
     /// It watches the match, and every longer prefix of `text`.
     ///
@@ -216,7 +209,7 @@ impl<'s, 'w> View<'s, 'w> {
         let mut whole = Encoder::new();
         let shortest = S::Key::encode_open(&text, &mut whole);
         let whole = whole.bytes();
-        let matched = longest_match(table.map(index), whole, shortest);
+        let matched = longest_match(table, index, whole, shortest);
 
         let absent = matched.map_or(shortest, |length| length + 1);
         for length in absent..=whole.len() {
@@ -284,11 +277,22 @@ impl<'s, 'w> View<'s, 'w> {
     #[track_caller]
     fn rows<S: Source>(self, source: &S, span: Span) -> Rows<'s, 'w, S::Row> {
         let (index, table) = self.open(source.identity());
+        self.rows_of(table, index, span)
+    }
+
+    #[inline(always)]
+    pub(crate) fn rows_of<R>(
+        self,
+        table: &'s TableData<R>,
+        index: usize,
+        span: Span,
+    ) -> Rows<'s, 'w, R> {
         let range = span.to_range();
-        let rows = Rows::new(table.scan(index, &range));
+        let is_empty = range.is_empty();
+        let rows = Rows::new(Query { view: self, table, index, range });
         let span = match (self.reader, self.state.schema.origins.is_empty()) {
             (Reader::Unwatched | Reader::Writer(_), true) => return rows,
-            _ if range.is_empty() => return rows,
+            _ if is_empty => return rows,
             (Reader::Watched(state, watch), true) => {
                 match Recorder(watch).record_unless_armed(state, index, span) {
                     Ok(read) => return rows.recorded_in(Recorder(watch), read),
@@ -320,13 +324,19 @@ fn closed(open: &[u8]) -> KeyBytes {
     KeyBytes::new(&[open, &[TERMINATOR]].concat())
 }
 
-/// The greatest length, from `shortest` up, at which `whole` can be cut to give a key in `map`.
-fn longest_match(map: &Map, mut whole: &[u8], shortest: usize) -> Option<usize> {
+/// The greatest length, from `shortest` up, at which `whole` can be cut to give a key in the index.
+fn longest_match<R>(
+    table: &TableData<R>,
+    index: usize,
+    mut whole: &[u8],
+    shortest: usize,
+) -> Option<usize> {
     loop {
         let end = End::after_all_beginning_with(&closed(whole));
         let candidates = Range::new(KeyBytes::new(&whole[..shortest]), end);
         // No key longer than what the nearest entry shares with `whole` can match.
-        let nearest = map.between(&candidates).next_back()?.key();
+        let nearest =
+            table.map(index).between(&candidates, &table.rows).next_back()?.key(&table.rows);
         let shared = nearest.iter().zip(whole).take_while(|(left, right)| left == right).count();
         if nearest[shared] == TERMINATOR {
             return Some(shared);

@@ -241,6 +241,17 @@ fn an_index_that_a_restore_took_away_returns_at_once_even_after_other_writes_pas
 }
 
 #[test]
+fn a_write_after_a_restore_takes_no_index_that_a_client_may_hold() {
+    both_ways(|rig| {
+        let saved = rig.catalog.read();
+        let held = rig.catalog.apply(on("b", "web")).unwrap().index;
+        rig.catalog.restore(&saved);
+        rig.catalog.apply(on("c", "web")).unwrap();
+        assert_eq!(parts(rig.start(Wait::after(held), count_web).result_after(1)), (held + 1, 2));
+    });
+}
+
+#[test]
 fn a_restore_between_a_wake_up_and_the_next_round_ends_the_wait_too() {
     let (rig, wait) = (Rig::new(), Wait::after(10));
     let query = pending(&rig.catalog, &wait);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use watchpost::{Catalog, CatalogView, Command, Deregistration, Fired, Scope};
+use watchpost::{Catalog, CatalogView, Command, Deregistration, Edition, Fired, Scope};
 
 use crate::support::*;
 
@@ -30,9 +30,9 @@ fn a_catalog_restored_halfway_through_a_log_agrees_with_one_that_was_not() {
             if position == halfway {
                 restored.restore(&whole.read());
             }
-            let applied = whole.apply(command.clone());
+            let applied = whole.replay(Edition::LATEST, command.clone());
             if position >= halfway {
-                assert_eq!(restored.apply(command.clone()), applied);
+                assert_eq!(restored.replay(Edition::LATEST, command.clone()), applied);
                 assert_eq!(restored.ask(everything), whole.ask(everything));
             }
         }

@@ -104,5 +104,5 @@ fn a_blocked_query_returns_on_restore_and_the_next_read_sees_the_saved_rows() {
     });
     let web = catalog.read().view().health("web");
     assert_eq!((web.index, web.value.len()), (10, 1));
-    assert_eq!(catalog.apply(Deregistration::node("host-1")).unwrap().index, 91);
+    assert_eq!(catalog.apply(Deregistration::node("host-1")).unwrap().index, 501);
 }

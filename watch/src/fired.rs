@@ -44,11 +44,7 @@ impl ChangedRead {
 
 impl fmt::Display for ChangedRead {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.name.table)?;
-        if let Some(index) = self.name.index {
-            write!(f, ".{index}")?;
-        }
-        write!(f, " (read {})", self.position)
+        write!(f, "{} (read {})", self.name, self.position)
     }
 }
 

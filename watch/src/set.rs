@@ -57,7 +57,17 @@ pub(crate) struct Contents {
 impl WatchSet {
     /// An empty set.
     pub fn new() -> Self {
-        Self { trigger: Arc::new(Trigger::new()), contents: Mutex::default() }
+        Self { trigger: Arc::new(Trigger::new(None)), contents: Mutex::default() }
+    }
+
+    /// An empty set that has a name in its store's list of waiters, and in its `Debug`.
+    pub fn named(name: impl Into<Arc<str>>) -> Self {
+        Self { trigger: Arc::new(Trigger::new(Some(name.into()))), contents: Mutex::default() }
+    }
+
+    /// What it was [named](Self::named), if anything.
+    pub fn name(&self) -> Option<&str> {
+        self.trigger.name()
     }
 
     /// Makes the set fire when `signal` does, or at once if it already has.
@@ -253,6 +263,9 @@ impl fmt::Debug for WatchSet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let fired = self.trigger.cause().map(|cause| self.describe(cause));
         let mut fields = f.debug_struct("WatchSet");
+        if let Some(name) = self.name() {
+            fields.field("name", &name);
+        }
         fields.field("reads", &self.len()).field("fired", &fired).finish_non_exhaustive()
     }
 }

@@ -1,5 +1,6 @@
 //! The part of a set that stores and signals point at: whether it fired, and whom to wake.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::Waker;
 use std::{mem, panic, thread};
@@ -21,8 +22,12 @@ pub(crate) enum Cause {
 pub(crate) struct Trigger {
     /// No other trigger has it.
     pub(crate) id: u64,
+    /// Boxed to take one word, since most sets have none.
+    name: Option<Box<Name>>,
     state: Mutex<State>,
 }
+
+struct Name(Arc<str>);
 
 enum State {
     Waiting(Wakers),
@@ -61,11 +66,25 @@ impl Wakers {
 }
 
 impl Trigger {
-    pub(crate) fn new() -> Self {
+    pub(crate) fn new(name: Option<Arc<str>>) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            name: name.map(|name| Box::new(Name(name))),
             state: Mutex::new(State::Waiting(Wakers::default())),
+        }
+    }
+
+    pub(crate) fn name(&self) -> Option<&str> {
+        self.name.as_ref().map(|name| &*name.0)
+    }
+
+    pub(crate) fn is_awaited(&self) -> bool {
+        match &*self.state.lock() {
+            State::Waiting(Wakers { first, others }) => {
+                first.is_some() || others.as_ref().is_some_and(|others| !others.is_empty())
+            }
+            State::Fired(_) => false,
         }
     }
 

@@ -6,3 +6,4 @@ mod ending;
 mod followers;
 mod late_check;
 mod support;
+mod turns;

@@ -119,6 +119,7 @@ impl CatalogBuilder {
             let (empty, mut loading) = (catalog.read(), Loading::begin(&catalog.store));
             let own = rows::read(&mut sections, loading.txn(), &empty.0)?;
             let loaded = CatalogSnapshot(own_tables::commit_loaded(
+                &catalog,
                 loading.fill(own).map_err(SnapshotError::of)?,
             ));
             catalog.abandon_indexes(loaded.last_index());

@@ -39,7 +39,7 @@ impl Catalog {
         self.restored_peerings.note(self.read().view(), snapshot.view());
         self.abandon_indexes(self.read().last_index().max(snapshot.last_index()));
         for_each_table(&mut CopyRows(snapshot.0.view(), &mut txn));
-        own_tables::commit_loaded(txn);
+        own_tables::commit_loaded(self, txn);
         Ok(())
     }
 }

@@ -22,7 +22,7 @@ use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use watchpost_store::{Snapshot, Store, Txn, View, WriteError};
+use watchpost_store::{Snapshot, Txn, View, WriteError};
 
 pub(crate) use self::legacy::{prepare_edit, prepare_row};
 pub(crate) use self::peering_rules::{check_address_count, check_peering, continued};
@@ -30,7 +30,7 @@ use self::settle::Touched;
 use super::counters::{Counted, last_index};
 use super::place::{Place, Placed};
 use super::tables::{KnownPlace, TOKENS};
-use super::{Applied, ApplyError, CatalogView, Command, Edition, admit, own_tables};
+use super::{Applied, ApplyError, Catalog, CatalogView, Command, Edition, admit, own_tables};
 use crate::model::entry::ConfigKind;
 use crate::model::{Deregistration, Registration, Service, Tags, clip};
 
@@ -56,63 +56,70 @@ struct Writer<'a> {
 pub(super) struct Terms {
     /// `None` for the next one.
     pub(super) index: Option<u64>,
+    /// A command from a log meets no limit, and its index depends on nothing but the catalog's contents.
+    pub(super) is_new: bool,
     pub(super) edition: Edition,
-    pub(super) has_limits: bool,
 }
 
 impl Terms {
-    pub(super) const NEW: Self = Self { index: None, edition: Edition::LATEST, has_limits: true };
+    pub(super) const NEW: Self = Self { index: None, edition: Edition::LATEST, is_new: true };
 
     pub(super) fn logged(edition: Edition) -> Self {
-        Self { index: None, edition, has_limits: false }
+        Self { index: None, edition, is_new: false }
     }
 }
 
 /// `allow` sees the catalog exactly as the command will find it, and may keep the command out.
 pub(super) fn apply_if<E>(
-    store: &Store,
+    catalog: &Catalog,
     terms: Terms,
     mut command: Command,
     allow: impl FnOnce(CatalogView<'_, '_>, &Command) -> Result<(), E>,
 ) -> Result<Result<Applied, ApplyError>, E> {
     // First, since filling in defaults copies the node's names into every check.
-    if terms.has_limits
+    if terms.is_new
         && let Err(refusal) = command.check_size()
     {
         return Ok(Err(refusal));
     }
     let mut verdict = prepare(&mut command, terms.edition);
-    let txn = store.write();
+    let txn = catalog.store.write();
     allow(CatalogView::new(txn.view()), &command)?;
-    if terms.has_limits {
+    if terms.is_new {
         verdict = verdict.and_then(|()| admit::check_against(txn.view(), &command));
     }
     Ok(verdict.and_then(|()| {
-        let (txn, outcome) = apply_prepared(txn, store.read(), terms, command);
+        let (txn, outcome) = apply_prepared(catalog, txn, catalog.store.read(), terms, command);
         if outcome.as_ref().is_ok_and(|applied| applied.changed) {
-            own_tables::commit(txn, true);
+            own_tables::commit(catalog, txn, true);
         }
         outcome
     }))
 }
 
-pub(super) fn apply(store: &Store, terms: Terms, command: Command) -> Result<Applied, ApplyError> {
-    let Ok(outcome) = apply_if(store, terms, command, |_, _| Ok::<(), Infallible>(()));
+pub(super) fn apply(
+    catalog: &Catalog,
+    terms: Terms,
+    command: Command,
+) -> Result<Applied, ApplyError> {
+    let Ok(outcome) = apply_if(catalog, terms, command, |_, _| Ok::<(), Infallible>(()));
     outcome
 }
 
 /// Gives the transaction back, which after an error may hold part of the command's writes.
-pub(super) fn apply_prepared(
-    txn: Txn<'_>,
+pub(super) fn apply_prepared<'a>(
+    catalog: &Catalog,
+    txn: Txn<'a>,
     before: Snapshot,
     terms: Terms,
     command: Command,
-) -> (Txn<'_>, Result<Applied, ApplyError>) {
+) -> (Txn<'a>, Result<Applied, ApplyError>) {
     let last = last_index(txn.view());
+    let next = if terms.is_new { catalog.unused_index(txn.view()) } else { last.saturating_add(1) };
     let mut writer = Writer {
         txn,
         before,
-        index: terms.index.unwrap_or(last.saturating_add(1)),
+        index: terms.index.unwrap_or(next),
         edition: terms.edition,
         changed: false,
         touched: Vec::new(),

@@ -8,7 +8,7 @@ use watchpost_watch::for_stores::Touched;
 
 use super::filing::{Filer, Shelf};
 use crate::key::Encoder;
-use crate::map::Batching;
+use crate::map::{Batching, Whole};
 use crate::slots::Slot;
 
 /// A derivation's number, and the slot of a row of its source.
@@ -52,8 +52,9 @@ impl Dependencies {
     }
 
     pub(super) fn filings_of(&self, reader: Reader) -> Filings {
-        let entries = self.by_reader.read().between(&Range::beginning_with(&reader.bytes()));
-        entries.map(|entry| KeyBytes::new(&entry.key()[READER_BYTES..])).collect()
+        let entries =
+            self.by_reader.read(&Whole).between(&Range::beginning_with(&reader.bytes()), &Whole);
+        entries.map(|entry| KeyBytes::new(&entry.key(&Whole)[READER_BYTES..])).collect()
     }
 
     /// `old` is what [`filings_of`](Self::filings_of) gives.
@@ -68,8 +69,8 @@ impl Dependencies {
         };
         for gone in old.iter().filter(|filing| new.binary_search(filing).is_err()) {
             let [by_reader, by_filing] = entries(gone);
-            self.by_reader.remove(&by_reader);
-            self.by_filing.remove(&by_filing);
+            self.by_reader.remove(&by_reader, &Whole);
+            self.by_filing.remove(&by_filing, &Whole);
             let shelf = (Shelf::of(gone), reader.0);
             match self.shelves.get_mut(&shelf) {
                 Some(count @ 2..) => *count -= 1,
@@ -78,8 +79,8 @@ impl Dependencies {
         }
         for added in new.iter().filter(|filing| old.binary_search(filing).is_err()) {
             let [by_reader, by_filing] = entries(added);
-            self.by_reader.insert(&by_reader, reader.1);
-            self.by_filing.insert(&by_filing, reader.1);
+            self.by_reader.insert(&by_reader, reader.1, 0, &Whole);
+            self.by_filing.insert(&by_filing, reader.1, 0, &Whole);
             *self.shelves.entry((Shelf::of(added), reader.0)).or_default() += 1;
         }
     }
@@ -94,8 +95,8 @@ impl Dependencies {
         for entries in entries.chunk_by(|left, right| left.index == right.index) {
             for shelf in self.shelves_of(entries[0].index) {
                 for range in self.filer.holding_any(shelf, entries) {
-                    let found = self.by_filing.read().between(&range);
-                    found.for_each(|entry| visit(Reader::at_end_of(&entry.key())));
+                    let found = self.by_filing.read(&Whole).between(&range, &Whole);
+                    found.for_each(|entry| visit(Reader::at_end_of(&entry.key(&Whole))));
                 }
             }
         }
@@ -114,7 +115,7 @@ impl Dependencies {
     }
 
     pub(super) fn settle(&mut self) {
-        self.by_reader.settle();
-        self.by_filing.settle();
+        self.by_reader.settle(&Whole);
+        self.by_filing.settle(&Whole);
     }
 }

@@ -5,9 +5,12 @@ mod commit;
 mod queues;
 
 use std::fmt;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
+use futures_core::Stream;
 use watchpost_watch::Signal;
 
 pub(crate) use self::changes::{Changes, TableChanges};
@@ -16,8 +19,7 @@ pub use self::commit::Commit;
 pub(crate) use self::queues::Feeds;
 use self::queues::Queue;
 use crate::error::{Closed, FeedError};
-use crate::pace::Budget;
-use crate::receive::{self, Attempt};
+use crate::receive::{self, Attempt, Receiving};
 use crate::snapshot::Snapshot;
 use crate::store::Shared;
 
@@ -25,6 +27,9 @@ use crate::store::Shared;
 /// [`Store::feed`](crate::Store::feed).
 ///
 /// After an error it gives that error until it is [restarted](Self::restart).
+///
+/// It is a [`Stream`] of what [`recv_async`](Self::recv_async) gives. That yields `Lagged` or `Replaced`
+/// once and then ends, until it is restarted. It also ends with the store.
 ///
 /// ```
 /// use watchpost_store::{Store, Table};
@@ -50,7 +55,8 @@ pub struct Feed {
     queue: usize,
     /// The older commits that the reader has taken from its queue, and the place of the next.
     backlog: Option<(Arc<Backlog>, usize)>,
-    budget: Budget,
+    receiving: Receiving,
+    stream_has_ended: bool,
 }
 
 impl Feed {
@@ -58,8 +64,13 @@ impl Feed {
         // Ended, so that it collects nothing before its start is known.
         let unstarted = Queue { capacity, ended: Some(FeedError::Lagged), ..Queue::default() };
         let queue = shared.feeds.0.lock().insert(unstarted);
-        let mut feed =
-            Self { shared: Arc::clone(shared), queue, backlog: None, budget: Budget::default() };
+        let mut feed = Self {
+            shared: Arc::clone(shared),
+            queue,
+            backlog: None,
+            receiving: Receiving::default(),
+            stream_has_ended: false,
+        };
         Ok((feed.restart()?, feed))
     }
 
@@ -78,6 +89,7 @@ impl Feed {
             std::mem::replace(queue, Queue { capacity, after, ready, ..Queue::default() });
         drop(queues);
         drop((pending, self.backlog.take()));
+        self.stream_has_ended = false;
         Ok(snapshot)
     }
 
@@ -106,9 +118,9 @@ impl Feed {
     ///
     /// As [`recv`](Self::recv).
     pub async fn recv_async(&mut self) -> Result<Commit, FeedError> {
-        let mut budget = std::mem::take(&mut self.budget);
+        let mut budget = std::mem::take(&mut self.receiving.budget);
         let result = receive::wait(&mut budget, || self.attempt()).await;
-        self.budget = budget;
+        self.receiving.budget = budget;
         result
     }
 
@@ -148,6 +160,20 @@ impl Feed {
         };
         (queue.commits, queue.rows) = (queue.commits - 1, queue.rows - commit.changes.len());
         Ok(Attempt::Ready(commit))
+    }
+}
+
+impl Stream for Feed {
+    type Item = Result<Commit, FeedError>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        if self.stream_has_ended {
+            return Poll::Ready(None);
+        }
+        let mut receiving = std::mem::take(&mut self.receiving);
+        let next = receiving.poll(context, || self.attempt());
+        (self.receiving, self.stream_has_ended) = (receiving, matches!(next, Poll::Ready(Err(_))));
+        next.map(|next| Some(next).filter(|it| !matches!(it, Err(FeedError::Closed))))
     }
 }
 

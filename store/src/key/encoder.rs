@@ -52,6 +52,17 @@ pub(super) enum Tag {
     Reverse,
     List,
     OwnKey,
+    Items,
+    #[cfg(feature = "uuid")]
+    Uuid = 32,
+    #[cfg(feature = "jiff")]
+    Jiff = 33,
+    #[cfg(feature = "chrono")]
+    Chrono = 34,
+    #[cfg(feature = "time")]
+    Time = 35,
+    #[cfg(feature = "ipnet")]
+    Network = 36,
 }
 
 pub(super) const END: u8 = 0;
@@ -98,6 +109,11 @@ impl Encoder {
     #[inline]
     pub(crate) fn new() -> Self {
         Self { len: 0, inline: [0; INLINE], spilled: Vec::new(), in_own_key: false }
+    }
+
+    /// An empty encoder for a part that will be copied into this one.
+    pub(super) fn beside(&self) -> Self {
+        Self { in_own_key: self.in_own_key, ..Self::new() }
     }
 
     #[inline]
@@ -157,6 +173,7 @@ pub(crate) fn copy_short(to: &mut [u8], from: &[u8]) {
         4..8 => both_ends(4),
         8..16 => both_ends(8),
         16..32 => both_ends(16),
+        32..64 => both_ends(32),
         _ => to.copy_from_slice(from),
     }
 }

@@ -1,6 +1,26 @@
 //! Keys, and their one encoding: byte order is value order, and no key begins another.
 
+/// Implements [`Key`] for types that are their own borrowed form.
+macro_rules! by_value {
+    ($($key:ty: $tag:ident => |$value:ident, $out:ident| $encode:expr;)*) => {$(
+        impl $crate::key::Key for $key {
+            type Ref<'a> = Self;
+
+            const MAKER: $crate::key::sealed::Maker = $crate::key::BUILT_IN;
+
+            #[inline]
+            fn encode(&$value: &Self, $out: &mut $crate::key::Encoder) {
+                $out.tag($crate::key::Tag::$tag);
+                $encode;
+            }
+        }
+    )*};
+}
+
+mod bounds;
 mod encoder;
+mod foreign;
+mod list;
 mod scalar;
 mod text;
 mod tuple;
@@ -9,9 +29,12 @@ use std::cmp::Reverse;
 
 use watchpost_internals::KeyBytes;
 
+pub use self::bounds::Bounds;
+pub(crate) use self::bounds::between;
 pub use self::encoder::Encoder;
 pub(crate) use self::encoder::copy_short;
 use self::encoder::{END, Tag};
+pub use self::list::{Items, List};
 pub(crate) use self::text::TERMINATOR;
 pub use self::text::{Folded, Prefix, TextKey};
 pub use self::tuple::Leading;
@@ -30,29 +53,56 @@ pub use self::tuple::Leading;
 /// | `Option<K>`, with `None` first | `Option<K::Ref>` |
 /// | `Reverse<K>`, for descending order | `Reverse<K::Ref>` |
 /// | Tuples of up to six keys | A tuple of their borrowed forms |
+/// | [`List<K>`] | A reference to its [`Items`], such as `&Vec<String>` or `&["a", "b"]` |
+/// | `uuid::Uuid`, `jiff::Timestamp`, `chrono::DateTime`, `time::OffsetDateTime`, `time::UtcDateTime` | Itself, with the feature of the crate's name |
+/// | `ipnet::IpNet`, `Ipv4Net`, `Ipv6Net`, which ignore their host bits | Itself, with the feature `ipnet` |
 ///
 /// A field such as an `Arc<str>` needs no key type of its own: declare `String`, and return a `&str`.
 /// Floats are no keys, since they have no total order.
 ///
-/// A type of your own is encoded as a sequence of other keys. Prefix queries cannot look inside it.
+/// # Enums, structs and other crates' types
+///
+/// Any other type is encoded as a sequence of these keys. Prefix queries cannot look inside it.
 ///
 /// ```
-/// use watchpost_store::{Encoder, Key};
+/// use std::path::{Path, PathBuf};
+/// use watchpost_store::{Encoder, Key, Table};
 ///
-/// struct Version {
-///     major: u32,
-///     label: String,
+/// enum Owner {
+///     Nobody,
+///     Team(String),
 /// }
 ///
-/// impl Key for Version {
-///     type Ref<'a> = &'a Version;
+/// impl Key for Owner {
+///     type Ref<'a> = &'a Owner;
 ///
-///     fn encode(version: &&Version, out: &mut Encoder) {
-///         out.push::<u32>(version.major);
-///         out.push::<String>(&version.label);
+///     fn encode(owner: &&Owner, out: &mut Encoder) {
+///         match owner {
+///             Owner::Nobody => out.push::<u8>(0),
+///             Owner::Team(name) => out.push::<(u8, String)>((1, name)),
+///         }
 ///     }
 /// }
+///
+/// // Another crate's type needs one of yours to name it. Rows and queries still use theirs.
+/// struct PathKey;
+///
+/// impl Key for PathKey {
+///     type Ref<'a> = &'a Path;
+///
+///     fn encode(path: &&Path, out: &mut Encoder) {
+///         out.push_list::<Vec<u8>>(path.iter().map(|part| part.as_encoded_bytes()));
+///     }
+/// }
+///
+/// static FILES: Table<(Owner, PathBuf), (Owner, PathKey)> = Table::new("files", |it| (&it.0, &it.1));
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a key type",
+    note = "for text declare `String`, and for a list `List<K>`; the key function then borrows the field",
+    note = "`Uuid`, timestamps and networks need the feature `uuid`, `jiff`, `chrono`, `time` or `ipnet`",
+    note = "for anything else, see \"Enums, structs and other crates' types\" in the documentation of `Key`"
+)]
 pub trait Key: 'static {
     /// The form in which key functions return the key and queries take it.
     type Ref<'a>;
@@ -109,9 +159,45 @@ impl<K: Key> Key for Reverse<K> {
     }
 }
 
-/// What is behind [`Key`], [`Leading`], [`Prefix`] and [`TextKey`], and users cannot name.
+/// What is behind this module's traits, and users cannot name.
 pub(crate) mod sealed {
+    use std::marker::PhantomData;
+
+    use watchpost_internals::Range;
+
     use super::{Encoder, Key};
+
+    /// A key's borrowed form, or something that this can be borrowed from.
+    #[diagnostic::on_unimplemented(message = "`{Self}` is not the borrowed form of the key `{K}`")]
+    pub trait Part<K: Key> {
+        fn lend(&self, to: impl FnOnce(&K::Ref<'_>));
+    }
+
+    impl<K: Key> Part<K> for K::Ref<'_> {
+        #[inline]
+        fn lend(&self, to: impl FnOnce(&K::Ref<'_>)) {
+            to(self);
+        }
+    }
+
+    pub trait Items<K> {
+        fn encode_items(&self, out: &mut Encoder);
+    }
+
+    pub trait Bounds<K, Form> {
+        fn to_range(&self) -> Range;
+    }
+
+    /// A bound that is not a whole key in its borrowed form.
+    pub trait OtherBound<K> {
+        fn encode_bound(&self, out: &mut Encoder);
+    }
+
+    #[derive(Debug)]
+    pub struct OfWholeKeys<'k>(PhantomData<&'k ()>);
+
+    #[derive(Debug)]
+    pub struct OfOthers;
 
     #[derive(Debug)]
     pub struct Maker {

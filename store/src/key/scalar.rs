@@ -4,23 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::{BUILT_IN, Encoder, Key, Tag, sealed};
-
-macro_rules! by_value {
-    ($($key:ty: $tag:ident => |$value:ident, $out:ident| $encode:expr;)*) => {$(
-        impl Key for $key {
-            type Ref<'a> = Self;
-
-            const MAKER: sealed::Maker = BUILT_IN;
-
-            #[inline]
-            fn encode(&$value: &Self, $out: &mut Encoder) {
-                $out.tag(Tag::$tag);
-                $encode;
-            }
-        }
-    )*};
-}
+use super::{BUILT_IN, Encoder, Key, sealed};
 
 macro_rules! integers {
     ($($integer:ty: $tag:ident),*) => {by_value! {$(
@@ -53,7 +37,7 @@ by_value! {
     );
 }
 
-/// Instants have no fixed origin, and encoded keys never leave the process.
+/// Instants have no fixed origin, and mean nothing outside the process.
 static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 fn nanos(span: Duration) -> i128 {

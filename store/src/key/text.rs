@@ -1,5 +1,7 @@
 //! Keys of any length. Each ends in a zero byte, and the bytes 0 and 1 inside become 1 1 and 1 2.
 
+use std::sync::Arc;
+
 use super::{BUILT_IN, Encoder, Key, Tag, sealed};
 
 pub(crate) const TERMINATOR: u8 = 0;
@@ -24,21 +26,22 @@ const ESCAPE: u8 = 1;
 #[non_exhaustive]
 pub struct Folded;
 
-/// A key that is, or ends in, a `String`, [`Folded`] or `Vec<u8>`.
+/// A key that is, or ends in, a `String`, [`Folded`], `Vec<u8>`, [`List`](crate::List) or network.
 pub trait TextKey: sealed::TextKey {}
 
 impl<K: sealed::TextKey> TextKey for K {}
 
 /// The beginning of a key `K`, for [`View::prefix`](crate::View::prefix).
 ///
-/// For a text key it is a `&str` or `&[u8]`. For a tuple it is a tuple of leading parts, whose
-/// last is the beginning of a text: `("east", "ho")` begins `("east", "host-1", 80)`.
+/// For a text key it is a `&str` or `&[u8]`, for a list its first items, and for a network a wider
+/// one. For a tuple it is a tuple of leading parts, whose last is such a beginning: `("east", "ho")`
+/// begins `("east", "host-1", 80)`.
 pub trait Prefix<K>: sealed::Prefix<K> {}
 
 impl<K, P: sealed::Prefix<K>> Prefix<K> for P {}
 
 #[inline(always)]
-fn escape(bytes: &[u8], out: &mut Encoder) {
+pub(super) fn escape(bytes: &[u8], out: &mut Encoder) {
     if is_plain(bytes) { out.raw(bytes) } else { escape_each(bytes, out) }
 }
 
@@ -113,6 +116,26 @@ macro_rules! text_keys {
         impl sealed::Prefix<$key> for &$owned {
             fn encode_prefix(&self, out: &mut Encoder) {
                 <$key as sealed::TextKey>::encode_open(&&self[..], out);
+            }
+        }
+
+        impl sealed::OtherBound<$key> for &$owned {
+            fn encode_bound(&self, out: &mut Encoder) {
+                out.push::<$key>(self);
+            }
+        }
+
+        lenders!($key, $borrowed: $owned, &$owned, &&$borrowed);
+        lenders!($key, $borrowed: Box<$borrowed>, &Box<$borrowed>, Arc<$borrowed>, &Arc<$borrowed>);
+    )*};
+}
+
+macro_rules! lenders {
+    ($key:ty, $borrowed:ty: $($lender:ty),*) => {$(
+        impl sealed::Part<$key> for $lender {
+            #[inline]
+            fn lend(&self, to: impl FnOnce(&&$borrowed)) {
+                to(&&self[..]);
             }
         }
     )*};

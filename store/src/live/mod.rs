@@ -3,16 +3,18 @@
 mod nesting;
 
 use std::fmt;
+use std::pin::Pin;
 use std::sync::{Arc, Weak};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
+use futures_core::Stream;
 use watchpost_internals::sync::Mutex;
-use watchpost_watch::{Signal, WatchSet};
+use watchpost_watch::Signal;
 
 pub(crate) use self::nesting::run_derivations;
 use crate::error::Closed;
-use crate::pace::Budget;
-use crate::receive::{self, Attempt, Sets};
+use crate::receive::{self, Attempt, Name, Receiving, Sets};
 use crate::snapshot::Snapshot;
 use crate::state::State;
 use crate::store::Shared;
@@ -25,6 +27,8 @@ use crate::view::View;
 /// skips to the latest result.
 ///
 /// A query may [`get`](Self::get) the result of another live query, and then follows that too.
+///
+/// It is a [`Stream`] of what [`recv_async`](Self::recv_async) gives, which ends with the store.
 ///
 /// If the query panics, the panic reaches the reader that ran it, and the next reader tries again.
 ///
@@ -50,7 +54,9 @@ pub struct Live<T> {
     query: Arc<Query<T>>,
     /// What this reader was last given.
     seen: Option<Versioned<T>>,
-    budget: Budget,
+    receiving: Receiving,
+    /// For [`Query::refresh`], while the stream is waiting.
+    stream_asked_after: Option<u64>,
 }
 
 type Run<T> = dyn Fn(View<'_, '_>) -> T + Send + Sync;
@@ -58,6 +64,7 @@ type Run<T> = dyn Fn(View<'_, '_>) -> T + Send + Sync;
 struct Query<T> {
     shared: Arc<Shared>,
     run: Box<Run<T>>,
+    name: Mutex<Name>,
     progress: Mutex<Progress<T>>,
 }
 
@@ -90,10 +97,18 @@ impl<T: PartialEq> Live<T> {
         let (latest, running, earlier) = Default::default();
         let progress = Mutex::new(Progress { runs_started: 0, latest, running, earlier });
         Self {
-            query: Arc::new(Query { shared, run, progress }),
+            query: Arc::new(Query { shared, run, name: Mutex::default(), progress }),
             seen: None,
-            budget: Budget::default(),
+            receiving: Receiving::default(),
+            stream_asked_after: None,
         }
+    }
+
+    /// Gives the query a name in [`Store::waiters`](crate::Store::waiters), from its next run.
+    #[must_use]
+    pub fn named(self, name: impl Into<Arc<str>>) -> Self {
+        *self.query.name.lock() = Some(name.into());
+        self
     }
 
     /// The result as of now, which this reader has then seen. It waits only for the query to run.
@@ -153,37 +168,51 @@ impl<T: PartialEq> Live<T> {
     ///
     /// If the store was dropped.
     pub async fn recv_async(&mut self) -> Result<Arc<T>, Closed> {
-        let mut budget = std::mem::take(&mut self.budget);
+        let mut budget = std::mem::take(&mut self.receiving.budget);
         let result = receive::wait(&mut budget, self.attempts()).await;
-        self.budget = budget;
+        self.receiving.budget = budget;
         result
     }
 
     fn attempts(&mut self) -> impl FnMut() -> Result<Attempt<Arc<T>>, Closed> {
         let mut asked_after = None;
-        move || {
-            // For its checks of who is asking.
-            nesting::outer_snapshot(self.query.address());
-            let outcome = match self.query.refresh(&mut asked_after)? {
-                Attempt::Ready(outcome) => outcome,
-                Attempt::After(running) => return Ok(Attempt::After(running)),
-            };
-            asked_after = None;
-            nesting::pass_to_outer(&outcome.reads);
-            let (value, version) = &outcome.result;
-            // Neighbouring versions differ, but a reader that skipped some may be back where it was.
-            let is_news = self.seen.as_ref().is_none_or(|(seen, at)| match version - at {
-                0 => false,
-                1 => true,
-                _ => seen != value,
-            });
-            self.seen = Some(outcome.result.clone());
-            Ok(if is_news {
-                Attempt::Ready(Arc::clone(value))
-            } else {
-                Attempt::after_any(outcome.reads.clone())
-            })
-        }
+        move || self.attempt(&mut asked_after)
+    }
+
+    fn attempt(&mut self, asked_after: &mut Option<u64>) -> Result<Attempt<Arc<T>>, Closed> {
+        // For its checks of who is asking.
+        nesting::outer_snapshot(self.query.address());
+        let outcome = match self.query.refresh(asked_after)? {
+            Attempt::Ready(outcome) => outcome,
+            Attempt::After(running) => return Ok(Attempt::After(running)),
+        };
+        *asked_after = None;
+        nesting::pass_to_outer(&outcome.reads);
+        let (value, version) = &outcome.result;
+        // Neighbouring versions differ, but a reader that skipped some may be back where it was.
+        let is_news = self.seen.as_ref().is_none_or(|(seen, at)| match version - at {
+            0 => false,
+            1 => true,
+            _ => seen != value,
+        });
+        self.seen = Some(outcome.result.clone());
+        Ok(if is_news {
+            Attempt::Ready(Arc::clone(value))
+        } else {
+            Attempt::after_any(outcome.reads.clone())
+        })
+    }
+}
+
+impl<T: PartialEq> Stream for Live<T> {
+    type Item = Arc<T>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Arc<T>>> {
+        let (mut receiving, mut asked_after) =
+            (std::mem::take(&mut self.receiving), self.stream_asked_after);
+        let next = receiving.poll(context, || self.attempt(&mut asked_after));
+        (self.receiving, self.stream_asked_after) = (receiving, asked_after);
+        next.map(Result::ok)
     }
 }
 
@@ -219,7 +248,7 @@ impl<T> Query<T> {
     }
 
     fn run_on(&self, snapshot: &Snapshot) -> (T, Sets) {
-        let reads = WatchSet::new();
+        let reads = receive::set_named(self.name.lock().as_ref());
         // A query that reads nothing must still end with the store.
         reads.add_signal(&self.shared.closed);
         nesting::run_query(self.address(), snapshot, reads, &self.run)
@@ -304,13 +333,18 @@ impl<T> Drop for Claim<'_, T> {
 impl<T> Clone for Live<T> {
     /// Another reader, which has seen nothing yet.
     fn clone(&self) -> Self {
-        Self { query: Arc::clone(&self.query), seen: None, budget: Budget::default() }
+        Self {
+            query: Arc::clone(&self.query),
+            seen: None,
+            receiving: Receiving::default(),
+            stream_asked_after: None,
+        }
     }
 }
 
-impl<T: fmt::Debug> fmt::Debug for Live<T> {
+/// The result may hold a secret, so it is left out.
+impl<T> fmt::Debug for Live<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let seen = self.seen.as_ref().map(|(value, _)| value);
-        f.debug_struct("Live").field("seen", &seen).finish_non_exhaustive()
+        f.debug_struct("Live").field("name", &*self.query.name.lock()).finish_non_exhaustive()
     }
 }

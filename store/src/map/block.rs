@@ -1,46 +1,77 @@
 //! A short sorted run of entries in one allocation, with their common prefix stored once.
+//!
+//! Most entries end in their row's primary key, and the first few bytes of a random one already tell
+//! it from its neighbours. So a block may leave out an entry's *tail*, and read it from the row on the
+//! rare occasions when it matters.
 
 use std::cmp::Ordering;
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use smallvec::SmallVec;
+use triomphe::Arc;
 use watchpost_internals::KeyBytes;
 use watchpost_internals::prefetch::prefetch;
 
+use super::Tails;
 use crate::key::copy_short;
 use crate::slots::Slot;
 
-const MOST_ENTRIES: usize = 32;
-const INLINE_BYTES: usize = 512;
+/// It leaves a block just under a kibibyte, which allocators serve fastest.
+const INLINE_BYTES: usize = 616;
 /// Long keys go to the heap rather than leave a block with fewer entries than this,
-pub(super) const FEWEST_ENTRIES: usize = MOST_ENTRIES / 2;
+const FEWEST_ENTRIES: usize = 12;
 /// unless they would make it slow to copy.
 const MOST_BYTES: usize = 64 * 1024;
+/// An entry keeps this many bytes more than it needs, so that later neighbours seldom match them all.
+const SPARE_BYTES: usize = 3;
+/// A shorter tail saves too little to risk a visit to the row.
+const SHORTEST_TAIL: usize = 16;
+const WORD: usize = size_of::<u64>();
 
-/// A scan reads only the first two fields.
-#[derive(Default)]
+/// A scan reads only the first fields, up to the slots.
 #[repr(C)]
-pub(super) struct Block {
+pub(super) struct Block<const MOST: usize> {
     len: u8,
     /// Just after the latest insert, to notice ascending runs.
     after_insert: u8,
-    slots: [Slot; MOST_ENTRIES],
+    slots: [Slot; MOST],
     /// Where in `bytes` each entry's suffix ends.
-    ends: [u32; MOST_ENTRIES],
+    ends: [u32; MOST],
+    /// How many bytes are left out after each suffix.
+    tails: [u8; MOST],
     prefix_len: u32,
-    /// The prefix, then each suffix.
+    /// The prefix, each suffix, and a word of padding, so that any suffix can be read as a word.
     bytes: SmallVec<[u8; INLINE_BYTES]>,
 }
 
-impl Block {
+/// An entry that is to be inserted.
+#[derive(Clone, Copy)]
+pub(super) struct New<'k> {
+    pub(super) key: &'k [u8],
+    pub(super) slot: Slot,
+    /// How many of the key's last bytes may be left out.
+    pub(super) tail: usize,
+}
+
+impl<const MOST: usize> Block<MOST> {
     #[inline]
     pub(super) fn len(&self) -> usize {
         self.len.into()
     }
 
     #[inline]
-    pub(super) fn slot(&self, at: usize) -> &Slot {
-        &self.slots[at]
+    pub(super) fn slots(&self) -> &[Slot] {
+        &self.slots[..self.len()]
+    }
+
+    #[inline]
+    pub(super) fn slot(&self, at: usize) -> Slot {
+        self.slots[at]
+    }
+
+    pub(super) fn tail_len(&self, at: usize) -> usize {
+        self.tails[at].into()
     }
 
     pub(super) fn prefetch_slots(&self) {
@@ -48,68 +79,99 @@ impl Block {
         prefetch(&self.slots);
     }
 
-    pub(super) fn key(&self, at: usize) -> KeyBytes {
+    pub(super) fn key(&self, at: usize, tails: &dyn Tails) -> KeyBytes {
         let mut key = SmallVec::<[u8; 128]>::from_slice(self.prefix());
         key.extend_from_slice(self.suffix(at));
+        key.extend_from_slice(self.tail(at, tails));
         KeyBytes::new(&key)
     }
 
-    /// The shortest key that is above this block's and no higher than those of `next`. A short one
-    /// lies in the tree's node, so comparing or copying it misses no cache.
-    pub(super) fn bound_below(&self, next: &Self) -> KeyBytes {
-        let (highest, lowest) = (self.key(self.len() - 1), next.key(0));
+    /// The shortest key that is above this block's and no higher than those of `next`.
+    pub(super) fn bound_below(&self, next: &Self, tails: &dyn Tails) -> KeyBytes {
+        let (highest, lowest) = (self.key(self.len() - 1, tails), next.key(0, tails));
         KeyBytes::new(&lowest[..=shared_len(&highest, &lowest)])
     }
 
     /// As `binary_search` on a slice.
-    pub(super) fn search(&self, key: &[u8]) -> Result<usize, usize> {
-        let prefix = self.prefix();
+    pub(super) fn search(&self, key: &[u8], tails: &dyn Tails) -> Result<usize, usize> {
+        let (bytes, prefix) = (&self.bytes[..], self.prefix());
         let Some(suffix) = key.strip_prefix(prefix) else {
             return Err(if key < prefix { 0 } else { self.len() });
         };
+        let (word, word_len) = (first_word(suffix), suffix.len().min(WORD));
         let (mut low, mut high) = (0, self.len());
         // Keys often arrive in order, so the place of the latest is tried first.
         let mut middle = usize::from(self.after_insert).min(high).saturating_sub(1);
         while low < high {
-            match self.suffix(middle).cmp(suffix) {
-                Ordering::Less => low = middle + 1,
-                Ordering::Equal => return Ok(middle),
-                Ordering::Greater => high = middle,
+            // Words decide nearly every step, and need no branch that could be mispredicted.
+            let Range { start, end } = self.bounds(middle);
+            let theirs = u64::from_be_bytes(*bytes[start..].first_chunk().expect("it is padded"));
+            let mut is_below = theirs < word;
+            let are_alike = (theirs ^ word) & LEADING_BYTES[(end - start).min(word_len)] == 0;
+            // An entry that begins with all of a short key is above it, as the words say.
+            if are_alike & (suffix.len() >= (end - start).min(WORD + 1)) {
+                match self.compare(middle, suffix, tails) {
+                    Ordering::Equal => return Ok(middle),
+                    order => is_below = order.is_lt(),
+                }
             }
-            middle = (low + high) / 2;
+            (low, high, middle) = select_unpredictable(
+                is_below,
+                (middle + 1, high, (middle + 1 + high) / 2),
+                (low, middle, (low + middle) / 2),
+            );
         }
         Err(low)
     }
 
+    /// Compares an entry with a key, both less the prefix.
+    #[inline]
+    fn compare(&self, at: usize, suffix: &[u8], tails: &dyn Tails) -> Ordering {
+        let kept = self.suffix(at);
+        match suffix.split_at_checked(kept.len()) {
+            Some((start, rest)) => kept.cmp(start).then_with(|| self.tail(at, tails).cmp(rest)),
+            None => kept.cmp(suffix),
+        }
+    }
+
     /// How many entries come before `key`.
-    pub(super) fn rank(&self, key: &[u8]) -> usize {
-        self.search(key).unwrap_or_else(|at| at)
+    #[inline]
+    pub(super) fn rank(&self, key: &[u8], tails: &dyn Tails) -> usize {
+        self.search(key, tails).unwrap_or_else(|at| at)
     }
 
     /// Inserts a new key at its rank. If there is no room, returns the upper part as a new block.
-    pub(super) fn insert(&mut self, at: usize, key: &[u8], slot: Slot) -> Option<Self> {
-        let shared = shared_len(self.prefix(), key);
-        if self.has_room_for(key, shared) {
-            self.insert_sharing(shared, at, key, slot);
+    #[inline]
+    pub(super) fn insert(&mut self, at: usize, new: New<'_>) -> Option<Arc<Self>> {
+        let shared = shared_len(self.prefix(), new.key);
+        let tail = self.tail_to_leave_out(at, new, shared);
+        let new = New { key: &new.key[..new.key.len() - tail], tail, ..new };
+        if self.has_room_for(new.key, shared) {
+            self.insert_sharing(shared, at, new);
             return None;
         }
+        Some(self.split_to_insert(at, new))
+    }
+
+    #[cold]
+    fn split_to_insert(&mut self, at: usize, new: New<'_>) -> Arc<Self> {
         // An ascending run leaves full blocks behind it, not half-full ones.
         let is_ascending = at == usize::from(self.after_insert);
         if at == self.len() && (is_ascending || self.len == 1) {
             // The run has moved on. Whatever lands here next must not start a block of its own too.
             self.after_insert = 0;
             // The keys to come will share about as much as these did.
-            let shared = shared_len(&self.key(0), key);
-            let mut next = self.with_prefix(0..0, &key[..shared]);
-            next.insert_sharing(shared, 0, key, slot);
-            return Some(next);
+            let shared = self.shared_with(0, new.key, shared_len(self.prefix(), new.key));
+            let mut next = self.with_prefix(0..0, &new.key[..shared]);
+            next.insert_sharing(shared, 0, new);
+            return Arc::new(next);
         }
         let cut = if is_ascending { at.max(self.len() / 2) } else { self.len() / 2 };
         let mut upper = self.copy_of(cut..self.len());
         *self = self.copy_of(0..cut);
         let (part, at) = if at > cut { (&mut upper, at - cut) } else { (&mut *self, at) };
-        part.insert_sharing(shared_len(part.prefix(), key), at, key, slot);
-        Some(upper)
+        part.insert_sharing(shared_len(part.prefix(), new.key), at, new);
+        Arc::new(upper)
     }
 
     pub(super) fn remove(&mut self, at: usize) {
@@ -117,6 +179,7 @@ impl Block {
         self.bytes.copy_within(gone.end.., gone.start);
         self.bytes.truncate(self.bytes.len() - gone.len());
         self.slots.copy_within(at + 1..len, at);
+        self.tails.copy_within(at + 1..len, at);
         self.ends.copy_within(at + 1..len, at);
         self.ends[at..len - 1].iter_mut().for_each(|end| *end -= gone.len() as u32);
         self.len -= 1;
@@ -124,8 +187,8 @@ impl Block {
 
     /// Whether the block should hand its entries to a neighbour.
     pub(super) fn is_sparse(&self) -> bool {
-        let is_third_full = self.len() > MOST_ENTRIES / 3 || self.bytes.len() > INLINE_BYTES / 3;
-        !is_third_full || self.len() < FEWEST_ENTRIES / 4
+        let is_third_full = self.len() > MOST / 3 || self.bytes.len() > INLINE_BYTES / 3;
+        !is_third_full || self.len() < FEWEST_ENTRIES / 3
     }
 
     #[inline]
@@ -135,7 +198,7 @@ impl Block {
 
     #[inline]
     fn start(&self, at: usize) -> usize {
-        at.checked_sub(1).map_or(self.prefix_len, |before| self.ends[before]) as usize
+        select_unpredictable(at == 0, self.prefix_len, self.ends[at.saturating_sub(1)]) as usize
     }
 
     #[inline]
@@ -148,7 +211,44 @@ impl Block {
         &self.bytes[self.bounds(at)]
     }
 
-    /// `key` has the first `shared` bytes of the prefix, here and in the next function.
+    #[inline]
+    fn tail<'t>(&self, at: usize, tails: &'t dyn Tails) -> &'t [u8] {
+        match self.tail_len(at) {
+            0 => &[],
+            len => {
+                let key = tails.key_in(self.slots[at]);
+                &key[key.len() - len..]
+            }
+        }
+    }
+
+    /// How much of what is kept of an entry begins `key`. That has the first `shared` bytes of the
+    /// prefix, here and in the functions below.
+    #[inline]
+    fn shared_with(&self, at: usize, key: &[u8], shared: usize) -> usize {
+        let has_prefix = shared == self.prefix().len();
+        shared + if has_prefix { shared_len(self.suffix(at), &key[shared..]) } else { 0 }
+    }
+
+    /// Any answer is correct. A good one leaves enough to tell the key from its neighbours.
+    #[inline]
+    fn tail_to_leave_out(&self, at: usize, new: New<'_>, shared: usize) -> usize {
+        if new.tail < SHORTEST_TAIL || self.len == 0 {
+            return 0;
+        }
+        let mut kept = new.key.len() - new.tail.min(u8::MAX.into());
+        for neighbour in at.saturating_sub(1)..self.len().min(at + 1) {
+            let alike = self.shared_with(neighbour, new.key, shared);
+            // Where the two differ is then somewhere in the neighbour's tail.
+            if alike == self.prefix().len() + self.suffix(neighbour).len() {
+                return 0;
+            }
+            kept = kept.max(alike);
+        }
+        let tail = new.key.len().saturating_sub(kept + 1 + SPARE_BYTES);
+        if tail < SHORTEST_TAIL { 0 } else { tail }
+    }
+
     #[inline]
     fn has_room_for(&self, key: &[u8], shared: usize) -> bool {
         let regained = (self.prefix().len() - shared) * self.len();
@@ -156,34 +256,37 @@ impl Block {
         match self.len() {
             0 => true,
             1..FEWEST_ENTRIES => bytes <= MOST_BYTES,
-            FEWEST_ENTRIES..MOST_ENTRIES => bytes <= INLINE_BYTES,
-            _ => false,
+            len => len < MOST && bytes <= INLINE_BYTES,
         }
     }
 
-    fn insert_sharing(&mut self, shared: usize, at: usize, key: &[u8], slot: Slot) {
+    /// `new` has had its tail cut off.
+    fn insert_sharing(&mut self, shared: usize, at: usize, new: New<'_>) {
         if shared < self.prefix().len() {
-            *self = self.with_prefix(0..self.len(), &key[..shared]);
+            *self = self.with_prefix(0..self.len(), &new.key[..shared]);
         }
-        let (start, suffix) = (self.start(at), &key[self.prefix().len()..]);
+        let (len, start, suffix) = (self.len(), self.start(at), &new.key[shared..]);
         self.bytes.insert_from_slice(start, suffix);
         let grown = offset(self.bytes.len()) - (self.bytes.len() - suffix.len()) as u32;
-        for moved in (at..self.len()).rev() {
-            (self.slots[moved + 1], self.ends[moved + 1]) =
-                (self.slots[moved], self.ends[moved] + grown);
+        if at < len {
+            self.slots.copy_within(at..len, at + 1);
+            self.tails.copy_within(at..len, at + 1);
+            self.ends.copy_within(at..len, at + 1);
+            self.ends[at + 1..=len].iter_mut().for_each(|end| *end += grown);
         }
-        (self.slots[at], self.ends[at]) = (slot, start as u32 + grown);
+        (self.slots[at], self.tails[at]) = (new.slot, new.tail as u8);
+        self.ends[at] = start as u32 + grown;
         self.len += 1;
         self.after_insert = at as u8 + 1;
     }
 
     /// Some of the entries, under the longest prefix that they share.
     fn copy_of(&self, part: Range<usize>) -> Self {
-        if part.is_empty() {
+        let Some(shortest) = part.clone().map(|at| self.bounds(at).len()).min() else {
             return Self::default();
-        }
+        };
         let (first, last) = (self.suffix(part.start), self.suffix(part.end - 1));
-        let prefix = self.prefix().iter().chain(&first[..shared_len(first, last)]);
+        let prefix = self.prefix().iter().chain(&first[..shared_len(first, last).min(shortest)]);
         self.with_prefix(part, &prefix.copied().collect::<SmallVec<[u8; 128]>>())
     }
 
@@ -193,7 +296,7 @@ impl Block {
         let dropped = prefix.len().saturating_sub(self.prefix().len());
         let suffixes = self.start(part.end) - self.start(part.start);
         let size = prefix.len() + suffixes + part.len() * regained.len() - part.len() * dropped;
-        let bytes = SmallVec::from_elem(0, size);
+        let bytes = SmallVec::from_elem(0, size + WORD);
         let mut copy = Self {
             len: part.len() as u8,
             prefix_len: offset(prefix.len()),
@@ -209,26 +312,60 @@ impl Block {
         append(prefix);
         for (to, from) in part.enumerate() {
             append(regained);
-            (copy.slots[to], copy.ends[to]) =
-                (self.slots[from], append(&self.suffix(from)[dropped..]));
+            copy.ends[to] = append(&self.suffix(from)[dropped..]);
+            (copy.slots[to], copy.tails[to]) = (self.slots[from], self.tails[from]);
         }
         copy
     }
 }
 
-impl Clone for Block {
+impl<const MOST: usize> Default for Block<MOST> {
+    fn default() -> Self {
+        Self {
+            len: 0,
+            after_insert: 0,
+            slots: [Slot::default(); MOST],
+            ends: [0; MOST],
+            tails: [0; MOST],
+            prefix_len: 0,
+            bytes: SmallVec::from_slice(&[0; WORD]),
+        }
+    }
+}
+
+impl<const MOST: usize> Clone for Block<MOST> {
+    #[inline]
     fn clone(&self) -> Self {
         // `SmallVec::clone` would copy a byte at a time.
         Self { bytes: SmallVec::from_slice(&self.bytes), ..*self }
     }
 }
 
+/// For each count, a mask of that many of a word's first bytes.
+const LEADING_BYTES: [u64; WORD + 1] = {
+    let (mut masks, mut count) = ([u64::MAX; WORD + 1], 0);
+    while count < WORD {
+        masks[count] = !(u64::MAX >> (8 * count));
+        count += 1;
+    }
+    masks
+};
+
+/// The first bytes as a big-endian word, padded with zeros.
+#[inline]
+fn first_word(bytes: &[u8]) -> u64 {
+    match bytes.first_chunk() {
+        Some(word) => u64::from_be_bytes(*word),
+        None => bytes.iter().rev().fold(0, |word, byte| word >> 8 | u64::from(*byte) << 56),
+    }
+}
+
 #[inline]
 fn shared_len(left: &[u8], right: &[u8]) -> usize {
-    if right.starts_with(left) {
-        return left.len();
-    }
-    left.iter().zip(right).take_while(|(left, right)| left == right).count()
+    let words = left.as_chunks::<WORD>().0.iter().zip(right.as_chunks::<WORD>().0);
+    let whole = WORD * words.take_while(|(left, right)| left == right).count();
+    let rest = left[whole..].iter().zip(&right[whole..]);
+    whole + rest.take_while(|(left, right)| left == right).count()
 }
 
 fn offset(len: usize) -> u32 {

@@ -1,65 +1,101 @@
 //! The persistent ordered map behind each index. No other module names `imbl`.
 //!
-//! `imbl` orders blocks of entries rather than single ones. That makes its tree some twenty times
-//! smaller, so that a lookup finds most of it in the cache, and lets neighbouring keys share their
-//! prefix.
+//! Entries lie in blocks, blocks in pages, and `imbl` orders the pages. That makes its tree some five
+//! hundred times smaller than one of single entries, so that it stays in the cache.
 
 mod batching;
 mod block;
 mod entries;
+mod page;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Bound;
 use std::{iter, mem};
 
-use imbl::ordmap::{OrdMap, RangedIter};
-use imbl::shared_ptr::DefaultSharedPtr;
+use imbl::ordmap::OrdMap;
 use triomphe::Arc;
 use watchpost_internals::prefetch::prefetch_all;
 use watchpost_internals::{End, KeyBytes, Range};
 
 pub(crate) use self::batching::Batching;
-use self::block::Block;
-use self::entries::Run;
+use self::block::{Block, New};
+use self::entries::{Blocks, Run};
 pub(crate) use self::entries::{Entries, Entry};
+use self::page::Page;
 use crate::slots::Slot;
+
+/// A block of entries.
+type Leaf = Block<40>;
+type Pages = OrdMap<KeyBytes, Arc<Page>>;
 
 /// Entries to slots. A clone is O(1), and a write copies only what a clone shares.
 ///
-/// Each block is filed under a lower bound of its keys, and the first under the empty key.
+/// Each page is filed under a lower bound of its keys, and the first under the empty key.
 #[derive(Clone)]
 pub(crate) struct Map {
-    blocks: OrdMap<KeyBytes, Arc<Block>>,
-    /// The last block stays outside the tree, where ascending keys and small tables find it at once.
-    last: (KeyBytes, Arc<Block>),
+    pages: Pages,
+    /// The last page stays outside the tree, where ascending keys and small tables find it at once.
+    last: (KeyBytes, Arc<Page>),
     len: usize,
 }
 
-type Blocks<'m> = RangedIter<'m, KeyBytes, Arc<Block>, DefaultSharedPtr>;
+/// Where a map finds the ends of the entries that it has cut short.
+pub(crate) trait Tails {
+    /// The primary key of the row in a slot that the map holds.
+    fn key_in(&self, slot: Slot) -> &[u8];
+}
 
-const FIRST_BLOCK: &str = "the first block is filed under the empty key";
+/// The [`Tails`] of a map that keeps all its entries whole.
+pub(crate) struct Whole;
+
+impl Tails for Whole {
+    fn key_in(&self, _: Slot) -> &[u8] {
+        &[]
+    }
+}
+
+impl Tails for KeyBytes {
+    /// For one entry, whose row has this key.
+    fn key_in(&self, _: Slot) -> &[u8] {
+        self
+    }
+}
+
+/// A page with its bound, and the place of one of its blocks.
+#[derive(Clone, Copy)]
+struct Spot<'m> {
+    bound: &'m KeyBytes,
+    page: &'m Page,
+    place: usize,
+}
+
+const FIRST_PAGE: &str = "the first page is filed under the empty key";
 
 impl Map {
     pub(crate) fn len(&self) -> usize {
         self.len
     }
 
-    pub(crate) fn get(&self, entry: &KeyBytes) -> Option<Slot> {
-        let (_, block) = self.block_for(entry);
-        block.search(entry).ok().map(|at| *block.slot(at))
+    pub(crate) fn get(&self, entry: &KeyBytes, tails: &dyn Tails) -> Option<Slot> {
+        let block = self.spot_for(entry).block();
+        block.search(entry, tails).ok().map(|at| block.slot(at))
     }
 
-    /// Does nothing if the entry is there already.
-    fn insert(&mut self, entry: &KeyBytes, slot: Slot) {
-        self.insert_into_one_block(entry, [(entry, slot)]);
+    /// Does nothing if the entry is there already. Its last `tail` bytes end its row's primary key.
+    fn insert(&mut self, entry: &KeyBytes, slot: Slot, tail: usize, tails: &dyn Tails) {
+        self.insert_into_one_block(entry, [New { key: entry, slot, tail }], tails);
     }
 
-    fn insert_all(&mut self, mut entries: Vec<(KeyBytes, Slot)>) {
+    fn insert_all(&mut self, mut entries: Vec<(KeyBytes, Slot, u8)>, tails: &dyn Tails) {
         entries.sort_unstable_by(|left, right| left.0.cmp(&right.0));
-        let mut rest = entries.iter().map(|(entry, slot)| (entry, *slot)).peekable();
-        while let Some(&(first, _)) = rest.peek() {
+        let mut rest = entries.iter().peekable();
+        while let Some(&(first, ..)) = rest.peek() {
             let end = self.end_of_block_for(first);
-            let in_block = iter::from_fn(|| rest.next_if(|(entry, _)| end.is_after(entry)));
-            self.insert_into_one_block(first, in_block);
+            let in_block = iter::from_fn(|| rest.next_if(|(entry, ..)| end.is_after(entry)));
+            let in_block =
+                in_block.map(|(key, slot, tail)| New { key, slot: *slot, tail: (*tail).into() });
+            self.insert_into_one_block(first, in_block, tails);
         }
     }
 
@@ -68,206 +104,179 @@ impl Map {
     fn insert_into_one_block<'e>(
         &mut self,
         first: &KeyBytes,
-        entries: impl IntoIterator<Item = (&'e KeyBytes, Slot)>,
+        entries: impl IntoIterator<Item = New<'e>>,
+        tails: &dyn Tails,
     ) {
-        let (_, block) = self.block_for_mut(first);
-        let mut added = 0;
-        let upper = entries.into_iter().find_map(|(entry, slot)| {
-            let at = block.search(entry).err()?;
+        let (page, place) = self.spot_for_mut(first);
+        let (block, mut added) = (Arc::make_mut(&mut page.blocks[place]), 0);
+        let upper = entries.into_iter().find_map(|new| {
+            let at = block.search(new.key, tails).err()?;
             added += 1;
-            block.insert(at, entry, slot)
+            block.insert(at, new)
         });
+        page.entries += added;
         if let Some(upper) = upper {
-            let mut upper = (block.bound_below(&upper), Arc::new(upper));
-            if upper.0 > self.last.0 {
-                mem::swap(&mut upper, &mut self.last);
-            }
-            self.blocks.insert(upper.0, upper.1);
+            page.entries -= upper.len();
+            let bound = block.bound_below(&upper, tails);
+            self.add_block(&bound, upper);
         }
         self.len += added;
     }
 
-    fn remove(&mut self, entry: &KeyBytes) {
-        let (start, block) = self.block_for_mut(entry);
-        let Ok(at) = block.search(entry) else { return };
+    fn end_of_block_for(&self, entry: &KeyBytes) -> End {
+        let Spot { bound, page, place } = self.spot_for(entry);
+        if place + 1 < page.blocks.len() {
+            return End::Before(page.bound(place + 1));
+        }
+        if self.is_last_page(page) {
+            return End::Open;
+        }
+        let mut later = self.pages.range::<_, KeyBytes>((Bound::Excluded(bound), Bound::Unbounded));
+        End::Before(later.next().map_or(&self.last.0, |(bound, _)| bound).clone())
+    }
+
+    fn remove(&mut self, entry: &KeyBytes, tails: &dyn Tails) {
+        let (page, place) = self.spot_for_mut(entry);
+        let block = Arc::make_mut(&mut page.blocks[place]);
+        let Ok(at) = block.search(entry, tails) else { return };
         block.remove(at);
-        if block.is_sparse() && !start.is_empty() {
-            let start = start.clone();
-            self.dissolve(&start);
+        page.entries -= 1;
+        if block.is_sparse() {
+            self.dissolve_block_for(entry, tails);
         }
         self.len -= 1;
     }
 
     /// Everything between the range's bounds, which may be in the wrong order.
-    pub(crate) fn between(&self, range: &Range) -> Entries<'_> {
-        let run = |block, from| match &range.end {
-            End::Before(end) => Run(block, from..Block::rank(block, end)),
-            End::Open => Run(block, from..Block::len(block)),
+    #[inline]
+    pub(crate) fn between(&self, range: &Range, tails: &dyn Tails) -> Entries<'_> {
+        // Both blocks are found before either is read, so that their cache misses overlap.
+        let first = self.spot_for(&range.start);
+        let last = match &range.end {
+            End::Open => Spot::last_of(&self.last.0, &self.last.1),
+            End::Before(end) if *end <= range.start => first,
+            End::Before(end) => Some(Spot::of(end, first.bound, first.page))
+                .filter(|it| it.place + 1 < it.page.blocks.len() || self.is_last_page(it.page))
+                .unwrap_or_else(|| self.spot_for(end)),
         };
-        let (start, first) = self.block_for(&range.start);
-        let front = run(first, first.rank(&range.start));
-        if front.1.end < first.len() || *start == self.last.0 || range.is_empty() {
-            return Entries { front: Some(front), ..Entries::default() };
-        }
-        let end = match &range.end {
-            End::Before(end) => Bound::Excluded(end),
-            End::Open => Bound::Unbounded,
-        };
-        let mut middle = self.blocks.range::<_, KeyBytes>((Bound::Excluded(start), end));
-        let back = if range.end.is_after(&self.last.0) {
-            Some(&self.last.1)
+        let (after, before) =
+            (&first.page.blocks[first.place + 1..], &last.page.blocks[..last.place]);
+        let middle = if std::ptr::eq(first.page, last.page) {
+            Blocks { front: before.get(first.place + 1..).unwrap_or_default(), ..Blocks::default() }
         } else {
-            middle.next_back().map(|(_, block)| block)
+            Blocks {
+                front: after,
+                middle: Some((&self.pages, first.bound, last.bound)),
+                back: before,
+            }
         };
-        Entries { front: Some(front), middle: Some(middle), back: back.map(|block| run(block, 0)) }
+        let (first, last) = (first.block(), last.block());
+        let from = first.rank(&range.start, tails);
+        let to = match &range.end {
+            End::Before(end) => last.rank(end, tails),
+            End::Open => last.len(),
+        };
+        let (front, back) =
+            if std::ptr::eq(first, last) { (from..to, 0..0) } else { (from..first.len(), 0..to) };
+        Entries { front: Run(first, front), middle, back: Run(last, back) }
+    }
+
+    #[inline]
+    fn is_last_page(&self, page: &Page) -> bool {
+        std::ptr::eq(page, &*self.last.1)
     }
 
     #[inline]
     fn is_in_last_block(&self, entry: &KeyBytes) -> bool {
+        self.is_in_last_page(entry) && self.last.1.place_for(entry) + 1 == self.last.1.blocks.len()
+    }
+
+    #[inline]
+    fn is_in_last_page(&self, entry: &KeyBytes) -> bool {
         *entry >= self.last.0
     }
 
-    fn end_of_block_for(&self, entry: &KeyBytes) -> End {
-        if self.is_in_last_block(entry) {
-            return End::Open;
-        }
-        let mut later =
-            self.blocks.range::<_, KeyBytes>((Bound::Excluded(entry), Bound::Unbounded));
-        End::Before(later.next().map_or(&self.last.0, |(start, _)| start).clone())
-    }
-
     #[inline]
-    fn block_for(&self, entry: &KeyBytes) -> (&KeyBytes, &Block) {
-        if self.is_in_last_block(entry) {
-            return (&self.last.0, &self.last.1);
-        }
-        let (start, block) = self.blocks.get_prev(entry).expect(FIRST_BLOCK);
-        prefetch_all::<Block>(block);
-        (start, block)
+    fn spot_for(&self, entry: &KeyBytes) -> Spot<'_> {
+        let (bound, page) = match self.is_in_last_page(entry) {
+            true => (&self.last.0, &self.last.1),
+            false => self.pages.get_prev(entry).expect(FIRST_PAGE),
+        };
+        Spot::of(entry, bound, page)
     }
 
+    /// The block is on its way to the cache while the path to it is copied.
     #[inline]
-    fn block_for_mut(&mut self, entry: &KeyBytes) -> (&KeyBytes, &mut Block) {
-        if self.is_in_last_block(entry) {
-            return (&self.last.0, Arc::make_mut(&mut self.last.1));
-        }
-        let start = self.block_for(entry).0.clone();
-        let (start, block) =
-            self.blocks.get_key_value_mut(&start).expect("the block was just found");
-        (start, Arc::make_mut(block))
+    fn spot_for_mut(&mut self, entry: &KeyBytes) -> (&mut Page, usize) {
+        let Spot { bound, page, place } = self.spot_for(entry);
+        let page = match (!self.is_last_page(page)).then(|| bound.clone()) {
+            Some(bound) => self.pages.get_mut(&bound).expect("the page was just found"),
+            None => &mut self.last.1,
+        };
+        (Arc::make_mut(page), place)
     }
 
-    /// Hands the entries of a block, which is not the first, to the one before it.
-    fn dissolve(&mut self, start: &KeyBytes) {
-        let block = self.blocks.remove(start).unwrap_or_else(|| {
-            let before = self.blocks.get_max().expect(FIRST_BLOCK).clone();
-            self.blocks.remove(&before.0);
+    fn add_block(&mut self, bound: &KeyBytes, block: Arc<Leaf>) {
+        if let Some(upper) = self.spot_for_mut(bound).0.add(bound, block) {
+            let mut upper = (upper.bound(0), Arc::new(upper));
+            if upper.0 > self.last.0 {
+                mem::swap(&mut upper, &mut self.last);
+            }
+            self.pages.insert(upper.0, upper.1);
+        }
+    }
+
+    /// Hands a block's entries to the block before it, if there is one.
+    fn dissolve_block_for(&mut self, entry: &KeyBytes, tails: &dyn Tails) {
+        let bound = self.spot_for(entry).bound.clone();
+        let (page, place) = self.spot_for_mut(entry);
+        if bound.is_empty() && place == 0 {
+            return;
+        }
+        let block = page.remove(place);
+        if !bound.is_empty() && (place == 0 || page.is_sparse()) {
+            self.dissolve_page(&bound);
+        }
+        self.len -= block.len();
+        for at in 0..block.len() {
+            self.insert(&block.key(at, tails), block.slot(at), block.tail_len(at), tails);
+        }
+    }
+
+    /// Hands the blocks of a page, which is not the first, to the one before it.
+    fn dissolve_page(&mut self, bound: &KeyBytes) {
+        let page = self.pages.remove(bound).unwrap_or_else(|| {
+            let before = self.pages.get_max().expect(FIRST_PAGE).clone();
+            self.pages.remove(&before.0);
             mem::replace(&mut self.last, before).1
         });
-        self.len -= block.len();
-        (0..block.len()).for_each(|at| self.insert(&block.key(at), *block.slot(at)));
+        for (place, block) in page.blocks.iter().enumerate() {
+            self.add_block(&page.bound(place), block.clone());
+        }
+    }
+}
+
+impl<'m> Spot<'m> {
+    /// Starts loading the block.
+    #[inline]
+    fn of(entry: &KeyBytes, bound: &'m KeyBytes, page: &'m Page) -> Self {
+        let spot = Self { bound, page, place: page.place_for(entry) };
+        prefetch_all(spot.block());
+        spot
+    }
+
+    fn last_of(bound: &'m KeyBytes, page: &'m Page) -> Self {
+        Self { bound, page, place: page.blocks.len() - 1 }
+    }
+
+    #[inline]
+    fn block(self) -> &'m Leaf {
+        &self.page.blocks[self.place]
     }
 }
 
 impl Default for Map {
     fn default() -> Self {
-        Self { blocks: OrdMap::new(), last: (KeyBytes::new(&[]), Arc::default()), len: 0 }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::BTreeMap;
-
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
-    use super::*;
-
-    /// Short, heap-sized and huge keys, with prefixes that grow and shrink, and the empty key.
-    pub(super) fn key(number: u16, padding: usize) -> KeyBytes {
-        let mut bytes = number.to_string().into_bytes();
-        bytes.splice(1..1, vec![b'-'; padding % 50]);
-        bytes.resize(bytes.len() + if number % 7 < 2 { padding } else { 0 }, 0);
-        KeyBytes::new(if number == 0 { &[] } else { &bytes })
-    }
-
-    pub(super) fn listed<'m>(entries: impl Iterator<Item = Entry<'m>>) -> Vec<(KeyBytes, Slot)> {
-        entries.map(|entry| (entry.key(), *entry.slot())).collect()
-    }
-
-    #[test]
-    fn blocks_stay_well_filled_whatever_the_order_of_inserts() {
-        let zigzag = (0..2000).flat_map(|n| [n, 60_000 - n]).collect();
-        let descending_after = |run| (0..run).chain((10_000..14_000).rev()).collect();
-        let orders: [Vec<u16>; 6] = [
-            (0..4000).collect(),
-            zigzag,
-            descending_after(0),
-            descending_after(31),
-            descending_after(32),
-            descending_after(1024),
-        ];
-        for (number, order) in orders.iter().enumerate() {
-            let mut map = Map::default();
-            order
-                .iter()
-                .for_each(|n| map.insert(&KeyBytes::new(&n.to_be_bytes()), Slot::default()));
-            assert!(map.len() / map.blocks.len() >= 12, "order {number}: {}", map.blocks.len());
-        }
-    }
-
-    #[test]
-    fn blocks_are_freed_when_most_of_their_entries_are_removed() {
-        for kept_one_in in [4, 8, 16] {
-            let (mut map, key) = (Map::default(), |n: u16| KeyBytes::new(&n.to_be_bytes()));
-            (0..8000).for_each(|n| map.insert(&key(n), Slot::default()));
-            (0..8000).filter(|n| n % kept_one_in != 0).for_each(|n| map.remove(&key(n)));
-            assert!(map.len() / map.blocks.len() >= 11, "{kept_one_in}: {}", map.blocks.len());
-        }
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
-
-        #[test]
-        fn it_agrees_with_a_btree_through_splits_and_merges(
-            padding in prop::sample::select(&[0, 0, 30, 149, 40_000][..]),
-            steps in prop::collection::vec((0..5_u8, 0..1500_u16, 1..120_u16, 1..4_usize), 1..40),
-        ) {
-            let (mut map, mut model) = (Map::default(), BTreeMap::new());
-            let everything = Range::new(KeyBytes::new(&[]), End::Open);
-            for (action, from, count, stride) in steps {
-                let before = (map.clone(), model.clone());
-                let mut numbers: Vec<_> = (from.saturating_sub(20)..from + count).step_by(stride).collect();
-                if action % 2 == 1 {
-                    numbers.reverse();
-                }
-                for number in numbers {
-                    let (key, slot) = (key(number, padding), Slot::numbered(number.into()));
-                    if action < 3 {
-                        map.insert(&key, slot);
-                        model.insert(key.clone(), slot);
-                    } else {
-                        map.remove(&key);
-                        model.remove(&key);
-                    }
-                    prop_assert_eq!(map.get(&key), model.get(&key).copied());
-                }
-                prop_assert_eq!(map.len(), model.len());
-                prop_assert_eq!(listed(before.0.between(&everything)), Vec::from_iter(before.1));
-
-                let range = Range::new(key(from / 2, padding), End::Before(key(from + count, padding)));
-                let mut expected: Vec<_> = model.clone().into_iter().filter(|(key, _)| range.contains(key)).collect();
-                let mut entries = map.between(&range);
-                let mut found = listed(entries.by_ref().take(count.into()));
-                found.extend(listed(entries.rev()).into_iter().rev());
-                prop_assert_eq!(&found, &expected);
-                expected.reverse();
-                prop_assert_eq!(listed(map.between(&range).rev()), expected);
-            }
-            model.keys().for_each(|key| map.remove(key));
-            prop_assert_eq!((map.len(), map.blocks.len()), (0, 0));
-        }
+        Self { pages: OrdMap::new(), last: (KeyBytes::new(&[]), Arc::new(Page::first())), len: 0 }
     }
 }

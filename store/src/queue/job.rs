@@ -25,8 +25,13 @@ pub struct Job<R> {
 }
 
 impl<R> Job<R> {
-    pub(super) fn new(queue: Arc<Queue<R>>, taken: Taken<R>, snapshot: Snapshot) -> Self {
-        Self { queue, taken, snapshot, reads: Some(Box::default()) }
+    pub(super) fn new(
+        queue: Arc<Queue<R>>,
+        taken: Taken<R>,
+        snapshot: Snapshot,
+        reads: WatchSet,
+    ) -> Self {
+        Self { queue, taken, snapshot, reads: Some(Box::new(reads)) }
     }
 
     /// The row as [`view`](Self::view) has it, or as the queue last saw it if it has been deleted.

@@ -10,11 +10,13 @@ mod schedule;
 mod state;
 
 use std::fmt;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
+use futures_core::Stream;
 use watchpost_internals::sync::Mutex;
-use watchpost_watch::WatchSet;
 
 pub use self::job::Job;
 pub use self::pause::Pause;
@@ -23,8 +25,7 @@ use self::state::{Queue, QueueState};
 use crate::clock::Clock;
 use crate::error::Closed;
 use crate::handle::Identity;
-use crate::pace::Budget;
-use crate::receive::{self, Attempt};
+use crate::receive::{self, Attempt, Receiving};
 use crate::slots::Slots;
 use crate::snapshot::Snapshot;
 use crate::store::Shared;
@@ -42,6 +43,8 @@ const DEFAULT_TIMING: Timing = Timing {
 /// It starts with every row. A row is queued again when it changes or is deleted, when something that
 /// its last job read changes, and after a failure. It is queued once however often that happens, and
 /// is with one worker at a time.
+///
+/// It is a [`Stream`] of jobs, which ends with the store.
 ///
 /// ```
 /// use std::time::Duration;
@@ -72,7 +75,7 @@ const DEFAULT_TIMING: Timing = Timing {
 pub struct WorkQueue<R> {
     queue: Arc<Queue<R>>,
     /// This handle's own.
-    budget: Mutex<Budget>,
+    receiving: Mutex<Receiving>,
 }
 
 /// How a queue is doing, from [`WorkQueue::status`].
@@ -110,12 +113,19 @@ impl<R: PartialEq + Send + Sync + 'static> WorkQueue<R> {
     pub(crate) fn new(store: Arc<Shared>, now: &Snapshot, table: &'static Identity) -> Self {
         let (place, schedule) = (now.0.schema.expect_place(table), Schedule::new(DEFAULT_TIMING));
         let (clock, seen, generation) = (Clock::system(), Slots::new(), now.generation());
-        let state =
-            Mutex::new(QueueState { schedule, clock, seen, generation, pauses: 0, news: None });
+        let state = Mutex::new(QueueState {
+            schedule,
+            clock,
+            seen,
+            generation,
+            pauses: 0,
+            news: None,
+            name: None,
+        });
         let queue = Queue { store, table, place, inbox: Arc::default(), state };
         // A row that is here now gets a job even if it is deleted before a worker asks.
         queue.catch_up(|_| ()).expect("the caller holds the store");
-        Self { queue: Arc::new(queue), budget: Mutex::default() }
+        Self { queue: Arc::new(queue), receiving: Mutex::default() }
     }
 
     /// Waits `first` after a row's first failure, and twice as long after each further one, up to
@@ -143,6 +153,14 @@ impl<R: PartialEq + Send + Sync + 'static> WorkQueue<R> {
         self
     }
 
+    /// Gives the queue, and what its jobs read, a name in [`Store::waiters`](crate::Store::waiters).
+    #[must_use]
+    pub fn named(self, name: impl Into<Arc<str>>) -> Self {
+        let name = name.into();
+        self.queue.edit(|state| state.name = Some(name));
+        self
+    }
+
     /// Blocks until there is a job.
     ///
     /// # Errors
@@ -167,9 +185,9 @@ impl<R: PartialEq + Send + Sync + 'static> WorkQueue<R> {
     ///
     /// If the store was dropped.
     pub async fn recv_async(&self) -> Result<Job<R>, Closed> {
-        let mut budget = std::mem::take(&mut *self.budget.lock());
+        let mut budget = std::mem::take(&mut self.receiving.lock().budget);
         let result = receive::wait(&mut budget, || self.attempt()).await;
-        *self.budget.lock() = budget;
+        self.receiving.lock().budget = budget;
         result
     }
 
@@ -204,7 +222,9 @@ impl<R: PartialEq + Send + Sync + 'static> WorkQueue<R> {
     }
 
     fn attempt(&self) -> Result<Attempt<Job<R>>, Closed> {
+        let mut name = None;
         let (next, snapshot) = self.queue.catch_up(|state| {
+            name.clone_from(&state.name);
             let is_paused = state.pauses > 0;
             let taken = if is_paused { None } else { state.schedule.take() };
             let timer = state.schedule.next_timer().filter(|_| !is_paused);
@@ -213,10 +233,10 @@ impl<R: PartialEq + Send + Sync + 'static> WorkQueue<R> {
                 .ok_or_else(|| (timer(), state.schedule.is_withholding))
                 .map_err(|it| (it, state.news()))
         })?;
+        let watch = receive::set_named(name.as_ref());
         let mut taken = match next {
             Ok(taken) => taken,
             Err(((timer, is_withholding), news)) => {
-                let watch = WatchSet::new();
                 [news, self.queue.inbox.next_note()]
                     .iter()
                     .for_each(|signal| watch.add_signal(signal));
@@ -234,13 +254,24 @@ impl<R: PartialEq + Send + Sync + 'static> WorkQueue<R> {
         {
             taken.row = row.clone();
         }
-        Ok(Attempt::Ready(Job::new(Arc::clone(&self.queue), taken, snapshot)))
+        Ok(Attempt::Ready(Job::new(Arc::clone(&self.queue), taken, snapshot, watch)))
+    }
+}
+
+impl<R: PartialEq + Send + Sync + 'static> Stream for WorkQueue<R> {
+    type Item = Job<R>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Job<R>>> {
+        let mut receiving = std::mem::take(self.receiving.get_mut());
+        let next = receiving.poll(context, || self.attempt());
+        *self.receiving.get_mut() = receiving;
+        next.map(Result::ok)
     }
 }
 
 impl<R> Clone for WorkQueue<R> {
     fn clone(&self) -> Self {
-        Self { queue: Arc::clone(&self.queue), budget: Mutex::default() }
+        Self { queue: Arc::clone(&self.queue), receiving: Mutex::default() }
     }
 }
 

@@ -12,6 +12,7 @@ use crate::change::changes_between;
 use crate::clock::Clock;
 use crate::error::Closed;
 use crate::handle::Identity;
+use crate::receive::Name;
 use crate::slots::Slots;
 use crate::snapshot::Snapshot;
 use crate::state::Place;
@@ -36,6 +37,7 @@ pub(super) struct QueueState<R> {
     pub(super) pauses: usize,
     /// What those who are waiting wait for.
     pub(super) news: Option<Signal>,
+    pub(super) name: Name,
 }
 
 impl<R> Queue<R> {

@@ -2,7 +2,7 @@
 
 use triomphe::Arc;
 
-use super::{BITS, Link, Slot, Slots, WIDTH};
+use super::{Link, Slot, Slots, below, width};
 use crate::stored::Stored;
 
 /// A row, and where it is in one version.
@@ -68,11 +68,11 @@ fn is_shared<R>(nodes: [Node<'_, R>; 2]) -> bool {
 
 /// Both nodes hold the slots from `first` on.
 fn compare<'r, R>(nodes: [Node<'r, R>; 2], shift: u32, first: usize, out: &mut Unshared<'r, R>) {
-    for at in 0..WIDTH {
+    for at in 0..width(shift) {
         if shift > 0 {
             let children = nodes.map(|node| child(node, shift, at));
             if !is_shared(children) {
-                compare(children, shift - BITS, first + (at << shift), out);
+                compare(children, below(shift), first + (at << shift), out);
             }
             continue;
         }
@@ -93,7 +93,7 @@ fn compare<'r, R>(nodes: [Node<'r, R>; 2], shift: u32, first: usize, out: &mut U
 fn child<R>(parent: Node<'_, R>, shift: u32, at: usize) -> Node<'_, R> {
     match parent? {
         (_, own_shift) if own_shift < shift => parent.filter(|_| at == 0),
-        (Link::Branch(branch), _) => node(&branch.children[at], shift - BITS),
+        (Link::Branch(branch), _) => node(&branch.children[at], below(shift)),
         _ => None,
     }
 }

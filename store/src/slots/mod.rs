@@ -10,11 +10,15 @@ use std::hint::black_box;
 
 use triomphe::Arc;
 
+use crate::map::Tails;
 use crate::stored::Stored;
 
 const BITS: u32 = 5;
 const WIDTH: usize = 1 << BITS;
-const LARGEST_BATCH: usize = 128;
+/// Copying a leaf counts a reference to each of its rows, and those are seldom in the cache.
+const LEAF_BITS: u32 = 4;
+const LEAF_WIDTH: usize = 1 << LEAF_BITS;
+const LARGEST_BATCH: usize = 256;
 
 /// Where a row is. It keeps its slot until it is deleted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -25,11 +29,28 @@ impl Slot {
         Self(number.try_into().expect("a table has at most 2^32 rows"))
     }
 
-    /// Which child leads to the slot, in a node at this shift.
+    /// Which child leads to the slot, in a branch at this shift.
     #[inline]
     fn child(self, shift: u32) -> usize {
         (self.0 >> shift) as usize % WIDTH
     }
+
+    #[inline]
+    fn place_in_leaf(self) -> usize {
+        self.0 as usize % LEAF_WIDTH
+    }
+}
+
+/// How many children a node at this shift has.
+#[inline]
+fn width(shift: u32) -> usize {
+    if shift == 0 { LEAF_WIDTH } else { WIDTH }
+}
+
+/// The shift of a branch's children.
+#[inline]
+fn below(shift: u32) -> u32 {
+    shift.saturating_sub(BITS)
 }
 
 /// A radix tree. A clone is O(1), and a write copies only the nodes that a clone shares.
@@ -63,7 +84,7 @@ struct Branch<R> {
 struct Leaf<R> {
     /// A bit for each row.
     used: u32,
-    rows: [Option<Stored<R>>; WIDTH],
+    rows: [Option<Stored<R>>; LEAF_WIDTH],
 }
 
 impl<R> Slots<R> {
@@ -83,10 +104,11 @@ impl<R> Slots<R> {
         loop {
             match link {
                 Link::Branch(branch) => link = &branch.children[slot.child(shift)],
-                Link::Leaf(leaf) => return Some(&leaf.rows[slot.child(0)]),
+                Link::Leaf(leaf) => return Some(&leaf.rows[slot.place_in_leaf()]),
                 Link::Empty => return None,
             }
-            shift -= BITS;
+            // It is not used again once it has passed the last branch.
+            shift = shift.wrapping_sub(BITS);
         }
     }
 
@@ -100,7 +122,7 @@ impl<R> Slots<R> {
                 Link::Branch(branch) if child < WIDTH => link = &branch.children[child],
                 _ => return Slot::numbered(slot),
             }
-            shift -= BITS;
+            shift = below(shift);
         }
     }
 
@@ -110,14 +132,20 @@ impl<R> Slots<R> {
             let mut children = [const { Link::Empty }; WIDTH];
             children[0] = std::mem::replace(&mut self.root, Link::Empty);
             self.root = Link::Branch(Arc::new(Branch { full: 1, children }));
-            self.shift += BITS;
+            self.shift += width(self.shift).ilog2();
         }
         self.root.set(self.shift, slot, row, &mut self.nursery);
     }
 
     #[inline]
     fn spans(&self, slot: Slot) -> bool {
-        ((slot.0 >> self.shift) as usize) < WIDTH
+        ((slot.0 >> self.shift) as usize) < width(self.shift)
+    }
+}
+
+impl<R> Tails for Slots<R> {
+    fn key_in(&self, slot: Slot) -> &[u8] {
+        self.get(slot).expect("an entry's slot is in use").key()
     }
 }
 
@@ -130,7 +158,7 @@ impl<R> Link<R> {
         row: Option<Stored<R>>,
         nursery: &mut Nursery<R>,
     ) -> bool {
-        let (child, frees) = (slot.child(shift), row.is_none());
+        let (child, frees) = (slot.child(shift) % width(shift), row.is_none());
         let is_empty = match self {
             Self::Empty => {
                 *self = nursery.node(shift);
@@ -138,7 +166,7 @@ impl<R> Link<R> {
             }
             Self::Branch(branch) => {
                 let Branch { full, children } = Arc::make_mut(branch);
-                let is_full = children[child].set(shift - BITS, slot, row, nursery);
+                let is_full = children[child].set(below(shift), slot, row, nursery);
                 *full = *full & !(1 << child) | u32::from(is_full) << child;
                 frees && children.iter().all(|child| matches!(child, Self::Empty))
             }
@@ -152,10 +180,10 @@ impl<R> Link<R> {
         if is_empty {
             *self = Self::Empty;
         }
-        self.first_with_room() == WIDTH
+        self.first_with_room() == width(shift)
     }
 
-    /// `WIDTH` if there is none.
+    /// The node's width if there is none.
     fn first_with_room(&self) -> usize {
         match self {
             Self::Empty => 0,
@@ -184,7 +212,7 @@ impl<R> Nursery<R> {
             let children = [const { Link::Empty }; WIDTH];
             return Link::Branch(Arc::new(Branch { full: 0, children }));
         }
-        let leaf = || Arc::new(Leaf { used: 0, rows: [const { None }; WIDTH] });
+        let leaf = || Arc::new(Leaf { used: 0, rows: [const { None }; LEAF_WIDTH] });
         if self.spare.is_empty() {
             self.spare.resize_with((self.made / 4).min(LARGEST_BATCH), leaf);
         }
@@ -195,7 +223,7 @@ impl<R> Nursery<R> {
 
 /// Reads reference counts that are about to be changed. Plain loads miss the cache all at once,
 /// where atomic updates would miss one after another.
-fn warm(holders: impl Iterator<Item = usize>) {
+pub(crate) fn warm(holders: impl Iterator<Item = usize>) {
     black_box(holders.sum::<usize>());
 }
 

@@ -59,6 +59,14 @@ impl<V: Default> IntervalTree<V> {
         self.remove(&range)
     }
 
+    pub(super) fn show(&self, mut visit: impl FnMut(&Range, &V)) {
+        let mut stack = Vec::from_iter(&self.root);
+        while let Some(node) = stack.pop() {
+            stack.extend(node.left.iter().chain(&node.right));
+            visit(&node.range, &node.value);
+        }
+    }
+
     pub(super) fn into_values(self) -> impl Iterator<Item = V> {
         let mut stack = Vec::from_iter(self.root);
         std::iter::from_fn(move || {

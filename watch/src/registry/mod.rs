@@ -6,6 +6,7 @@
 //! that already included it.
 
 mod interval_tree;
+mod listing;
 mod ranges;
 mod ring;
 mod sharded;
@@ -36,6 +37,13 @@ pub struct IndexName {
     pub index: Option<&'static str>,
 }
 
+impl fmt::Display for IndexName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.table)?;
+        self.index.map_or(Ok(()), |index| write!(f, ".{index}"))
+    }
+}
+
 /// An index entry that a commit added, removed or pointed at a new row.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Touched {
@@ -57,7 +65,7 @@ pub enum Written<'a> {
 }
 
 /// A registry's counters.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct RegistryStats {
     /// Sets that are being waited on.
     pub armed_sets: usize,
@@ -67,8 +75,8 @@ pub struct RegistryStats {
     pub registered_spans: usize,
     /// Versions published so far.
     pub commits: u64,
-    /// Registered sets fired so far.
-    pub wakeups: u64,
+    /// For each index, how many registered sets a read of it has fired so far.
+    pub wakeups: Vec<u64>,
 }
 
 /// The watchers of one store.
@@ -87,7 +95,6 @@ pub struct Registry {
 pub(crate) struct Registered {
     revision: u64,
     commits: u64,
-    wakeups: u64,
     /// Reads from before this revision are of a state that has been abandoned.
     floor: u64,
     indexes: Box<[Watched]>,
@@ -100,6 +107,7 @@ struct Watched {
     ranges: Ranges,
     /// How many reads are in those two.
     reads: usize,
+    wakeups: u64,
 }
 
 /// What the registry knows of a read made at some earlier revision.
@@ -114,7 +122,7 @@ impl Registry {
     /// A registry for a store with these indexes, whose first version has this revision.
     pub fn new(names: Arc<[IndexName]>, revision: u64) -> Self {
         let indexes = names.iter().map(|_| Watched::default()).collect();
-        let state = Mutex::new(Registered { revision, commits: 0, wakeups: 0, floor: 0, indexes });
+        let state = Mutex::new(Registered { revision, commits: 0, floor: 0, indexes });
         let (armed_sets, armed_spans) = Default::default();
         Self { armed_sets, armed_spans, revision: AtomicU64::new(revision), state, names }
     }
@@ -155,10 +163,12 @@ impl Registry {
         let state = &mut *self.lock();
         self.advance(state, revision, publish);
         state.floor = revision;
-        for Watched { points, ranges, .. } in state.indexes.iter_mut().map(mem::take) {
+        for watched in &mut state.indexes {
+            let fresh = Watched { wakeups: watched.wakeups, ..Watched::default() };
+            let Watched { points, ranges, .. } = mem::replace(watched, fresh);
             for watchers in points.into_values().chain(ranges.into_watchers()) {
                 watchers.for_each(|trigger, _| {
-                    state.wakeups += u64::from(trigger.fire(Cause::Abandoned, &mut wakeups));
+                    watched.wakeups += u64::from(trigger.fire(Cause::Abandoned, &mut wakeups));
                 });
             }
         }
@@ -173,7 +183,7 @@ impl Registry {
             armed_spans: self.armed_spans.load(Ordering::Relaxed),
             registered_spans: state.indexes.iter().map(|watched| watched.reads).sum(),
             commits: state.commits,
-            wakeups: state.wakeups,
+            wakeups: state.indexes.iter().map(|watched| watched.wakeups).collect(),
         }
     }
 
@@ -221,12 +231,12 @@ impl fmt::Debug for Registry {
 impl Registered {
     #[inline]
     fn touch(&mut self, Touched { index, entry, key_len }: &Touched, wakeups: &mut Wakeups) {
-        let Watched { ring, points, ranges, reads } = &mut self.indexes[*index];
+        let Watched { ring, points, ranges, reads, wakeups: fired } = &mut self.indexes[*index];
         ring.push(self.revision, entry);
         let mut fire = |watchers: Watchers| {
             watchers.for_each(|trigger, read| {
                 *reads -= 1;
-                self.wakeups += u64::from(trigger.fire(Cause::Read(read), wakeups));
+                *fired += u64::from(trigger.fire(Cause::Read(read), wakeups));
             });
         };
         points.take_if(&entry[..*key_len], |_| true).into_iter().for_each(&mut fire);

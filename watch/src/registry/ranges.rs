@@ -60,6 +60,13 @@ impl Ranges {
         }
     }
 
+    pub(super) fn trees_in(
+        &self,
+        shard: usize,
+    ) -> Option<impl Iterator<Item = &IntervalTree<Watchers>>> {
+        Some(self.trees.shard(shard)?.values())
+    }
+
     pub(super) fn into_watchers(self) -> impl Iterator<Item = Watchers> {
         self.trees.into_values().flat_map(IntervalTree::into_values)
     }

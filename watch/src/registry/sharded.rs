@@ -67,6 +67,10 @@ impl<K: Hash + Eq, V, const KEPT: usize> Sharded<K, V, KEPT> {
         Some(value)
     }
 
+    pub(super) fn shard(&self, number: usize) -> Option<&Shard<K, V>> {
+        number.checked_sub(1).map_or(Some(&self.first), |at| self.others.get(at))
+    }
+
     pub(super) fn into_shards(self) -> impl Iterator<Item = Shard<K, V>> {
         [self.first].into_iter().chain(self.others)
     }

@@ -70,6 +70,17 @@ impl Watchers {
         }
     }
 
+    pub(super) fn show(&self, mut visit: impl FnMut(&Arc<Trigger>)) {
+        match self {
+            Self::None => {}
+            Self::One(trigger, _) => visit(trigger),
+            Self::Few(few) => few.iter().for_each(|(trigger, _)| visit(trigger)),
+            Self::Many(all) => {
+                (0..).map_while(|at| all.shard(at)).flat_map(|it| it.values()).for_each(visit)
+            }
+        }
+    }
+
     pub(super) fn for_each(self, mut visit: impl FnMut(&Trigger, u32)) {
         let all = match self {
             Self::None => return,
