@@ -25,4 +25,4 @@
 //! ```
 
 pub use crate::catalog::{Decision, IngressBinding, IntentionCheck, IntentionOp};
-pub use crate::model::entry::*;
+pub use crate::model::config::*;

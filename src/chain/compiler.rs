@@ -10,12 +10,11 @@ use super::split::Flattened;
 use super::{
     Chain, ChainError, ChainNode, ChainRequest, ChainRoute, NodeKey, RouterNode, Target, TargetId,
 };
-use crate::model::clip;
-use crate::model::entry::{
+use crate::model::config::{
     ConfigEntry, ConfigKind, HttpMatch, Route, RouteDestination, RouteMatch, ServiceDefaults,
     ServiceRouter, ServiceSplitter, is_http_like,
 };
-use crate::model::folded;
+use crate::model::{clip, folded};
 
 /// Compiles a service's chain from the entries that `entries` finds by kind and name.
 ///

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use crate::model::entry::{ConfigEntry, ConfigKind, Entry, ProxyDefaults, ServiceDefaults};
+use crate::model::config::{ConfigEntry, ConfigKind, Entry, ProxyDefaults, ServiceDefaults};
 use crate::model::folded;
 
 pub(super) type Source<'a> = &'a dyn Fn(ConfigKind, &str) -> Option<ConfigEntry>;

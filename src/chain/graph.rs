@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use super::{NodeKey, TargetId};
-use crate::model::entry::{LoadBalancer, Route, Split, Subset, Weight};
+use crate::model::config::{LoadBalancer, Route, Split, Subset, Weight};
 use crate::model::{CheckStatus, EnvoyExtension, MeshGateway, ServiceHealth, TransparentProxy};
 
 /// Where calls to a service go. It serialises as Consul's compiled discovery chain.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use crate::model::entry::{HeaderModifiers, Split};
+use crate::model::config::{HeaderModifiers, Split};
 
 /// The inner split with the outer's modifiers merged in. On a clash the split that a message
 /// passes last wins: the inner for a request, the outer for a response.

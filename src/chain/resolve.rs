@@ -7,9 +7,10 @@ use std::time::Duration;
 use super::compiler::Compiler;
 use super::entries::given_or;
 use super::{ChainError, ChainLimit, ChainNode, NodeKey, ResolverNode, Target, TargetId};
-use crate::model::entry::{Failover, ServiceDefaults, ServiceResolver, Subset};
-use crate::model::folded;
-use crate::model::{MeshGateway, MeshGatewayMode, TransparentProxy, WILDCARD, clip, same_name};
+use crate::model::config::{Failover, ServiceDefaults, ServiceResolver, Subset};
+use crate::model::{
+    MeshGateway, MeshGatewayMode, TransparentProxy, WILDCARD, clip, folded, same_name,
+};
 
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 

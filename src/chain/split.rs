@@ -8,7 +8,7 @@ use super::entries::given_or;
 use super::headers;
 use super::{ChainError, ChainLimit, ChainNode, ChainSplit, NodeKey, SplitterNode, TargetId};
 use crate::model::clip;
-use crate::model::entry::{LoadBalancer, ServiceSplitter, Split, Weight};
+use crate::model::config::{LoadBalancer, ServiceSplitter, Split, Weight};
 
 /// A splitter whose legs all lead to resolvers.
 pub(super) struct Flattened {

@@ -15,7 +15,7 @@ mod syntax;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::model::entry::Intention;
+use crate::model::config::Intention;
 use crate::model::{Check, Node, Service, ServiceHealth, ServiceNode};
 use pattern::Budget;
 use select::{Binding, Predicate, Select};

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use super::select::{Binding, Bound, Select};
-use crate::model::entry::{Intention, IntentionAction, SOURCE_TYPE};
+use crate::model::config::{Intention, IntentionAction, SOURCE_TYPE};
 use crate::model::{
     AccessLogs, Check, CheckStatus, Connect, EnvoyExtension, Expose, ExposePath, GoDuration,
     LogSink, MeshGateway, MeshGatewayMode, Node, NodeId, PeerMeta, Proxy, ProxyMode, Service,

@@ -1,4 +1,12 @@
-//! Keeps a message short when something else, such as a parser, has quoted a user's text in it.
+//! Keeps a message short when it quotes a user's text.
+
+/// Cuts a user's text to a length that suits a message.
+pub(crate) fn clip(text: &str) -> String {
+    match text.char_indices().nth(64) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.to_owned(),
+    }
+}
 
 /// Cuts the middle out of a long message, leaving under 1,000 bytes. The cause is at the ends.
 pub fn abridge(message: String) -> String {

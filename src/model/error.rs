@@ -1,7 +1,14 @@
-//! Why a record or a request is refused.
+//! Why a record or a request is refused, and the limits that the reasons cite.
 
 use super::ServiceKind;
-use super::validate::{MAX_DEPTH, MAX_META_KEY, MAX_META_PAIRS, MAX_META_VALUE};
+
+pub(crate) const MAX_META_PAIRS: usize = 64;
+pub(crate) const MAX_META_KEY: usize = 128;
+pub(crate) const MAX_META_VALUE: usize = 512;
+
+/// The deepest config in the deepest sidecar is then about 100 levels into the JSON, and
+/// `serde_json` reads 128.
+pub(super) const MAX_DEPTH: usize = 32;
 
 /// A record or request that breaks a rule, whatever the catalog holds.
 ///
@@ -129,12 +136,4 @@ pub enum InvalidRecord {
         /// The spellings that are known.
         choices: &'static [&'static str],
     },
-}
-
-/// Cuts a user's text to a length that suits a message.
-pub(crate) fn clip(text: &str) -> String {
-    match text.char_indices().nth(64) {
-        Some((end, _)) => format!("{}...", &text[..end]),
-        None => text.to_owned(),
-    }
 }

@@ -6,7 +6,7 @@ use std::io::Read;
 use super::error::describe;
 use super::split::Splitter;
 use super::{FileError, FileErrorKind};
-use crate::model::entry::Intention;
+use crate::model::config::Intention;
 use crate::model::{ConfigValue, clip, folded};
 
 /// Reads a saved answer of Consul's `GET /v1/connect/intentions`, or the same rows as JSON Lines.

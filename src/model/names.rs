@@ -1,0 +1,19 @@
+//! Names ignore case and keep their spelling.
+
+/// Stands for every name.
+pub(crate) const WILDCARD: &str = "*";
+
+/// Whether two names are equal when case is ignored.
+pub(crate) fn same_name(a: &str, b: &str) -> bool {
+    a.eq_ignore_ascii_case(b) || !(a.is_ascii() && b.is_ascii()) && fold(a).eq(fold(b))
+}
+
+/// Folds as the store's keys do. `str::to_lowercase` differs: it treats a final sigma apart.
+pub(crate) fn fold(name: &str) -> impl Iterator<Item = char> {
+    name.chars().flat_map(char::to_lowercase)
+}
+
+/// A name as a key: the same for all its spellings.
+pub(crate) fn folded(name: &str) -> String {
+    if name.is_ascii() { name.to_ascii_lowercase() } else { fold(name).collect() }
+}

@@ -1,0 +1,35 @@
+//! What the catalog holds besides config entries, the requests that write it, and their rules.
+
+mod check;
+mod join;
+mod node;
+mod normalize;
+mod peering;
+mod request;
+mod scope;
+mod secret;
+mod service;
+mod tags;
+mod timestamp;
+mod token;
+mod trust;
+mod txn;
+mod validate;
+
+#[cfg(test)]
+mod tests;
+
+pub use check::{Check, CheckDefinition, CheckStatus};
+pub use join::{BestAddress, ServiceHealth, ServiceNode};
+pub use node::{Locality, Node, NodeId};
+pub(crate) use peering::{Hold, PeeringSecrets};
+pub use peering::{Peering, PeeringState};
+pub use request::{Deregistration, Registration};
+pub use scope::Scope;
+pub use secret::Secret;
+pub use service::{Connect, Service, ServiceAddress, Weights};
+pub use tags::Tags;
+pub use timestamp::Timestamp;
+pub use token::{Access, Resource, Rules, SecretHash, Token};
+pub use trust::{Authority, CaRoot, CaRoots, TrustBundle};
+pub use txn::{TxnOp, TxnResult, Verb};

@@ -1,0 +1,167 @@
+//! The operations and results of a catalog transaction.
+
+use std::sync::Arc;
+
+use serde::de::{Error, IgnoredAny};
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::request::SentService;
+use super::{Check, Node, Service};
+use crate::model::json::{json_input, keywords, plain_input};
+
+keywords! {
+    /// What an operation does with its record.
+    pub enum Verb as "verb" {
+        /// Reads it, and fails if there is none.
+        Get = "get",
+        /// Writes it.
+        Set = "set",
+        /// Writes it if the stored modify index is the record's own `modify_index`, 0 standing for
+        /// no record.
+        Cas = "cas",
+        /// Removes it.
+        Delete = "delete",
+        /// Removes it if the stored modify index is the record's own `modify_index`.
+        DeleteCas = "delete-cas",
+    }
+}
+
+/// One step of a transaction. Its JSON is an element of the body of `PUT /v1/txn`.
+///
+/// ```
+/// use watchpost::{Service, TxnOp, Verb};
+///
+/// let json = r#"{"Service": {"Verb": "set", "Node": "host-1", "Service": {"Service": "web"}}}"#;
+/// let op = TxnOp::service(Verb::Set, "host-1", Service::new("web"));
+/// assert_eq!(serde_json::from_str::<TxnOp>(json)?, op);
+/// # Ok::<(), serde_json::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all_fields = "PascalCase")]
+#[non_exhaustive]
+pub enum TxnOp {
+    /// An operation on a node.
+    #[non_exhaustive]
+    Node {
+        /// What to do.
+        verb: Verb,
+        /// The node.
+        node: Node,
+    },
+    /// An operation on an instance.
+    #[non_exhaustive]
+    Service {
+        /// What to do.
+        verb: Verb,
+        /// The name of the instance's node.
+        node: String,
+        /// The instance.
+        service: Service,
+    },
+    /// An operation on a check.
+    #[non_exhaustive]
+    Check {
+        /// What to do.
+        verb: Verb,
+        /// The check, which names its node.
+        check: Check,
+    },
+}
+
+impl TxnOp {
+    /// An operation on a node.
+    pub fn node(verb: Verb, node: Node) -> Self {
+        Self::Node { verb, node }
+    }
+
+    /// An operation on an instance of the named node.
+    pub fn service(verb: Verb, node: impl Into<String>, service: Service) -> Self {
+        Self::Service { verb, node: node.into(), service }
+    }
+
+    /// An operation on a check, which must [name its node](Check::with_node).
+    pub fn check(verb: Verb, check: Check) -> Self {
+        Self::Check { verb, check }
+    }
+}
+
+/// A record that a transaction read or wrote. Its JSON is an element of `Results` in the answer
+/// to `PUT /v1/txn`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub enum TxnResult {
+    /// A node.
+    Node(Arc<Node>),
+    /// An instance.
+    Service(Arc<Service>),
+    /// A check.
+    Check(Arc<Check>),
+}
+
+plain_input!(Option<Verb>, Option<Node>);
+plain_input!(Option<NodeOp>, Option<ServiceOp>, Option<CheckOp>);
+
+// Go clients send every choice, with null for those that they do not mean.
+json_input!(SentOp {
+    "Node": node as Option<NodeOp>,
+    "Service": service as Option<ServiceOp>,
+    "Check": check as Option<CheckOp>,
+    "KV": kv as Option<IgnoredAny>,
+    "Session": session as Option<IgnoredAny>,
+});
+
+json_input!(NodeOp {
+    "Verb": verb as Option<Verb>,
+    "Node": node as Node,
+});
+
+json_input!(ServiceOp {
+    "Verb": verb as Option<Verb>,
+    "Node": node as String,
+    "Service": service as SentService,
+});
+
+json_input!(CheckOp {
+    "Verb": verb as Option<Verb>,
+    "Check": check as Check,
+});
+
+json_input!(SentResult {
+    "Node": node as Option<Node>,
+    "Service": service as Option<Service>,
+    "Check": check as Option<Check>,
+});
+
+const ONE_OF: &str = "exactly one of Node, Service and Check must be set";
+
+impl<'de> Deserialize<'de> for TxnOp {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let sent = SentOp::deserialize(from)?;
+        if let Some(name) = sent.kv.map(|_| "KV").or(sent.session.map(|_| "Session")) {
+            return Err(D::Error::custom(format_args!(
+                "{name} operations are not supported, only Node, Service and Check"
+            )));
+        }
+        let verb = |verb: Option<Verb>| verb.ok_or_else(|| D::Error::missing_field("Verb"));
+        match (sent.node, sent.service, sent.check) {
+            (Some(op), None, None) => Ok(Self::Node { verb: verb(op.verb)?, node: op.node }),
+            (None, Some(op), None) => {
+                Ok(Self::Service { verb: verb(op.verb)?, node: op.node, service: op.service.0 })
+            }
+            (None, None, Some(op)) => Ok(Self::Check { verb: verb(op.verb)?, check: op.check }),
+            _ => Err(D::Error::custom(ONE_OF)),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for TxnResult {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let sent = SentResult::deserialize(from)?;
+        match (sent.node, sent.service, sent.check) {
+            (Some(node), None, None) => Ok(Self::Node(node.into())),
+            (None, Some(service), None) => Ok(Self::Service(service.into())),
+            (None, None, Some(check)) => Ok(Self::Check(check.into())),
+            _ => Err(D::Error::custom(ONE_OF)),
+        }
+    }
+}
