@@ -174,6 +174,12 @@ impl ConfigKind {
     /// The kinds that make the nodes of a discovery chain.
     pub(crate) const ROUTING: [Self; 3] =
         [Self::ServiceRouter, Self::ServiceSplitter, Self::ServiceResolver];
+
+    /// Whether secondary datacenters copy entries of this kind from the primary. Only
+    /// `exported-services` stays local, since each datacenter has its own peers.
+    pub const fn is_replicated(self) -> bool {
+        !matches!(self, Self::ExportedServices)
+    }
 }
 
 impl<'de> Deserialize<'de> for ConfigEntry {

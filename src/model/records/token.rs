@@ -189,7 +189,8 @@ pub struct Token {
 }
 
 impl Token {
-    pub(crate) const ANONYMOUS: &str = "anonymous";
+    /// The name of the token for those who present no secret.
+    pub const ANONYMOUS: &str = "anonymous";
 
     /// A token for those who present `secret`.
     pub fn new(name: impl Into<String>, secret: &str, rules: Rules) -> Self {
