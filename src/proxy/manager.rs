@@ -6,14 +6,13 @@ use std::time::Duration;
 
 use super::build::Claim;
 use super::inputs::Host;
-use super::pool::Pool;
 use super::slot::{Common, SharedSlot, Slot, Standing, Timing};
 use super::{ProxyError, ProxyId, ProxyWatch};
 use crate::catalog::Catalog;
 use crate::certificates::Certificates;
 use crate::datacenters::{Datacenters, LinkedCatalogs};
 use crate::model::{SecretHash, Service};
-use crate::runtime::Wakes;
+use crate::runtime::{Pool, Wakes};
 
 /// What a [`Manager`] needs to know of its host.
 #[derive(Clone)]
@@ -157,7 +156,7 @@ impl Manager {
     pub fn stats(&self) -> ManagerStats {
         let (passes, published) = self.0.common.counts();
         let queries = self.0.common.host.pools.running();
-        ManagerStats { proxies: self.0.slots.len(), queries, passes, published }
+        ManagerStats { proxies: self.0.slots.count(), queries, passes, published }
     }
 
     pub(super) fn claim(

@@ -38,7 +38,6 @@ mod limiter;
 mod local;
 mod manager;
 pub(crate) mod merge;
-mod pool;
 mod slot;
 mod snapshot;
 mod source;

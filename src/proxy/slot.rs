@@ -12,9 +12,10 @@ use watchpost_store::{Signal, WatchSet};
 use super::build::{Built, Claim, build, rebuild_upstreams};
 use super::ending::Ending;
 use super::inputs::{Held, Host, Watching};
-use super::pool::Member;
 use super::{Fault, Owner, ProxyError, ProxyId, ProxySnapshot};
-use crate::runtime::{Clock, Job, SourceError, Wakes, catch_panic, restart_on_panic, spawn};
+use crate::runtime::{
+    Clock, Job, Member, SourceError, Wakes, catch_panic, restart_on_panic, spawn,
+};
 
 pub(super) struct Common {
     pub(super) host: Host,
@@ -208,7 +209,7 @@ impl SharedSlot {
             // A panic in one watcher's waker is no fault of the snapshot.
             _ = catch_panic(async { drop(wakes) }).await;
             if let Err(error) = outcome {
-                let (node, service_id) = (self.key.node(), self.key.service_id());
+                let (node, service_id) = (self.key().node(), self.key().service_id());
                 tracing::warn!(?node, ?service_id, %error, "a proxy is no longer configured");
                 return;
             }
@@ -229,7 +230,7 @@ impl SharedSlot {
         let built = match updated.flatten() {
             Some(snapshot) => Ok(Built::Ready(snapshot)),
             None => {
-                let built = build(&self.key, claim, &host.options, &mut inputs);
+                let built = build(self.key(), claim, &host.options, &mut inputs);
                 // Only now, so that the queries that are still wanted never stop.
                 (work.held, work.is_broken) = (inputs.held, false);
                 built

@@ -8,12 +8,11 @@ use parking_lot::Mutex;
 
 use super::ending::Ending;
 use super::limiter::Limiter;
-use super::pool::{Member, Pool};
 use super::sync::{ProxySync, may_wait};
 use super::{LocalSource, Manager, Owner, ProxyError, ProxyId, ProxyWatch};
 use crate::catalog::CatalogView;
 use crate::model::SecretHash;
-use crate::runtime::{Job, Wakes, spawn};
+use crate::runtime::{Job, Member, Pool, Wakes, spawn};
 
 /// The settings of a [`ConfigSource`].
 #[derive(Clone)]
@@ -206,7 +205,7 @@ impl Drop for Share {
         let grace = self.manager.catalog().clock().timer(self.grace_period);
         let (shared, arrivals) = (Arc::clone(&self.demand), demand.arrivals);
         // The slot is held too, so that an absent proxy keeps its index.
-        let slot = self.manager.watch(&self.demand.key);
+        let slot = self.manager.watch(self.demand.key());
         demand.grace = Some(spawn(async move {
             grace.elapsed().await;
             let mut wakes = Wakes::default();

@@ -180,6 +180,6 @@ impl ProxyWatch {
 
 impl fmt::Debug for ProxyWatch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("ProxyWatch").field(&self.slot.key).finish()
+        f.debug_tuple("ProxyWatch").field(self.slot.key()).finish()
     }
 }

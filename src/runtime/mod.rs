@@ -13,13 +13,17 @@ mod random;
 mod updates;
 mod wakes;
 mod watched;
+mod workers;
 
 pub(crate) use backoff::Backoff;
 pub(crate) use panics::{catch_panic, restart_on_panic};
-pub(crate) use pool::{Job, spawn, spawn_tracked};
+// For this workspace's server. Any release may change them.
+#[doc(hidden)]
+pub use pool::{Member, Pool};
 pub(crate) use random::random_uuid;
 pub(crate) use updates::follow;
 pub use updates::{BoxFuture, SourceError, Updates};
 pub(crate) use wakes::{Turns, Wakes};
 pub(crate) use watched::Watched;
 pub use watchpost_store::{Clock, ManualClock, Timer};
+pub(crate) use workers::{Job, spawn, spawn_tracked};

@@ -1,46 +1,100 @@
-//! The few threads that drive every background job in the process.
+//! One value for each key, for as long as anybody holds it.
 
-use std::sync::LazyLock;
+#![expect(missing_debug_implementations, reason = "keys and values may hold secrets")]
 
-use async_task::Runnable;
-use crossbeam_channel::Sender;
-use watchpost_store::Signal;
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::hash::Hash;
+use std::ops::Deref;
+use std::sync::{Arc, Weak};
 
-use super::{Wakes, catch_panic};
+use parking_lot::Mutex;
 
-const THREADS: usize = 2;
+type Members<K, V> = Mutex<HashMap<Arc<K>, Weak<Member<K, V>>>>;
 
-/// A background job. Dropping it cancels the job.
-pub(crate) type Job = async_task::Task<()>;
+/// Lets callers who ask for the same key share one value.
+pub struct Pool<K: Hash + Eq, V>(Arc<Members<K, V>>);
 
-static READY: LazyLock<Sender<Runnable>> = LazyLock::new(|| {
-    let (sender, ready) = crossbeam_channel::unbounded::<Runnable>();
-    for ready in std::iter::repeat_n(ready, THREADS) {
-        let thread = std::thread::Builder::new().name("watchpost-worker".to_owned());
-        let work = move || ready.into_iter().for_each(|job| _ = job.run());
-        thread.spawn(work).expect("a worker thread could not be started");
-    }
-    sender
-});
-
-/// A job that panics is logged and ends. One that others wait on needs
-/// [`restart_on_panic`](super::restart_on_panic).
-pub(crate) fn spawn(job: impl Future<Output = ()> + Send + 'static) -> Job {
-    let job = async { _ = catch_panic(job).await };
-    let (runnable, job) = async_task::spawn(job, |runnable| _ = READY.send(runnable));
-    runnable.schedule();
-    job
+/// A shared value. It leaves its pool when its last holder drops it, and is freed outside the
+/// pool's lock.
+pub struct Member<K: Hash + Eq, V> {
+    key: Arc<K>,
+    value: V,
+    pool: Weak<Members<K, V>>,
 }
 
-/// The signal fires when the job has ended, in whatever way.
-pub(crate) fn spawn_tracked(job: impl Future<Output = ()> + Send + 'static) -> (Job, Signal) {
-    let done = Signal::new();
-    // In this order, so that a job that never ran is dropped before the signal fires too.
-    let held = (job, Wakes::of(&done));
-    let tracked = spawn(async move {
-        let whole = held;
-        let (job, _guard) = whole;
-        job.await;
-    });
-    (tracked, done)
+impl<K: Hash + Eq + Clone, V> Pool<K, V> {
+    /// The member with this key, which is made if nobody holds one. `make` runs under the pool's
+    /// lock, so it must be quick.
+    pub fn join(&self, key: &K, make: impl FnOnce() -> V) -> Arc<Member<K, V>> {
+        let Ok(member) = self.try_join(key, || Ok::<V, Infallible>(make()));
+        member
+    }
+
+    /// As [`join`](Self::join), for a value that may be refused.
+    pub fn try_join<E>(
+        &self,
+        key: &K,
+        make: impl FnOnce() -> Result<V, E>,
+    ) -> Result<Arc<Member<K, V>>, E> {
+        let mut members = self.0.lock();
+        if let Some(member) = members.get(key).and_then(Weak::upgrade) {
+            return Ok(member);
+        }
+        let (value, key) = (make()?, Arc::new(key.clone()));
+        let pool = Arc::downgrade(&self.0);
+        let member = Arc::new(Member { key: Arc::clone(&key), value, pool });
+        members.insert(key, Arc::downgrade(&member));
+        Ok(member)
+    }
+
+    /// The member with this key, if somebody holds one.
+    pub fn get(&self, key: &K) -> Option<Arc<Member<K, V>>> {
+        self.0.lock().get(key)?.upgrade()
+    }
+
+    /// How many members there are.
+    pub fn count(&self) -> usize {
+        self.0.lock().len()
+    }
+
+    /// How many holders the members have between them.
+    pub fn holders(&self) -> usize {
+        self.0.lock().values().map(Weak::strong_count).sum()
+    }
+
+    pub(crate) fn members(&self) -> Vec<Arc<Member<K, V>>> {
+        self.0.lock().values().filter_map(Weak::upgrade).collect()
+    }
+}
+
+impl<K: Hash + Eq, V> Default for Pool<K, V> {
+    fn default() -> Self {
+        Self(Arc::default())
+    }
+}
+
+impl<K: Hash + Eq, V> Member<K, V> {
+    pub(crate) fn key(&self) -> &K {
+        &self.key
+    }
+}
+
+impl<K: Hash + Eq, V> Deref for Member<K, V> {
+    type Target = V;
+
+    fn deref(&self) -> &V {
+        &self.value
+    }
+}
+
+impl<K: Hash + Eq, V> Drop for Member<K, V> {
+    fn drop(&mut self) {
+        let Some(pool) = self.pool.upgrade() else { return };
+        let mut members = pool.lock();
+        // A successor may already have taken the key.
+        if members.get(&self.key).is_some_and(|member| member.strong_count() == 0) {
+            members.remove(&self.key);
+        }
+    }
 }

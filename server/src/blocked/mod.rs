@@ -1,18 +1,18 @@
 //! The queries that requests are blocked on. Equal ones share an evaluation and an encoded body.
 
-mod pool;
+mod size;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use axum::http::StatusCode;
-use parking_lot::Mutex;
 use tokio::runtime::Handle;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use watchpost::acl::SecretHash;
 use watchpost::chain::ChainRequest;
+use watchpost::runtime::Pool;
 use watchpost::{Indexed, Scope, Selection, SharedQuery, Wait};
 
-pub use self::pool::Size;
+pub use self::size::Size;
 use crate::http::ApiError;
 use crate::http::json::Json;
 
@@ -58,45 +58,39 @@ impl<E: Into<ApiError>> From<E> for Halt {
 /// A path and its parameters. The token is among them, so different permissions never share.
 type Key = (String, Reading, Size);
 
-/// The queries that callers are blocked on, each with their number.
-#[derive(Default)]
-pub struct SharedQueries(Mutex<Blocked>);
-
-#[derive(Default)]
-struct Blocked {
-    queries: HashMap<Arc<Key>, Counted>,
-    with_regexes: usize,
-}
-
 /// A compiled regex can take a hundred times the memory of the rest of a blocked query.
 const MOST_WITH_REGEXES: usize = 256;
 
-fn may_have_regex((_, reading, _): &Key) -> bool {
-    reading.filter.contains("matches")
+/// The queries that callers are blocked on.
+pub struct SharedQueries {
+    queries: Pool<Key, Blocked>,
+    regex_places: Arc<Semaphore>,
 }
 
-/// A query, and how many requests wait on it.
-type Counted = (SharedQuery<Encoded>, usize);
+struct Blocked {
+    /// `None` only while it is being dropped.
+    query: Option<SharedQuery<Encoded>>,
+    size: Size,
+    _regex_place: Option<OwnedSemaphorePermit>,
+}
 
-/// One caller's share in a query.
-struct Share<'a> {
-    queries: &'a SharedQueries,
-    key: Arc<Key>,
+impl Default for SharedQueries {
+    fn default() -> Self {
+        Self { queries: Pool::default(), regex_places: Arc::new(Semaphore::new(MOST_WITH_REGEXES)) }
+    }
 }
 
 impl SharedQueries {
     /// How many callers are blocked, and on how many different queries.
     pub fn count(&self) -> (usize, usize) {
-        let queries = &self.0.lock().queries;
-        (queries.values().map(|(_, callers)| callers).sum(), queries.len())
+        (self.queries.holders(), self.queries.count())
     }
 
     /// Gives `key` the size at which its query is being waited on, or else the smallest.
     pub fn find_size(&self, key: &mut Key) {
-        let queries = &self.0.lock().queries;
         for size in Size::ALL.into_iter().rev() {
             key.2 = size;
-            if queries.contains_key(key) {
+            if self.queries.get(key).is_some() {
                 return;
             }
         }
@@ -109,54 +103,34 @@ impl SharedQueries {
         wait: &Wait,
         make: impl FnOnce() -> SharedQuery<Encoded>,
     ) -> Encoded {
-        // The share is dropped last, so that it frees the query.
-        let (share, query) = self.join(key, make)?;
-        Encoded::clone(&*share.key.2.drive(query.wait(wait)).await)
+        let (_, reading, size) = &key;
+        let blocked = self.queries.try_join(&key, || {
+            let place = self.regex_place(reading);
+            place.map(|place| Blocked { query: Some(make()), size: *size, _regex_place: place })
+        })?;
+        let query = blocked.query.as_ref().expect("it is still held");
+        Encoded::clone(&*size.drive(query.wait(wait)).await)
     }
 
-    fn join(
-        &self,
-        key: Key,
-        make: impl FnOnce() -> SharedQuery<Encoded>,
-    ) -> Result<(Share<'_>, SharedQuery<Encoded>), ApiError> {
-        let Blocked { queries, with_regexes } = &mut *self.0.lock();
-        if may_have_regex(&key) && !queries.contains_key(&key) {
-            if *with_regexes == MOST_WITH_REGEXES {
-                let cause = format!(
-                    "{MOST_WITH_REGEXES} different blocked queries already filter with `matches`, which is the limit"
-                );
-                return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, cause));
-            }
-            *with_regexes += 1;
+    fn regex_place(&self, reading: &Reading) -> Result<Option<OwnedSemaphorePermit>, ApiError> {
+        if !reading.filter.contains("matches") {
+            return Ok(None);
         }
-        let entry = queries.entry(Arc::new(key));
-        let key = Arc::clone(entry.key());
-        let (query, callers) = entry.or_insert_with(|| (make(), 0));
-        *callers += 1;
-        Ok((Share { queries: self, key }, query.clone()))
-    }
-
-    /// Gives the query if this was its last caller, to be freed outside the lock.
-    fn leave(&self, key: &Key) -> Option<SharedQuery<Encoded>> {
-        let Blocked { queries, with_regexes } = &mut *self.0.lock();
-        let (_, callers) = queries.get_mut(key)?;
-        *callers -= 1;
-        if *callers > 0 {
-            return None;
-        }
-        *with_regexes -= usize::from(may_have_regex(key));
-        queries.remove(key).map(|(query, _)| query)
+        Arc::clone(&self.regex_places).try_acquire_owned().map(Some).map_err(|_| {
+            let cause = format!(
+                "{MOST_WITH_REGEXES} different blocked queries already filter with `matches`, which is the limit"
+            );
+            ApiError::new(StatusCode::TOO_MANY_REQUESTS, cause)
+        })
     }
 }
 
-impl Drop for Share<'_> {
+impl Drop for Blocked {
     fn drop(&mut self) {
-        let last = self.queries.leave(&self.key);
         // Freeing a large result, and all that it watches, takes about as long as making it.
-        if let (Size::Medium | Size::Large, Some(_), Ok(runtime)) =
-            (self.key.2, &last, Handle::try_current())
-        {
-            runtime.spawn_blocking(move || drop(last));
+        if let (Size::Medium | Size::Large, Ok(runtime)) = (self.size, Handle::try_current()) {
+            let query = self.query.take();
+            runtime.spawn_blocking(move || drop(query));
         }
     }
 }

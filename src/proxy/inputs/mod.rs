@@ -11,10 +11,9 @@ use watchpost_store::Signal;
 
 pub(super) use self::queries::Pools;
 use self::shared::Shared;
-use super::pool::{Member, Pool};
 use super::{Fault, ManagerOptions};
 use crate::catalog::{Catalog, CatalogView};
-use crate::runtime::Updates;
+use crate::runtime::{Member, Pool, Updates};
 
 /// Everything that the proxies of one manager have in common.
 pub(super) struct Host {

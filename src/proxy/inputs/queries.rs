@@ -13,9 +13,8 @@ use crate::model::entry::{Intention, Mesh};
 use crate::model::{
     CaRoots, Scope, SecretHash, ServiceHealth, ServiceKind, TrustBundle, clip, same_name,
 };
-use crate::proxy::pool::Pool;
 use crate::proxy::{Endpoints, ExposedCheck, Fault, Ingress, ManagerOptions, UpstreamId};
-use crate::runtime::{BoxFuture, SourceError, Updates};
+use crate::runtime::{BoxFuture, Pool, SourceError, Updates};
 
 /// Declares each query as `pool: Name(keys) -> Value = |options| source;`.
 macro_rules! queries {
@@ -30,7 +29,7 @@ macro_rules! queries {
 
         impl Pools {
             pub(in crate::proxy) fn running(&self) -> usize {
-                0 $(+ self.$pool.len())*
+                0 $(+ self.$pool.count())*
             }
         }
 

@@ -1,0 +1,46 @@
+//! The few threads that drive every background job in the process.
+
+use std::sync::LazyLock;
+
+use async_task::Runnable;
+use crossbeam_channel::Sender;
+use watchpost_store::Signal;
+
+use super::{Wakes, catch_panic};
+
+const THREADS: usize = 2;
+
+/// A background job. Dropping it cancels the job.
+pub(crate) type Job = async_task::Task<()>;
+
+static READY: LazyLock<Sender<Runnable>> = LazyLock::new(|| {
+    let (sender, ready) = crossbeam_channel::unbounded::<Runnable>();
+    for ready in std::iter::repeat_n(ready, THREADS) {
+        let thread = std::thread::Builder::new().name("watchpost-worker".to_owned());
+        let work = move || ready.into_iter().for_each(|job| _ = job.run());
+        thread.spawn(work).expect("a worker thread could not be started");
+    }
+    sender
+});
+
+/// A job that panics is logged and ends. One that others wait on needs
+/// [`restart_on_panic`](super::restart_on_panic).
+pub(crate) fn spawn(job: impl Future<Output = ()> + Send + 'static) -> Job {
+    let job = async { _ = catch_panic(job).await };
+    let (runnable, job) = async_task::spawn(job, |runnable| _ = READY.send(runnable));
+    runnable.schedule();
+    job
+}
+
+/// The signal fires when the job has ended, in whatever way.
+pub(crate) fn spawn_tracked(job: impl Future<Output = ()> + Send + 'static) -> (Job, Signal) {
+    let done = Signal::new();
+    // In this order, so that a job that never ran is dropped before the signal fires too.
+    let held = (job, Wakes::of(&done));
+    let tracked = spawn(async move {
+        let whole = held;
+        let (job, _guard) = whole;
+        job.await;
+    });
+    (tracked, done)
+}
