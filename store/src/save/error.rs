@@ -165,13 +165,20 @@ pub(super) fn clip(text: &str) -> String {
     text.chars().take(LONGEST).collect()
 }
 
-/// A parser's message without the text that it quotes from the row, which may be a secret.
+/// A parser's message without the text or number that it quotes from the row, which may be a secret.
+/// The name of a field or a variant stays: it tells how the row's type has changed.
 pub(super) fn reason_of(error: &serde_json::Error) -> String {
     let message = error.to_string();
-    match (message.find("string \""), message.rfind('"')) {
-        (Some(start), Some(end)) => {
-            clip(&[&message[..start], "a string", &message[end + 1..]].concat())
-        }
-        _ => clip(&message),
+    if let (Some(start), Some(end)) = (message.find("string \""), message.rfind('"')) {
+        return clip(&[&message[..start], "a string", &message[end + 1..]].concat());
     }
+    // As in "invalid type: integer `7`, expected a string".
+    if let Some((kind, rest)) = message.split_once(" `")
+        && kind.starts_with("invalid ")
+        && !kind.contains("expected")
+        && let Some((_value, expected)) = rest.split_once('`')
+    {
+        return clip(&[kind, expected].concat());
+    }
+    clip(&message)
 }

@@ -69,3 +69,16 @@ fn an_error_does_not_quote_a_rows_text() {
     let shown = format!("{error} {error:?}");
     assert!(shown.contains("a string, expected u32") && !shown.contains("ter2"), "{shown}");
 }
+
+#[test]
+fn an_error_does_not_quote_a_rows_numbers() {
+    for (row, expected) in [
+        (r#"{"id":1,"owner":4111}"#, "invalid type: integer, expected a string"),
+        (r#"{"id":-4111}"#, "invalid value: integer, expected u32"),
+        (r#"{"id":4111.5}"#, "invalid type: floating point, expected u32"),
+    ] {
+        let error = refusal(&file_of(&format!("#\"tasks\"\n[1,{row}]\n")));
+        let shown = format!("{error} {error:?}");
+        assert!(shown.contains(expected) && !shown.contains("4111"), "{shown}");
+    }
+}
