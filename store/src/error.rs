@@ -9,7 +9,7 @@ use crate::stored::Revision;
 #[non_exhaustive]
 pub enum BuildError {
     /// Two tables have one name, or one table was registered twice.
-    #[error("two tables are named `{table}`")]
+    #[error("two tables are named `{table}`, or one was added twice")]
     #[non_exhaustive]
     DuplicateTable {
         /// The name.

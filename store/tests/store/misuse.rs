@@ -42,8 +42,14 @@ fn writing_an_unregistered_table_fails_and_the_transaction_goes_on() {
 fn a_bad_schema_is_refused_with_the_names_at_fault() {
     let error = |builder: StoreBuilder| builder.build().unwrap_err().to_string();
     let items = || Store::builder().table(&ITEMS);
-    assert_eq!(error(items().table(&IMPOSTOR)), "two tables are named `items`");
-    assert_eq!(error(items().table(&ITEMS)), "two tables are named `items`");
+    assert_eq!(
+        error(items().table(&IMPOSTOR)),
+        "two tables are named `items`, or one was added twice"
+    );
+    assert_eq!(
+        error(items().table(&ITEMS)),
+        "two tables are named `items`, or one was added twice"
+    );
     assert_eq!(
         error(items().index(&BY_VALUE).index(&SECOND_BY_VALUE)),
         "table `items` has two indexes named `value`",
