@@ -38,7 +38,7 @@
 //!
 //! The feature `ca` adds a built-in certificate authority, and needs a C compiler.
 
-// What is public is kept for good, so it must be meant, nameable and able to grow.
+// What the docs show must keep working, so whatever is public is meant, nameable and able to grow.
 #![warn(
     unnameable_types,
     unreachable_pub,

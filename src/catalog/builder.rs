@@ -1,12 +1,18 @@
 //! Making a catalog.
 
-use std::convert::identity;
+use std::sync::Arc;
 
 use watchpost_store::{BuildError, StoreBuilder, for_hosts};
 
+use super::Catalog;
 use super::counters::{Counted, last_index};
-use super::{Catalog, Place, tables};
+use super::peering::RestoredPeerings;
+use super::place::HOME;
+use super::tables::add_all;
+use super::writer::written;
 use crate::runtime::Clock;
+
+const DISTINCT_NAMES: &str = "the catalog's tables and indexes have distinct names";
 
 /// Sets up a [`Catalog`]. Made by [`Catalog::builder`].
 #[derive(Debug)]
@@ -14,13 +20,46 @@ use crate::runtime::Clock;
 pub struct CatalogBuilder {
     tables: StoreBuilder,
     clock: Clock,
-    start: Option<u64>,
+    pub(super) start: Option<u64>,
 }
 
 impl Catalog {
+    /// An empty catalog.
+    pub fn new() -> Self {
+        Self::with_clock(Clock::system())
+    }
+
+    /// An empty catalog whose blocking queries time out by `clock`.
+    pub fn with_clock(clock: Clock) -> Self {
+        Self::builder().clock(clock).build().expect(DISTINCT_NAMES)
+    }
+
+    /// An empty catalog whose [last index](CatalogSnapshot::last_index) is `index`.
+    ///
+    /// If clients outlive the catalog, give one above all that they can have seen, such as the
+    /// time in microseconds. Their [blocking queries](Self::blocking_query) then return at once.
+    pub fn starting_at(index: u64) -> Self {
+        Self::builder().starting_at(index).build().expect(DISTINCT_NAMES)
+    }
+
     /// Starts a catalog that has [tables of your own](crate::tables), or several settings.
     pub fn builder() -> CatalogBuilder {
         CatalogBuilder { tables: StoreBuilder::default(), clock: Clock::system(), start: None }
+    }
+
+    pub(super) fn start_at(&self, start: Option<u64>) {
+        let Some(start) = start else { return };
+        let mut txn = self.store.write();
+        let index = start.max(last_index(txn.view()));
+        written(Counted::Everything.raise(&mut txn, HOME, index));
+        txn.commit();
+        self.abandon_indexes(start);
+    }
+}
+
+impl Default for Catalog {
+    fn default() -> Self {
+        Self::new()
     }
 }
 
@@ -51,28 +90,20 @@ impl CatalogBuilder {
     /// tables is not saved, transient or derived, or one of the catalog's is derived or given a
     /// unique index.
     pub fn build(self) -> Result<Catalog, BuildError> {
-        self.build_with(identity, |_| Ok(()))
+        let start = self.start;
+        let catalog = self.empty()?;
+        catalog.start_at(start);
+        Ok(catalog)
     }
 
-    /// `fill` comes before any other write, so that loaded rows keep their revisions.
-    pub(super) fn build_with<E>(
-        self,
-        refusal: impl FnOnce(BuildError) -> E,
-        fill: impl FnOnce(&Catalog) -> Result<(), E>,
-    ) -> Result<Catalog, E> {
-        let store = for_hosts::build(self.tables, tables::add_tables).map_err(refusal)?;
-        let (abandoned_index, restored_peerings) = Default::default();
-        let catalog = Catalog { store, clock: self.clock, abandoned_index, restored_peerings };
-        fill(&catalog)?;
-        if let Some(start) = self.start {
-            let mut txn = catalog.store.write();
-            let index = start.max(last_index(txn.view()));
-            Counted::Everything
-                .raise(&mut txn, Place::default(), index)
-                .expect("the catalog's own writes are valid");
-            txn.commit();
-            catalog.abandon_indexes(start);
-        }
-        Ok(catalog)
+    /// Makes a catalog that nothing has been written to, so that loaded rows keep their revisions.
+    /// The caller goes on with [`Catalog::start_at`].
+    pub(super) fn empty(self) -> Result<Catalog, BuildError> {
+        Ok(Catalog {
+            store: for_hosts::build(self.tables, add_all)?,
+            clock: self.clock,
+            abandoned_index: Arc::default(),
+            restored_peerings: RestoredPeerings::default(),
+        })
     }
 }

@@ -1,16 +1,12 @@
-//! Writes as plain data, and the trait that carries them to a catalog.
+//! Writes as plain data.
 
 use serde::{Deserialize, Serialize};
 
-use super::{ApplyError, Catalog, Edition, FederationChange, PeeringChange};
-use crate::model::entry::{
-    ConfigEntry, ConfigKind, ExportedServices, IngressGateway, Intention, Mesh, ProxyDefaults,
-    ServiceDefaults, ServiceIntentions, ServiceResolver, ServiceRouter, ServiceSplitter,
-};
-use crate::model::{
-    Authority, Deregistration, Node, Registration, Token, TrustBundle, TxnOp, TxnResult,
-};
-use crate::runtime::BoxFuture;
+use super::edition::Edition;
+use super::intentions::{FederationChange, FederationOp, IntentionOp};
+use super::peering::{PeeringChange, PeeringOp};
+use crate::model::config::{ConfigEntry, ConfigKind, Entry, Intention};
+use crate::model::{Authority, Deregistration, Node, Registration, Token, TrustBundle, TxnOp};
 
 /// One write to the catalog, applied in one transaction.
 ///
@@ -106,84 +102,6 @@ pub enum Command {
     Federation(Box<FederationChange>),
 }
 
-/// An edit to one intention, which is kept as a source in its destination's [`ServiceIntentions`].
-/// The entry comes with its first source and goes with its last.
-///
-/// Edits by ID work only on a destination whose intentions all have IDs. A [`Set`](Self::Set), or
-/// writing the entry itself, takes away their IDs and times.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all_fields = "PascalCase")]
-#[non_exhaustive]
-pub enum IntentionOp {
-    /// Adds an intention, which needs a new ID and a `created_at`. It may have meta, but neither
-    /// permissions nor a peer.
-    Create(Intention),
-    /// Replaces the intention with this one's ID, and keeps its `created_at`. Both of its names
-    /// may change.
-    Update(Intention),
-    /// Removes an intention, which must exist.
-    #[non_exhaustive]
-    Delete {
-        /// Its ID.
-        id: String,
-    },
-    /// Adds or replaces the intention with these names. It may have permissions and a peer, but
-    /// no meta of its own.
-    Set(Intention),
-    /// Removes the intention with these names. Removing what is absent succeeds.
-    #[non_exhaustive]
-    Remove {
-        /// The source's name.
-        source: String,
-        /// The source's peer, or empty.
-        source_peer: String,
-        /// The destination's name.
-        destination: String,
-    },
-}
-
-/// What a command did.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-#[non_exhaustive]
-pub struct Applied {
-    /// The catalog's last index afterwards: the command's own if it changed anything.
-    pub index: u64,
-    /// Whether it changed anything. If not, no index moved and nobody woke.
-    pub changed: bool,
-    /// For a transaction, the record of each operation but the deletes.
-    pub results: Vec<TxnResult>,
-}
-
-/// Where commands are sent. A [`Catalog`] applies them at once; a replicated one would
-/// [admit](Catalog::admit) them to its log, and then call [`Catalog::apply_at`] or
-/// [`Catalog::replay`] on each member.
-pub trait Apply: Send + Sync {
-    /// Applies `command`, and returns once reads of the local catalog see it.
-    ///
-    /// # Errors
-    ///
-    /// If the command was refused, or could not be delivered.
-    fn apply(&self, command: Command) -> Result<Applied, ApplyError>;
-
-    /// As [`apply`](Self::apply), for background jobs, which share a few threads. Override it if
-    /// `apply` waits for a disk or a network.
-    fn apply_async(&self, command: Command) -> BoxFuture<'_, Result<Applied, ApplyError>> {
-        Box::pin(async move { self.apply(command) })
-    }
-
-    /// The latest edition whose commands this can carry now. See [`Command::edition`].
-    fn edition(&self) -> Edition {
-        Edition::LATEST
-    }
-}
-
-impl Apply for Catalog {
-    fn apply(&self, command: Command) -> Result<Applied, ApplyError> {
-        Catalog::apply(self, command)
-    }
-}
-
 impl Command {
     /// The earliest edition that can carry this command.
     pub fn edition(&self) -> Edition {
@@ -262,26 +180,6 @@ impl Command {
     }
 }
 
-impl IntentionOp {
-    /// A [`Delete`](Self::Delete).
-    pub fn delete(id: impl Into<String>) -> Self {
-        Self::Delete { id: id.into() }
-    }
-
-    /// A [`Remove`](Self::Remove). The peer is empty for a local source.
-    pub fn remove(
-        source: impl Into<String>,
-        source_peer: impl Into<String>,
-        destination: impl Into<String>,
-    ) -> Self {
-        Self::Remove {
-            source: source.into(),
-            source_peer: source_peer.into(),
-            destination: destination.into(),
-        }
-    }
-}
-
 impl From<Registration> for Command {
     fn from(registration: Registration) -> Self {
         Self::Register(Box::new(registration))
@@ -306,28 +204,17 @@ impl From<TrustBundle> for Command {
     }
 }
 
-macro_rules! set_config_from {
-    ($($entry:ty),*) => {$(
-        impl From<$entry> for Command {
-            fn from(entry: $entry) -> Self {
-                Self::set_config(entry, None)
-            }
-        }
-    )*};
+impl From<ConfigEntry> for Command {
+    fn from(entry: ConfigEntry) -> Self {
+        Self::set_config(entry, None)
+    }
 }
 
-set_config_from!(
-    ConfigEntry,
-    ProxyDefaults,
-    ServiceDefaults,
-    ServiceResolver,
-    ServiceSplitter,
-    ServiceRouter,
-    Mesh,
-    IngressGateway,
-    ExportedServices,
-    ServiceIntentions
-);
+impl<T: Entry + Into<ConfigEntry>> From<T> for Command {
+    fn from(entry: T) -> Self {
+        Self::set_config(entry, None)
+    }
+}
 
 impl From<IntentionOp> for Command {
     fn from(operation: IntentionOp) -> Self {
@@ -338,5 +225,17 @@ impl From<IntentionOp> for Command {
 impl From<Vec<TxnOp>> for Command {
     fn from(operations: Vec<TxnOp>) -> Self {
         Self::Txn(operations)
+    }
+}
+
+impl From<PeeringOp> for Command {
+    fn from(operation: PeeringOp) -> Self {
+        Self::Peering(Box::new(PeeringChange(operation)))
+    }
+}
+
+impl From<FederationOp> for Command {
+    fn from(operation: FederationOp) -> Self {
+        Self::Federation(Box::new(FederationChange(operation)))
     }
 }

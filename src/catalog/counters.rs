@@ -9,8 +9,7 @@ use serde::{Deserialize, Serialize};
 use watchpost_store::for_hosts::is_deriving;
 use watchpost_store::{Folded, Table, Txn, View, WriteError};
 
-use super::place::{Place, PlaceKey, Placed};
-use super::tables::KnownPlace;
+use super::place::{HOME, KnownPlace, Place, PlaceKey, Placed};
 use crate::model::ServiceKind;
 
 /// The index of an empty catalog. Clients take 0 to mean "do not block".
@@ -51,8 +50,8 @@ pub(super) enum Counted<'a> {
     Floor,
     /// Stands in for `Kind` and `TypicalNames` where they have been dropped.
     KindExtinction,
-    /// One of the user's own tables.
-    OwnTable(&'a str),
+    /// A whole table, by its name: one of the user's, or one of ours that has no variant above.
+    Table(&'a str),
     /// Never raised.
     Nothing,
 }
@@ -70,11 +69,12 @@ pub(super) static COUNTERS: Table<Counter, (PlaceKey, u8, Folded)> =
     Table::new("indexes", |counter| (counter.place.place(), counter.class, &counter.name));
 
 impl<'a> Counted<'a> {
-    /// The numbers are saved in snapshots. Counters of nodes are kept in the partition's place, whichever namespace is asked.
+    /// The numbers are saved in snapshots. Counters of nodes are kept in the partition's place,
+    /// whichever namespace is asked.
     fn key(self, place: Place<'a>) -> (Place<'a>, u8, &'a str) {
         match self {
-            Self::Everything => (Place::default(), 0, ""),
-            Self::SystemMetadata => (Place::default(), 1, ""),
+            Self::Everything => (HOME, 0, ""),
+            Self::SystemMetadata => (HOME, 1, ""),
             Self::Nodes => (place.of_nodes(), 2, ""),
             Self::NodeIds => (place.of_nodes(), 3, ""),
             Self::Node(name) => (place.of_nodes(), 4, name),
@@ -85,19 +85,19 @@ impl<'a> Counted<'a> {
             Self::Kind(kind) => (place, KIND_CLASS, kind.as_str()),
             Self::ServiceExtinction => (place, 10, ""),
             Self::Checks => (place, 11, ""),
-            Self::Tokens => (Place::default(), 12, ""),
+            Self::Tokens => (HOME, 12, ""),
             Self::ConfigEntries => (place, 13, ""),
             Self::TypicalNames => (place, 14, ""),
-            Self::VirtualIps => (Place::default(), 15, ""),
-            Self::Authority => (Place::default(), 16, ""),
-            Self::TrustBundles => (Place::default(), 17, ""),
-            Self::Peerings => (Place::default(), 18, ""),
+            Self::VirtualIps => (HOME, 15, ""),
+            Self::Authority => (HOME, 16, ""),
+            Self::TrustBundles => (HOME, 17, ""),
+            Self::Peerings => (HOME, 18, ""),
             Self::LegacyIntentions => (place, 19, ""),
-            Self::PlaceExtinction => (Place::default(), 20, ""),
+            Self::PlaceExtinction => (HOME, 20, ""),
             Self::Floor => (place, 21, ""),
             Self::KindExtinction => (place, 22, ""),
-            Self::OwnTable(name) => (Place::default(), 23, name),
-            Self::Nothing => (Place::default(), u8::MAX, ""),
+            Self::Table(name) => (HOME, 23, name),
+            Self::Nothing => (HOME, u8::MAX, ""),
         }
     }
 
@@ -137,10 +137,10 @@ impl<'a> Counted<'a> {
 }
 
 pub(super) fn last_index(view: View<'_, '_>) -> u64 {
-    Counted::Everything.read(view.untracked(), Place::default()).unwrap_or(FIRST_INDEX)
+    Counted::Everything.read(view.untracked(), HOME).unwrap_or(FIRST_INDEX)
 }
 
 /// Records a read that no commit changes, so that the set fires on a restore whatever else it holds.
 pub(super) fn watch_for_restore(view: View<'_, '_>) {
-    Counted::Nothing.read(view, Place::default());
+    Counted::Nothing.read(view, HOME);
 }

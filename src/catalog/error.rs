@@ -2,8 +2,10 @@
 
 use crate::chain::ChainError;
 use crate::filter::FilterError;
-use crate::model::entry::InvalidEntry;
+use crate::model::config::InvalidEntry;
 use crate::model::{InvalidRecord, NodeId};
+
+pub(super) type Verdict = Result<(), ApplyError>;
 
 /// Why a command was refused. It changed nothing.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -70,7 +72,7 @@ pub enum ApplyError {
     NodeIdTaken(NodeId),
     /// A change to a peering or its imports does not fit.
     #[error(transparent)]
-    Peering(#[from] super::PeeringRefusal),
+    Peering(#[from] PeeringRefusal),
     /// A legacy intention breaks a rule, or duplicates another.
     #[error("{intention}: {cause}")]
     #[non_exhaustive]
@@ -240,10 +242,17 @@ impl ApplyError {
         operations: impl IntoIterator<Item = T>,
         mut step: impl FnMut(T) -> Result<(), Self>,
     ) -> Result<(), Self> {
-        let numbered = operations.into_iter().enumerate();
-        let mut failures = numbered.filter_map(|(position, it)| Some((position, step(it).err()?)));
-        let Some((position, cause)) = failures.next() else { return Ok(()) };
-        Err(Self::Operation { position, cause: Box::new(cause), later: failures.collect() })
+        let mut failures = Vec::new();
+        for (position, operation) in operations.into_iter().enumerate() {
+            if let Err(cause) = step(operation) {
+                failures.push((position, cause));
+            }
+        }
+        if failures.is_empty() {
+            return Ok(());
+        }
+        let (position, cause) = failures.remove(0);
+        Err(Self::Operation { position, cause: Box::new(cause), later: failures })
     }
 
     /// Whether a compare-and-swap lost, alone or in a transaction. If so, read again and retry.
@@ -253,4 +262,45 @@ impl ApplyError {
             other => matches!(other, Self::Stale { .. }),
         }
     }
+}
+
+/// Why a change to a peering or its imports was refused.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum PeeringRefusal {
+    /// The given name is not a DNS label.
+    #[error("peer name {0:?} is invalid: use 1 to 63 of a-z, 0-9 and -, with no - at either end")]
+    InvalidName(String),
+    /// There is no such peering.
+    #[error("there is no such peering")]
+    Unknown,
+    /// The named peering is being deleted, or was terminated.
+    #[error("peering {0:?} has ended, or is being deleted")]
+    Ended(String),
+    /// The named peering exists, with this side in the other role.
+    #[error("peering {0:?} exists in the other direction: delete it first, or use another name")]
+    OtherDirection(String),
+    /// The named peering came in a snapshot, and has not been resumed.
+    #[error("peering {0:?} came in a snapshot and is suspended: resume it, or delete it")]
+    Suspended(String),
+    /// The token comes from this very cluster.
+    #[error("a cluster cannot peer with itself: the token was generated here")]
+    OwnToken,
+    /// The secret is wrong, or was used before.
+    #[error("the peering secret is wrong, or has been used")]
+    WrongSecret,
+    /// Something has more items than its limit.
+    #[error("{what}: {found} is more than the limit of {limit}")]
+    #[non_exhaustive]
+    TooLarge {
+        /// What is counted.
+        what: &'static str,
+        /// How many there are.
+        found: usize,
+        /// How many there may be.
+        limit: usize,
+    },
+    /// The parts of an import contradict each other, in the given way.
+    #[error("{0}")]
+    Inconsistent(String),
 }

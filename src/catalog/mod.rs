@@ -1,25 +1,39 @@
 //! The service catalog: its tables, the commands that write them and the queries that read them.
+//!
+//! Each topic has a folder, whose `mod.rs` declares its tables. The other files there add its writes
+//! to `Writer` and its queries to [`CatalogView`]. A command goes from `apply` through `dispatch`
+//! to its topic.
 
-mod admit;
-mod blocking;
-mod builder;
-mod changes;
-mod command;
+// What the topics are built on.
 mod counters;
 mod edition;
-mod entries;
 mod error;
-mod image;
-mod legacy;
-mod own_tables;
-mod peerings;
+mod limits;
 mod place;
-mod query;
+mod schema;
+mod view;
+mod writer;
+
+// The topics.
+mod config;
+mod intentions;
+mod metadata;
+mod peering;
+mod services;
+mod tokens;
+mod trust;
+
+// What joins them into one catalog.
+mod apply;
+mod blocking;
+mod builder;
+mod command;
+mod dispatch;
+mod own_tables;
 mod shared;
+mod snapshot;
 mod tables;
 mod transaction;
-mod virtual_ips;
-mod write;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -28,35 +42,34 @@ use watchpost_store::{
     Feed, InspectError, Live, Snapshot, Stats, Store, View, Waiter, WatchSet, WriterStats,
 };
 
+pub use self::apply::{Applied, Apply};
 pub use self::blocking::{QueryResult, Wait};
 pub use self::builder::CatalogBuilder;
-pub(crate) use self::changes::{InstanceChange, instance_changes};
-pub use self::command::{Applied, Apply, Command, IntentionOp};
+pub use self::command::Command;
+pub(crate) use self::config::SERVERS;
+pub use self::config::{ENTRIES, EntryKey, IngressBinding};
 pub use self::edition::Edition;
-pub(crate) use self::entries::SERVERS;
-pub use self::entries::{ENTRIES, EntryKey};
-pub use self::error::ApplyError;
-pub use self::image::SnapshotError;
-pub(crate) use self::legacy::{EntryEdit, FederationOp};
-pub use self::legacy::{FederationChange, IntentionFormat};
-pub(crate) use self::peerings::{Import, PeeringOp, SIDECAR_SUFFIX, foreign_peerings};
-pub use self::peerings::{PeeringChange, PeeringRefusal};
+pub use self::error::{ApplyError, PeeringRefusal};
+pub use self::intentions::{
+    Decision, FederationChange, IntentionCheck, IntentionFormat, IntentionOp,
+};
+pub(crate) use self::intentions::{EntryEdit, FederationOp, prepare_edit, prepare_row};
+pub use self::metadata::SystemMetadata;
+pub use self::peering::PeeringChange;
+pub(crate) use self::peering::{
+    Import, PeeringOp, SIDECAR_SUFFIX, check_address_count, check_peering, continued,
+    foreign_peerings,
+};
 pub use self::place::Place;
-pub use self::query::{
-    Allowance, CatalogView, Decision, Indexed, IngressBinding, IntentionCheck, NodeInfo,
-    NodeServices, Selection,
+pub use self::services::{
+    CHECKS, INSTANCES, Instance, NODES, NodeInfo, NodeKey, NodeServices, OnNodeKey, VirtualIp,
 };
+pub(crate) use self::services::{InstanceChange, instance_changes};
 pub use self::shared::SharedQuery;
-pub use self::tables::{CHECKS, INSTANCES, Instance, NODES, NodeKey, OnNodeKey, SystemMetadata};
+pub use self::snapshot::SnapshotError;
 pub use self::transaction::CatalogTxn;
-pub use self::virtual_ips::VirtualIp;
-use self::write::Terms;
-pub(crate) use self::write::{
-    check_address_count, check_peering, continued, prepare_edit, prepare_row,
-};
+pub use self::view::{Allowance, CatalogView, Indexed, Selection};
 use crate::runtime::Clock;
-
-const PLAIN: &str = "the catalog's tables and indexes have distinct names";
 
 /// Nodes, service instances and health checks, in memory. Clones are the same catalog.
 ///
@@ -84,7 +97,7 @@ pub struct Catalog {
     clock: Clock,
     /// Indexes up to this one may have been given out for other contents, before a restore or a start.
     abandoned_index: Arc<AtomicU64>,
-    pub(crate) restored_peerings: peerings::RestoredPeerings,
+    pub(crate) restored_peerings: peering::RestoredPeerings,
 }
 
 /// The catalog as it stood after one command. It never changes, and costs nothing to take.
@@ -92,88 +105,9 @@ pub struct Catalog {
 pub struct CatalogSnapshot(Snapshot);
 
 impl Catalog {
-    /// An empty catalog.
-    pub fn new() -> Self {
-        Self::with_clock(Clock::system())
-    }
-
-    /// An empty catalog whose blocking queries time out by `clock`.
-    pub fn with_clock(clock: Clock) -> Self {
-        Self::builder().clock(clock).build().expect(PLAIN)
-    }
-
-    /// An empty catalog whose [last index](CatalogSnapshot::last_index) is `index`.
-    ///
-    /// If clients outlive the catalog, give one above all that they can have seen, such as the
-    /// time in microseconds. Their [blocking queries](Self::blocking_query) then return at once.
-    pub fn starting_at(index: u64) -> Self {
-        Self::builder().starting_at(index).build().expect(PLAIN)
-    }
-
     /// The catalog as it is now. This never waits for a writer.
     pub fn read(&self) -> CatalogSnapshot {
         CatalogSnapshot(self.store.read())
-    }
-
-    /// Applies a command at the next index, wholly or not at all.
-    ///
-    /// # Errors
-    ///
-    /// If the command breaks a rule, is past a [limit](Self::admit), or does not fit what the catalog holds.
-    pub fn apply(&self, command: impl Into<Command>) -> Result<Applied, ApplyError> {
-        write::apply(self, Terms::NEW, command.into())
-    }
-
-    /// Applies a command at an index of your choosing, such as its place in a replicated log.
-    /// Catalogs that are given the same commands at the same indexes agree on everything. The
-    /// lowest index is 2, so add an offset to a log that starts lower.
-    ///
-    /// No limit applies, so that a log always replays. Call [`admit`](Self::admit) before logging.
-    ///
-    /// # Errors
-    ///
-    /// As [`apply`](Self::apply), or if `index` is not above the
-    /// [last index](CatalogSnapshot::last_index), which is 1 in an empty catalog.
-    pub fn apply_at(&self, index: u64, command: impl Into<Command>) -> Result<Applied, ApplyError> {
-        let terms = Terms { index: Some(index), ..Terms::logged(Edition::LATEST) };
-        write::apply(self, terms, command.into())
-    }
-
-    /// Checks a command against the limits on new writes, as [`apply`](Self::apply) does, and
-    /// changes nothing. A replicated catalog calls this before the command enters its log.
-    ///
-    /// # Errors
-    ///
-    /// If the command is past a limit, or breaks a rule whatever the catalog holds.
-    pub fn admit(&self, command: &Command) -> Result<(), ApplyError> {
-        self.admit_among_others(command).map(drop)
-    }
-
-    /// Applies a logged command at the next index, with no limits, exactly as every release that
-    /// knows `edition` does.
-    ///
-    /// # Errors
-    ///
-    /// If the command breaks a rule, or does not fit what the catalog holds.
-    pub fn replay(&self, edition: Edition, command: Command) -> Result<Applied, ApplyError> {
-        write::apply(self, Terms::logged(edition), command)
-    }
-
-    pub(crate) fn apply_if<E>(
-        &self,
-        command: Command,
-        allow: impl FnOnce(CatalogView<'_, '_>, &Command) -> Result<(), E>,
-    ) -> Result<Result<Applied, ApplyError>, E> {
-        write::apply_if(self, Terms::NEW, command, allow)
-    }
-
-    pub(crate) fn replay_if<E>(
-        &self,
-        edition: Edition,
-        command: Command,
-        allow: impl FnOnce(CatalogView<'_, '_>, &Command) -> Result<(), E>,
-    ) -> Result<Result<Applied, ApplyError>, E> {
-        write::apply_if(self, Terms::logged(edition), command, allow)
     }
 
     /// A query that keeps its result up to date, and runs once for each change however many
@@ -223,12 +157,6 @@ impl Catalog {
     pub(crate) fn feed(&self, capacity: usize) -> (CatalogSnapshot, Feed) {
         let (snapshot, feed) = self.store.feed(capacity);
         (CatalogSnapshot(snapshot), feed)
-    }
-}
-
-impl Default for Catalog {
-    fn default() -> Self {
-        Self::new()
     }
 }
 

@@ -2,8 +2,10 @@
 
 use watchpost_store::{Follower, Key, Snapshot, Table, Txn, View, WorkQueue, for_hosts};
 
+use super::Catalog;
 use super::counters::{Counted, last_index};
-use super::{Catalog, Place};
+use super::place::HOME;
+use super::writer::written;
 
 impl Catalog {
     /// A reader of the changes to one of [your tables or the catalog's](crate::tables), which
@@ -51,7 +53,7 @@ pub(super) fn commit_loaded(catalog: &Catalog, mut txn: Txn<'_>) -> Snapshot {
     raise(&mut txn, unrestored, |view| catalog.unused_index(view));
     // These were derived from records that were saved without them.
     let mut new = for_hosts::changed_tables(&txn);
-    new.retain(|table| Counted::OwnTable(table).read(txn.view(), Place::default()).is_none());
+    new.retain(|table| Counted::Table(table).read(txn.view(), HOME).is_none());
     raise(&mut txn, new, last_index);
     txn.commit()
 }
@@ -61,7 +63,7 @@ fn raise(txn: &mut Txn<'_>, tables: Vec<&str>, index: impl FnOnce(View<'_, '_>) 
         return;
     }
     let index = index(txn.view());
-    for counter in tables.into_iter().map(Counted::OwnTable).chain([Counted::Everything]) {
-        counter.raise(txn, Place::default(), index).expect("the catalog's own writes are valid");
+    for counter in tables.into_iter().map(Counted::Table).chain([Counted::Everything]) {
+        written(counter.raise(txn, HOME, index));
     }
 }

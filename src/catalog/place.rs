@@ -1,6 +1,7 @@
 //! One concrete scope, borrowed, as the first part of every key.
 
-use watchpost_store::{Encoder, Folded, Key};
+use serde::{Deserialize, Serialize};
+use watchpost_store::{Encoder, Folded, Key, Table};
 
 use crate::model::{Check, Deregistration, Node, Service, same_name};
 
@@ -12,6 +13,10 @@ pub struct Place<'a> {
     pub(super) partition: &'a str,
     pub(super) namespace: &'a str,
 }
+
+/// The local default partition and namespace. It holds the config entries, and the counters of
+/// whatever has no scope.
+pub(super) const HOME: Place<'static> = Place::new("", "", "");
 
 /// The key type whose borrowed form is [`Place`].
 pub(super) type PlaceKey = Place<'static>;
@@ -30,7 +35,6 @@ impl<'a> Place<'a> {
         Self { peer, partition, namespace }
     }
 
-    /// The local catalog's default partition and namespace, which also holds the global counters.
     pub(super) fn is_home(self) -> bool {
         self.parts() == ("", "", "")
     }
@@ -51,6 +55,18 @@ impl<'a> Place<'a> {
     }
 }
 
+/// A place that holds a record, for wildcards to range over.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(super) struct KnownPlace {
+    pub(super) peer: String,
+    pub(super) partition: String,
+    pub(super) namespace: String,
+}
+
+pub(super) static PLACES: Table<KnownPlace, (Folded, Folded, Folded)> =
+    Table::new("scopes", |known| (&known.peer, &known.partition, &known.namespace));
+
 /// Something that says where it lives.
 pub(super) trait Placed {
     fn place(&self) -> Place<'_>;
@@ -58,23 +74,35 @@ pub(super) trait Placed {
 
 impl Placed for Node {
     fn place(&self) -> Place<'_> {
-        Place { peer: &self.peer, partition: &self.partition, namespace: "" }
+        Place::new(&self.peer, &self.partition, "")
     }
 }
 
-macro_rules! placed_by_fields {
-    ($($record:ty),*) => {$(
-        impl Placed for $record {
-            fn place(&self) -> Place<'_> {
-                Place { peer: &self.peer, partition: &self.partition, namespace: &self.namespace }
-            }
-        }
-    )*};
+impl Placed for Service {
+    fn place(&self) -> Place<'_> {
+        Place::new(&self.peer, &self.partition, &self.namespace)
+    }
 }
 
-placed_by_fields!(Service, Check, Deregistration, super::tables::KnownPlace, super::VirtualIp);
+impl Placed for Check {
+    fn place(&self) -> Place<'_> {
+        Place::new(&self.peer, &self.partition, &self.namespace)
+    }
+}
 
-impl From<Place<'_>> for super::tables::KnownPlace {
+impl Placed for Deregistration {
+    fn place(&self) -> Place<'_> {
+        Place::new(&self.peer, &self.partition, &self.namespace)
+    }
+}
+
+impl Placed for KnownPlace {
+    fn place(&self) -> Place<'_> {
+        Place::new(&self.peer, &self.partition, &self.namespace)
+    }
+}
+
+impl From<Place<'_>> for KnownPlace {
     fn from(Place { peer, partition, namespace }: Place<'_>) -> Self {
         Self { peer: peer.into(), partition: partition.into(), namespace: namespace.into() }
     }

@@ -2,13 +2,15 @@
 
 use std::ops::{Deref, DerefMut};
 
-use watchpost_store::{Key, Snapshot, Table, Txn, for_hosts};
+use watchpost_store::{Txn, for_hosts};
 
-use super::tables::{CatalogRow, TableVisitor, for_each_table};
-use super::write::{self, Terms};
-use super::{
-    Applied, ApplyError, Catalog, CatalogSnapshot, CatalogView, Command, Edition, admit, own_tables,
-};
+use super::apply::{Applied, Terms};
+use super::command::Command;
+use super::dispatch::{growth, prepare};
+use super::error::ApplyError;
+use super::tables::all_tables;
+use super::view::CatalogView;
+use super::{Catalog, CatalogSnapshot, own_tables};
 
 const INTERRUPTED: &str = "a command panicked, which aborted this transaction";
 
@@ -82,19 +84,19 @@ impl<'a> CatalogTxn<'a> {
     pub fn apply(&mut self, command: impl Into<Command>) -> Result<Applied, ApplyError> {
         let mut command = command.into();
         command.check_size()?;
-        write::prepare(&mut command, Edition::LATEST)?;
-        admit::check_against(self.view().tables(), &command)?;
+        prepare(&mut command)?;
+        growth(self.view().tables(), &command)?;
 
         let mut txn = self.txn.take().expect(INTERRUPTED);
         for_hosts::reserve(&mut txn, false);
         let before = for_hosts::checkpoint(&mut txn);
         let (mut txn, outcome) =
-            write::apply_prepared(self.catalog, txn, before.clone(), Terms::NEW, command);
+            self.catalog.apply_prepared(txn, before.clone(), Terms::NEW, command);
         if outcome.as_ref().is_ok_and(|applied| applied.changed) {
             self.has_command = true;
         } else {
             let after = for_hosts::checkpoint(&mut txn);
-            for_each_table(&mut Undo { txn: &mut txn, before, after });
+            all_tables().for_each(|table| table.undo(&mut txn, &before, &after));
         }
         for_hosts::reserve(&mut txn, true);
         self.txn = Some(txn);
@@ -131,21 +133,5 @@ impl<'a> Deref for CatalogTxn<'a> {
 impl DerefMut for CatalogTxn<'_> {
     fn deref_mut(&mut self) -> &mut Self::Target {
         self.txn.as_mut().expect(INTERRUPTED)
-    }
-}
-
-/// Takes back what a command wrote, at a cost that follows those writes.
-struct Undo<'a, 't> {
-    txn: &'a mut Txn<'t>,
-    before: Snapshot,
-    after: Snapshot,
-}
-
-impl TableVisitor for Undo<'_, '_> {
-    fn visit<R: CatalogRow, K: Key>(&mut self, table: &'static Table<R, K>) {
-        let back = self.before.changes_since(&self.after, table);
-        if !back.is_empty() {
-            self.txn.apply(table, &back).expect("the table held these rows before");
-        }
     }
 }

@@ -1,0 +1,28 @@
+//! The limits on what a peer sends, which are those on local records.
+
+use watchpost_store::View;
+
+use super::PEERING_BY_ID;
+use super::change::{Import, PeeringOp};
+use crate::catalog::error::{ApplyError, Verdict};
+use crate::catalog::limits::Growth;
+use crate::catalog::place::{HOME, Place};
+use crate::catalog::services::admit::{check_row, growth_by_rows};
+
+pub(crate) fn check_size(operation: &PeeringOp) -> Verdict {
+    match operation {
+        PeeringOp::Import { import: Import::Service { rows, .. }, .. } => {
+            rows.iter().try_for_each(check_row)
+        }
+        _ => Ok(()),
+    }
+}
+
+pub(crate) fn growth(view: View<'_, '_>, operation: &PeeringOp) -> Result<Growth, ApplyError> {
+    if let PeeringOp::Import { id, import: Import::Service { rows, .. } } = operation
+        && let Some(peering) = view.get(&PEERING_BY_ID, id)
+    {
+        return growth_by_rows(view, Place { peer: &peering.name, ..HOME }, rows);
+    }
+    Ok(Growth::Ordinary)
+}

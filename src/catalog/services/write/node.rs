@@ -1,0 +1,110 @@
+//! Writing nodes, and settling who may hold a name.
+
+use std::sync::Arc;
+
+use crate::catalog::counters::Counted;
+use crate::catalog::error::ApplyError;
+use crate::catalog::place::{Place, Placed};
+use crate::catalog::services::{CHECKS, CHECKS_BY_OWNER, INSTANCES_BY_NODE, NODE_BY_ID, NODES};
+use crate::catalog::writer::{Touched, Writer, written};
+use crate::model::{CheckStatus, Node, clip, same_name};
+
+/// The check by which a node's agent shows that it is alive.
+const LIVENESS_CHECK: &str = "serfHealth";
+
+impl Writer<'_> {
+    pub(super) fn node(&self, place: Place<'_>, name: &str) -> Option<&Arc<Node>> {
+        self.view().get(&NODES, (place.of_nodes(), name))
+    }
+
+    pub(super) fn require_node(
+        &self,
+        place: Place<'_>,
+        name: &str,
+    ) -> Result<&Arc<Node>, ApplyError> {
+        self.node(place, name).ok_or_else(|| ApplyError::MissingNode(clip(name)))
+    }
+
+    pub(super) fn put_node(&mut self, node: Node) -> Result<Arc<Node>, ApplyError> {
+        self.put_node_over(node, Self::is_alive)
+    }
+
+    /// Who holds a name in a peer's catalog has been settled there.
+    pub(crate) fn put_exported_node(&mut self, node: Node) -> Result<Arc<Node>, ApplyError> {
+        self.put_node_over(node, |_, _| false)
+    }
+
+    fn put_node_over(
+        &mut self,
+        mut node: Node,
+        keeps_name: fn(&Self, &Node) -> bool,
+    ) -> Result<Arc<Node>, ApplyError> {
+        let holder = self.node(node.place(), &node.name).cloned();
+        let renamed = self.renamed_from(&node, holder.as_deref(), keeps_name)?;
+        if !self.stamp(&mut node, renamed.as_deref().or(holder.as_deref()))
+            && let Some(unchanged) = holder
+        {
+            return Ok(unchanged);
+        }
+        if let Some(old) = renamed {
+            self.delete_node(old.place(), &old.name);
+        }
+        let node = Arc::new(node);
+        written(self.txn.put(&NODES, Arc::clone(&node)));
+        let place = node.place();
+        self.remember(place);
+        self.raise(place, &[Counted::Nodes, Counted::Node(&node.name)]);
+        if holder.and_then(|holder| holder.id) != node.id {
+            self.raise(place, &[Counted::NodeIds]);
+        }
+        self.touched.push(Touched::Node(Arc::clone(&node)));
+        Ok(node)
+    }
+
+    /// The record that has `node`'s ID under another name. Fails if `node` may not have the name.
+    fn renamed_from(
+        &self,
+        node: &Node,
+        holder: Option<&Node>,
+        keeps_name: fn(&Self, &Node) -> bool,
+    ) -> Result<Option<Arc<Node>>, ApplyError> {
+        let Some(id) = node.id else { return Ok(None) };
+        if holder.is_some_and(|holder| holder.id == node.id) {
+            return Ok(None);
+        }
+        let known = self.view().get(&NODE_BY_ID, (&node.peer, id.as_u128()));
+        if known.is_some_and(|known| !same_name(&known.partition, &node.partition)) {
+            return Err(ApplyError::NodeIdTaken(id));
+        }
+        // A holder without an ID may be this very node, which is getting its first.
+        let is_rival = |holder: &Node| known.is_some() || holder.id.is_some();
+        if holder.is_some_and(|holder| is_rival(holder) && keeps_name(self, holder)) {
+            return Err(ApplyError::NameReserved(clip(&node.name)));
+        }
+        Ok(known.cloned())
+    }
+
+    fn is_alive(&self, node: &Node) -> bool {
+        let check = self.view().get(&CHECKS, (node.place(), &node.name, LIVENESS_CHECK));
+        check.is_some_and(|check| check.status < CheckStatus::Critical)
+    }
+
+    pub(crate) fn delete_node(&mut self, place: Place<'_>, name: &str) {
+        let place = place.of_nodes();
+        if self.node(place, name).is_none() {
+            return;
+        }
+        for instance in Vec::from_iter(self.view().list(&INSTANCES_BY_NODE, (place, name)).cloned())
+        {
+            self.delete_instance(instance.service.place(), name, &instance.service.id);
+        }
+        for check in Vec::from_iter(self.view().list(&CHECKS_BY_OWNER, (place, name, "")).cloned())
+        {
+            self.delete_check(check.place(), name, &check.id);
+        }
+        written(self.txn.delete(&NODES, (place, name)));
+        written(Counted::Node(name).remove(&mut self.txn, place));
+        self.raise(place, &[Counted::Nodes, Counted::NodeExtinction]);
+        self.vacate(place);
+    }
+}

@@ -1,0 +1,150 @@
+//! Raises the counters that health queries watch, once the command's net effect is known.
+//!
+//! Raising them at each write would wake watchers for a record that the same command goes on to
+//! replace or remove.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use watchpost_store::View;
+
+use crate::catalog::counters::Counted;
+use crate::catalog::place::{Place, Placed};
+use crate::catalog::services::{
+    INSTANCES_BY_CONNECT_NAME, INSTANCES_BY_KIND, INSTANCES_BY_NAME, INSTANCES_BY_NODE,
+    TYPICAL_BY_NAME,
+};
+use crate::catalog::writer::{Touched, Writer, written};
+use crate::model::{Check, Service, ServiceKind, folded, same_name};
+
+impl Writer<'_> {
+    pub(crate) fn settle(&mut self) {
+        // However many of a node's checks changed, its instances are gone through once.
+        let mut whole_nodes = HashSet::new();
+        // The two versions of an instance, or those of an import, come in a run under one name.
+        let mut last_named = None;
+        for touched in &std::mem::take(&mut self.touched) {
+            let (place, node) = match touched {
+                Touched::Node(node) => (node.place(), &node.name),
+                Touched::Instance { node, service } => {
+                    if last_named.is_none_or(|last| !is_named_alike(last, service)) {
+                        self.settle_name(service);
+                    }
+                    last_named = Some(&**service);
+                    self.settle_instance(node, service);
+                    continue;
+                }
+                Touched::Check(check) => {
+                    let bears_on_whole_node = self.settle_check(check);
+                    if !bears_on_whole_node {
+                        continue;
+                    }
+                    (check.place(), &check.node)
+                }
+            };
+            if whole_nodes.insert([place.peer, place.partition, node].map(folded)) {
+                self.raise_for_instances_on(place, node);
+            }
+        }
+    }
+
+    fn settle_instance(&mut self, node: &str, service: &Arc<Service>) {
+        if service.modify_index < self.index {
+            self.raise_for_departed(service);
+        } else if self.instance(service.place(), node, &service.id) == Some(service) {
+            self.raise_for_instance(service);
+        }
+    }
+
+    /// Raises or frees what goes with a name rather than with its instances.
+    fn settle_name(&mut self, service: &Service) {
+        let key = (service.place(), &*service.name);
+        let spelling = |view| typical_spelling(view, key);
+        if service.kind == ServiceKind::Typical
+            && spelling(self.before.view()) != spelling(self.view())
+        {
+            self.raise_for_kind(service.place(), service.kind, Counted::TypicalNames);
+        }
+        if let Some(name) = service.connect_name()
+            && self.view().list(&INSTANCES_BY_CONNECT_NAME, (key.0, name)).first().is_none()
+        {
+            self.free_virtual_ip(service.place(), name);
+        }
+    }
+
+    /// Returns whether the change bears on every instance of the node, which is left to the caller.
+    fn settle_check(&mut self, check: &Arc<Check>) -> bool {
+        let place = check.place();
+        let stored = self.check(place, &check.node, &check.id);
+        let shows = if check.modify_index < self.index {
+            // A successor with the same owner raises the same counters.
+            stored.is_none_or(|stored| !same_name(&stored.service_id, &check.service_id))
+        } else {
+            stored == Some(check)
+        };
+        if shows
+            && let Some(service) = self.instance(place, &check.node, &check.service_id).cloned()
+        {
+            self.raise_for_instance(&service);
+        }
+        shows && check.service_id.is_empty()
+    }
+
+    /// For a change to an instance, its node or a check of either.
+    fn raise_for_instance(&mut self, service: &Service) {
+        self.raise(
+            service.place(),
+            &[Counted::Service(&service.name), Counted::Kind(service.kind)],
+        );
+        if let Some(name) = service.connect_name() {
+            self.raise(service.place(), &[Counted::ConnectName(name)]);
+        }
+    }
+
+    fn raise_for_instances_on(&mut self, place: Place<'_>, node: &str) {
+        let instances = self.view().list(&INSTANCES_BY_NODE, (place.of_nodes(), node));
+        for service in Vec::from_iter(instances.map(|instance| Arc::clone(&instance.service))) {
+            self.raise_for_instance(&service);
+        }
+    }
+
+    /// Where the place may be freed, the counter goes with the kind's last instance. Going later,
+    /// with the place, it would wake its watchers for nothing.
+    fn raise_for_kind<'p>(&mut self, place: Place<'p>, kind: ServiceKind, counter: Counted<'p>) {
+        if self.may_free(place)
+            && self.view().list(&INSTANCES_BY_KIND, (place, kind.as_str())).first().is_none()
+        {
+            written(counter.remove(&mut self.txn, place));
+            self.raise(place, &[Counted::KindExtinction]);
+        } else {
+            self.raise(place, &[counter]);
+        }
+    }
+
+    /// For the lists that `old` was in, whether or not any instance is left in them.
+    fn raise_for_departed(&mut self, old: &Service) {
+        let place = old.place();
+        self.raise_for_kind(place, old.kind, Counted::Kind(old.kind));
+        let by_name = (&INSTANCES_BY_NAME, &*old.name, Counted::Service(&old.name));
+        let by_connect_name = old
+            .connect_name()
+            .map(|name| (&INSTANCES_BY_CONNECT_NAME, name, Counted::ConnectName(name)));
+        for (index, name, counter) in [by_name].into_iter().chain(by_connect_name) {
+            if self.view().list(index, (place, name)).first().is_some() {
+                self.raise(place, &[counter]);
+            } else {
+                written(counter.remove(&mut self.txn, place));
+                self.raise(place, &[Counted::ServiceExtinction]);
+            }
+        }
+    }
+}
+
+fn is_named_alike(a: &Service, b: &Service) -> bool {
+    (a.kind, &a.name, a.connect_name()) == (b.kind, &b.name, b.connect_name())
+        && a.place().is_same(b.place())
+}
+
+fn typical_spelling<'s>(view: View<'s, '_>, key: (Place<'_>, &str)) -> Option<&'s str> {
+    view.list(&TYPICAL_BY_NAME, key).first().map(|instance| &*instance.service.name)
+}

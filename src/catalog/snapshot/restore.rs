@@ -1,0 +1,44 @@
+//! Replacing a running catalog's contents.
+
+use watchpost_store::for_hosts::{Contents, Loading};
+
+use super::error::SnapshotError;
+use crate::catalog::tables::all_tables;
+use crate::catalog::{Catalog, CatalogSnapshot, own_tables};
+
+impl Catalog {
+    /// Replaces everything with the contents of a snapshot, of this catalog or another.
+    ///
+    /// Every set that read the old contents fires, blocked queries return, and
+    /// [subscriptions](crate::stream) end. Indexes may be lower afterwards: a blocking query
+    /// whose index has fallen below its caller's returns at once. [Your own tables](crate::tables)
+    /// end up as after a [load](watchpost_store::Store::load).
+    ///
+    /// # Panics
+    ///
+    /// Where [`try_restore`](Self::try_restore) fails, which takes a snapshot of a catalog that was
+    /// built with other tables or indexes.
+    #[track_caller]
+    pub fn restore(&self, snapshot: &CatalogSnapshot) {
+        if let Err(error) = self.try_restore(snapshot) {
+            panic!("{error}");
+        }
+    }
+
+    /// As [`restore`](Self::restore), for a snapshot whose own tables may not be this catalog's.
+    ///
+    /// # Errors
+    ///
+    /// If the snapshot has rows in a saved table that this catalog does not save, or rows that break
+    /// one of its unique indexes. Nothing changes then.
+    #[track_caller]
+    pub fn try_restore(&self, snapshot: &CatalogSnapshot) -> Result<(), SnapshotError> {
+        let own = Contents::copy(&snapshot.0, &self.read().0).map_err(SnapshotError::of)?;
+        let mut txn = Loading::begin(&self.store).fill(own).map_err(SnapshotError::of)?;
+        self.restored_peerings.note(self.read().view(), snapshot.view());
+        self.abandon_indexes(self.read().last_index().max(snapshot.last_index()));
+        all_tables().for_each(|table| table.copy(snapshot.0.view(), &mut txn));
+        own_tables::commit_loaded(self, txn);
+        Ok(())
+    }
+}

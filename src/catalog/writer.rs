@@ -1,0 +1,148 @@
+//! One command's transaction, and the steps that every topic's writes are made of.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use watchpost_store::{Key, Snapshot, Table, Txn, View, WriteError};
+
+use super::counters::Counted;
+use super::edition::Edition;
+use super::error::ApplyError;
+use super::place::{HOME, KnownPlace, Place};
+use super::view::CatalogView;
+use crate::model::config::ConfigKind;
+use crate::model::{Check, Node, Service, Tags, Verb};
+
+/// Each topic adds its writes as methods.
+pub(super) struct Writer<'a> {
+    pub(super) txn: Txn<'a>,
+    /// The catalog as the command found it.
+    pub(super) before: Snapshot,
+    pub(super) index: u64,
+    pub(super) edition: Edition,
+    pub(super) changed: bool,
+    pub(super) touched: Vec<Touched>,
+    /// The places that it removed records from.
+    pub(super) vacated: BTreeSet<KnownPlace>,
+    /// The tags that the last check took, and the instance that it took them from.
+    pub(super) last_tags: Option<(Arc<Service>, Tags)>,
+    /// The config entries that it stored or removed.
+    pub(super) edited_entries: BTreeSet<(ConfigKind, String)>,
+}
+
+/// A version of a record that the command stored, or that it replaced or removed.
+pub(super) enum Touched {
+    Node(Arc<Node>),
+    Instance { node: String, service: Arc<Service> },
+    Check(Arc<Check>),
+}
+
+impl<'a> Writer<'a> {
+    pub(super) fn new(txn: Txn<'a>, before: Snapshot, index: u64, edition: Edition) -> Self {
+        Self {
+            txn,
+            before,
+            index,
+            edition,
+            changed: false,
+            touched: Vec::new(),
+            vacated: BTreeSet::new(),
+            last_tags: None,
+            edited_entries: BTreeSet::new(),
+        }
+    }
+
+    pub(super) fn view(&self) -> View<'_, 'static> {
+        self.txn.view()
+    }
+
+    pub(super) fn queries(&self) -> CatalogView<'_, 'static> {
+        CatalogView::new(self.view())
+    }
+
+    /// Every change to a record raises some counter, so this also notes that there was one.
+    pub(super) fn raise(&mut self, place: Place<'_>, counters: &[Counted<'_>]) {
+        self.changed = true;
+        for counter in counters {
+            written(counter.raise(&mut self.txn, place, self.index));
+        }
+    }
+
+    /// Gives `new` the indexes that it should be stored with, and returns whether it differs from `old`.
+    pub(super) fn stamp<R: Stamped>(&self, new: &mut R, old: Option<&R>) -> bool {
+        new.set_indexes(old.map_or((self.index, self.index), R::indexes));
+        let differs = old != Some(new);
+        if differs {
+            new.set_indexes((new.indexes().0, self.index));
+        }
+        differs
+    }
+
+    /// Stamps and stores a record that has no scope, unless it is stored already. Returns whether
+    /// it was written, and fails if a unique index has one of its keys.
+    pub(super) fn put_record<R: Stamped + Send + Sync + 'static, K: Key>(
+        &mut self,
+        table: &Table<Arc<R>, K>,
+        record: R,
+        counter: Counted<'_>,
+    ) -> Result<bool, WriteError> {
+        let mut record = Arc::new(record);
+        let old = self.view().get(table, table.key(&record)).map(Arc::as_ref);
+        let differs = self.stamp(Arc::get_mut(&mut record).expect("it is new"), old);
+        if differs {
+            self.txn.put(table, record)?;
+            self.raise(HOME, &[counter]);
+        }
+        Ok(differs)
+    }
+
+    /// Removes a record that has no scope, if it is stored.
+    pub(super) fn delete_record<R: Send + Sync + 'static, K: Key>(
+        &mut self,
+        table: &Table<R, K>,
+        key: K::Ref<'_>,
+        counter: Counted<'_>,
+    ) {
+        if written(self.txn.delete(table, key)).is_some() {
+            self.raise(HOME, &[counter]);
+        }
+    }
+}
+
+/// The store refuses only unknown tables and clashes of unique keys, which writers rule out first.
+#[track_caller]
+pub(super) fn written<T>(outcome: Result<T, WriteError>) -> T {
+    outcome.expect("the catalog's own writes are valid")
+}
+
+/// Checks the index that a `cas` or `delete-cas` expects against the stored record's.
+pub(super) fn compare(verb: Verb, expected: u64, found: Option<u64>) -> Result<(), ApplyError> {
+    let holds = match verb {
+        Verb::Cas => found.unwrap_or(0) == expected,
+        Verb::DeleteCas => found == Some(expected),
+        Verb::Get | Verb::Set | Verb::Delete => true,
+    };
+    if holds { Ok(()) } else { Err(ApplyError::Stale { expected, found: found.unwrap_or(0) }) }
+}
+
+/// A record with a create index and a modify index.
+pub(super) trait Stamped: PartialEq {
+    fn indexes(&self) -> (u64, u64);
+    fn set_indexes(&mut self, indexes: (u64, u64));
+}
+
+/// Implements [`Stamped`] by the fields `create_index` and `modify_index`, which no generic can name.
+macro_rules! stamped {
+    ($($record:ty),*) => {$(
+        impl $crate::catalog::writer::Stamped for $record {
+            fn indexes(&self) -> (u64, u64) {
+                (self.create_index, self.modify_index)
+            }
+
+            fn set_indexes(&mut self, indexes: (u64, u64)) {
+                (self.create_index, self.modify_index) = indexes;
+            }
+        }
+    )*};
+}
+pub(super) use stamped;
