@@ -2,8 +2,10 @@
 
 use watchpost::acl::Access::{self, Deny, Read, Write};
 use watchpost::acl::{
-    AclError, Authorizer, Permissions, Resource, Rules, SecretHash, Token, read_tokens,
+    AclError, Authorizer, Permissions, Resource, Rules, SecretHash, Token, TokenEdit,
+    TokenEditError, keep_tokens, read_tokens,
 };
+use watchpost::config::ConfigKind;
 use watchpost::{
     ApplyError, Catalog, Check, CheckStatus, Command, Deregistration, Node, NodeId, Registration,
     Scope, Service, ServiceKind, TxnOp, Verb, WatchSet,
@@ -280,4 +282,46 @@ fn an_authorizer_behind_a_pointer_keeps_its_own_checks() {
     assert!(refuses(&Frozen));
     assert!(refuses(Box::new(Frozen) as Box<dyn Authorizer>));
     assert!(refuses(std::sync::Arc::new(Frozen)));
+}
+
+#[test]
+fn access_to_entries_and_intentions_is_judged_on_their_names() {
+    let rules = web_owner();
+    assert!(rules.may_read_config(ConfigKind::ServiceDefaults, "web"));
+    assert!(rules.may_read_config(ConfigKind::ProxyDefaults, "global"));
+    assert!(!rules.may_read_config(ConfigKind::ServiceDefaults, "vault"));
+    assert!(!rules.may_read_config(ConfigKind::ExportedServices, "default"));
+
+    assert!(rules.may_read_intention("web", "", "vault"));
+    assert!(rules.may_read_intention("vault", "east", "web"));
+    assert!(!rules.may_read_intention("web", "east", "vault"));
+    assert!(rules.may_read_intentions_of("*") && !Rules::new().may_read_intentions_of("*"));
+}
+
+#[test]
+fn two_operators_who_revoke_themselves_at_once_leave_one() {
+    let catalog = Catalog::new();
+    for name in ["a", "b"] {
+        catalog.apply(Token::new(name, name, Rules::everything(Write))).unwrap();
+    }
+    let resign = |name| TokenEdit::revoke(catalog.read().view(), Some(SecretHash::of(name)), name);
+    let (first, second) = (resign("a").unwrap(), resign("b").unwrap());
+    catalog.apply_as(first.apply_as, first.command).unwrap().unwrap();
+    assert_eq!(catalog.apply_as(second.apply_as, second.command), Err(AclError::UnknownToken));
+    assert_eq!(resign("b").unwrap_err(), TokenEditError::Lockout);
+    assert_eq!(resign("a").unwrap_err(), TokenEditError::NoSuchToken);
+}
+
+#[test]
+fn a_backup_brings_its_tokens_only_to_a_catalog_without_any() {
+    let (staged, current) = (Catalog::new(), Catalog::new());
+    staged.apply(Token::new("revoked", "old", Rules::new())).unwrap();
+    keep_tokens(&staged, current.read().view()).unwrap();
+    assert!(resolve(&staged, Some("old")).is_ok());
+
+    current.apply(Token::new("root", "new", Rules::everything(Write))).unwrap();
+    keep_tokens(&staged, current.read().view()).unwrap();
+    assert_eq!(resolve(&staged, Some("old")), Err(AclError::UnknownToken));
+    assert!(!resolve(&staged, Some("new")).unwrap().lacks_token());
+    assert!(resolve(&staged, None).unwrap().lacks_token());
 }

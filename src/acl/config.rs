@@ -2,7 +2,7 @@
 
 use super::{AclError, Authorizer};
 use crate::catalog::{CatalogView, IntentionOp};
-use crate::model::entry::{ConfigKind, Intention};
+use crate::model::entry::ConfigKind;
 use crate::model::{Access, Resource, WILDCARD, clip};
 
 type Verdict = Result<(), AclError>;
@@ -28,13 +28,6 @@ pub(super) fn require_entry<A: Authorizer + ?Sized>(
         | ConfigKind::ServiceSplitter
         | ConfigKind::ServiceRouter => caller.require(Resource::Service(name), needed),
     }
-}
-
-pub(super) fn may_read_intention(caller: &impl Authorizer, intention: &Intention) -> bool {
-    let may_read = |side| require_side(caller, side, Access::Read).is_ok();
-    // A peer's service is not the local one of the same name.
-    may_read(&intention.destination_name)
-        || intention.source_peer.is_empty() && may_read(&intention.source_name)
 }
 
 pub(super) fn authorize_intention<A: Authorizer + ?Sized>(
@@ -69,7 +62,11 @@ fn write_stored<A: Authorizer + ?Sized>(
 }
 
 /// An intention for `*` bears on every service, so any of them may read it and none may write it.
-fn require_side<A: Authorizer + ?Sized>(caller: &A, name: &str, needed: Access) -> Verdict {
+pub(super) fn require_side<A: Authorizer + ?Sized>(
+    caller: &A,
+    name: &str,
+    needed: Access,
+) -> Verdict {
     match name {
         WILDCARD if needed == Access::Write => require_mesh(caller, needed),
         WILDCARD => caller.require(Resource::AnyService, needed),

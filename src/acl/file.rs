@@ -8,7 +8,8 @@ use serde_json::{Map, Value};
 use super::repeats::NoRepeatedKey;
 use crate::model::{Access, ConfigValue, Rules, Token, same_name};
 
-const MOST_BYTES: u64 = 16 << 20;
+/// The longest file that [`read_tokens`] takes.
+pub const MOST_TOKEN_FILE_BYTES: u64 = 16 << 20;
 
 /// Why a file of tokens is refused. It never quotes a secret.
 #[derive(Debug, thiserror::Error)]
@@ -18,7 +19,7 @@ pub enum TokenFileError {
     #[error(transparent)]
     Io(#[from] io::Error),
     /// The file is larger than 16 MiB.
-    #[error("the file is larger than {} MiB", MOST_BYTES >> 20)]
+    #[error("the file is larger than {} MiB", MOST_TOKEN_FILE_BYTES >> 20)]
     TooLarge,
     /// The file is not JSON in UTF-8. The text says what is wrong, and where.
     #[error("not valid JSON in UTF-8: {0}")]
@@ -57,7 +58,8 @@ pub enum TokenFileError {
 /// If the file cannot be read, or anything in it is wrong.
 pub fn read_tokens(file: impl Read) -> Result<Vec<Token>, TokenFileError> {
     let mut bytes = Vec::new();
-    if file.take(MOST_BYTES + 1).read_to_end(&mut bytes)? as u64 > MOST_BYTES {
+    if file.take(MOST_TOKEN_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MOST_TOKEN_FILE_BYTES
+    {
         return Err(TokenFileError::TooLarge);
     }
     let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
@@ -111,9 +113,8 @@ fn rules(value: &Value) -> Result<Rules, String> {
         .with_mesh(mesh.map_or(Ok(Access::Deny), |value| access(value, "Mesh"))?)
         .with_operator(operator.map_or(Ok(Access::Deny), |value| access(value, "Operator"))?);
     for ((names, add), key) in by_name.into_iter().zip(adders).zip(KEYS) {
-        for (name, value) in
-            names.map(|names| object(names, key)).transpose()?.into_iter().flatten()
-        {
+        let Some(names) = names else { continue };
+        for (name, value) in object(names, key)? {
             rules = add(rules, name, access(value, key)?);
         }
     }

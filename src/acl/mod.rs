@@ -5,6 +5,7 @@
 //! through [`Catalog::apply_as`], and passes results through the caller's [`Permissions`] or
 //! another [`Authorizer`].
 
+mod changes;
 mod command;
 mod config;
 mod file;
@@ -13,11 +14,13 @@ mod repeats;
 
 use std::sync::Arc;
 
-pub use self::file::{TokenFileError, read_tokens};
+pub use self::changes::{TokenChanges, TokenEdit, TokenEditError, keep_tokens};
+pub use self::file::{MOST_TOKEN_FILE_BYTES, TokenFileError, read_tokens};
 pub use self::readable::Readable;
 pub(crate) use self::readable::may_read;
 use crate::catalog::{Applied, ApplyError, Catalog, CatalogView, Command, Indexed};
 use crate::model::abridge;
+use crate::model::entry::ConfigKind;
 pub use crate::model::{Access, Resource, Rules, SecretHash, Token};
 
 /// Decides what one caller may do. Implement [`access`](Self::access) to bring your own policy, or
@@ -74,6 +77,34 @@ pub trait Authorizer: Send + Sync {
         Self: Sized,
     {
         rows.into_iter().filter_map(|row| row.readable_by(self)).collect()
+    }
+
+    /// Whether the caller may read the config entry with this kind and name. Ask before looking it
+    /// up, so that a refusal does not tell whether there is one.
+    fn may_read_config(&self, kind: ConfigKind, name: &str) -> bool
+    where
+        Self: Sized,
+    {
+        config::require_entry(self, kind, name, Access::Read).is_ok()
+    }
+
+    /// Whether the caller may read an intention with these names, which takes access to either
+    /// side. The peer is empty for a local source.
+    fn may_read_intention(&self, source: &str, source_peer: &str, destination: &str) -> bool
+    where
+        Self: Sized,
+    {
+        // A peer's service is not the local one of the same name.
+        self.may_read_intentions_of(destination)
+            || (source_peer.is_empty() && self.may_read_intentions_of(source))
+    }
+
+    /// Whether the caller may read the intentions that name this local service, or `*`.
+    fn may_read_intentions_of(&self, service: &str) -> bool
+    where
+        Self: Sized,
+    {
+        config::require_side(self, service, Access::Read).is_ok()
     }
 }
 
@@ -136,6 +167,11 @@ enum Grant {
 impl Permissions {
     pub(crate) fn is_unrestricted(&self) -> bool {
         self.0 == Grant::Everything
+    }
+
+    /// Whether the catalog has tokens, and the caller has none: no secret, and no anonymous token.
+    pub fn lacks_token(&self) -> bool {
+        self.0 == Grant::Nothing
     }
 
     /// Looks up the caller who presented `secret`. A watching view fires when the answer may change.

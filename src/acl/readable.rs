@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Authorizer;
-use super::config::{may_read_intention, require_entry};
 use crate::catalog::{IngressBinding, NodeInfo, NodeServices};
 use crate::model::entry::{ConfigEntry, Intention};
 use crate::model::{Access, Check, Node, Resource, Service, ServiceHealth, ServiceNode};
@@ -60,7 +59,7 @@ impl Readable for ConfigEntry {}
 
 impl Redact for ConfigEntry {
     fn readable_by(self, caller: &impl Authorizer) -> Option<Self> {
-        require_entry(caller, self.kind(), self.name(), Access::Read).is_ok().then_some(self)
+        caller.may_read_config(self.kind(), self.name()).then_some(self)
     }
 }
 
@@ -68,7 +67,8 @@ impl Readable for Intention {}
 
 impl Redact for Intention {
     fn readable_by(self, caller: &impl Authorizer) -> Option<Self> {
-        may_read_intention(caller, &self).then_some(self)
+        let Self { source_name, source_peer, destination_name, .. } = &self;
+        caller.may_read_intention(source_name, source_peer, destination_name).then_some(self)
     }
 }
 

@@ -15,14 +15,6 @@ impl<'de> Deserialize<'de> for NoRepeatedKey {
     }
 }
 
-macro_rules! accept {
-    ($($visit:ident($($value:ty)?))*) => {$(
-        fn $visit<E>(self $(, _: $value)?) -> Result<Self, E> {
-            Ok(self)
-        }
-    )*};
-}
-
 impl<'de> Visitor<'de> for NoRepeatedKey {
     type Value = Self;
 
@@ -30,7 +22,29 @@ impl<'de> Visitor<'de> for NoRepeatedKey {
         f.write_str("JSON")
     }
 
-    accept!(visit_unit() visit_bool(bool) visit_u64(u64) visit_i64(i64) visit_f64(f64) visit_str(&str));
+    fn visit_unit<E>(self) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_bool<E>(self, _: bool) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_u64<E>(self, _: u64) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_i64<E>(self, _: i64) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_f64<E>(self, _: f64) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_str<E>(self, _: &str) -> Result<Self, E> {
+        Ok(self)
+    }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self, A::Error> {
         while items.next_element::<Self>()?.is_some() {}

@@ -6,8 +6,8 @@ use openraft::async_runtime::WatchReceiver;
 use tokio::time::sleep;
 
 use super::health::answering;
-use super::types::Raft;
-use super::{Cluster, HEARTBEAT};
+use super::state::{Cluster, HEARTBEAT};
+use super::storage::Raft;
 
 /// How many entries that a snapshot covers are kept for a member that is catching up.
 pub(super) const MOST_KEPT_ENTRIES: u64 = 200_000;

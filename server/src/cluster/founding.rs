@@ -15,10 +15,10 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 use watchpost::Edition;
 
-use super::Cluster;
 use super::link::{CallError, Lane, Peer};
+use super::state::Cluster;
 use super::storage::Identity;
-use crate::tasks::jittered;
+use crate::net::tasks::jittered;
 
 pub(super) const ASK_AGAIN_AFTER: Duration = Duration::from_millis(100);
 const HELLO_TIME: Duration = Duration::from_secs(2);

@@ -7,8 +7,8 @@ use openraft::async_runtime::WatchReceiver;
 use openraft::{Instant as _, RaftMetrics};
 use watchpost::ready_servers::{HealthRule, MemberStatus, RaftProgress};
 
+use super::state::{Cluster, LONGEST_ELECTION, TRAILING_ENTRIES};
 use super::types::Types;
-use super::{Cluster, LONGEST_ELECTION, TRAILING_ENTRIES};
 
 /// A member that has answered the leader lately.
 pub(super) struct Answering {

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use axum::body::{Body, Bytes};
-use axum::http::request::Parts;
-use axum::http::{Request, Response, StatusCode};
+use axum::body::Body;
+use axum::http::uri::InvalidUri;
+use axum::http::{Request, Response, Uri, Version};
+use http_body_util::BodyExt;
 use openraft::Instant as _;
 use openraft::async_runtime::WatchReceiver;
 use serde::Serialize;
@@ -13,14 +14,12 @@ use tokio::time::{Instant, sleep};
 use watchpost::ApplyError;
 
 use super::link::{CallError, Lane, Peer, ROOT};
-use super::types::{Raft, Term};
-use super::{Cluster, LONGEST_ELECTION};
-use crate::http::ApiError;
-use crate::tasks::jittered;
+use super::state::{Cluster, HOLD, LONGEST_ELECTION};
+use super::storage::Raft;
+use super::types::Term;
+use crate::net::tasks::jittered;
 
-/// How long a request is held while there is no leader.
-pub const HOLD: Duration = Duration::from_secs(7);
-pub(super) const ASK_AGAIN_AFTER: Duration = Duration::from_millis(20);
+pub const ASK_AGAIN_AFTER: Duration = Duration::from_millis(20);
 pub(super) const NO_LEADER: &str = "No cluster leader";
 
 /// What a server knows of its leader.
@@ -33,13 +32,13 @@ pub struct Contact {
     pub(super) term: Option<Term>,
 }
 
-impl From<CallError> for ApiError {
-    fn from(error: CallError) -> Self {
-        match error {
-            CallError::NotTaken(cause) => Self::new(StatusCode::MISDIRECTED_REQUEST, cause),
-            CallError::Broken(cause) => Self::new(StatusCode::SERVICE_UNAVAILABLE, cause),
-        }
-    }
+/// Where the leader answers a request that a client made for `uri`.
+pub fn relayed_uri(uri: &Uri) -> Result<Uri, InvalidUri> {
+    format!("{ROOT}/http{}", uri.path_and_query().map_or("", |it| it.as_str())).parse()
+}
+
+pub fn no_leader() -> CallError {
+    CallError::NotTaken(NO_LEADER.to_owned())
 }
 
 pub(super) fn not_leader() -> CallError {
@@ -108,7 +107,7 @@ impl Cluster {
         loop {
             let outcome = match self.contact().leader {
                 Some(leader) => self.ask(&leader, call, limit, &here).await,
-                None => Err(CallError::NotTaken(NO_LEADER.to_owned())),
+                None => Err(no_leader()),
             };
             match outcome {
                 Err(_) if Instant::now() < deadline => sleep(jittered(ASK_AGAIN_AFTER)).await,
@@ -152,38 +151,8 @@ impl Cluster {
         }
     }
 
-    /// Has the leader answer a client's request. `None` if that is this server.
-    pub async fn relay(
-        &self,
-        head: &Parts,
-        body: &Bytes,
-    ) -> Result<Option<Response<Body>>, ApiError> {
-        let mut head = head.clone();
-        let target = head.uri.path_and_query().map_or("", |it| it.as_str());
-        head.uri = format!("{ROOT}/http{target}").parse().map_err(ApiError::bad_request)?;
-        let deadline = Instant::now() + HOLD;
-        loop {
-            let outcome = match self.contact() {
-                Contact { is_leader: true, .. } => return Ok(None),
-                Contact { leader: Some(leader), .. } => {
-                    let request = Request::from_parts(head.clone(), body.clone().into());
-                    self.relay_to(&leader, request).await
-                }
-                _ => Err(CallError::NotTaken(NO_LEADER.to_owned())),
-            };
-            let cause = match outcome {
-                Ok(response) => return Ok(Some(response)),
-                Err(cause) => cause,
-            };
-            let may_repeat = head.method.is_safe() || matches!(cause, CallError::NotTaken(_));
-            if !may_repeat || Instant::now() >= deadline {
-                return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, cause));
-            }
-            sleep(jittered(ASK_AGAIN_AFTER)).await;
-        }
-    }
-
-    async fn relay_to(
+    /// Passes a client's request to `leader`, once. Its URI is a [`relayed_uri`].
+    pub async fn pass_to(
         &self,
         leader: &Peer,
         request: Request<Body>,
@@ -199,8 +168,8 @@ impl Cluster {
             () = lost => return Err(leader_lost()),
         };
         let (mut head, body) = response.into_parts();
-        head.version = axum::http::Version::HTTP_11;
-        let body = http_body_util::BodyExt::collect(body).await.map_err(|_| leader_lost())?;
+        head.version = Version::HTTP_11;
+        let body = body.collect().await.map_err(|_| leader_lost())?;
         Ok(Response::from_parts(head, body.to_bytes().into()))
     }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use axum::body::Body;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode};
+use axum::response::IntoResponse;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use parking_lot::Mutex;
@@ -14,12 +15,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use subtle::ConstantTimeEq;
 use tokio::runtime::Handle;
-use tonic::codegen::Service;
 
 use super::storage::Identity;
-use crate::address::{host_of, is_loopback_host};
-use crate::http::{Channel, Tls};
-use crate::tasks::run_on;
+use crate::net::address::{host_of, is_loopback_host};
+use crate::net::tasks::run_on;
+use crate::net::{Channel, Client};
 
 /// Every path starts so. The number is that of the protocol.
 pub(super) const ROOT: &str = "/watchpost.cluster.v1";
@@ -43,10 +43,20 @@ pub enum CallError {
     Broken(String),
 }
 
+/// The caller tells the two apart by the class of the status.
+impl IntoResponse for CallError {
+    fn into_response(self) -> Response<Body> {
+        match self {
+            Self::NotTaken(cause) => (StatusCode::MISDIRECTED_REQUEST, cause).into_response(),
+            Self::Broken(cause) => (StatusCode::SERVICE_UNAVAILABLE, cause).into_response(),
+        }
+    }
+}
+
 type Line = Arc<tokio::sync::Mutex<Option<Channel>>>;
 
 pub struct Links {
-    tls: Option<Tls>,
+    client: Client,
     key: Option<HeaderValue>,
     routes: BTreeMap<String, String>,
     pub(super) identity: OnceLock<Identity>,
@@ -68,18 +78,19 @@ pub(super) enum Lane {
 
 impl Links {
     pub(super) fn new(
-        tls: Option<Tls>,
+        client: Client,
         key: Option<HeaderValue>,
         routes: BTreeMap<String, String>,
         runtime: Handle,
     ) -> Self {
-        Self { tls, key, routes, identity: OnceLock::new(), lines: Mutex::default(), runtime }
+        Self { client, key, routes, identity: OnceLock::new(), lines: Mutex::default(), runtime }
     }
 
     /// The certificate proves who is called, and the key who calls.
     pub(super) fn require_safe(&self, address: &str) -> Result<()> {
+        let is_authenticated = self.client.encrypts_channels() && self.key.is_some();
         ensure!(
-            is_loopback_host(host_of(address)) || self.tls.is_some() && self.key.is_some(),
+            is_authenticated || is_loopback_host(host_of(address)),
             "{address} is not a loopback address, so the members must authenticate each other: \
              give --tls-cert, --tls-key and --cluster-key"
         );
@@ -98,7 +109,8 @@ impl Links {
             return Some((StatusCode::FORBIDDEN, "the cluster key differs"));
         }
         let own = self.identity.get().and_then(|own| self.addressee(own.member));
-        (names_addressee && (own.is_none() || own.as_ref() != headers.get(ADDRESSEE)))
+        let is_meant = own.is_some() && own.as_ref() == headers.get(ADDRESSEE);
+        (names_addressee && !is_meant)
             .then_some((StatusCode::MISDIRECTED_REQUEST, "this is not the member that was meant"))
     }
 
@@ -154,13 +166,15 @@ impl Links {
         lane: Lane,
         mut request: Request<Body>,
     ) -> Result<Response<Incoming>, CallError> {
-        request.headers_mut().extend(self.key.clone().map(|key| (KEY, key)));
-        request
-            .headers_mut()
-            .extend(to.id.and_then(|id| self.addressee(id)).map(|it| (ADDRESSEE, it)));
+        if let Some(key) = &self.key {
+            request.headers_mut().insert(KEY, key.clone());
+        }
+        if let Some(addressee) = to.id.and_then(|id| self.addressee(id)) {
+            request.headers_mut().insert(ADDRESSEE, addressee);
+        }
         let connected = self.channel(&to.address, lane).await;
         let mut channel = connected.map_err(|error| CallError::NotTaken(format!("{error:#}")))?;
-        let response = channel.call(request.map(tonic::body::Body::new)).await;
+        let response = channel.send(request).await;
         let mut response = response
             .map_err(|error| CallError::Broken(format!("member {}: {error}", to.address)))?;
         // The connection lasts only as long as some clone of the channel.
@@ -176,9 +190,10 @@ impl Links {
         }
         let dialled = self.routes.get(address).map_or(address, String::as_str);
         self.require_safe(dialled)?;
-        let (dialled, tls) = (dialled.to_owned(), self.tls.clone());
-        let connect = async move { Channel::connect(&dialled, tls.as_ref()).await };
-        Ok(line.insert(run_on(&self.runtime, connect).await??).clone())
+        let (dialled, client) = (dialled.to_owned(), self.client.clone());
+        let opened = run_on(&self.runtime, async move { client.channel(&dialled).await }).await??;
+        *line = Some(opened.clone());
+        Ok(opened)
     }
 
     fn addressee(&self, member: u64) -> Option<HeaderValue> {

@@ -6,16 +6,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use openraft::async_runtime::WatchReceiver;
-use openraft::{BasicNode, ChangeMembers};
+use openraft::{BasicNode, ChangeMembers, RaftMetrics};
 use serde::{Deserialize, Serialize};
-use watchpost::Edition;
+use watchpost::{ApplyError, Edition};
 
+use super::catch_up::Freshness;
 use super::founding::ASK_AGAIN_AFTER;
 use super::link::{CallError, Lane, Peer};
-use super::types::Raft;
-use super::{Cluster, Freshness, TRAILING_ENTRIES};
-use crate::http::ApiError;
-use crate::tasks::jittered;
+use super::state::{Cluster, TRAILING_ENTRIES};
+use super::storage::Raft;
+use super::types::Types;
+use crate::net::tasks::jittered;
 
 /// For a new member to catch up, which may take a whole snapshot.
 const JOIN_TIME: Duration = Duration::from_secs(600);
@@ -84,10 +85,12 @@ impl Cluster {
         }
     }
 
-    pub async fn manage(self: &Arc<Self>, change: Change) -> Result<(), ApiError> {
+    pub async fn manage(
+        self: &Arc<Self>,
+        change: Change,
+    ) -> Result<Result<(), Refusal>, ApplyError> {
         let here = || self.manage_here(change.clone());
-        let verdict = self.ask_leader(("manage", &change), JOIN_TIME, here).await?;
-        verdict.map_err(ApiError::bad_request)
+        self.ask_leader(("manage", &change), JOIN_TIME, here).await
     }
 
     /// In a task of its own, so that a caller who gives up leaves no change half made.
@@ -129,13 +132,11 @@ impl Cluster {
         raft.add_learner(id, BasicNode::new(&address), false).await.map_err(lost)?;
         drop(one_change_at_a_time);
         // It gets a vote only once it can use it, or it would hold every write up.
-        let has_caught_up = |it: &openraft::RaftMetrics<_>| {
-            let matched = it.replication.as_ref().and_then(|all| *all.get(&id)?);
-            !it.state.is_leader()
-                || id == it.id
-                || matched.is_some_and(|last: super::types::LogId| {
-                    Some(last.index + TRAILING_ENTRIES) >= it.last_log_index
-                })
+        let has_caught_up = |it: &RaftMetrics<Types>| {
+            let matched = it.replication.as_ref().and_then(|all| all.get(&id).copied().flatten());
+            let is_close = matched
+                .is_some_and(|last| Some(last.index + TRAILING_ENTRIES) >= it.last_log_index);
+            is_close || id == it.id || !it.state.is_leader()
         };
         raft.wait(Some(JOIN_TIME))
             .metrics(has_caught_up, "the new member catches up")

@@ -19,10 +19,10 @@ use serde::de::DeserializeOwned;
 use tokio_util::io::ReaderStream;
 
 use super::link::{CallError, Lane, Links, Peer};
-use super::storage::{Image, unless_first};
-use super::types::{Snapshot, Types, Vote};
+use super::storage::{Image, Snapshot, unless_first};
+use super::types::{Types, Vote};
 use super::wire::{AboutSnapshot, Appended, Ballot};
-use crate::tasks::jittered;
+use crate::net::tasks::jittered;
 
 /// An [`AboutSnapshot`], as JSON in base64. The body is the snapshot's file.
 pub(super) const SNAPSHOT_HEADER: HeaderName = HeaderName::from_static("x-watchpost-snapshot");

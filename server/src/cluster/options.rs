@@ -10,8 +10,7 @@ use axum::http::uri::Authority;
 use tokio::runtime::Handle;
 
 use super::link::Links;
-use crate::bom;
-use crate::http::Tls;
+use crate::net::{Client, Trust, bom};
 
 const SHORTEST_KEY: usize = 16;
 
@@ -70,12 +69,12 @@ impl ClusterOptions {
     pub(super) fn links(
         &self,
         bound: Option<SocketAddr>,
-        tls: Option<Tls>,
+        trust: Option<Trust>,
         runtime: Handle,
     ) -> Result<Links> {
         let key = self.cluster_key.as_deref().map(read_key).transpose()?;
         let routes = BTreeMap::from_iter(self.cluster_route.iter().cloned());
-        let links = Links::new(tls, key, routes, runtime);
+        let links = Links::new(Client::new(trust)?, key, routes, runtime);
         let own = bound.filter(|_| !self.cluster.is_empty()).map(|bound| bound.to_string());
         let relays = self.cluster_route.iter().map(|(_, relay)| relay);
         own.iter()

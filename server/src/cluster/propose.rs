@@ -1,231 +1,134 @@
-//! Writes through the log, and waits that make a read current.
+//! Gets an action into the log exactly once, across changes of leader.
+//!
+//! A proposal names the term of the leader that it is sent to, and is void in any other. So once
+//! this server has applied an entry of a later term without meeting the proposal, no member ever
+//! will apply it, and it is safe to send again.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use openraft::ReadPolicy;
-use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
-use watchpost::acl::{AclError, Authorizer, Permissions};
-use watchpost::runtime::BoxFuture;
-use watchpost::{Applied, Apply, ApplyError, CatalogSnapshot, Command, Edition};
+use openraft::errors::{ClientWriteError, RaftError};
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep};
+use watchpost::{ApplyError, Edition};
 
-use super::Cluster;
-use super::leader::{HOLD, not_leader};
+use super::leader::{ASK_AGAIN_AFTER, Contact, NO_LEADER, leader_lost, not_leader};
 use super::link::CallError;
-use super::storage::RESTORE_INTERRUPTED;
-use super::types::{Action, Caller};
-use crate::blank::until_seeded;
-use crate::tasks::run_on;
+use super::state::{Cluster, HOLD};
+use super::storage::{Ledger, Outcome};
+use super::types::{Action, LogId, Proposal};
+use crate::net::tasks::jittered;
 
-pub(super) const MOST_COMMAND_BYTES: usize = 256 << 20;
-const PIECE_BYTES: usize = 512 << 10;
-/// For what a member missed while it was down, which may take a whole snapshot.
-const FIRST_CATCH_UP: Duration = Duration::from_secs(60);
-/// Each change of leader interrupts a restore, and a rolling restart of five has no more.
-const MOST_UPLOADS: usize = 6;
+/// For an entry to be committed and applied, which for a restore takes as long as loading it.
+const WRITE_TIME: Duration = Duration::from_secs(600);
+const OUTCOME_UNKNOWN: &str = "the write may be in the log, but its outcome is not known here";
 
-/// How sure a read must be that it misses no acknowledged write.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub enum Freshness {
-    /// The leader trusts its lease, and so the members' clocks to run at one speed.
-    Leased,
-    /// The leader asks a quorum.
-    Confirmed,
+/// Why a proposal has no outcome.
+enum Miss {
+    /// No leader took it.
+    NotTaken(String),
+    /// The log has gone past the last place where it could stand.
+    Passed,
+    Unknown(String),
 }
 
-struct Vetted {
-    action: Action,
-    /// The limits were judged without the writes that are under way, and with them could be far off.
-    must_go_alone: bool,
-}
+/// Takes a proposal off the ledger, however the wait for it ends.
+struct Awaited<'a>(&'a Ledger, u64);
 
-fn unavailable(cause: impl std::fmt::Display) -> ApplyError {
-    ApplyError::Unavailable(cause.to_string())
+impl Drop for Awaited<'_> {
+    fn drop(&mut self) {
+        self.0.waiting.lock().remove(&self.1);
+    }
 }
 
 impl Cluster {
-    /// Returns once this server's catalog has the write. The caller is judged where the command
-    /// stands in the log.
-    pub async fn write(
-        &self,
-        caller: Caller,
-        command: &Command,
-    ) -> Result<Result<Applied, ApplyError>, AclError> {
-        // Before it is judged, which copies it.
-        if let Err(error) = command.check_size() {
-            return Ok(Err(error));
-        }
-        // Judged here too, or anyone could fill the log. This server's view may be behind, and
-        // after a start so far behind that it would skip its own write by way of a snapshot.
-        let is_current = self.has_caught_up.load(Ordering::Relaxed);
-        let patience = if is_current { HOLD } else { FIRST_CATCH_UP };
-        let among_others = self.writing.read().await;
-        let mut vetted = match is_current.then(|| self.vet(caller, command)) {
-            Some(Ok(Ok(vetted))) => Ok(vetted),
-            _ => match self.catch_up_within(Freshness::Leased, patience).await {
-                Ok(()) => self.vet(caller, command)?,
-                Err(error) => Err(error),
-            },
-        };
-        let _alone;
-        if vetted.as_ref().is_ok_and(|it| it.must_go_alone) {
-            drop((among_others, vetted));
-            _alone = self.writing.write().await;
-            vetted = match self.catch_up(Freshness::Leased).await {
-                Ok(()) => self.vet(caller, command)?,
-                Err(error) => Err(error),
-            };
-        }
-        let outcome = match vetted {
-            Ok(Vetted { action, .. }) => self.propose(self.edition(), action).await?,
-            Err(error) => Err(error),
-        };
-        Ok(outcome
-            .and_then(|applied| applied.ok_or_else(|| unavailable("the write has no outcome"))))
-    }
-
-    /// Replaces every member's catalog. A seed does so only in a new cluster.
-    pub async fn restore(
-        &self,
-        snapshot: CatalogSnapshot,
-        is_seed: bool,
-    ) -> Result<(), ApplyError> {
-        let edition = self.edition();
-        let encoding = tokio::task::spawn_blocking(move || {
-            let mut bytes = Vec::new();
-            snapshot.write_for(edition, &mut bytes).map(|()| bytes)
-        });
-        let bytes = encoding.await.map_err(unavailable)?.map_err(unavailable)?;
-        let interrupted = Err(unavailable(RESTORE_INTERRUPTED));
-        for _ in 0..MOST_UPLOADS {
-            let outcome = self.upload(edition, &bytes, is_seed).await;
-            if outcome != interrupted {
-                return outcome;
+    /// Returns once this server has applied `action`.
+    pub(super) async fn propose(&self, edition: Edition, action: Action) -> Outcome {
+        let deadline = Instant::now() + HOLD;
+        loop {
+            match self.offer(edition, action.clone()).await {
+                Ok(outcome) => return outcome,
+                Err(Miss::Passed) => {}
+                Err(Miss::NotTaken(_)) if Instant::now() < deadline => {
+                    sleep(jittered(ASK_AGAIN_AFTER)).await;
+                }
+                Err(Miss::NotTaken(cause) | Miss::Unknown(cause)) => {
+                    return Ok(Err(ApplyError::Unavailable(cause)));
+                }
             }
         }
-        interrupted
     }
 
-    /// Returns once this server's catalog has every write that was acknowledged before the call.
-    pub async fn catch_up(&self, freshness: Freshness) -> Result<(), ApplyError> {
-        self.catch_up_within(freshness, HOLD).await
+    pub(super) async fn propose_here(&self, proposal: Proposal) -> Result<u64, CallError> {
+        match self.leading()?.client_write(proposal).await {
+            Ok(written) => Ok(written.log_id.index),
+            // Raft gives this only for what it has not appended, as during a hand-over.
+            Err(RaftError::APIError(ClientWriteError::ForwardToLeader(_))) => Err(not_leader()),
+            Err(_) => Err(leader_lost()),
+        }
     }
 
-    async fn catch_up_within(
-        &self,
-        freshness: Freshness,
-        limit: Duration,
-    ) -> Result<(), ApplyError> {
-        let here = || self.read_index_here(freshness);
-        let index: u64 = self.ask_leader(("read", &freshness), HOLD, here).await?;
-        tokio::time::timeout(limit, self.until_applied(|last| last.index >= index))
-            .await
-            .map_err(|_| unavailable("this server has not caught up with the leader"))?;
-        self.has_caught_up.store(true, Ordering::Relaxed);
-        Ok(())
+    async fn offer(&self, edition: Edition, action: Action) -> Result<Outcome, Miss> {
+        let Contact { leader: Some(leader), term: Some(term), .. } = self.contact() else {
+            return Err(Miss::NotTaken(NO_LEADER.to_owned()));
+        };
+        let proposal = Proposal::new(edition, term, action);
+        let is_bound_to_term = proposal.is_stamped();
+        let installed = || self.ledger.snapshots_installed.load(Ordering::SeqCst);
+        let (installed_before, (tell, mut told)) = (installed(), oneshot::channel());
+        self.ledger.waiting.lock().insert(proposal.id, tell);
+        let _awaited = Awaited(&self.ledger, proposal.id);
+
+        let sent = async {
+            let here = || self.propose_here(proposal.clone());
+            match self.ask(&leader, ("propose", &proposal), WRITE_TIME, here).await {
+                Ok(index) => self.until_passed(index).await,
+                Err(CallError::NotTaken(cause)) => Miss::NotTaken(cause),
+                Err(CallError::Broken(cause)) => {
+                    if is_bound_to_term {
+                        sleep(HOLD).await;
+                    }
+                    Miss::Unknown(format!("{cause}; the write may yet be applied"))
+                }
+            }
+        };
+        let miss = tokio::select! {
+            biased;
+            Ok(outcome) = &mut told => return Ok(outcome),
+            () = self.until_applied(|last| last.leader_id > term), if is_bound_to_term => Miss::Passed,
+            miss = sent => miss,
+        };
+        match (told.try_recv(), miss) {
+            (Ok(outcome), _) => Ok(outcome),
+            // A snapshot does not say which proposals it stands for.
+            (_, Miss::Passed) if installed() != installed_before => {
+                Err(Miss::Unknown(OUTCOME_UNKNOWN.to_owned()))
+            }
+            (_, miss) => Err(miss),
+        }
     }
 
-    pub(super) async fn read_index_here(&self, freshness: Freshness) -> Result<u64, CallError> {
-        let raft = self.raft.get().ok_or_else(not_leader)?;
-        if let Freshness::Leased = freshness
-            && let Ok(read) = raft.ensure_linearizable(ReadPolicy::LeaseRead).await
+    async fn until_passed(&self, index: u64) -> Miss {
+        let leaderless = async {
+            sleep(HOLD).await;
+            while self.contact().leader.is_some() {
+                sleep(HOLD).await;
+            }
+        };
+        tokio::select! {
+            () = self.until_applied(|last| last.index >= index) => Miss::Passed,
+            () = leaderless => Miss::Unknown(OUTCOME_UNKNOWN.to_owned()),
+            () = sleep(WRITE_TIME) => Miss::Unknown(OUTCOME_UNKNOWN.to_owned()),
+        }
+    }
+
+    /// Until the last entry that this server has applied is far enough.
+    pub(super) async fn until_applied(&self, is_far_enough: impl Fn(&LogId) -> bool + Send) {
+        let mut progress = self.raft.wait().await.watch_apply_progress();
+        if progress.wait_until(move |last| last.as_ref().is_some_and(&is_far_enough)).await.is_err()
         {
-            return Ok(read.index());
+            // Raft has stopped, which `run` reports.
+            std::future::pending::<()>().await;
         }
-        let confirmed = raft.ensure_linearizable(ReadPolicy::ReadIndex).await;
-        let no_quorum =
-            |_| CallError::NotTaken("No cluster leader: no quorum confirms it".to_owned());
-        confirmed.map(|read| read.index()).map_err(no_quorum)
-    }
-
-    /// All the checks that come before the log.
-    fn vet(
-        &self,
-        caller: Caller,
-        command: &Command,
-    ) -> Result<Result<Vetted, ApplyError>, AclError> {
-        if let Caller::Client(secret) = caller {
-            let snapshot = self.catalog.read();
-            Permissions::resolve(snapshot.view(), secret)?
-                .value
-                .authorize(snapshot.view(), command)?;
-        }
-        Ok(self.catalog.admit_among_others(command).and_then(|must_go_alone| {
-            let (action, needed) = encode(caller, command)?;
-            self.require_edition(needed).map(|()| Vetted { action, must_go_alone })
-        }))
-    }
-
-    async fn upload(
-        &self,
-        edition: Edition,
-        bytes: &[u8],
-        is_seed: bool,
-    ) -> Result<(), ApplyError> {
-        let perform = |action| async move {
-            self.propose(edition, action).await.map_err(unavailable)?.map(drop)
-        };
-        let (upload, mut outcome) = (fastrand::u64(..), Ok(()));
-        for piece in bytes.chunks(PIECE_BYTES) {
-            outcome =
-                perform(Action::Upload { upload, piece: STANDARD.encode(piece).into() }).await;
-            if outcome.is_err() {
-                break;
-            }
-        }
-        // Even after a failure, as it frees the pieces.
-        perform(Action::Restore { upload, is_seed }).await.map_err(|it| outcome.err().unwrap_or(it))
-    }
-}
-
-/// Also gives the earliest edition that can carry it. An entry that could not be read back would
-/// stop every member.
-fn encode(caller: Caller, command: &Command) -> Result<(Action, Edition), ApplyError> {
-    let refused = |cause: &dyn std::fmt::Display| {
-        unavailable(format_args!("the command cannot be logged: {cause}"))
-    };
-    let json = serde_json::to_string(command).map_err(|error| refused(&error))?;
-    if json.len() > MOST_COMMAND_BYTES {
-        return Err(refused(&format_args!("it is larger than {} MiB", MOST_COMMAND_BYTES >> 20)));
-    }
-    if serde_json::from_str::<Command>(&json).is_err() {
-        // Such a command is invalid, and a catalog can say why.
-        let fault = watchpost::Catalog::new().apply(command.clone()).err();
-        return Err(fault.unwrap_or_else(|| refused(&"it does not read back")));
-    }
-    Ok(match serde_json::from_str::<Box<RawValue>>(&json) {
-        Ok(raw) => (Action::Apply { caller, command: raw.into() }, command.edition()),
-        Err(_) => {
-            (Action::ApplyText { caller, command: json.into() }, command.edition().max(Edition::V2))
-        }
-    })
-}
-
-/// The library's systems write through this.
-pub struct ThroughLog(pub Arc<Cluster>);
-
-impl Apply for ThroughLog {
-    fn apply(&self, command: Command) -> Result<Applied, ApplyError> {
-        tokio::task::block_in_place(|| self.0.runtime.block_on(self.apply_async(command)))
-    }
-
-    fn edition(&self) -> Edition {
-        self.0.edition()
-    }
-
-    fn apply_async(&self, command: Command) -> BoxFuture<'_, Result<Applied, ApplyError>> {
-        let cluster = Arc::clone(&self.0);
-        Box::pin(async move {
-            let write = async move {
-                // The first write is the seed, and would be lost if another came before it.
-                until_seeded(&cluster.catalog).await;
-                cluster.write(Caller::Server, &command).await
-            };
-            run_on(&self.0.runtime, write).await.map_err(unavailable)?.map_err(unavailable)?
-        })
     }
 }

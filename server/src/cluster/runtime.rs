@@ -4,6 +4,7 @@ use std::io;
 
 use axum::body::{Body, HttpBody};
 use axum::extract::{Request, State};
+use axum::http::StatusCode;
 use axum::middleware::Next;
 use axum::response::Response;
 use futures_util::{StreamExt, stream};
@@ -11,9 +12,9 @@ use http_body_util::{BodyStream, StreamBody};
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
+use watchpost::unstable::abridge;
 
-use crate::http::ApiError;
-use crate::tasks::run_on;
+use crate::net::tasks::run_on;
 
 /// One can parse a large message while the other keeps time.
 const THREADS: usize = 2;
@@ -31,8 +32,12 @@ pub(super) async fn answer_on(
     State(runtime): State<Handle>,
     request: Request,
     next: Next,
-) -> Result<Response, ApiError> {
-    let response = run_on(&runtime, next.run(request)).await?;
+) -> Result<Response, (StatusCode, String)> {
+    let response = run_on(&runtime, next.run(request)).await.map_err(|error| {
+        let cause = abridge(error.to_string());
+        tracing::error!("a request failed: {cause:?}");
+        (StatusCode::INTERNAL_SERVER_ERROR, cause)
+    })?;
     // A refusal in gRPC must end with its headers.
     Ok(response.map(|body| if body.is_end_stream() { body } else { made_on(&runtime, body) }))
 }

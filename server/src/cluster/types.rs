@@ -10,7 +10,6 @@ use watchpost::acl::SecretHash;
 
 openraft::declare_raft_types!(pub Types: D = Proposal, R = ());
 
-pub type Raft = openraft::Raft<Types, super::storage::Machine>;
 pub type Entry = openraft::type_config::alias::EntryOf<Types>;
 pub type LogId = openraft::type_config::alias::LogIdOf<Types>;
 /// One leader's time in office.
@@ -18,7 +17,6 @@ pub type Term = openraft::type_config::alias::CommittedLeaderIdOf<Types>;
 pub type Vote = openraft::type_config::alias::VoteOf<Types>;
 pub type Membership = openraft::type_config::alias::StoredMembershipOf<Types>;
 pub type SnapshotMeta = openraft::type_config::alias::SnapshotMetaOf<Types>;
-pub type Snapshot = openraft::type_config::alias::SnapshotOf<Types, super::storage::Image>;
 
 /// One write. Every server works out its outcome, and the one that proposed it answers with its own.
 #[derive(Clone, Serialize, Deserialize)]

@@ -12,9 +12,9 @@ use tokio::time::timeout;
 use watchpost::{ApplyError, Edition};
 
 use super::link::{CallError, Lane, Peer};
+use super::state::{Cluster, HOLD};
 use super::types::{Action, Proposal};
-use super::{Cluster, HOLD};
-use crate::tasks::jittered;
+use crate::net::tasks::jittered;
 
 const ASK_EVERY: Duration = Duration::from_millis(250);
 

@@ -3,23 +3,16 @@
 use std::sync::Arc;
 
 use tonic::{Request, Response, Status};
-use watchpost::acl::Permissions;
 
-use self::proto::dataplane_service_server::DataplaneService;
-pub use self::proto::dataplane_service_server::DataplaneServiceServer;
-use self::proto::{
+use super::proto::dataplane::dataplane_service_server::DataplaneService;
+use super::proto::dataplane::{
     DataplaneFeatureSupport, DataplaneFeatures, GetSupportedDataplaneFeaturesRequest,
     GetSupportedDataplaneFeaturesResponse,
 };
-use crate::agent::Agent;
-use crate::http::header::secret;
+use crate::net::header::secret;
+use crate::node::Server;
 
-#[allow(clippy::doc_markdown, reason = "the code is generated")]
-mod proto {
-    tonic::include_proto!("hashicorp.consul.dataplane");
-}
-
-pub struct Dataplane(pub Arc<Agent>);
+pub struct Dataplane(pub Arc<Server>);
 
 #[tonic::async_trait]
 impl DataplaneService for Dataplane {
@@ -29,8 +22,7 @@ impl DataplaneService for Dataplane {
     ) -> Result<Response<GetSupportedDataplaneFeaturesResponse>, Status> {
         // It takes no rule, but a client should learn here that its token is unknown.
         let secret = secret(&request.into_parts().0.into_headers());
-        Permissions::resolve(self.0.catalog.read().view(), secret)
-            .map_err(|error| Status::unauthenticated(error.to_string()))?;
+        self.0.permissions(secret).map_err(|error| Status::unauthenticated(error.to_string()))?;
         let features = [
             (DataplaneFeatures::WatchServers, true),
             (DataplaneFeatures::EdgeCertificateManagement, false),

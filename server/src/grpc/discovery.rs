@@ -5,18 +5,18 @@ use std::sync::Arc;
 use futures_util::stream;
 use tonic::codegen::BoxStream;
 use tonic::{Request, Response, Status};
-use watchpost::acl::{Access, AclError, Authorizer, Permissions, Resource, SecretHash};
+use watchpost::acl::{Access, AclError, Authorizer, Resource, SecretHash};
 use watchpost::ready_servers::{ReadyServerList, ReadyServers};
 use watchpost::stream::{Event, StreamError, Subscribe, Subscription};
 
-use super::proto::server_discovery_service_server::ServerDiscoveryService;
-use super::proto::{Server, WatchServersRequest, WatchServersResponse};
-use crate::agent::Agent;
-use crate::http::header::secret;
+use super::proto::discovery::server_discovery_service_server::ServerDiscoveryService;
+use super::proto::discovery::{self as wire, WatchServersRequest, WatchServersResponse};
+use crate::net::header::secret;
+use crate::node::Server;
 
 #[derive(Clone)]
 pub struct Discovery {
-    pub agent: Arc<Agent>,
+    pub server: Arc<Server>,
     pub ready: Arc<ReadyServers>,
 }
 
@@ -56,8 +56,7 @@ impl Discovery {
         let subscription =
             self.ready.topic().subscribe(Subscribe::to(()).after(index).for_caller(secret))?;
         // Checked second, so that any later change to the token closes the subscription.
-        let permissions = Permissions::resolve(self.agent.catalog.read().view(), secret)?.value;
-        permissions.require(Resource::AnyService, Access::Write)?;
+        self.server.permissions(secret)?.require(Resource::AnyService, Access::Write)?;
         Ok(subscription)
     }
 }
@@ -84,7 +83,7 @@ impl Call {
 }
 
 fn response(list: &ReadyServerList, wan: bool) -> WatchServersResponse {
-    let servers = list.servers.iter().map(|server| Server {
+    let servers = list.servers.iter().map(|server| wire::Server {
         id: server.id.to_string(),
         address: server.address_for(wan).to_owned(),
         version: server.version.clone(),

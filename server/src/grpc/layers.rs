@@ -14,18 +14,19 @@ use hyper::body::Frame;
 use tonic::Status;
 use watchpost::Signal;
 
-use crate::agent::Agent;
-use crate::guard::foreign_page;
-use crate::tasks::until_fired;
+use crate::net::foreign_header;
+use crate::net::tasks::until_fired;
+use crate::node::Server;
 
 pub async fn guard(
-    State((agent, bound)): State<(Arc<Agent>, SocketAddr)>,
+    State((server, bound)): State<(Arc<Server>, SocketAddr)>,
     request: Request,
     next: Next,
 ) -> Response {
-    match foreign_page(&agent, bound, &request) {
+    let foreign = foreign_header(&request, bound, &server.own.node.name);
+    match foreign.and_then(|header| server.refusal_of_page(header)) {
         Some(cause) => Status::permission_denied(cause).into_http(),
-        None if !agent.is_servable() => {
+        None if !server.is_servable() => {
             Status::unavailable("this server has not joined a cluster yet").into_http()
         }
         None => next.run(request).await,

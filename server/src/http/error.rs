@@ -6,11 +6,13 @@ use axum::http::StatusCode;
 use axum::http::header::X_CONTENT_TYPE_OPTIONS;
 use axum::response::{IntoResponse, Response};
 use watchpost::ApplyError;
-use watchpost::acl::AclError;
+use watchpost::acl::{AclError, TokenEditError};
 use watchpost::filter::FilterError;
 use watchpost::peering::{Code, PeeringError};
 use watchpost::proxy::ProxyError;
 use watchpost::unstable::{TooMuchToMerge, abridge};
+
+use crate::node::ServerError;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ApiError(StatusCode, String);
@@ -69,6 +71,27 @@ impl From<ApplyError> for ApiError {
                 Self::new(StatusCode::SERVICE_UNAVAILABLE, error)
             }
             ApplyError::MissingIntention(_) => Self::not_found(error),
+            _ => Self::bad_request(error),
+        }
+    }
+}
+
+impl From<ServerError> for ApiError {
+    fn from(error: ServerError) -> Self {
+        match error {
+            ServerError::Acl(error) => error.into(),
+            ServerError::Apply(error) => error.into(),
+            ServerError::Invalid(cause) => Self::bad_request(cause),
+            ServerError::Unavailable(cause) => Self::new(StatusCode::SERVICE_UNAVAILABLE, cause),
+            ServerError::Internal(error) => error.into(),
+        }
+    }
+}
+
+impl From<TokenEditError> for ApiError {
+    fn from(error: TokenEditError) -> Self {
+        match error {
+            TokenEditError::NoSuchToken => Self::not_found(error),
             _ => Self::bad_request(error),
         }
     }

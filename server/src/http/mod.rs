@@ -1,21 +1,18 @@
-//! HTTP itself: connections, limits, headers, query strings and errors.
+//! Consul's HTTP API. A request passes the `middleware`, its `params` and `body` are read, and one
+//! of the `routes` turns it into a query or a command. `router` has the table of them.
 
-pub mod body;
+mod answer;
+mod body;
 mod budget;
-mod channel;
 mod error;
-mod head_clock;
-pub mod header;
 pub mod json;
-mod listener;
+mod middleware;
 mod outflow;
-mod protocol;
-mod query;
+mod params;
+mod router;
+mod routes;
+mod state;
 
-pub use self::body::{blocking_reader, parse_json, read_body, read_json};
-pub use self::channel::{Channel, Tls};
 pub use self::error::ApiError;
-pub use self::listener::{Listener, Room};
-pub use self::outflow::{Queue, Seat, Seats, half_the_cores};
-pub use self::protocol::{HEADER_TIME, Protocol};
-pub use self::query::Query;
+pub use self::outflow::half_the_cores;
+pub use self::state::Api;

@@ -8,6 +8,7 @@ use axum::http::{HeaderMap, Request};
 use http_body_util::{BodyExt, Limited};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
+use tokio::time::{sleep, timeout};
 use watchpost::ServiceHealth;
 use watchpost::certificates::CaRoots;
 use watchpost::config::{ConfigEntry, Intention};
@@ -16,8 +17,8 @@ use watchpost::runtime::{BoxFuture, SourceError, Updates};
 use watchpost::unstable::abridge;
 
 use super::{Remote, Remotes};
-use crate::http::header;
-use crate::tasks::run_on;
+use crate::net::header;
+use crate::net::tasks::run_on;
 
 /// A peer that vanishes without a word is noticed this much later.
 const WAIT: Duration = Duration::from_secs(60);
@@ -109,11 +110,12 @@ impl Remotes {
         let wait = if after == 0 { Duration::ZERO } else { WAIT };
         let asked = Instant::now();
         let (head, body) = self.send(from, request, wait).await?.into_parts();
-        let body =
-            tokio::time::timeout(TIME_TO_READ, Limited::new(body, MOST_BYTES).collect()).await;
-        let body = body.map_err(Into::into).and_then(|whole| whole);
-        let body =
-            body.map_err(|error| failed(format!("broke off its answer: {error}")))?.to_bytes();
+        let broke_off = |cause: String| failed(format!("broke off its answer: {cause}"));
+        let body = match timeout(TIME_TO_READ, Limited::new(body, MOST_BYTES).collect()).await {
+            Ok(Ok(whole)) => whole.to_bytes(),
+            Ok(Err(error)) => return Err(broke_off(error.to_string())),
+            Err(late) => return Err(broke_off(late.to_string())),
+        };
         if !head.status.is_success() {
             let cause = String::from_utf8_lossy(&body[..body.len().min(300)]);
             return Err(failed(format!("answered {}: {cause}", head.status)));
@@ -125,7 +127,7 @@ impl Remotes {
         let withheld = self.withheld(from, &head.headers);
         if index == after && asked.elapsed() < WAIT {
             // So answers a server that is stopping, and the next one there has indexes of its own.
-            tokio::time::sleep(AFTER_NO_NEWS).await;
+            sleep(AFTER_NO_NEWS).await;
             return Ok(Fetched { index: 0, value, withheld });
         }
         Ok(Fetched { index, value, withheld })

@@ -3,21 +3,17 @@
 mod follow;
 mod options;
 
-use std::error::Error;
 use std::time::Duration;
 
 use axum::body::Body;
 use axum::http::header::AUTHORIZATION;
 use axum::http::{HeaderValue, Request, Response, Uri};
 use hyper::body::Incoming;
-use hyper_rustls::HttpsConnector;
-use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
 use tokio::runtime::Handle;
 
 pub use self::options::RemoteOptions;
-use crate::address::is_plain_off_loopback;
-use crate::http::{Query, header};
+use crate::net::address::is_plain_off_loopback;
+use crate::net::{Client, Query, header, root_cause};
 
 /// Beyond whatever a blocking query was asked to wait.
 const TIME_TO_ANSWER: Duration = Duration::from_secs(15);
@@ -27,7 +23,7 @@ pub struct Remotes {
     remotes: Vec<Remote>,
     /// `None` in the primary.
     primary: Option<Remote>,
-    client: Client<HttpsConnector<HttpConnector>, Body>,
+    client: Client,
     replication_token: Option<HeaderValue>,
     allows_plaintext: bool,
     runtime: Handle,
@@ -52,10 +48,6 @@ impl Remotes {
     /// The datacenter that this one follows, unless it is the primary itself.
     pub fn primary(&self) -> Option<&Remote> {
         self.primary.as_ref()
-    }
-
-    pub fn allowing_plaintext(self, allows_plaintext: bool) -> Self {
-        Self { allows_plaintext, ..self }
     }
 
     pub fn has_replication_token(&self) -> bool {
@@ -92,12 +84,9 @@ impl Remotes {
         let query = Query::of(request.uri()).with("dc", &to.name);
         let url = format!("{}{}?{query}", to.origin, request.uri().path());
         *request.uri_mut() = Uri::try_from(url).map_err(|error| unreachable(&error))?;
-        match tokio::time::timeout(wait + TIME_TO_ANSWER, self.client.request(request)).await {
+        match tokio::time::timeout(wait + TIME_TO_ANSWER, self.client.send(request)).await {
             Ok(Ok(response)) => Ok(response),
-            Ok(Err(error)) => {
-                let causes = std::iter::successors(error.source(), |&cause| cause.source());
-                Err(unreachable(&causes.last().unwrap_or(&error)))
-            }
+            Ok(Err(error)) => Err(unreachable(root_cause(&error))),
             Err(_) => Err(unreachable(&"it did not answer in time")),
         }
     }

@@ -1,19 +1,13 @@
 //! The flags that say where other datacenters are.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use axum::http::{HeaderValue, Uri};
-use hyper_rustls::HttpsConnectorBuilder;
-use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::{TokioExecutor, TokioTimer};
 use tokio::runtime::Handle;
 
 use super::{Remote, Remotes};
-use crate::http::HEADER_TIME;
-use crate::tls;
+use crate::net::{Client, Trust};
 
 #[derive(Default, clap::Args)]
 pub struct RemoteOptions {
@@ -54,7 +48,12 @@ fn remote(text: &str) -> Result<Remote> {
 }
 
 impl RemoteOptions {
-    pub fn build(self, own_datacenter: &str) -> Result<Remotes> {
+    pub fn build(
+        self,
+        own_datacenter: &str,
+        allows_plaintext: bool,
+        runtime: Handle,
+    ) -> Result<Remotes> {
         let mut names = vec![own_datacenter];
         for Remote { name, .. } in &self.remote {
             let is_new = !names.iter().any(|known| known.eq_ignore_ascii_case(name));
@@ -68,25 +67,13 @@ impl RemoteOptions {
             .context("the replication token has a character that a header cannot hold")?;
         replication_token.iter_mut().for_each(|token| token.set_sensitive(true));
 
-        let roots = self.remote_ca.as_deref().map(tls::read_certificates).transpose()?;
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        tcp.set_connect_timeout(Some(Duration::from_secs(5)));
-        let connector = HttpsConnectorBuilder::new().with_tls_config(tls::client_config(roots)?);
-        let client = Client::builder(TokioExecutor::new())
-            .pool_timer(TokioTimer::new())
-            // Well before the other side would close it, which could cross a request.
-            .pool_idle_timeout(HEADER_TIME / 2)
-            .build(connector.https_or_http().enable_http1().wrap_connector(tcp));
-
-        let runtime = Handle::current();
+        let trust = self.remote_ca.as_deref().map(Trust::from_file).transpose()?;
         let mut all = Remotes {
             remotes: self.remote,
             primary: None,
-            client,
+            client: Client::new(trust)?,
             replication_token,
-            allows_plaintext: false,
+            allows_plaintext,
             runtime,
         };
         if let Some(name) =

@@ -19,11 +19,11 @@ use tokio::task::{block_in_place, spawn_blocking};
 use watchpost::acl::{AclError, Token};
 use watchpost::{Applied, ApplyError, Catalog, CatalogSnapshot, Command, Edition};
 
-use super::snapshots::{Image, Snapshots};
+use super::snapshots::{Image, Snapshot, Snapshots};
 use super::weight::Weight;
-use crate::blank::is_blank;
+use crate::cluster::first_write::is_blank;
 use crate::cluster::types::{
-    Action, Caller, Entry, LogId, Membership, Proposal, Snapshot, SnapshotMeta, Types,
+    Action, Caller, Entry, LogId, Membership, Proposal, SnapshotMeta, Types,
 };
 
 /// Applied between two looks at the rest of the runtime.
@@ -31,6 +31,8 @@ const BATCH: usize = 256;
 /// An upload that gets no piece for this many entries has lost its server.
 const UPLOAD_PATIENCE: u64 = 100_000;
 pub const RESTORE_INTERRUPTED: &str = "the restore was interrupted, and has changed nothing";
+
+pub type Raft = openraft::Raft<Types, Machine>;
 
 /// The outer error is for a caller who may not, and the inner one for a command that cannot be.
 /// Only a command has an [`Applied`].

@@ -17,9 +17,9 @@ use watchpost::Catalog;
 use self::database::Database;
 pub use self::folder::{Folder, Identity};
 pub use self::log::Log;
-pub use self::machine::{Ledger, Machine, Outcome, RESTORE_INTERRUPTED};
+pub use self::machine::{Ledger, Machine, Outcome, RESTORE_INTERRUPTED, Raft};
 use self::snapshots::Snapshots;
-pub use self::snapshots::{Image, unless_first};
+pub use self::snapshots::{Image, Snapshot, unless_first};
 
 /// Checks all that is stored, and loads the snapshot. Raft applies the rest.
 pub fn open(folder: &Arc<Folder>, catalog: &Catalog) -> Result<(Log, Machine)> {

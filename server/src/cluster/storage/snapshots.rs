@@ -7,9 +7,11 @@ use std::sync::Arc;
 use tokio::sync::Mutex;
 use watchpost::{Catalog, CatalogSnapshot, Edition};
 
-use super::Folder;
 use super::database::{Change, Database, SnapshotRecord};
-use crate::cluster::types::{Snapshot, SnapshotMeta};
+use super::folder::Folder;
+use crate::cluster::types::{SnapshotMeta, Types};
+
+pub type Snapshot = openraft::type_config::alias::SnapshotOf<Types, Image>;
 
 const PREFIX: &str = "snapshot-";
 

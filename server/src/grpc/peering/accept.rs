@@ -21,40 +21,40 @@ use watchpost::Secret;
 use watchpost::peering::{Code, Connection, Status};
 
 use super::frames::{Frames, frame};
-use super::proto::peerstream::{ExchangeSecretRequest, ExchangeSecretResponse};
 use super::pump::pump;
 use super::{CONSUL_DIALLER_BYTES, EXCHANGE_SECRET, GRPC, PRODUCT, STREAM_RESOURCES, status};
-use crate::peers::Peers;
-use crate::tasks::may_block;
+use crate::grpc::proto::peerstream::{ExchangeSecretRequest, ExchangeSecretResponse};
+use crate::net::tasks::may_block;
+use crate::node::Server;
 
 const REQUEST_TIME: Duration = Duration::from_secs(10);
 
-pub fn router(peers: Arc<Peers>) -> Router {
+pub fn router(server: Arc<Server>) -> Router {
     Router::new()
         .route(STREAM_RESOURCES, post(stream_resources))
         .route(EXCHANGE_SECRET, post(exchange_secret))
-        .route_layer(middleware::from_fn_with_state(Arc::clone(&peers), refuse_if_unsafe))
-        .with_state(peers)
+        .route_layer(middleware::from_fn_with_state(Arc::clone(&server), refuse_if_unsafe))
+        .with_state(server)
 }
 
 async fn refuse_if_unsafe(
-    State(peers): State<Arc<Peers>>,
+    State(server): State<Arc<Server>>,
     request: Request,
     next: Next,
 ) -> Response {
-    match peers.refusal {
+    match server.peers.refusal {
         Some(cause) => tonic::Status::permission_denied(cause).into_http(),
         None => next.run(request).await,
     }
 }
 
 async fn stream_resources(
-    State(peers): State<Arc<Peers>>,
+    State(server): State<Arc<Server>>,
     headers: HeaderMap,
     body: Body,
 ) -> Response {
     let (ours, theirs) = Connection::pair();
-    tokio::spawn(may_block(peers.peerings.accept(theirs)));
+    tokio::spawn(may_block(server.peers.peerings.accept(theirs)));
     let (messages, pump) = pump(ours, CONSUL_DIALLER_BYTES);
     // gRPC's libraries always name themselves, and the first release of this server did not.
     if headers.get(USER_AGENT).is_none_or(|agent| agent == PRODUCT) {
@@ -64,13 +64,13 @@ async fn stream_resources(
     answer(messages, async { pumping.await.unwrap_or_else(|it| Status::new(Code::INTERNAL, it)) })
 }
 
-async fn exchange_secret(State(peers): State<Arc<Peers>>, body: Body) -> Response {
+async fn exchange_secret(State(server): State<Arc<Server>>, body: Body) -> Response {
     let exchange = async {
         let late = |_| Status::new(Code::DEADLINE_EXCEEDED, "the request did not come in time");
         let request: ExchangeSecretRequest =
             timeout(REQUEST_TIME, Frames::new(body).only()).await.map_err(late)??;
         let secret = Secret::new(request.establishment_secret);
-        may_block(peers.peerings.exchange_secret(&request.peer_id, &secret)).await
+        may_block(server.peers.peerings.exchange_secret(&request.peer_id, &secret)).await
     };
     match exchange.await {
         Ok(secret) => {

@@ -8,13 +8,13 @@ use watchpost::peering::{
 };
 
 use super::field::Field;
-use super::proto::peering::{PeeringServerAddresses, PeeringTrustBundle};
-use super::proto::peerstream::replication_message::{self as wire, Payload};
-use super::proto::peerstream::{
+use super::{bulk, status};
+use crate::grpc::proto::peering::{PeeringServerAddresses, PeeringTrustBundle};
+use crate::grpc::proto::peerstream::replication_message::{self as wire, Payload};
+use crate::grpc::proto::peerstream::{
     ExportedService, ExportedServiceList, Operation as WireOperation, RemoteInfo,
     ReplicationMessage,
 };
-use super::{bulk, status};
 
 const ENVELOPE: &str = "hashicorp.consul.internal.peerstream.ReplicationMessage";
 /// The key and the length before a large payload.

@@ -5,18 +5,17 @@ use axum::http::header::{CONTENT_TYPE, SERVER, TE, USER_AGENT};
 use http_body_util::StreamBody;
 use hyper::{Request, Response};
 use tokio::runtime::Handle;
-use tonic::codegen::Service;
 use watchpost::Secret;
 use watchpost::peering::{Code, Connection, Destination, Status, Transport};
 use watchpost::runtime::BoxFuture;
 
 use super::frames::{Frames, frame};
-use super::proto::peerstream::{ExchangeSecretRequest, ExchangeSecretResponse};
 use super::pump::pump;
 use super::{CONSUL_ACCEPTOR_BYTES, EXCHANGE_SECRET, GRPC, PRODUCT, STREAM_RESOURCES, status};
-use crate::address::{host_of, is_loopback_host};
-use crate::http::{Channel, Tls};
-use crate::tasks::run_on;
+use crate::grpc::proto::peerstream::{ExchangeSecretRequest, ExchangeSecretResponse};
+use crate::net::address::{host_of, is_loopback_host};
+use crate::net::tasks::run_on;
+use crate::net::{Channel, Client, Trust};
 
 /// The library polls its futures on threads of its own, so the work is handed to this runtime.
 pub struct Dialler(pub Handle);
@@ -39,15 +38,12 @@ impl Transport for Dialler {
         secret: Secret,
     ) -> BoxFuture<'_, Result<Secret, Status>> {
         Box::pin(self.run(async move {
-            let (mut channel, establishment_secret) = (channel(&to).await?, secret.reveal().into());
+            let mut channel = channel(&to).await?;
+            let establishment_secret = secret.reveal().into();
             let request = frame(&ExchangeSecretRequest { peer_id, establishment_secret });
             let answer = call(&mut channel, EXCHANGE_SECRET, request.into()).await?;
-            Ok(Secret::new(
-                Frames::new(answer.into_body())
-                    .only::<ExchangeSecretResponse>()
-                    .await?
-                    .stream_secret,
-            ))
+            let answer: ExchangeSecretResponse = Frames::new(answer.into_body()).only().await?;
+            Ok(Secret::new(answer.stream_secret))
         }))
     }
 
@@ -73,19 +69,23 @@ impl Transport for Dialler {
 }
 
 async fn channel(to: &Destination) -> Result<Channel, Status> {
-    let tls = tls_for(&to.address, &to.ca_pems, &to.server_name)?;
-    let channel = Channel::connect(&to.address, tls.as_ref()).await;
-    channel.map_err(|error| Status::new(Code::UNAVAILABLE, format_args!("{error:#}")))
+    let trust = tls_for(&to.address, &to.ca_pems, &to.server_name)?;
+    let opened = async { Client::new(trust)?.channel(&to.address).await };
+    opened.await.map_err(|error| Status::new(Code::UNAVAILABLE, format_args!("{error:#}")))
 }
 
-pub(super) fn tls_for(address: &str, roots: &[String], name: &str) -> Result<Option<Tls>, Status> {
+pub(super) fn tls_for(
+    address: &str,
+    roots: &[String],
+    name: &str,
+) -> Result<Option<Trust>, Status> {
     let tls = match roots {
         [] if is_loopback_host(host_of(address)) => Ok(None),
         [] => Err(anyhow::anyhow!(
             "{address:?} is not a loopback address, and the token has no CA: peering off \
              loopback needs TLS, so start the peer with --tls-cert and --tls-key"
         )),
-        _ => Tls::new(roots, name).map(Some),
+        _ => Trust::from_pems(roots, name).map(Some),
     };
     tls.map_err(|cause| Status::new(Code::INVALID_ARGUMENT, cause))
 }
@@ -95,9 +95,9 @@ async fn call(channel: &mut Channel, path: &str, body: Body) -> Result<Response<
     let request = Request::post(path).header(CONTENT_TYPE, GRPC).header(TE, "trailers");
     let request = request
         .header(USER_AGENT, PRODUCT)
-        .body(tonic::body::Body::new(body))
+        .body(body)
         .map_err(|error| Status::new(Code::INTERNAL, error))?;
-    let answer = channel.call(request).await.map_err(|error| status::broken(&error))?;
+    let answer = channel.send(request).await.map_err(|error| status::broken(&error))?;
     if let Some(refusal) = status::in_headers(answer.headers()) {
         return Err(refusal);
     }

@@ -6,7 +6,7 @@ use http_body_util::BodyExt;
 use watchpost::peering::{Code, Status};
 
 use super::status;
-use crate::grpc::MOST_MESSAGE_BYTES;
+use crate::grpc::proto::MOST_MESSAGE_BYTES;
 
 /// A flag for compression, and a length.
 const HEADER_BYTES: usize = 5;

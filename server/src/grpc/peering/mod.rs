@@ -14,20 +14,7 @@ mod tests;
 
 pub use self::accept::router;
 pub use self::dial::Dialler;
-pub use self::proto::peerstream::peer_stream_service_server::SERVICE_NAME as SERVICE;
-
-#[allow(clippy::doc_markdown, dead_code, reason = "the code is generated")]
-mod proto {
-    pub mod peering {
-        tonic::include_proto!("hashicorp.consul.internal.peering");
-    }
-    pub mod peerstream {
-        tonic::include_proto!("hashicorp.consul.internal.peerstream");
-    }
-    pub mod service {
-        tonic::include_proto!("hashicorp.consul.internal.service");
-    }
-}
+pub use super::proto::peerstream::peer_stream_service_server::SERVICE_NAME as SERVICE;
 
 const STREAM_RESOURCES: &str =
     "/hashicorp.consul.internal.peerstream.PeerStreamService/StreamResources";

@@ -15,7 +15,7 @@ use watchpost::peering::{Code, Connection, Message, Status};
 
 use super::frames::{Frames, frame};
 use super::{MOST_STREAM_BYTES, codec};
-use crate::grpc::MOST_MESSAGE_BYTES;
+use crate::grpc::proto::MOST_MESSAGE_BYTES;
 
 /// By then the other side has missed our heartbeats, whatever else is wrong with it.
 const STALL_TIME: Duration = Duration::from_secs(120);

@@ -10,8 +10,8 @@ use watchpost::{
 };
 
 use super::field::{Field, field};
-use super::proto::peering::PeeringTrustBundle;
-use super::proto::service as wire;
+use crate::grpc::proto::peering::PeeringTrustBundle;
+use crate::grpc::proto::service as wire;
 
 /// Lists the fields that have one name on both sides, then those that are renamed as `ours: wire`,
 /// then lists of a type of our own, then those that the wire groups in a message of their own.

@@ -8,7 +8,7 @@ use prost_types::Any;
 use tonic::metadata::MetadataMap;
 use watchpost::peering::{Code, Status};
 
-use super::proto::peerstream as wire;
+use crate::grpc::proto::peerstream as wire;
 
 pub const CLOSED: &str = "the other side closed the stream";
 const LEADER_ADDRESS: &str =

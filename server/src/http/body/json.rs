@@ -11,8 +11,8 @@ use watchpost::unstable::is_blank;
 
 use super::keys::{Sent, Skipped, Step, Trail, same_key};
 use super::read_body;
-use crate::bom;
 use crate::http::ApiError;
+use crate::net::bom;
 
 pub async fn read_json<T: Sent>(body: Body) -> Result<T, ApiError> {
     parse_request(&read_body(body).await?)

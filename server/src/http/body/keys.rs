@@ -12,22 +12,29 @@ pub trait Sent: DeserializeOwned {
     const PART: Part;
 }
 
-macro_rules! bodies {
-    ($($body:ty => $part:ident,)*) => {$(
-        impl Sent for $body {
-            const PART: Part = Part::$part;
-        }
-    )*};
+impl Sent for Registration {
+    const PART: Part = Part::Registration;
 }
 
-bodies! {
-    Registration => Registration,
-    Deregistration => Deregistration,
-    Vec<TxnOp> => Operation,
-    Service => AgentService,
-    Intention => Intention,
-    // Its reader skips nothing.
-    ConfigEntry => Other,
+impl Sent for Deregistration {
+    const PART: Part = Part::Deregistration;
+}
+
+impl Sent for Vec<TxnOp> {
+    const PART: Part = Part::Operation;
+}
+
+impl Sent for Service {
+    const PART: Part = Part::AgentService;
+}
+
+impl Sent for Intention {
+    const PART: Part = Part::Intention;
+}
+
+/// Its reader skips nothing.
+impl Sent for ConfigEntry {
+    const PART: Part = Part::Other;
 }
 
 /// An object somewhere in a body.
@@ -65,10 +72,12 @@ impl Part {
         let Some(skipped) = keys.next_back() else { return Skipped::Unknown };
         let part = keys.fold(self, |part, key| part.inside(key));
         let is_among = |names: &[&str]| names.iter().any(|name| same_key(skipped, name));
-        match () {
-            () if is_among(part.harmless()) => Skipped::Harmless,
-            () if is_among(part.unsupported()) => Skipped::Unsupported,
-            () => Skipped::Unknown,
+        if is_among(part.harmless()) {
+            Skipped::Harmless
+        } else if is_among(part.unsupported()) {
+            Skipped::Unsupported
+        } else {
+            Skipped::Unknown
         }
     }
 

@@ -3,25 +3,22 @@
 mod json;
 mod keys;
 
-use std::io::{self, Read};
-use std::time::Duration;
+use std::io::Read;
 
 use axum::body::{Body, Bytes, HttpBody};
 use axum::http::StatusCode;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, SemaphorePermit};
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, timeout_at};
 
 pub use self::json::{Fields, parse_json, parse_request, read_json, refuse_repeats};
 use super::ApiError;
+use crate::net::{self, BODY_TIME};
 
 const MOST_JSON_BYTES: u64 = 1 << 20;
 /// A body that is no larger takes no room, as a connection's buffers take none.
 const FREE_BYTES: usize = 32 << 10;
 const ROOM_BYTES: usize = 64 << 20;
-/// For a whole JSON body, or for each piece of a streamed one.
-const BODY_TIME: Duration = Duration::from_secs(30);
 
 static ROOM: Semaphore = Semaphore::const_new(ROOM_BYTES);
 
@@ -98,28 +95,9 @@ fn no_room() -> ApiError {
     ApiError::new(StatusCode::TOO_MANY_REQUESTS, cause)
 }
 
-/// The body as a stream, for use on a blocking thread. A slow client keeps that thread, so
-/// limit how many there are.
+/// The body as a stream, for use on a blocking thread.
 pub fn blocking_reader(body: Body, limit: u64) -> Result<impl Read + Send, ApiError> {
-    Ok(BodyReader { body: within(body, limit)?, runtime: Handle::current(), piece: Bytes::new() })
-}
-
-struct BodyReader {
-    body: Limited<Body>,
-    runtime: Handle,
-    piece: Bytes,
-}
-
-impl Read for BodyReader {
-    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        while self.piece.is_empty() {
-            let next =
-                self.runtime.block_on(async { timeout(BODY_TIME, self.body.frame()).await })?;
-            let Some(frame) = next else { return Ok(0) };
-            self.piece = frame.map_err(io::Error::other)?.into_data().unwrap_or_default();
-        }
-        (&self.piece.split_to(into.len().min(self.piece.len()))[..]).read(into)
-    }
+    Ok(net::blocking_reader(Body::new(within(body, limit)?), BODY_TIME))
 }
 
 #[cfg(test)]
@@ -132,7 +110,7 @@ mod tests {
     async fn a_large_body_waits_until_another_is_dropped_and_a_small_one_passes() {
         static ROOM: Semaphore = Semaphore::const_new(MOST_JSON_BYTES as usize);
         let read = |pieces| {
-            let pieces = (0..pieces).map(|_| io::Result::Ok(vec![7; FREE_BYTES / 2]));
+            let pieces = (0..pieces).map(|_| std::io::Result::Ok(vec![7; FREE_BYTES / 2]));
             read_in(&ROOM, Body::from_stream(stream::iter(pieces)), MOST_JSON_BYTES)
         };
         let (first, mut second) = (read(3).await.unwrap(), read(4).boxed());

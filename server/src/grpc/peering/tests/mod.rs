@@ -12,7 +12,7 @@ use watchpost::peering::{Content, Message, Operation, ResourceType, Response};
 
 use super::MOST_STREAM_BYTES;
 use super::codec::{decode, encode};
-use super::proto::peerstream::replication_message::Payload;
+use crate::grpc::proto::peerstream::replication_message::Payload;
 
 fn bytes(message: &Message) -> Vec<u8> {
     encode(message, MOST_STREAM_BYTES).encode_to_vec()

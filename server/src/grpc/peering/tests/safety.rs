@@ -5,18 +5,16 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::extract::Request;
 use http_body_util::BodyExt;
+use tokio::runtime::Handle;
 use tonic::codegen::Service;
 use watchpost::Catalog;
 use watchpost::proxy::SourceOptions;
-use watchpost::stream::Publisher;
 
 use super::super::dial::{Dialler, tls_for};
 use super::super::{EXCHANGE_SECRET, STREAM_RESOURCES, router, status};
-use crate::agent::{Agent, Settings};
-use crate::peers::Peers;
-use crate::reach::Reach;
+use crate::http::Api;
+use crate::node::{Advertised, Server, Settings};
 use crate::remote::RemoteOptions;
-use crate::{grpc, routes};
 
 #[test]
 fn a_dialler_goes_without_tls_only_to_loopback() {
@@ -33,30 +31,30 @@ fn a_dialler_goes_without_tls_only_to_loopback() {
 #[tokio::test(flavor = "multi_thread")]
 async fn an_acceptor_off_loopback_without_tls_refuses_tokens_and_calls() {
     let bound = "0.0.0.0:8502".parse().unwrap();
-    let remotes = Arc::new(RemoteOptions::default().build("dc1").unwrap());
+    let remotes =
+        Arc::new(RemoteOptions::default().build("dc1", false, Handle::current()).unwrap());
     let settings = Settings {
         datacenter: "dc1".into(),
         node: "a".into(),
         http: bound,
-        grpc: None,
-        advertise: None,
+        grpc: Some(bound),
+        advertised: Advertised::default(),
+        exposure: None,
+        import_quota: usize::MAX,
         tokens: None,
         virtual_ips: false,
         proxies: SourceOptions::new(),
         remotes,
     };
-    let agent = Agent::new(Catalog::new(), None, settings);
-    let (publisher, agent) = (Publisher::new(&agent.catalog), Arc::new(agent));
-    let ready = grpc::ready_servers(&agent, &publisher, bound).unwrap();
-    let dialler = Dialler(tokio::runtime::Handle::current());
-    let peers = Peers::start(&agent, Reach::default(), dialler, Some((bound, &ready)));
+    let dialler = Arc::new(Dialler(Handle::current()));
+    let server = Server::start(Catalog::new(), None, settings, dialler).await.unwrap();
     let post = |path| Request::post(path).body(Body::from(r#"{"PeerName": "b"}"#)).unwrap();
 
     for path in [STREAM_RESOURCES, EXCHANGE_SECRET] {
-        let answer = router(Arc::clone(&peers)).call(post(path)).await.unwrap();
+        let answer = router(Arc::clone(&server)).call(post(path)).await.unwrap();
         assert!(status::in_headers(answer.headers()).unwrap().message.contains("needs TLS"));
     }
-    let answer = routes::router(agent, peers).call(post("/v1/peering/token")).await.unwrap();
+    let answer = Api::new(server).router().call(post("/v1/peering/token")).await.unwrap();
     assert_eq!(answer.status(), 400);
     assert!(
         answer.collect().await.unwrap().to_bytes().starts_with(b"peering off loopback needs TLS")

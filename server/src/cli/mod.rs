@@ -1,0 +1,32 @@
+//! The command line: a module for each subcommand.
+
+mod serve;
+mod snapshot;
+mod target;
+mod token;
+
+use clap::Parser;
+
+use self::target::with_runtime;
+
+/// A service catalog that speaks Consul's HTTP API.
+#[derive(Parser)]
+#[command(name = "watchpost", version)]
+enum Cli {
+    /// Run the server
+    Serve(Box<serve::Options>),
+    /// Save a running server's catalog to a file, or restore it from one
+    #[command(subcommand)]
+    Snapshot(snapshot::Action),
+    /// List or change a running server's tokens
+    #[command(subcommand)]
+    Token(token::Action),
+}
+
+pub fn run() -> anyhow::Result<()> {
+    match Cli::parse() {
+        Cli::Serve(options) => serve::run(*options),
+        Cli::Snapshot(action) => with_runtime(|| snapshot::run(&action)),
+        Cli::Token(action) => with_runtime(|| token::run(&action)),
+    }
+}

@@ -1,0 +1,191 @@
+//! `watchpost serve`: its life from binding to shutdown.
+
+mod advertise;
+mod exposure;
+mod files;
+mod options;
+
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use futures_util::future::{FutureExt, OptionFuture, join, select};
+use tokio::runtime::{Handle, Runtime};
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
+use watchpost::proxy::SourceOptions;
+use watchpost::{Catalog, Command, Signal};
+
+pub use self::options::Options;
+use crate::cluster::{Cluster, Host, raft_runtime};
+use crate::grpc::{self, peering::Dialler};
+use crate::http::Api;
+use crate::net::tasks::{run_on, until_fired};
+use crate::net::{Listener, Protocol, Room, Trust, tls};
+use crate::node::{Duties, Seed, Server, Settings, unused_index};
+
+pub fn run(mut options: Options) -> Result<()> {
+    start_logging();
+    let runtime = Runtime::new().context("could not start the runtime")?;
+    let (remotes, handle) = (std::mem::take(&mut options.remotes), runtime.handle().clone());
+    let remotes = Arc::new(remotes.build(&options.datacenter, options.allow_plaintext, handle)?);
+    let exposure = options.check_exposure(&remotes)?;
+    let tokens = options.tokens.as_deref().map(files::read_token_file).transpose()?;
+    let tls = options.tls_cert.as_deref().zip(options.tls_key.as_deref());
+    let tls = tls.map(|(certificate, key)| tls::server_config(certificate, key)).transpose()?;
+    let advertised = options.advertise.read(options.tls_cert.as_deref())?;
+
+    let catalog = Catalog::starting_at(unused_index());
+    for path in &options.load {
+        files::load(&catalog, path, &options.datacenter)?;
+    }
+    if let Some(path) = &options.legacy_intentions {
+        files::load_legacy_intentions(&catalog, path)?;
+    }
+    if let Some(tokens) = &tokens {
+        catalog.apply(Command::ReplaceTokens(tokens.clone()))?;
+    }
+
+    let raft = options.cluster.data_dir.is_some().then(raft_runtime).transpose();
+    let raft = raft.context("could not start Raft's runtime")?;
+    let raft_handle = raft.as_ref().unwrap_or(&runtime).handle();
+    let outcome = runtime.block_on(async {
+        let room = Room::new(options.max_connections);
+        let bind = |address, protocol, room| Listener::bind(address, protocol, tls.clone(), room);
+        let listener = bind(options.http, Protocol::Http1, room.clone())?;
+        let is_member = !options.cluster.cluster.is_empty();
+        let grpc = {
+            // A socket is watched by the runtime that binds it, and heartbeats arrive on this one.
+            let _runtime = is_member.then(|| raft_handle.enter());
+            let room = if is_member { room.with_spare_seats() } else { room };
+            options.grpc.map(|address| bind(address, Protocol::Http2, room)).transpose()?
+        };
+        let grpc_address = grpc.as_ref().map(Listener::address);
+        // With a log, what the files gave is only offered to the cluster.
+        let served = match options.cluster.data_dir {
+            Some(_) => Catalog::new(),
+            None => catalog.clone(),
+        };
+        let trust = || Trust::from_pems(&advertised.ca_pems, &advertised.server_name);
+        let host = Host {
+            catalog: &served,
+            datacenter: &options.datacenter,
+            bound: grpc_address,
+            advertised: grpc_address.map(|bound| advertised.address(bound)),
+            trust: advertised.has_tls().then(trust).transpose()?,
+            has_seed: !options.load.is_empty() || options.legacy_intentions.is_some(),
+            raft_runtime: raft_handle.clone(),
+        };
+        let cluster = Cluster::open(&options.cluster, host)?;
+        let in_cluster = grpc_address.filter(|_| is_member);
+        let settings = Settings {
+            datacenter: options.datacenter,
+            node: options.node.unwrap_or_else(|| default_node_name(in_cluster)),
+            http: listener.address(),
+            grpc: grpc_address,
+            advertised,
+            tokens,
+            exposure,
+            virtual_ips: options.virtual_ips,
+            import_quota: options.max_import_mib.saturating_mul(1 << 20),
+            proxies: SourceOptions::new()
+                .with_grace_period(options.proxy_grace)
+                .with_watch_limit(options.max_proxy_watches),
+            remotes,
+        };
+        let dialler = Arc::new(Dialler(Handle::current()));
+        let server = Server::start(served, cluster, settings, dialler).await?;
+        let seed = Seed { catalog, tokens_to_reset: options.reset_tokens };
+        serve(server, listener, grpc, seed).await
+    });
+    // A transfer that outlasted the grace period must not hold up the exit.
+    [runtime].into_iter().chain(raft).for_each(Runtime::shutdown_background);
+    outcome
+}
+
+fn start_logging() {
+    // Raft reports every call that fails. What matters of that is logged in this server's own words.
+    let levels =
+        Targets::new().with_default(LevelFilter::INFO).with_target("openraft", LevelFilter::OFF);
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .finish()
+        .with(levels)
+        .init();
+}
+
+/// Several members may share a host.
+fn default_node_name(in_cluster: Option<SocketAddr>) -> String {
+    let host = gethostname::gethostname().to_string_lossy().into_owned();
+    in_cluster.map_or(host.clone(), |grpc| format!("{host}-{}", grpc.port()))
+}
+
+async fn serve(
+    server: Arc<Server>,
+    http: Listener,
+    grpc: Option<Listener>,
+    seed: Seed,
+) -> Result<()> {
+    let stop = stop_requested().context("could not listen for signals")?;
+    let stopping = async {
+        stop.await;
+        tracing::info!("shutting down");
+        server.hand_over().await;
+        server.shutdown.fire();
+    }
+    .shared();
+    let api = Api::new(Arc::clone(&server));
+    // The writes under way need the other members, so their port closes last.
+    let (mut serving_grpc, http_is_done) = (None, Signal::new());
+    if let Some(listener) = grpc {
+        let mut router = grpc::router(&server, listener.address()).await?;
+        let mut runtime = Handle::current();
+        if let Some(cluster) = server.cluster.as_ref().filter(|cluster| cluster.has_peers()) {
+            router = cluster.router(router, api.leader_router());
+            runtime = cluster.raft_runtime().clone();
+        }
+        tracing::info!("serving gRPC on {}", listener.url());
+        let stop = http_is_done.clone();
+        let serving = listener.serve(router, async move { until_fired(&stop).await });
+        serving_grpc = Some(async move { run_on(&runtime, serving).await });
+    }
+    let serving_http = async {
+        select(pin!(server.until_started()), stopping.clone()).await;
+        tracing::info!("listening on {}", http.url());
+        http.serve(api.router(), stopping.clone()).await;
+        // Another member that is stopping may have handed over to this one.
+        server.hand_over().await;
+        http_is_done.fire();
+    };
+    let duties = server
+        .cluster
+        .clone()
+        .map(|cluster| tokio::spawn(Duties { cluster, server: Arc::clone(&server) }.run(seed)));
+    tokio::select! {
+        Some(failure) = OptionFuture::from(duties) => failure?.map(|never| match never {}),
+        _ = join(serving_http, OptionFuture::from(serving_grpc)) => Ok(()),
+    }
+}
+
+/// Installs the handlers now, so that no signal is missed before the first poll.
+#[cfg(unix)]
+fn stop_requested() -> std::io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+#[cfg(not(unix))]
+fn stop_requested() -> std::io::Result<impl Future<Output = ()>> {
+    let mut interrupt = tokio::signal::windows::ctrl_c()?;
+    Ok(async move { _ = interrupt.recv().await })
+}

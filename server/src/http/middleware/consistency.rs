@@ -1,0 +1,104 @@
+//! In a cluster, reads from each request how fresh its answer must be, and says how fresh it is.
+
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::HeaderValue;
+use axum::http::header::{CONNECTION, HOST, ORIGIN, TRANSFER_ENCODING};
+use axum::middleware::Next;
+use axum::response::Response;
+use watchpost::unstable::parse_duration;
+
+use crate::cluster::relayed_uri;
+use crate::http::ApiError;
+use crate::http::body::read_body;
+use crate::http::params::is_read;
+use crate::net::{Query, header};
+use crate::node::{Consistency, Server};
+
+/// They tell of this server, so they are answered whatever state the cluster is in.
+const ABOUT_THE_SERVER: &[&str] = &["/v1/status/", "/v1/agent/self"];
+/// Only the leader has the streams and the routines that they tell of.
+const FOR_THE_LEADER: &[&str] =
+    &["/v1/peering", "/v1/replication/status", "/v1/replication/accept"];
+/// They are judged by this server's tokens, before any entry of the log.
+const JUDGED_HERE: &[&str] = &["/v1/snapshot", "/v1/operator/", "/v1/tokens"];
+
+pub async fn keep_reads_fresh(
+    State(server): State<Arc<Server>>,
+    request: Request,
+    next: Next,
+) -> Result<Response, ApiError> {
+    let Some(cluster) = server.cluster.as_ref().filter(|_| !is_under(&request, ABOUT_THE_SERVER))
+    else {
+        return Ok(next.run(request).await);
+    };
+    let may_block = Query::of(request.uri()).has("index");
+    let read = server.begin_read(consistency(&request)).await?;
+    let request = if is_under(&request, FOR_THE_LEADER) && read.asked_leader() {
+        match relay(&server, request).await? {
+            Relayed::Answered(response) => return Ok(response),
+            Relayed::Returned(request) => request,
+        }
+    } else {
+        request
+    };
+
+    let mut response = next.run(request).await;
+    if may_block {
+        read.confirm_after_wait().await?;
+    }
+    let headers = response.headers_mut();
+    if headers.contains_key(header::INDEX) {
+        let contact = cluster.contact();
+        let known = if contact.leader.is_some() { "true" } else { "false" };
+        headers.insert(header::KNOWN_LEADER, HeaderValue::from_static(known));
+        headers.insert(header::LAST_CONTACT, (contact.silence.as_millis() as u64).into());
+    }
+    Ok(response)
+}
+
+fn is_under(request: &Request, starts: &[&str]) -> bool {
+    starts.iter().any(|start| request.uri().path().starts_with(start))
+}
+
+fn consistency(request: &Request) -> Consistency {
+    let query = Query::of(request.uri());
+    let fresh = if query.has("consistent") { Consistency::Confirmed } else { Consistency::Leased };
+    if !is_read(request.method(), request.uri()) {
+        // Any other write is judged where it stands in the log.
+        let needs_tokens = is_under(request, FOR_THE_LEADER) || is_under(request, JUDGED_HERE);
+        return if needs_tokens { fresh } else { Consistency::Stale };
+    }
+    let most_stale = query.value("max_stale").and_then(|it| parse_duration(&it));
+    match most_stale.filter(|most| !most.is_zero()) {
+        _ if request.uri().path() == "/metrics" => Consistency::Stale,
+        Some(most) => Consistency::StaleWithin(most),
+        None if query.has("stale") => Consistency::Stale,
+        None => fresh,
+    }
+}
+
+enum Relayed {
+    Answered(Response),
+    /// This server leads.
+    Returned(Request),
+}
+
+async fn relay(server: &Server, request: Request) -> Result<Relayed, ApiError> {
+    let (head, body) = request.into_parts();
+    let (mut passed, body) = (head.clone(), read_body(body).await?);
+    passed.uri = relayed_uri(&head.uri).map_err(ApiError::bad_request)?;
+    // They have been checked here, and do not hold for the next hop.
+    for name in [HOST, ORIGIN, CONNECTION, TRANSFER_ENCODING] {
+        passed.headers.remove(name);
+    }
+    let answer = server.relay_to_leader(head.method.is_safe(), |cluster, leader| {
+        let request = Request::from_parts(passed.clone(), body.clone().into());
+        async move { cluster.pass_to(&leader, request).await }
+    });
+    Ok(match answer.await? {
+        Some(response) => Relayed::Answered(response),
+        None => Relayed::Returned(Request::from_parts(head, body.into())),
+    })
+}

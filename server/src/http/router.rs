@@ -1,0 +1,176 @@
+//! The table of routes.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::http::{StatusCode, Uri};
+use axum::middleware::{from_fn_with_state, map_response_with_state};
+use axum::routing::{MethodRouter, any, delete, get, post, put};
+
+use super::error::ApiError;
+use super::middleware::{
+    add_default_policy, forward_to_other_datacenters, keep_reads_fresh, refuse_foreign_pages,
+};
+use super::routes::{
+    agent, chain, config, intentions, metrics, operator, peering, proxy, reads, replication,
+    snapshot, tokens, writes,
+};
+use super::state::Api;
+
+/// What Consul serves under each path, and this server does not. The first match counts.
+const NOT_IMPLEMENTED: &[(&str, &str)] = &[
+    ("kv", "the KV store"),
+    ("session", "sessions"),
+    ("agent/check", "running checks; report their results through /v1/catalog/register"),
+    ("agent/connect/ca/leaf", "leaf certificates on their own; a proxy gets one from /v1/proxy"),
+    ("agent", "this part of the agent API"),
+    ("catalog/gateway-services", "gateway links"),
+    ("health/ingress", "gateway links"),
+    ("acl", "the ACL API; see /v1/tokens and `watchpost token`"),
+    ("query", "prepared queries or DNS"),
+    ("event", "user events"),
+    ("coordinate", "network coordinates"),
+    ("operator", "this part of the operator API"),
+    ("connect/ca", "configuring the certificate authority"),
+    ("internal", "the web UI or its API"),
+];
+
+impl Api {
+    pub fn router(&self) -> Router {
+        let server = || Arc::clone(&self.server);
+        let wrong_method = || async {
+            let cause = "this route takes another method; see the Allow header";
+            ApiError::new(StatusCode::METHOD_NOT_ALLOWED, cause)
+        };
+        catalog_routes()
+            .merge(mesh_routes())
+            .merge(operator_routes())
+            .merge(leader_routes())
+            .method_not_allowed_fallback(wrong_method)
+            .fallback(unknown)
+            // A request meets the last of these first.
+            .layer(from_fn_with_state(server(), keep_reads_fresh))
+            .layer(from_fn_with_state(server(), forward_to_other_datacenters))
+            .layer(from_fn_with_state(server(), refuse_foreign_pages))
+            .layer(map_response_with_state(server(), add_default_policy))
+            .with_state(self.clone())
+    }
+
+    /// For the requests that a follower passes on. It has checked where they come from.
+    pub fn leader_router(&self) -> Router {
+        leader_routes().with_state(self.clone())
+    }
+}
+
+fn catalog_routes() -> Router<Api> {
+    let by_name: [(&str, MethodRouter<Api>); 11] = [
+        ("catalog/node", get(reads::node)),
+        ("catalog/node-services", get(reads::node_services)),
+        ("catalog/service", get(reads::service_nodes)),
+        ("catalog/connect", get(reads::connect_nodes)),
+        ("health/node", get(reads::node_checks)),
+        ("health/checks", get(reads::service_checks)),
+        ("health/service", get(reads::health)),
+        ("health/connect", get(reads::connect_health)),
+        ("health/state", get(reads::checks_in_state)),
+        ("agent/service/deregister", put(agent::deregister)),
+        ("discovery-chain", get(chain::plain).post(chain::with_overrides)),
+    ];
+    let mut router = Router::new();
+    for (path, route) in by_name {
+        // A name may hold slashes, so it is all the rest of the path.
+        router = router
+            .route(&format!("/v1/{path}/{{*name}}"), route)
+            .route(&format!("/v1/{path}/"), nameless(format!("{path}/<name>")));
+    }
+    router
+        .route("/v1/catalog/datacenters", get(agent::datacenters))
+        .route("/v1/catalog/nodes", get(reads::nodes))
+        .route("/v1/catalog/services", get(reads::services))
+        .route("/v1/catalog/register", put(writes::register))
+        .route("/v1/catalog/deregister", put(writes::deregister))
+        .route("/v1/txn", put(writes::txn))
+        .route("/v1/agent/self", get(agent::describe))
+        .route("/v1/agent/services", get(agent::services))
+        .route("/v1/agent/service/register", put(agent::register))
+}
+
+fn operator_routes() -> Router<Api> {
+    let peer = put(operator::add).post(operator::add).delete(operator::remove);
+    Router::new()
+        .route("/v1/status/leader", get(operator::leader))
+        .route("/v1/status/peers", get(operator::peers))
+        .route("/v1/operator/raft/configuration", get(operator::configuration))
+        .route("/v1/operator/raft/peer", peer)
+        .route("/v1/snapshot", get(snapshot::save).put(snapshot::restore))
+        .route("/v1/tokens", get(tokens::list).put(tokens::replace).post(tokens::create))
+        .route("/v1/tokens/{*name}", delete(tokens::revoke))
+        .route("/v1/tokens/", nameless("tokens/<name>"))
+        .route("/v1/replication/config-entries", get(replication::config_entries))
+        .route("/v1/replication/legacy-intentions", get(replication::legacy_intentions))
+        .route("/v1/replication/mesh-gateways", get(replication::mesh_gateways))
+        .route("/metrics", get(metrics::scrape))
+}
+
+/// A follower passes these on if `FOR_THE_LEADER`, in the middleware, has their paths.
+fn leader_routes() -> Router<Api> {
+    Router::new()
+        .route("/v1/peerings", get(peering::list))
+        // One route, since a peer may be named `token` or `establish`.
+        .route("/v1/peering/{name}", get(peering::read).delete(peering::delete).post(peering::act))
+        .route("/v1/peering/{name}/resume", post(peering::resume))
+        .route("/v1/peering/{name}/accept", post(peering::accept))
+        .route("/v1/peering/", nameless("peering/<name>"))
+        .route("/v1/peering", nameless("peering/<name>"))
+        .route("/v1/replication/status", get(replication::status))
+        .route("/v1/replication/accept", post(replication::accept))
+}
+
+fn mesh_routes() -> Router<Api> {
+    use intentions::{by_id, by_names};
+
+    let mut router = Router::new()
+        .route("/v1/config", put(config::write))
+        .route("/v1/config/{kind}", get(config::list))
+        .route("/v1/config/{kind}/{*name}", get(config::read).delete(config::delete))
+        .route("/v1/connect/ca/roots", get(proxy::roots))
+        .route("/v1/agent/connect/ca/roots", get(proxy::roots))
+        .route("/v1/connect/intentions", get(intentions::list).post(by_id::create))
+        .route("/v1/connect/intentions/check", get(intentions::check))
+        .route("/v1/connect/intentions/match", get(intentions::matching))
+        .route(
+            "/v1/connect/intentions/exact",
+            get(by_names::read).put(by_names::write).delete(by_names::delete),
+        )
+        .route(
+            "/v1/connect/intentions/{id}",
+            get(by_id::read).put(by_id::update).delete(by_id::delete),
+        )
+        .route("/v1/proxy/{node}/{*id}", get(proxy::snapshot));
+    let cut_short: [(&str, &[&str]); 4] = [
+        ("config/<kind>/<name>", &["config/", "config/{kind}/"]),
+        ("connect/intentions/<id>", &["connect/intentions/"]),
+        ("discovery-chain/<name>", &["discovery-chain"]),
+        ("proxy/<node>/<service id>", &["proxy", "proxy/", "proxy/{node}", "proxy/{node}/"]),
+    ];
+    for (whole, paths) in cut_short {
+        for path in paths {
+            router = router.route(&format!("/v1/{path}"), nameless(whole));
+        }
+    }
+    router
+}
+
+fn nameless(expected: impl Display) -> MethodRouter<Api> {
+    let error = ApiError::bad_request(format_args!("Missing name: expected /v1/{expected}"));
+    any(move || async move { error })
+}
+
+async fn unknown(uri: Uri) -> ApiError {
+    let path = uri.path().strip_prefix("/v1/").unwrap_or_default();
+    match NOT_IMPLEMENTED.iter().find(|(start, _)| path.starts_with(start)) {
+        Some((_, feature)) => ApiError::not_implemented(feature),
+        None => ApiError::not_found("there is no such route"),
+    }
+}

@@ -1,0 +1,90 @@
+//! `/metrics`, for Prometheus.
+
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use prometheus_client::encoding::text::encode;
+use prometheus_client::metrics::counter::ConstCounter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::registry::Registry;
+use watchpost::acl::Access;
+use watchpost::peering::PeeringStatus;
+
+use crate::http::ApiError;
+use crate::http::answer::Answer;
+use crate::http::json::BODIES;
+use crate::http::params::Params;
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub async fn scrape(params: Params) -> Answer {
+    let server = &params.server;
+    params.require_operator(Access::Read)?;
+    let (stats, (blocked, distinct)) = (server.catalog.stats(), params.queries.count());
+    let proxies = server.manager.stats();
+    let mut registry = Registry::with_prefix("watchpost");
+
+    let rows = Family::<[(&str, &str); 1], Gauge>::default();
+    for table in &stats.tables {
+        rows.get_or_create(&[("table", table.name)]).set(table.rows as i64);
+    }
+    registry.register("rows", "Rows in each table", rows);
+    for (name, help, value) in [
+        ("last_index", "The index of the last change", server.catalog.read().last_index()),
+        ("armed_sets", "Watch sets that are being waited on", stats.armed_sets as u64),
+        ("armed_spans", "Key spans that those sets have registered", stats.armed_spans as u64),
+        ("blocked_queries", "Requests that are waiting for a change", blocked as u64),
+        ("distinct_blocked_queries", "Different queries among those requests", distinct as u64),
+        ("answer_bytes", "Encoded answers that are held for clients", BODIES.held() as u64),
+        ("proxy_watches", "Open requests for a proxy's snapshot", server.proxies.watches() as u64),
+        ("proxies", "Proxies that are watched or in their grace period", proxies.proxies as u64),
+        ("proxy_queries", "Different queries that run for those proxies", proxies.queries as u64),
+    ] {
+        registry.register(name, help, ConstGauge::new(value));
+    }
+    for (name, help, value) in [
+        ("commits", "Commits that changed something", stats.commits),
+        ("wakeups", "Armed sets that commits have fired", stats.wakeups),
+        ("proxy_passes", "Times that a proxy's snapshot was made again", proxies.passes),
+        ("proxy_snapshots", "Snapshots of proxies that were published", proxies.published),
+    ] {
+        registry.register(name, help, ConstCounter::new(value));
+    }
+    if let Some((compacted, last)) = server.cluster.as_ref().and_then(|it| it.log_bounds()) {
+        for (name, help, value) in [
+            ("raft_compacted_entry", "The last entry that was cut from the log", compacted),
+            ("raft_last_entry", "The last entry of the log", last),
+        ] {
+            registry.register(name, help, ConstGauge::new(value));
+        }
+    }
+    if let Some(term) = server.cluster.as_ref().and_then(|it| it.term()) {
+        registry.register("raft_term", "Rises with each election", ConstGauge::new(term));
+    }
+    add_peerings(&mut registry, &server.peers.peerings.list(server.catalog.read().view()).value);
+
+    let mut text = String::new();
+    encode(&mut text, &registry).map_err(ApiError::internal)?;
+    Ok(([(CONTENT_TYPE, OPEN_METRICS)], text).into_response())
+}
+
+fn add_peerings(registry: &mut Registry, peerings: &[PeeringStatus]) {
+    registry.register("peerings", "Peerings on record", ConstGauge::new(peerings.len() as u64));
+    let mut by_peer = |name, help, value: fn(&PeeringStatus) -> usize| {
+        let family = Family::<[(&str, String); 1], Gauge>::default();
+        for status in peerings {
+            family
+                .get_or_create(&[("peer", status.peering.name.clone())])
+                .set(value(status) as i64);
+        }
+        registry.register(name, help, family);
+    };
+    by_peer("peering_connected", "Whether the stream is open", |it| it.stream.connected.into());
+    by_peer("peering_healthy", "Whether no fault has lasted two minutes", |it| it.healthy.into());
+    by_peer("peering_imported_services", "Names in the peer's last list", |it| {
+        it.stream.imported_services.len()
+    });
+    by_peer("peering_exported_services", "Names in the last list sent to the peer", |it| {
+        it.stream.exported_services.len()
+    });
+}

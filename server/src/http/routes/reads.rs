@@ -1,0 +1,182 @@
+//! The reads under `/v1/catalog` and `/v1/health`.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use axum::extract::Path;
+use serde::Serialize;
+use watchpost::acl::{Authorizer, Readable};
+use watchpost::config::ProxyDefaults;
+use watchpost::filter::{Filter, Filterable};
+use watchpost::unstable::CentralConfig;
+use watchpost::{
+    CatalogView, CheckStatus, Indexed, Node, NodeServices, Selection, Service, ServiceNode,
+};
+
+use crate::http::ApiError;
+use crate::http::answer::Answer;
+use crate::http::params::Params;
+
+pub async fn service_nodes(Path(name): Path<String>, params: Params) -> Answer {
+    instances(params, move |view| view.service_nodes(&name), |row| &mut row.service).await
+}
+
+pub async fn connect_nodes(Path(name): Path<String>, params: Params) -> Answer {
+    instances(params, move |view| view.connect_service_nodes(&name), |row| &mut row.service).await
+}
+
+pub async fn health(Path(name): Path<String>, params: Params) -> Answer {
+    instances(params, move |view| view.health(&name), |row| &mut row.service).await
+}
+
+pub async fn connect_health(Path(name): Path<String>, params: Params) -> Answer {
+    instances(params, move |view| view.connect_health(&name), |row| &mut row.service).await
+}
+
+/// Answers with the instances of a service, merged with their defaults if that is asked for.
+async fn instances<T: Filterable + Readable + Serialize + Send + Sync + 'static>(
+    params: Params,
+    query: impl Fn(CatalogView<'_, '_>) -> Indexed<Vec<T>> + Send + Sync + 'static,
+    service_of: fn(&mut T) -> &mut Arc<Service>,
+) -> Answer {
+    if !merges(&params) {
+        return params.rows(query).await;
+    }
+    let filter = Filter::parse(&params.reading.filter)?;
+    params
+        .copying()
+        .find(move |view, caller| {
+            let mut rows = query(view).map(|rows| caller.readable(rows));
+            let defaults = merge(view, rows.value.iter_mut().map(service_of))?;
+            rows.value.retain(|row| filter.matches(row));
+            Ok(rows.zip(defaults).map(|(rows, ())| Ok(rows)))
+        })
+        .await
+}
+
+pub async fn node_checks(Path(name): Path<String>, params: Params) -> Answer {
+    params.rows(move |view| view.node_checks(&name)).await
+}
+
+pub async fn service_checks(Path(name): Path<String>, params: Params) -> Answer {
+    params.rows(move |view| view.service_checks(&name)).await
+}
+
+pub async fn nodes(params: Params) -> Answer {
+    params.rows(|view| view.nodes()).await
+}
+
+pub async fn checks_in_state(Path(state): Path<String>, params: Params) -> Answer {
+    if state.eq_ignore_ascii_case("any") {
+        return params.rows(|view| view.checks()).await;
+    }
+    let status: CheckStatus = state.parse().map_err(|_| {
+        ApiError::bad_request(format_args!(
+            "Invalid state {state:?}: expected any, passing, warning or critical"
+        ))
+    })?;
+    match status {
+        CheckStatus::Critical => params.rows(|view| view.failing_checks()).await,
+        _ => params.rows(move |view| view.checks_in_state(status)).await,
+    }
+}
+
+pub async fn services(params: Params) -> Answer {
+    let params = params.copying();
+    if params.reading.filter.is_empty() && params.reading.selection == Selection::new() {
+        return params
+            .answer(|view, caller| {
+                view.services().map(|all| BTreeMap::from_iter(caller.readable(all)))
+            })
+            .await;
+    }
+    // As in Consul, the filter sees each instance as a row of `/v1/catalog/service`. Choosing by
+    // node says something about it, so only readable rows count.
+    let filter = Filter::<ServiceNode>::parse(&params.reading.filter)?;
+    params
+        .answer(move |view, caller| {
+            // Access first, or the header for hidden rows would tell which of them the filter keeps.
+            view.services_where(|row| {
+                !caller.readable([row.clone()]).is_empty() && filter.matches(row)
+            })
+        })
+        .await
+}
+
+pub async fn node(Path(name): Path<String>, params: Params) -> Answer {
+    #[derive(Serialize)]
+    #[serde(rename_all = "PascalCase")]
+    struct ById {
+        node: Arc<Node>,
+        services: BTreeMap<String, Arc<Service>>,
+    }
+
+    let filter = Filter::<Service>::parse(&params.reading.filter)?;
+    let keyed = move |mut found: NodeServices| {
+        found.services.retain(|service| filter.matches(service));
+        ById { node: found.node, services: by_id(found.services) }
+    };
+    params.answer(move |view, caller| on_node(view, caller, &name).map(|it| it.map(&keyed))).await
+}
+
+pub async fn node_services(Path(name): Path<String>, params: Params) -> Answer {
+    /// Go's clients dereference it, so an unknown node too gives an object.
+    #[derive(Serialize)]
+    #[serde(rename_all = "PascalCase")]
+    struct Listed {
+        node: Option<Arc<Node>>,
+        services: Option<Vec<Arc<Service>>>,
+    }
+
+    let (filter, merges) = (Filter::<Service>::parse(&params.reading.filter)?, merges(&params));
+    let params = if merges { params.copying() } else { params };
+    params
+        .find(move |view, caller| {
+            let mut found = on_node(view, caller, &name);
+            if merges {
+                let defaults = merge(view, found.value.iter_mut().flat_map(|it| &mut it.services))?;
+                found = found.zip(defaults).map(|(found, ())| found);
+            }
+            Ok(found.map(|found| {
+                let (node, mut services) = found.map(|it| (it.node, it.services)).unzip();
+                services.iter_mut().for_each(|all| all.retain(|service| filter.matches(service)));
+                Ok(Listed { node, services })
+            }))
+        })
+        .await
+}
+
+fn on_node(
+    view: CatalogView<'_, '_>,
+    caller: &impl Authorizer,
+    name: &str,
+) -> Indexed<Option<NodeServices>> {
+    view.node_services(name).map(|found| {
+        let mut found = found?;
+        found.node = caller.readable([found.node]).pop()?;
+        found.services = caller.readable(found.services);
+        Some(found)
+    })
+}
+
+/// As in Consul, the value does not matter.
+fn merges(params: &Params) -> bool {
+    params.arguments("merge-central-config").next().is_some()
+}
+
+/// Gives each proxy its defaults. The result has their index, even with no proxy, so that it never falls.
+fn merge<'a>(
+    view: CatalogView<'_, '_>,
+    services: impl Iterator<Item = &'a mut Arc<Service>>,
+) -> Result<Indexed<()>, ApiError> {
+    let central = CentralConfig::new(view);
+    // Config entries speak only for local services in the default partition and namespace.
+    for service in services.filter(|it| [&it.peer, &it.partition, &it.namespace] == [""; 3]) {
+        *service = central.merge(Arc::clone(service))?;
+    }
+    Ok(view.config::<ProxyDefaults>(ProxyDefaults::NAME).map(drop))
+}
+
+pub fn by_id(services: Vec<Arc<Service>>) -> BTreeMap<String, Arc<Service>> {
+    services.into_iter().map(|service| (service.id.clone(), service)).collect()
+}

@@ -1,0 +1,18 @@
+//! What all requests share.
+
+use std::sync::Arc;
+
+use crate::blocked::SharedQueries;
+use crate::node::Server;
+
+#[derive(Clone)]
+pub struct Api {
+    pub(super) server: Arc<Server>,
+    pub(super) queries: Arc<SharedQueries>,
+}
+
+impl Api {
+    pub fn new(server: Arc<Server>) -> Self {
+        Self { server, queries: Arc::default() }
+    }
+}

@@ -1,0 +1,27 @@
+//! The running server, free of any transport. Each way in translates its requests into these calls.
+
+mod datacenters;
+mod duties;
+mod error;
+mod member_records;
+mod own_records;
+mod peering;
+mod reads;
+mod relay;
+mod restore;
+mod seed;
+mod server;
+mod settings;
+mod tokens;
+mod writes;
+
+pub use self::duties::Duties;
+pub use self::error::ServerError;
+pub use self::member_records::MemberRecord;
+pub use self::own_records::SERVER_SERVICE;
+pub use self::reads::Consistency;
+pub use self::restore::unused_index;
+pub use self::seed::Seed;
+pub use self::server::Server;
+pub use self::settings::{Advertised, Settings};
+pub use self::tokens::read_token_set;
