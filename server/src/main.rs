@@ -11,7 +11,6 @@
 //! | `http`, `grpc` | One folder for each way in |
 //! | `cli` | The subcommands and their flags |
 
-mod blocked;
 mod cli;
 mod cluster;
 mod grpc;

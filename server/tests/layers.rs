@@ -24,7 +24,7 @@ fn each_folder_uses_only_those_above_it() {
             for file in sources(&root.join(folder)) {
                 for path in fs::read_to_string(&file).unwrap().split("crate::").skip(1) {
                     let used = path.split(|c: char| !c.is_alphanumeric()).next().unwrap();
-                    let is_allowed = used == *folder || above.contains(&used) || used == "blocked";
+                    let is_allowed = used == *folder || above.contains(&used);
                     assert!(is_allowed, "{} uses crate::{used}", file.display());
                 }
             }

@@ -2,7 +2,7 @@
 
 use super::{AclError, Authorizer};
 use crate::catalog::{CatalogView, IntentionOp};
-use crate::model::entry::ConfigKind;
+use crate::model::config::ConfigKind;
 use crate::model::{Access, Resource, WILDCARD, clip};
 
 type Verdict = Result<(), AclError>;

@@ -20,7 +20,7 @@ pub use self::readable::Readable;
 pub(crate) use self::readable::may_read;
 use crate::catalog::{Applied, ApplyError, Catalog, CatalogView, Command, Indexed};
 use crate::model::abridge;
-use crate::model::entry::ConfigKind;
+use crate::model::config::ConfigKind;
 pub use crate::model::{Access, Resource, Rules, SecretHash, Token};
 
 /// Decides what one caller may do. Implement [`access`](Self::access) to bring your own policy, or

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Authorizer;
 use crate::catalog::{IngressBinding, NodeInfo, NodeServices};
-use crate::model::entry::{ConfigEntry, Intention};
+use crate::model::config::{ConfigEntry, Intention};
 use crate::model::{Access, Check, Node, Resource, Service, ServiceHealth, ServiceNode};
 
 /// A row of a query's result, for [`Authorizer::readable`].

@@ -110,7 +110,7 @@ fn create(target: &Target, name: &str, given: &GivenRules) -> Result<Vec<String>
     };
     let rules = str::from_utf8(bom::skip(&rules)).context("the rules are not UTF-8")?;
     serde_json::from_str::<IgnoredAny>(rules).context("the rules are not valid JSON")?;
-    let is_anonymous = name.to_lowercase() == Token::anonymous(Rules::new()).name;
+    let is_anonymous = name.to_lowercase() == Token::ANONYMOUS;
     let secret = (!is_anonymous).then(|| Uuid::new_v4().to_string());
     // The rules go as they were written, so that a repeated key is noticed.
     let token =

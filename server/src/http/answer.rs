@@ -11,8 +11,8 @@ use watchpost::filter::{Filter, Filterable};
 use watchpost::unstable::Allowance;
 use watchpost::{CatalogView, Indexed, Wait};
 
-use crate::blocked::{Encoded, Encoding, Found, Halt, Reading, SharedQueries, Size};
 use crate::http::ApiError;
+use crate::http::blocked::{Encoded, Encoding, Found, Halt, Reading, SharedQueries, Size};
 use crate::http::json::{Json, encode, json_response};
 use crate::http::outflow::{Queue, Seat, Seats};
 use crate::http::params::{Params, Reader};

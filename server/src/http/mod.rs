@@ -2,10 +2,11 @@
 //! of the `routes` turns it into a query or a command. `router` has the table of them.
 
 mod answer;
+mod blocked;
 mod body;
 mod budget;
 mod error;
-pub mod json;
+mod json;
 mod middleware;
 mod outflow;
 mod params;
@@ -13,6 +14,5 @@ mod router;
 mod routes;
 mod state;
 
-pub use self::error::ApiError;
-pub use self::outflow::half_the_cores;
+use self::error::ApiError;
 pub use self::state::Api;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::blocked::SharedQueries;
+use super::blocked::SharedQueries;
 use crate::node::Server;
 
 #[derive(Clone)]

@@ -57,14 +57,14 @@ fn writes_config(parts: &Parts) -> bool {
         && (is_config("/v1/config") || is_config("/v1/connect/intentions"))
 }
 
-/// Each datacenter has its own exports.
+/// What cannot be read goes to the primary, which refuses it.
 fn stays_local(parts: &Parts, body: &[u8]) -> bool {
     let kind = match Vec::from_iter(parts.uri.path().split('/'))[..] {
         ["", "v1", "config"] => parse_json::<ConfigEntry>(body).ok().map(|entry| entry.kind()),
         ["", "v1", "config", kind, ..] => percent_decode_str(kind).decode_utf8_lossy().parse().ok(),
         _ => None,
     };
-    kind == Some(ConfigKind::ExportedServices)
+    kind.is_some_and(|kind: ConfigKind| !kind.is_replicated())
 }
 
 /// This server is no way into another network for callers that it does not know.

@@ -12,7 +12,7 @@ use watchpost::unstable::parse_duration;
 use watchpost::{Scope, Selection};
 
 use super::{ARGUMENTS, MeshParams, Params, flag, invalid, is_for_the_agent, secret, unsupported};
-use crate::blocked::Reading;
+use crate::http::blocked::Reading;
 use crate::http::{Api, ApiError};
 use crate::net::{Query, header};
 

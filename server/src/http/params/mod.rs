@@ -12,8 +12,8 @@ use watchpost::acl::{Access, Authorizer, Resource, SecretHash};
 use watchpost::{Applied, ApplyError, Command, Wait};
 
 pub use self::reader::Reader;
-use crate::blocked::{Reading, SharedQueries};
 use crate::http::ApiError;
+use crate::http::blocked::{Reading, SharedQueries};
 use crate::net::{Query, header};
 use crate::node::Server;
 

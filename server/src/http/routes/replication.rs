@@ -3,13 +3,12 @@
 use axum::http::StatusCode;
 use serde_json::json;
 use watchpost::acl::{Access, Authorizer, Permissions, Readable, Resource};
-use watchpost::config::ConfigKind;
 use watchpost::federation::Replica;
 use watchpost::{Indexed, ServiceKind};
 
-use crate::blocked::Found;
 use crate::http::ApiError;
 use crate::http::answer::Answer;
+use crate::http::blocked::Found;
 use crate::http::params::MeshParams;
 use crate::net::tasks::may_block;
 
@@ -17,7 +16,7 @@ pub async fn config_entries(MeshParams(params): MeshParams) -> Answer {
     params
         .find(|view, caller| {
             let mut entries = Replica::of_config_entries(view);
-            entries.value.rows.retain(|entry| entry.kind() != ConfigKind::ExportedServices);
+            entries.value.rows.retain(|entry| entry.kind().is_replicated());
             whole(entries, caller)
         })
         .await

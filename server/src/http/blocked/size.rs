@@ -8,7 +8,7 @@ use std::task::Poll;
 use tokio::sync::Semaphore;
 use tokio::task::block_in_place;
 
-use crate::http::half_the_cores;
+use crate::http::outflow::half_the_cores;
 
 /// Work is tried at each size in turn until it fits, so nobody has to know its size beforehand.
 /// Each size has its own turns, and so passes the larger ones.
