@@ -5,15 +5,10 @@ use std::convert::Infallible;
 use serde::{Deserialize, Serialize};
 use watchpost_store::{Snapshot, Txn};
 
-use super::command::Command;
 use super::counters::last_index;
 use super::dispatch::{growth, prepare};
-use super::edition::Edition;
-use super::error::ApplyError;
 use super::limits::Growth;
-use super::view::CatalogView;
-use super::writer::Writer;
-use super::{Catalog, own_tables};
+use super::{ApplyError, Catalog, CatalogView, Command, Edition, Writer, own_tables};
 use crate::model::TxnResult;
 use crate::runtime::BoxFuture;
 

@@ -4,12 +4,10 @@ use std::sync::Arc;
 
 use watchpost_store::{BuildError, StoreBuilder, for_hosts};
 
-use super::Catalog;
-use super::counters::{Counted, last_index};
+use super::counters::last_index;
 use super::peering::RestoredPeerings;
-use super::place::HOME;
 use super::tables::add_all;
-use super::writer::written;
+use super::{Catalog, Counted, HOME, written};
 use crate::runtime::Clock;
 
 const DISTINCT_NAMES: &str = "the catalog's tables and indexes have distinct names";
@@ -67,7 +65,8 @@ impl CatalogBuilder {
     /// Sets your own tables, indexes and derivations. Each table must be
     /// [saved](StoreBuilder::saved_table), [transient](StoreBuilder::transient_table) or derived.
     ///
-    /// They may name the [catalog's tables](crate::tables), which you do not add.
+    /// They may name the [catalog's tables](crate::tables), which you do not add. A second call
+    /// replaces what the first gave, so put all of yours in one builder.
     pub fn tables(self, tables: StoreBuilder) -> Self {
         Self { tables, ..self }
     }

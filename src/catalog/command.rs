@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::edition::Edition;
+use super::Edition;
 use super::intentions::{FederationChange, FederationOp, IntentionOp};
 use super::peering::{PeeringChange, PeeringOp};
 use crate::model::config::{ConfigEntry, ConfigKind, Entry, Intention};

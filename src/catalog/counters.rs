@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use watchpost_store::for_hosts::is_deriving;
 use watchpost_store::{Folded, Table, Txn, View, WriteError};
 
-use super::place::{HOME, KnownPlace, Place, PlaceKey, Placed};
+use super::place::KnownPlace;
+use super::{HOME, Place, PlaceKey, Placed};
 use crate::model::ServiceKind;
 
 /// The index of an empty catalog. Clients take 0 to mean "do not block".

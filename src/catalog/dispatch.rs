@@ -2,14 +2,9 @@
 
 use watchpost_store::View;
 
-use super::command::Command;
-use super::counters::Counted;
-use super::error::ApplyError;
 use super::limits::{Growth, short};
-use super::place::HOME;
 use super::services::VirtualIp;
-use super::writer::Writer;
-use super::{config, intentions, peering, services};
+use super::{ApplyError, Command, Counted, HOME, Writer, config, intentions, peering, services};
 use crate::model::{TxnResult, same_name};
 
 impl Command {

@@ -1,6 +1,6 @@
 //! What the topics' limits on new commands share. A command that is already in a log never meets them.
 
-use super::error::{ApplyError, Verdict};
+use super::{ApplyError, Verdict};
 
 /// A name is copied into each record that refers to it, and into their keys.
 const LONGEST_NAME: usize = 512;

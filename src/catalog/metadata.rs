@@ -5,10 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use watchpost_store::{Folded, Table};
 
-use super::counters::Counted;
-use super::schema::Schema;
-use super::view::{CatalogView, Indexed};
-use super::writer::{Writer, stamped, written};
+use super::{CatalogView, Counted, Indexed, Schema, Writer, stamped, written};
 
 /// A setting of the whole catalog, such as a flag that a migration has finished.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

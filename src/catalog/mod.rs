@@ -48,7 +48,9 @@ pub use self::builder::CatalogBuilder;
 pub use self::command::Command;
 pub(crate) use self::config::SERVERS;
 pub use self::config::{ENTRIES, EntryKey, IngressBinding};
+use self::counters::Counted;
 pub use self::edition::Edition;
+use self::error::Verdict;
 pub use self::error::{ApplyError, PeeringRefusal};
 pub use self::intentions::{
     Decision, FederationChange, IntentionCheck, IntentionFormat, IntentionOp,
@@ -61,6 +63,8 @@ pub(crate) use self::peering::{
     foreign_peerings,
 };
 pub use self::place::Place;
+use self::place::{HOME, PLACES, PlaceKey, Placed};
+use self::schema::Schema;
 pub use self::services::{
     CHECKS, INSTANCES, Instance, NODES, NodeInfo, NodeKey, NodeServices, OnNodeKey, VirtualIp,
 };
@@ -68,7 +72,9 @@ pub(crate) use self::services::{InstanceChange, instance_changes};
 pub use self::shared::SharedQuery;
 pub use self::snapshot::SnapshotError;
 pub use self::transaction::CatalogTxn;
+use self::view::weight;
 pub use self::view::{Allowance, CatalogView, Indexed, Selection};
+use self::writer::{Writer, compare, stamped, written};
 use crate::runtime::Clock;
 
 /// Nodes, service instances and health checks, in memory. Clones are the same catalog.

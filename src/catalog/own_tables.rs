@@ -2,10 +2,8 @@
 
 use watchpost_store::{Follower, Key, Snapshot, Table, Txn, View, WorkQueue, for_hosts};
 
-use super::Catalog;
-use super::counters::{Counted, last_index};
-use super::place::HOME;
-use super::writer::written;
+use super::counters::last_index;
+use super::{Catalog, Counted, HOME, written};
 
 impl Catalog {
     /// A reader of the changes to one of [your tables or the catalog's](crate::tables), which

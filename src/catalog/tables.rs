@@ -3,9 +3,8 @@
 use watchpost_store::StoreBuilder;
 
 use super::counters::COUNTERS;
-use super::place::PLACES;
-use super::schema::{AnyTable, Schema};
-use super::{config, intentions, metadata, peering, services, tokens, trust};
+use super::schema::AnyTable;
+use super::{PLACES, Schema, config, intentions, metadata, peering, services, tokens, trust};
 
 /// Snapshots hold the tables in this order.
 static SCHEMAS: &[&Schema] = &[

@@ -5,12 +5,9 @@ use std::ops::{Deref, DerefMut};
 use watchpost_store::{Txn, for_hosts};
 
 use super::apply::{Applied, Terms};
-use super::command::Command;
 use super::dispatch::{growth, prepare};
-use super::error::ApplyError;
 use super::tables::all_tables;
-use super::view::CatalogView;
-use super::{Catalog, CatalogSnapshot, own_tables};
+use super::{ApplyError, Catalog, CatalogSnapshot, CatalogView, Command, own_tables};
 
 const INTERRUPTED: &str = "a command panicked, which aborted this transaction";
 

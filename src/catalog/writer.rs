@@ -5,11 +5,8 @@ use std::sync::Arc;
 
 use watchpost_store::{Key, Snapshot, Table, Txn, View, WriteError};
 
-use super::counters::Counted;
-use super::edition::Edition;
-use super::error::ApplyError;
-use super::place::{HOME, KnownPlace, Place};
-use super::view::CatalogView;
+use super::place::KnownPlace;
+use super::{ApplyError, CatalogView, Counted, Edition, HOME, Place};
 use crate::model::config::ConfigKind;
 use crate::model::{Check, Node, Service, Tags, Verb};
 

@@ -1,17 +1,13 @@
 //! The rules that span config entries, checked on the state that a command would leave.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use watchpost_store::View;
 
 use super::{ENTRIES, ENTRIES_BY_REFERENCE, is_exported, listed_services};
-use crate::catalog::edition::Edition;
-use crate::catalog::error::{ApplyError, Verdict};
-use crate::catalog::place::HOME;
-use crate::catalog::view::CatalogView;
-use crate::catalog::writer::Writer;
+use crate::catalog::{ApplyError, CatalogView, Edition, HOME, Verdict, Writer};
 use crate::chain::{Chain, ChainError, ChainRequest, NodeKey, compile, referenced_services};
 use crate::model::config::{
     ConfigEntry, ConfigKind, Entry, IngressGateway, Mesh, MutualTlsMode, ProxyDefaults,
@@ -135,7 +131,7 @@ impl<'a> Review<'a> {
     }
 
     fn check(&self) -> Verdict {
-        let (mut served, mut gateways) = (BTreeMap::new(), BTreeMap::new());
+        let (mut served, mut gateways) = (HashMap::new(), BTreeMap::new());
         for (key, &service) in &self.services {
             let Trial { chain, resolvers } = Trial::run(self.after, service, self.edition)?;
             self.check_intentions(&chain)?;
@@ -170,7 +166,7 @@ impl<'a> Review<'a> {
             Err(_) if self.edition >= Edition::V2 => return Ok(()),
             trial => trial?.chain,
         };
-        let known: BTreeSet<_> = local_services(&old).map(folded).collect();
+        let known: HashSet<_> = local_services(&old).map(folded).collect();
         match local_services(chain).find(|target| !known.contains(&folded(target))) {
             Some(target) => Err(ApplyError::ExportGainsTarget {
                 service: clip(&chain.service_name),
@@ -183,7 +179,7 @@ impl<'a> Review<'a> {
     fn check_listeners(
         &self,
         gateway: &IngressGateway,
-        served: &BTreeMap<String, Served>,
+        served: &HashMap<String, Served>,
     ) -> Verdict {
         let is_written = self.written_gateways.contains(&folded(&gateway.name));
         for listener in &gateway.listeners {
@@ -216,7 +212,7 @@ struct Trial {
 
 impl Trial {
     fn run(view: View<'_, '_>, service: &str, edition: Edition) -> Result<Self, ChainError> {
-        let read = RefCell::new(BTreeMap::<String, Vec<ConfigEntry>>::new());
+        let read = RefCell::new(HashMap::<String, Vec<ConfigEntry>>::new());
         let request = ChainRequest::new(service, STAND_IN_DATACENTER, STAND_IN_TRUST_DOMAIN);
         let chain = compile(&request, |kind, name| {
             let entry =

@@ -6,9 +6,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::{ENTRIES, SERVERS, is_exported};
-use crate::catalog::counters::Counted;
-use crate::catalog::place::HOME;
-use crate::catalog::view::{CatalogView, Indexed};
+use crate::catalog::{CatalogView, Counted, HOME, Indexed};
 use crate::chain::{Chain, ChainError, ChainRequest, compile, protocol_of};
 use crate::model::config::{
     ConfigEntry, ConfigKind, Entry, ExportedServices, IngressGateway, IngressListener,

@@ -2,10 +2,8 @@
 //! entries are checked once, when it has finished.
 
 use super::ENTRIES;
-use crate::catalog::counters::Counted;
-use crate::catalog::error::ApplyError;
-use crate::catalog::place::HOME;
-use crate::catalog::writer::{Stamped, Writer, compare, written};
+use crate::catalog::writer::Stamped;
+use crate::catalog::{ApplyError, Counted, HOME, Writer, compare, written};
 use crate::filter::check_filter_syntax;
 use crate::model::config::{ConfigEntry, ConfigKind};
 use crate::model::{Verb, clip};

@@ -4,9 +4,8 @@ use watchpost_store::View;
 
 use super::write::IntentionOp;
 use crate::catalog::config::ENTRIES;
-use crate::catalog::error::Verdict;
 use crate::catalog::limits::{at_most, short, size_of_texts};
-use crate::catalog::place::HOME;
+use crate::catalog::{HOME, Verdict};
 use crate::model::config::{ConfigEntry, Entry, ServiceIntentions};
 use crate::model::{clip, same_name};
 

@@ -7,10 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::legacy_table::{IntentionFormat, refused};
 use super::{ENTRIES_BY_LEGACY_ID, LEGACY_TABLE};
 use crate::catalog::config::prepare_entry;
-use crate::catalog::counters::Counted;
-use crate::catalog::error::ApplyError;
-use crate::catalog::place::HOME;
-use crate::catalog::writer::{Writer, compare, written};
+use crate::catalog::{ApplyError, Counted, HOME, Writer, compare, written};
 use crate::model::Verb;
 use crate::model::config::{ConfigEntry, ConfigKind, Intention};
 

@@ -5,11 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{LEGACY_BY_NAMES, LEGACY_TABLE};
-use crate::catalog::counters::Counted;
-use crate::catalog::error::ApplyError;
-use crate::catalog::place::HOME;
-use crate::catalog::view::{CatalogView, Indexed};
-use crate::catalog::writer::{Writer, written};
+use crate::catalog::{ApplyError, CatalogView, Counted, HOME, Indexed, Writer, written};
 use crate::model::config::{ConfigKind, Intention};
 
 /// Where a catalog's intentions are read from.

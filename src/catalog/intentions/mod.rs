@@ -21,9 +21,7 @@ pub use self::query::{Decision, IntentionCheck};
 pub use self::write::IntentionOp;
 pub(super) use self::write::prepare_operation;
 use super::config::ENTRIES;
-use super::place::{HOME, PlaceKey};
-use super::schema::Schema;
-use super::writer::stamped;
+use super::{HOME, PlaceKey, Schema, stamped};
 use crate::model::config::{ConfigEntry, Intention, IntentionSource};
 
 stamped!(Intention);

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::stored::Lookup;
 use crate::catalog::config::{SERVERS, in_name_order};
-use crate::catalog::view::{CatalogView, Indexed};
+use crate::catalog::{CatalogView, Indexed};
 use crate::model::config::{Intention, IntentionAction};
 use crate::model::{WILDCARD, folded, same_name};
 

@@ -8,8 +8,7 @@ use super::{
     ENTRIES_BY_LEGACY_ID, ENTRIES_BY_SOURCE, LEGACY_BY_NAMES, LEGACY_BY_SOURCE, LEGACY_TABLE,
 };
 use crate::catalog::config::ENTRIES;
-use crate::catalog::place::HOME;
-use crate::catalog::view::{CatalogView, Indexed, weight};
+use crate::catalog::{CatalogView, HOME, Indexed, weight};
 use crate::model::config::{
     ConfigEntry, ConfigKind, Entry, Intention, IntentionSource, ServiceIntentions,
 };

@@ -3,8 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::config::prepare_entry;
-use crate::catalog::error::ApplyError;
-use crate::catalog::writer::Writer;
+use crate::catalog::{ApplyError, Writer};
 use crate::model::config::{
     ConfigEntry, ConfigKind, Entry, Intention, IntentionSource, ServiceIntentions,
 };

@@ -4,10 +4,9 @@ use watchpost_store::View;
 
 use super::PEERING_BY_ID;
 use super::change::{Import, PeeringOp};
-use crate::catalog::error::{ApplyError, Verdict};
 use crate::catalog::limits::Growth;
-use crate::catalog::place::{HOME, Place};
 use crate::catalog::services::admit::{check_row, growth_by_rows};
+use crate::catalog::{ApplyError, HOME, Place, Verdict};
 
 pub(crate) fn check_size(operation: &PeeringOp) -> Verdict {
     match operation {

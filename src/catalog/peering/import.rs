@@ -6,12 +6,10 @@ use std::sync::Arc;
 use super::SIDECAR_SUFFIX;
 use super::change::Import;
 use super::rules::ensure;
-use crate::catalog::error::{ApplyError, PeeringRefusal};
-use crate::catalog::place::{HOME, Place};
 use crate::catalog::services::{
     CHECKS_BY_OWNER, INSTANCES_BY_NAME, INSTANCES_BY_NODE, distinct_names,
 };
-use crate::catalog::writer::Writer;
+use crate::catalog::{ApplyError, HOME, PeeringRefusal, Place, Writer};
 use crate::model::{Check, Node, Peering, Service, ServiceHealth, clip, folded};
 
 /// One node of an update. Keys are folded.

@@ -17,8 +17,7 @@ pub(crate) use self::change::{Import, PeeringOp};
 pub(crate) use self::restored::{RestoredPeerings, foreign_peerings};
 pub(super) use self::rules::prepare_change;
 pub(crate) use self::rules::{check_address_count, check_peering, continued};
-use super::schema::Schema;
-use super::writer::stamped;
+use super::{Schema, stamped};
 use crate::model::{Peering, PeeringSecrets};
 
 /// What follows a service's name in that of its stand-in for the mesh.

@@ -5,10 +5,8 @@ use std::sync::Arc;
 use watchpost_store::View;
 
 use super::{PEERING_BY_ID, PEERING_SECRETS, PEERINGS};
-use crate::catalog::counters::Counted;
-use crate::catalog::place::{PLACES, Placed};
 use crate::catalog::services::NODES;
-use crate::catalog::view::{CatalogView, Indexed};
+use crate::catalog::{CatalogView, Counted, Indexed, PLACES, Placed};
 use crate::model::{Node, Peering, PeeringSecrets};
 
 impl CatalogView<'_, '_> {

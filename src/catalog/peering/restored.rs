@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use watchpost_store::Signal;
 
-use crate::catalog::view::CatalogView;
+use crate::catalog::CatalogView;
 use crate::runtime::Watched;
 
 /// The IDs of the peerings through which `incoming` would speak to a peer, and `current` does not.

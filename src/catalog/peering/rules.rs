@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::change::{Import, PeeringOp};
-use crate::catalog::error::{ApplyError, PeeringRefusal};
 use crate::catalog::services::VirtualIp;
+use crate::catalog::{ApplyError, PeeringRefusal};
 use crate::model::{
     MAX_META_KEY, MAX_META_PAIRS, MAX_META_VALUE, Peering, PeeringState, ServiceHealth, clip,
     is_host_and_port, is_label, same_name,

@@ -4,10 +4,7 @@ use super::change::PeeringOp;
 use super::query::nodes_of_peer;
 use super::rules::continued;
 use super::{PEERING_BY_ID, PEERING_SECRETS, PEERINGS};
-use crate::catalog::counters::Counted;
-use crate::catalog::error::{ApplyError, PeeringRefusal};
-use crate::catalog::place::{HOME, Placed};
-use crate::catalog::writer::{Writer, written};
+use crate::catalog::{ApplyError, Counted, HOME, PeeringRefusal, Placed, Writer, written};
 use crate::model::{Peering, PeeringSecrets, PeeringState, Timestamp, clip};
 
 /// Nodes in one command, so that a purge never holds other writers up for long.
@@ -22,8 +19,11 @@ impl Writer<'_> {
                 let old = self.take_name(&name, false)?;
                 let peering =
                     Peering { name, meta, ..old.unwrap_or(Peering { id, ..Peering::default() }) };
-                self.edit_secrets(&peering.id, |it| {
-                    (it.establishment, it.pending) = (Some(secret), None);
+                let old = self.secrets(&peering.id);
+                self.put_secrets(PeeringSecrets {
+                    establishment: Some(secret),
+                    pending: None,
+                    ..old
                 });
                 self.put_peering(peering);
             }
@@ -37,22 +37,29 @@ impl Writer<'_> {
                     .into_iter()
                     .filter(|it| it.peer_id == peering.peer_id);
                 untold.for_each(|it| self.forget(&it.id));
-                self.edit_secrets(&peering.id, |it| it.dialling = Some(secret));
+                let old = self.secrets(&peering.id);
+                self.put_secrets(PeeringSecrets { dialling: Some(secret), ..old });
                 self.put_peering(peering);
             }
             PeeringOp::Exchange { id, presented, issued } => {
                 self.live_peering(&id)?;
-                if !presented.is(self.secrets(&id).establishment) {
+                let old = self.secrets(&id);
+                if !presented.is(old.establishment) {
                     return Err(PeeringRefusal::WrongSecret.into());
                 }
-                self.edit_secrets(&id, |it| (it.establishment, it.pending) = (None, Some(issued)));
+                self.put_secrets(PeeringSecrets {
+                    establishment: None,
+                    pending: Some(issued),
+                    ..old
+                });
             }
             PeeringOp::Activate { id, presented, datacenter } => {
                 let peering = self.live_peering(&id)?;
-                if !presented.is(self.secrets(&id).pending) {
+                let old = self.secrets(&id);
+                if !presented.is(old.pending) {
                     return Err(PeeringRefusal::WrongSecret.into());
                 }
-                self.edit_secrets(&id, |it| it.active = it.pending.take());
+                self.put_secrets(PeeringSecrets { active: old.pending, pending: None, ..old });
                 self.put_peering(Peering { peer_datacenter: clip(&datacenter), ..peering });
             }
             PeeringOp::Import { id, import } => {
@@ -74,12 +81,12 @@ impl Writer<'_> {
             }
             PeeringOp::Identify { id, dialler, hold } => {
                 self.live_peering(&id)?;
-                self.edit_secrets(&id, |it| (it.dialler, it.hold) = (dialler, hold));
+                self.put_secrets(PeeringSecrets { dialler, hold, ..self.secrets(&id) });
             }
             PeeringOp::CarryOver { peering, secrets } => {
                 self.live_peering(&peering.id)?;
                 if self.secrets(&peering.id) != secrets {
-                    self.edit_secrets(&peering.id, |it| *it = secrets);
+                    self.put_secrets(secrets);
                     self.put_peering(peering);
                 }
             }
@@ -120,9 +127,7 @@ impl Writer<'_> {
         self.view().get(&PEERING_SECRETS, id).cloned().unwrap_or_else(none)
     }
 
-    fn edit_secrets(&mut self, id: &str, edit: impl FnOnce(&mut PeeringSecrets)) {
-        let mut secrets = self.secrets(id);
-        edit(&mut secrets);
+    fn put_secrets(&mut self, secrets: PeeringSecrets) {
         written(self.txn.put(&PEERING_SECRETS, secrets));
         self.raise(HOME, &[Counted::Peerings]);
     }
@@ -143,10 +148,8 @@ impl Writer<'_> {
         {
             self.forget(&oldest.id);
         }
-        self.edit_secrets(id, |it| {
-            (it.pending, it.active, it.dialling) = (pending, active, dialling);
-            it.untold = Some(Box::new(Peering { deleted_at: Some(at), ..peering }));
-        });
+        let untold = Some(Box::new(Peering { deleted_at: Some(at), ..peering }));
+        self.put_secrets(PeeringSecrets { pending, active, dialling, untold, ..self.secrets(id) });
     }
 
     fn forget(&mut self, id: &str) {

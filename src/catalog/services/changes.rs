@@ -6,8 +6,7 @@ use std::sync::Arc;
 use watchpost_store::{Change, Commit, Stored};
 
 use super::{CHECKS, INSTANCES, INSTANCES_BY_NODE, Instance, NODES};
-use crate::catalog::place::Placed;
-use crate::catalog::view::CatalogView;
+use crate::catalog::{CatalogView, Placed};
 use crate::model::{Node, ServiceHealth, folded};
 
 /// One instance whose record, node or checks a commit changed.

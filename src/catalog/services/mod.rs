@@ -17,9 +17,8 @@ pub use self::query::{NodeInfo, NodeServices};
 pub(super) use self::virtual_ips::VIRTUAL_IP_SCHEMA;
 pub use self::virtual_ips::VirtualIp;
 pub(super) use self::write::prepare_operations;
-use super::place::{PlaceKey, Placed};
-use super::schema::Schema;
-use super::writer::{Touched, stamped};
+use super::writer::Touched;
+use super::{PlaceKey, Placed, Schema, stamped};
 use crate::model::{Check, Node, NodeId, Service, ServiceKind};
 
 /// A service on a node. The record itself does not name its node.

@@ -5,14 +5,11 @@ use std::net::Ipv4Addr;
 use serde::{Deserialize, Serialize};
 use watchpost_store::{Folded, Index, Table};
 
-use crate::catalog::counters::Counted;
-use crate::catalog::edition::Edition;
-use crate::catalog::error::ApplyError;
 use crate::catalog::metadata::SYSTEM_METADATA;
-use crate::catalog::place::{HOME, PLACES, Place, PlaceKey, Placed};
-use crate::catalog::schema::Schema;
-use crate::catalog::view::{CatalogView, Indexed};
-use crate::catalog::writer::{Writer, written};
+use crate::catalog::{
+    ApplyError, CatalogView, Counted, Edition, HOME, Indexed, PLACES, Place, PlaceKey, Placed,
+    Schema, Writer, written,
+};
 use crate::model::{Service, ServiceAddress};
 
 /// The address that stands for a service in the mesh. Transparent proxies route by it.

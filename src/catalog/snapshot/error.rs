@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use thiserror::Error;
 use watchpost_store::{BuildError, SaveErrorKind};
 
-use crate::catalog::edition::Edition;
+use crate::catalog::Edition;
 use crate::catalog::schema::LoadError;
 use crate::model::clip;
 

@@ -18,8 +18,7 @@ use watchpost_store::for_hosts::{
 
 pub use self::error::SnapshotError;
 use super::builder::CatalogBuilder;
-use super::edition::Edition;
-use super::{Catalog, CatalogSnapshot, own_tables, peering};
+use super::{Catalog, CatalogSnapshot, Edition, own_tables, peering};
 
 const MAGIC: Magic = *b"WPSNAP\r\n";
 
@@ -101,7 +100,8 @@ impl Catalog {
     ///
     /// # Errors
     ///
-    /// As [`read_from`](Self::read_from), or if the file cannot be opened.
+    /// As [`read_from`](Self::read_from), or if the file cannot be opened. Only
+    /// [`SnapshotError::File`] names the path.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, SnapshotError> {
         Self::builder().open(path)
     }

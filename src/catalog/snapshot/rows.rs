@@ -8,7 +8,7 @@ use watchpost_store::{Snapshot, Txn, View};
 use super::error::SnapshotError;
 use super::shared_tags;
 use super::shared_tags::{Groups, LoadedTags};
-use crate::catalog::edition::Edition;
+use crate::catalog::Edition;
 use crate::catalog::schema::{LoadError, load_section};
 use crate::catalog::services::CHECKS;
 use crate::catalog::tables::all_tables;

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use super::{TOKEN_BY_SECRET, TOKENS};
-use crate::catalog::counters::Counted;
-use crate::catalog::view::{CatalogView, Indexed};
+use crate::catalog::{CatalogView, Counted, Indexed};
 use crate::model::{SecretHash, Token};
 
 impl CatalogView<'_, '_> {

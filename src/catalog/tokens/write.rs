@@ -3,9 +3,7 @@
 use std::collections::HashSet;
 
 use super::TOKENS;
-use crate::catalog::counters::Counted;
-use crate::catalog::error::ApplyError;
-use crate::catalog::writer::Writer;
+use crate::catalog::{ApplyError, Counted, Writer};
 use crate::model::{Token, clip, folded};
 
 impl Writer<'_> {

@@ -7,8 +7,7 @@ use std::sync::Arc;
 
 use watchpost_store::{Folded, Table};
 
-use super::schema::Schema;
-use super::writer::stamped;
+use super::{Schema, stamped};
 use crate::model::{Authority, TrustBundle};
 
 stamped!(Authority, TrustBundle);

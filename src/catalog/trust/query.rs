@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use super::{AUTHORITY, TRUST_BUNDLES};
-use crate::catalog::counters::Counted;
-use crate::catalog::view::{CatalogView, Indexed};
+use crate::catalog::{CatalogView, Counted, Indexed};
 use crate::model::{Authority, CaRoots, TrustBundle};
 
 impl CatalogView<'_, '_> {

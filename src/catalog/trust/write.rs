@@ -1,11 +1,7 @@
 //! Writing the certificate authority's record, and peers' trust bundles.
 
 use super::{AUTHORITY, TRUST_BUNDLES};
-use crate::catalog::counters::Counted;
-use crate::catalog::edition::Edition;
-use crate::catalog::error::ApplyError;
-use crate::catalog::view::CatalogView;
-use crate::catalog::writer::{Writer, compare, written};
+use crate::catalog::{ApplyError, CatalogView, Counted, Edition, Writer, compare, written};
 use crate::model::{Authority, TrustBundle, Verb, same_name};
 
 impl Writer<'_> {

@@ -11,8 +11,8 @@ pub use self::allowance::Allowance;
 pub(super) use self::allowance::weight;
 pub use self::indexed::Indexed;
 pub use self::selection::Selection;
-use super::counters::{Counted, FIRST_INDEX, last_index};
-use super::place::{HOME, PLACES, Place};
+use super::counters::{FIRST_INDEX, last_index};
+use super::{Counted, HOME, PLACES, Place};
 use crate::model::{Scope, WILDCARD};
 
 /// Queries on one [`CatalogSnapshot`](crate::CatalogSnapshot).

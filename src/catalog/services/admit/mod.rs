@@ -6,9 +6,8 @@ mod sizes;
 use watchpost_store::View;
 
 use self::repeats::{MOST_CHECKS, Writes};
-use crate::catalog::error::{ApplyError, Verdict};
 use crate::catalog::limits::{Growth, at_most, short};
-use crate::catalog::place::{Place, Placed};
+use crate::catalog::{ApplyError, Place, Placed, Verdict};
 use crate::model::{Check, Node, Registration, Service, ServiceHealth, TxnOp, Verb};
 
 pub(crate) fn check_registration(request: &Registration) -> Verdict {

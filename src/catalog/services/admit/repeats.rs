@@ -8,10 +8,9 @@ use std::collections::BTreeMap;
 use watchpost_store::View;
 
 use super::sizes;
-use crate::catalog::error::ApplyError;
 use crate::catalog::limits::{Growth, at_most};
-use crate::catalog::place::{Place, Placed};
 use crate::catalog::services::{CHECKS, CHECKS_BY_OWNER, INSTANCES, INSTANCES_BY_NODE, NODES};
+use crate::catalog::{ApplyError, Place, Placed};
 use crate::model::{Check, Node, Service, clip, folded, same_name};
 
 /// Of one instance, or of a node itself.

@@ -2,10 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::catalog::counters::Counted;
-use crate::catalog::place::Place;
 use crate::catalog::services::{CHECKS, CHECKS_BY_SERVICE, CHECKS_BY_STATUS};
-use crate::catalog::view::{CatalogView, Indexed, weight};
+use crate::catalog::{CatalogView, Counted, Indexed, Place, weight};
 use crate::model::{Check, CheckStatus, fold};
 
 impl<'s> CatalogView<'s, '_> {

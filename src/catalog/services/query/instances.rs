@@ -6,13 +6,11 @@ use std::sync::Arc;
 
 use watchpost_store::{Folded, Index};
 
-use crate::catalog::counters::Counted;
-use crate::catalog::place::{Place, PlaceKey, Placed};
 use crate::catalog::services::{
     CHECKS_BY_OWNER, INSTANCES, INSTANCES_BY_CONNECT_NAME, INSTANCES_BY_KIND, INSTANCES_BY_NAME,
     Instance, NODES,
 };
-use crate::catalog::view::{CatalogView, Indexed, weight};
+use crate::catalog::{CatalogView, Counted, Indexed, Place, PlaceKey, Placed, weight};
 use crate::model::{Node, Service, ServiceHealth, ServiceKind, ServiceNode, fold, folded};
 
 type ByName = Index<Instance, (PlaceKey, Folded)>;

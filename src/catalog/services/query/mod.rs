@@ -8,9 +8,7 @@ mod nodes;
 pub(in crate::catalog) use self::names::distinct_names;
 pub use self::nodes::{NodeInfo, NodeServices};
 use super::NODES;
-use crate::catalog::counters::Counted;
-use crate::catalog::place::Place;
-use crate::catalog::view::CatalogView;
+use crate::catalog::{CatalogView, Counted, Place};
 
 impl CatalogView<'_, '_> {
     /// The index of a query on one table, which a selection by node makes depend on nodes too.

@@ -4,10 +4,8 @@ use std::ops::Bound::{Excluded, Included, Unbounded};
 
 use watchpost_store::{Folded, Index, View};
 
-use crate::catalog::counters::Counted;
-use crate::catalog::place::{HOME, Place, PlaceKey, Placed};
 use crate::catalog::services::{INSTANCES_BY_CONNECT_NAME, Instance, TYPICAL_BY_NAME};
-use crate::catalog::view::{CatalogView, Indexed};
+use crate::catalog::{CatalogView, Counted, HOME, Indexed, Place, PlaceKey, Placed};
 
 impl CatalogView<'_, '_> {
     /// The names of the services that are neither proxies nor gateways, in lower-cased order.

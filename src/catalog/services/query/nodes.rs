@@ -5,10 +5,8 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::catalog::counters::Counted;
-use crate::catalog::place::Place;
 use crate::catalog::services::{CHECKS, INSTANCES, NODE_BY_ID, NODES};
-use crate::catalog::view::{CatalogView, Indexed, weight};
+use crate::catalog::{CatalogView, Counted, Indexed, Place, weight};
 use crate::model::{Check, Node, NodeId, Service, same_name};
 
 /// A node and its instances. Its JSON is the answer of `/v1/catalog/node-services`.

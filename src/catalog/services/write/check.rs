@@ -3,11 +3,9 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use crate::catalog::counters::Counted;
-use crate::catalog::error::ApplyError;
-use crate::catalog::place::{Place, Placed};
 use crate::catalog::services::{CHECKS, CHECKS_BY_OWNER};
-use crate::catalog::writer::{Touched, Writer, written};
+use crate::catalog::writer::Touched;
+use crate::catalog::{ApplyError, Counted, Place, Placed, Writer, written};
 use crate::model::{Check, Service, Tags};
 
 impl Writer<'_> {

@@ -2,11 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::catalog::counters::Counted;
-use crate::catalog::error::ApplyError;
-use crate::catalog::place::{Place, Placed};
 use crate::catalog::services::{CHECKS, CHECKS_BY_OWNER, INSTANCES, Instance};
-use crate::catalog::writer::{Writer, written};
+use crate::catalog::{ApplyError, Counted, Place, Placed, Writer, written};
 use crate::model::{Service, clip};
 
 impl Writer<'_> {

@@ -9,9 +9,7 @@ mod txn;
 
 pub(in crate::catalog) use self::txn::prepare_operations;
 use super::INSTANCES_BY_CONNECT_NAME;
-use crate::catalog::error::ApplyError;
-use crate::catalog::place::Placed;
-use crate::catalog::writer::Writer;
+use crate::catalog::{ApplyError, Placed, Writer};
 use crate::model::{Deregistration, Registration, Service};
 
 impl Writer<'_> {

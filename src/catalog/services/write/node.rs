@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::catalog::counters::Counted;
-use crate::catalog::error::ApplyError;
-use crate::catalog::place::{Place, Placed};
 use crate::catalog::services::{CHECKS, CHECKS_BY_OWNER, INSTANCES_BY_NODE, NODE_BY_ID, NODES};
-use crate::catalog::writer::{Touched, Writer, written};
+use crate::catalog::writer::Touched;
+use crate::catalog::{ApplyError, Counted, Place, Placed, Writer, written};
 use crate::model::{CheckStatus, Node, clip, same_name};
 
 /// The check by which a node's agent shows that it is alive.

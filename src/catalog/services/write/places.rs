@@ -1,10 +1,8 @@
 //! Keeps a row for each peer, partition and namespace in use, and frees it with its last record.
 
-use crate::catalog::counters::{COUNTERS, Counted};
-use crate::catalog::edition::Edition;
-use crate::catalog::place::{HOME, PLACES, Place, Placed};
+use crate::catalog::counters::COUNTERS;
 use crate::catalog::services::{CHECKS, INSTANCES, NODES};
-use crate::catalog::writer::{Writer, written};
+use crate::catalog::{Counted, Edition, HOME, PLACES, Place, Placed, Writer, written};
 
 impl Writer<'_> {
     pub(super) fn remember(&mut self, place: Place<'_>) {

@@ -8,13 +8,12 @@ use std::sync::Arc;
 
 use watchpost_store::View;
 
-use crate::catalog::counters::Counted;
-use crate::catalog::place::{Place, Placed};
 use crate::catalog::services::{
     INSTANCES_BY_CONNECT_NAME, INSTANCES_BY_KIND, INSTANCES_BY_NAME, INSTANCES_BY_NODE,
     TYPICAL_BY_NAME,
 };
-use crate::catalog::writer::{Touched, Writer, written};
+use crate::catalog::writer::Touched;
+use crate::catalog::{Counted, Place, Placed, Writer, written};
 use crate::model::{Check, Service, ServiceKind, folded, same_name};
 
 impl Writer<'_> {

@@ -2,10 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::catalog::error::ApplyError;
-use crate::catalog::place::Placed;
 use crate::catalog::services::NODE_BY_ID;
-use crate::catalog::writer::{Writer, compare};
+use crate::catalog::{ApplyError, Placed, Writer, compare};
 use crate::model::{Check, InvalidRecord, Node, Service, TxnOp, TxnResult, Verb, clip, same_name};
 
 pub(in crate::catalog) fn prepare_operations(operations: &mut [TxnOp]) -> Result<(), ApplyError> {
