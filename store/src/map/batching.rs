@@ -42,9 +42,9 @@ impl Batching {
             self.settle(tails);
         }
         self.run += 1;
-        if self.run <= LONG_RUN || self.map.is_in_last_block(entry) {
+        if self.run <= LONG_RUN {
             self.map.insert(entry, slot, tail, tails);
-        } else {
+        } else if !self.map.insert_at_end(entry, slot, tail, tails) {
             let tail = tail.try_into().unwrap_or(u8::MAX);
             self.held.get_or_insert_default().entries.push((entry.clone(), slot, tail));
         }

@@ -95,9 +95,11 @@ impl<const MOST: usize> Block<MOST> {
     /// As `binary_search` on a slice.
     pub(super) fn search(&self, key: &[u8], tails: &dyn Tails) -> Result<usize, usize> {
         let (bytes, prefix) = (&self.bytes[..], self.prefix());
-        let Some(suffix) = key.strip_prefix(prefix) else {
-            return Err(if key < prefix { 0 } else { self.len() });
-        };
+        let shared = shared_len(prefix, key);
+        if shared < prefix.len() {
+            return Err(if key.get(shared) < prefix.get(shared) { 0 } else { self.len() });
+        }
+        let suffix = &key[shared..];
         let (word, word_len) = (first_word(suffix), suffix.len().min(WORD));
         let (mut low, mut high) = (0, self.len());
         // Keys often arrive in order, so the place of the latest is tried first.
@@ -128,9 +130,13 @@ impl<const MOST: usize> Block<MOST> {
     #[inline]
     fn compare(&self, at: usize, suffix: &[u8], tails: &dyn Tails) -> Ordering {
         let kept = self.suffix(at);
-        match suffix.split_at_checked(kept.len()) {
-            Some((start, rest)) => kept.cmp(start).then_with(|| self.tail(at, tails).cmp(rest)),
-            None => kept.cmp(suffix),
+        let shared = shared_len(kept, suffix);
+        if shared < kept.len() {
+            return kept.get(shared).cmp(&suffix.get(shared));
+        }
+        match self.tail(at, tails) {
+            [] => shared.cmp(&suffix.len()),
+            tail => tail.cmp(&suffix[shared..]),
         }
     }
 
@@ -360,12 +366,21 @@ fn first_word(bytes: &[u8]) -> u64 {
     }
 }
 
+/// How many bytes the two begin with in common. On short keys a call to `memcmp` costs more.
 #[inline]
 fn shared_len(left: &[u8], right: &[u8]) -> usize {
-    let words = left.as_chunks::<WORD>().0.iter().zip(right.as_chunks::<WORD>().0);
-    let whole = WORD * words.take_while(|(left, right)| left == right).count();
-    let rest = left[whole..].iter().zip(&right[whole..]);
-    whole + rest.take_while(|(left, right)| left == right).count()
+    let len = left.len().min(right.len());
+    let Some(last) = len.checked_sub(WORD) else {
+        return left.iter().zip(right).take_while(|(left, right)| left == right).count();
+    };
+    let mut at = 0;
+    loop {
+        let unlike = first_word(&left[at..at + WORD]) ^ first_word(&right[at..at + WORD]);
+        if unlike != 0 || at == last {
+            return at + unlike.leading_zeros() as usize / 8;
+        }
+        at = last.min(at + WORD);
+    }
 }
 
 fn offset(len: usize) -> u32 {

@@ -22,7 +22,7 @@ pub(crate) use self::batching::Batching;
 use self::block::{Block, New};
 use self::entries::{Blocks, Run};
 pub(crate) use self::entries::{Entries, Entry};
-use self::page::Page;
+use self::page::{Growth, Page};
 use crate::slots::Slot;
 
 /// A block of entries.
@@ -87,6 +87,25 @@ impl Map {
         self.insert_into_one_block(entry, [New { key: entry, slot, tail }], tails);
     }
 
+    /// As `insert`, if the entry belongs in the last block. Returns whether it does.
+    #[inline]
+    fn insert_at_end(
+        &mut self,
+        entry: &KeyBytes,
+        slot: Slot,
+        tail: usize,
+        tails: &dyn Tails,
+    ) -> bool {
+        let place = self.last.1.blocks.len() - 1;
+        if !self.is_in_last_page(entry) || self.last.1.place_for(entry) != place {
+            return false;
+        }
+        let page = Arc::make_mut(&mut self.last.1);
+        let growth = page.insert(place, [New { key: entry, slot, tail }], tails);
+        self.note(growth);
+        true
+    }
+
     fn insert_all(&mut self, mut entries: Vec<(KeyBytes, Slot, u8)>, tails: &dyn Tails) {
         entries.sort_unstable_by(|left, right| left.0.cmp(&right.0));
         let mut rest = entries.iter().peekable();
@@ -108,19 +127,16 @@ impl Map {
         tails: &dyn Tails,
     ) {
         let (page, place) = self.spot_for_mut(first);
-        let (block, mut added) = (Arc::make_mut(&mut page.blocks[place]), 0);
-        let upper = entries.into_iter().find_map(|new| {
-            let at = block.search(new.key, tails).err()?;
-            added += 1;
-            block.insert(at, new)
-        });
-        page.entries += added;
-        if let Some(upper) = upper {
-            page.entries -= upper.len();
-            let bound = block.bound_below(&upper, tails);
-            self.add_block(&bound, upper);
-        }
+        let growth = page.insert(place, entries, tails);
+        self.note(growth);
+    }
+
+    #[inline]
+    fn note(&mut self, Growth { added, split_off }: Growth) {
         self.len += added;
+        if let Some((bound, block)) = split_off {
+            self.add_block(&bound, block);
+        }
     }
 
     fn end_of_block_for(&self, entry: &KeyBytes) -> End {
@@ -184,11 +200,6 @@ impl Map {
     #[inline]
     fn is_last_page(&self, page: &Page) -> bool {
         std::ptr::eq(page, &*self.last.1)
-    }
-
-    #[inline]
-    fn is_in_last_block(&self, entry: &KeyBytes) -> bool {
-        self.is_in_last_page(entry) && self.last.1.place_for(entry) + 1 == self.last.1.blocks.len()
     }
 
     #[inline]

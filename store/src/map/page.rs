@@ -5,7 +5,7 @@ use triomphe::Arc;
 use watchpost_internals::KeyBytes;
 
 use super::block::{Block, New};
-use super::{Leaf, Whole};
+use super::{Leaf, Tails, Whole};
 use crate::slots::{Slot, warm};
 
 const MOST_BLOCKS: usize = 24;
@@ -17,6 +17,13 @@ pub(super) struct Page {
     pub(super) blocks: SmallVec<[Arc<Leaf>; MOST_BLOCKS + 1]>,
     /// How many entries the blocks hold.
     pub(super) entries: usize,
+}
+
+/// What inserting into a block did.
+pub(super) struct Growth {
+    pub(super) added: usize,
+    /// The block's upper part with its bound, which no page holds yet.
+    pub(super) split_off: Option<(KeyBytes, Arc<Leaf>)>,
 }
 
 impl Page {
@@ -35,6 +42,25 @@ impl Page {
 
     pub(super) fn bound(&self, place: usize) -> KeyBytes {
         self.bounds.key(place, &Whole)
+    }
+
+    /// Inserts entries that belong in the block at `place`, until that splits.
+    #[inline]
+    pub(super) fn insert<'e>(
+        &mut self,
+        place: usize,
+        entries: impl IntoIterator<Item = New<'e>>,
+        tails: &dyn Tails,
+    ) -> Growth {
+        let (block, mut added) = (Arc::make_mut(&mut self.blocks[place]), 0);
+        let upper = entries.into_iter().find_map(|new| {
+            let at = block.search(new.key, tails).err()?;
+            added += 1;
+            block.insert(at, new)
+        });
+        self.entries += added;
+        self.entries -= upper.as_ref().map_or(0, |upper| upper.len());
+        Growth { added, split_off: upper.map(|upper| (block.bound_below(&upper, tails), upper)) }
     }
 
     /// Files a block under `bound`. If there is no room, returns the upper part as a new page.
