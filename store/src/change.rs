@@ -10,6 +10,13 @@ pub struct Change<R> {
     pub(crate) after: Option<Stored<R>>,
 }
 
+/// Whether a change is to be made or taken back.
+#[derive(Clone, Copy)]
+pub(crate) enum Direction {
+    Undo,
+    Redo,
+}
+
 impl<R> Change<R> {
     /// The row as it was, unless it has been inserted.
     pub fn before(&self) -> Option<&Stored<R>> {
@@ -30,16 +37,26 @@ impl<R> Change<R> {
     pub fn is_deleted(&self) -> bool {
         self.after.is_none()
     }
+
+    /// The row that a table has, and the one that it is to have.
+    pub(crate) fn sides(&self, direction: Direction) -> (Option<&Stored<R>>, Option<&Stored<R>>) {
+        match direction {
+            Direction::Undo => (self.after(), self.before()),
+            Direction::Redo => (self.before(), self.after()),
+        }
+    }
 }
 
 /// One change for each row that differs, by primary key.
 pub(crate) fn changes_between<R: PartialEq>(older: &Slots<R>, newer: &Slots<R>) -> Vec<Change<R>> {
-    let rows = newer.since(older).map(|sides| <[_; 2]>::from(sides).map(|it| it.map(|it| it.1)));
-    let differing =
-        rows.filter(|it| !matches!(it, [Some(old), Some(new)] if old.is(new) || old == new));
-    differing
-        .map(|[before, after]| Change { before: before.cloned(), after: after.cloned() })
-        .collect()
+    let mut changes = Vec::new();
+    for (old, new) in newer.since(older) {
+        let (before, after) = (old.map(|(_, row)| row), new.map(|(_, row)| row));
+        if !matches!((before, after), (Some(old), Some(new)) if old.is(new) || old == new) {
+            changes.push(Change { before: before.cloned(), after: after.cloned() });
+        }
+    }
+    changes
 }
 
 impl<R> Clone for Change<R> {

@@ -152,10 +152,12 @@ impl<R> Writes<R> {
     }
 
     pub(crate) fn between(older: &Slots<R>, newer: &Slots<R>) -> Self {
-        let own = |row: Option<(Slot, &Stored<R>)>| row.map(|(slot, row)| (slot, row.clone()));
-        let rows =
-            newer.since(older).map(|(old, new)| RowWrite { before: own(old), after: own(new) });
-        Self::new(rows.collect(), None)
+        let own = |(slot, row): (Slot, &Stored<R>)| (slot, row.clone());
+        let mut rows = SmallVec::new();
+        for (old, new) in newer.since(older) {
+            rows.push(RowWrite { before: old.map(own), after: new.map(own) });
+        }
+        Self::new(rows, None)
     }
 
     #[inline]
@@ -173,13 +175,17 @@ impl<R> Writes<R> {
     }
 
     fn place_of(&mut self, key: &KeyBytes) -> Option<usize> {
-        let unplaced = self.rows.iter().enumerate().skip(self.places.len());
-        self.places.extend(unplaced.filter_map(|(place, row)| Some((row.key()?.clone(), place))));
+        for place in self.places.len()..self.rows.len() {
+            if let Some(key) = self.rows[place].key() {
+                self.places.insert(key.clone(), place);
+            }
+        }
         self.places.get(key).copied()
     }
 
-    fn changed(&self) -> impl Iterator<Item = &RowWrite<R>> {
-        self.rows.iter().filter(|row| row.is_changed())
+    /// How many rows differ from what they were, counting no further than `most`.
+    fn count_changed(&self, most: usize) -> usize {
+        self.rows.iter().filter(|write| write.is_changed()).take(most).count()
     }
 }
 
@@ -197,28 +203,46 @@ impl<R> RowWrite<R> {
     }
 }
 
+fn slot_of<R>(side: &Option<Placed<R>>) -> Option<Slot> {
+    side.as_ref().map(|(slot, _)| *slot)
+}
+
+fn row_of<R>(side: &Option<Placed<R>>) -> Option<&Stored<R>> {
+    side.as_ref().map(|(_, row)| row)
+}
+
 impl<R: Send + Sync + 'static> AnyWrites for Writes<R> {
     fn has_changes(&self) -> bool {
-        self.changed().next().is_some()
+        self.count_changed(1) > 0
     }
 
     fn for_each_row(&self, visit: &mut dyn FnMut(Moved<'_>)) {
-        for row in &self.rows {
-            let [from, to] = [&row.before, &row.after].map(|it| it.as_ref().map(|(slot, _)| *slot));
-            row.key().inspect(|key| visit(Moved { key, from, to, is_changed: row.is_changed() }));
+        for write in &self.rows {
+            if let Some(key) = write.key() {
+                let (from, to) = (slot_of(&write.before), slot_of(&write.after));
+                visit(Moved { key, from, to, is_changed: write.is_changed() });
+            }
         }
     }
 
     fn is_bulk(&self) -> bool {
-        self.touched.is_none() && self.changed().nth(LISTED_ENTRIES / 4).is_some()
+        self.touched.is_none() && self.count_changed(LISTED_ENTRIES) > LISTED_ENTRIES / 4
     }
 
     fn list_entries(&mut self, table: &dyn AnyTable) -> &[Touched] {
         let listed = self.touched.take().unwrap_or_else(|| {
             let (layout, mut touched) = (&table.typed::<R>().layout, Vec::new());
-            for (key, row) in self.changed().filter_map(|row| Some((row.key()?, row))) {
-                let [old, new] = [&row.before, &row.after].map(|it| it.as_ref().map(|it| &*it.1));
-                Refiling::new(layout, key.clone(), old, new).add_touched_to(&mut touched);
+            for write in &self.rows {
+                if let (Some(key), true) = (write.key(), write.is_changed()) {
+                    let (old, new) = (row_of(&write.before), row_of(&write.after));
+                    Refiling::new(
+                        layout,
+                        key.clone(),
+                        old.map(Stored::as_ref),
+                        new.map(Stored::as_ref),
+                    )
+                    .add_touched_to(&mut touched);
+                }
             }
             touched
         });
@@ -233,26 +257,32 @@ impl<R: Send + Sync + 'static> AnyWrites for Writes<R> {
     }
 
     fn edit_hints(&self, store: StoreId, table: &mut dyn AnyTable) {
-        let edits = self.rows.iter().flat_map(|RowWrite { before, after }| {
-            let stays =
-                before.as_ref().zip(after.as_ref()).is_some_and(|(old, new)| old.0 == new.0);
-            let arrival = if stays { Edit::Rewritten } else { Edit::Added };
-            let left = before.iter().filter(move |_| !stays);
-            let left = left.map(|(slot, row)| (&row.key()[..], *slot, Edit::Removed));
-            left.chain(
-                after
-                    .iter()
-                    .map(move |(slot, row)| (&row.key()[..], *slot, arrival(row.address()))),
-            )
+        table.typed_mut::<R>().edit_hints(store, self.rows.len(), &|note| {
+            for write in &self.rows {
+                match (&write.before, &write.after) {
+                    (Some((from, _)), Some((to, row))) if from == to => {
+                        note(row.key(), *to, Edit::Rewritten(row.address()));
+                    }
+                    (before, after) => {
+                        if let Some((slot, row)) = before {
+                            note(row.key(), *slot, Edit::Removed);
+                        }
+                        if let Some((slot, row)) = after {
+                            note(row.key(), *slot, Edit::Added(row.address()));
+                        }
+                    }
+                }
+            }
         });
-        table.typed_mut::<R>().edit_hints(store, self.rows.len(), edits);
     }
 
     fn changes(&self) -> Box<dyn TableChanges> {
-        let mut changes = Vec::with_capacity(self.changed().count());
-        for row in self.changed() {
-            let [before, after] = [&row.before, &row.after].map(|it| Some(it.as_ref()?.1.clone()));
-            changes.push(Change { before, after });
+        let mut changes = Vec::with_capacity(self.count_changed(usize::MAX));
+        for write in &self.rows {
+            if write.is_changed() {
+                let (before, after) = (row_of(&write.before), row_of(&write.after));
+                changes.push(Change { before: before.cloned(), after: after.cloned() });
+            }
         }
         Box::new(changes)
     }

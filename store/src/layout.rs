@@ -117,3 +117,27 @@ impl Refiling {
         new.iter().filter(|entry| self.old.binary_search(entry).is_err())
     }
 }
+
+/// The unique entries that rows written as one step let go of, and those that they take.
+#[derive(Default)]
+pub(crate) struct Trades {
+    pub(crate) released: Vec<Touched>,
+    claimed: Vec<Touched>,
+}
+
+impl Trades {
+    pub(crate) fn add(&mut self, row: &Refiling, is_unique: &dyn Fn(&Touched) -> bool) {
+        self.released.extend(row.removed().filter(|entry| is_unique(entry)).cloned());
+        self.claimed.extend(row.added().filter(|entry| is_unique(entry)).cloned());
+    }
+
+    /// An entry that two rows would end up sharing.
+    pub(crate) fn clash(&mut self, is_filed: &dyn Fn(&Touched) -> bool) -> Option<&Touched> {
+        self.released.sort_unstable();
+        self.claimed.sort_unstable();
+        let twice = self.claimed.windows(2).find(|pair| pair[0] == pair[1]).map(|pair| &pair[0]);
+        let is_kept =
+            |entry: &&Touched| is_filed(entry) && self.released.binary_search(entry).is_err();
+        twice.or_else(|| self.claimed.iter().find(is_kept))
+    }
+}

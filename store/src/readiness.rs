@@ -88,14 +88,16 @@ impl State {
             return Vec::new();
         }
         let rows = |table: &dyn Identified| self.schema.expect_place(table.identity()).table;
-        let awaited = self.table::<(usize, &str)>(rows(&AWAITED)).rows.all();
-        let mut unready = BTreeSet::from_iter(awaited.iter().map(|(_, source)| source.0));
+        let (mut unready, mut listed) = (BTreeSet::new(), BTreeSet::new());
+        let awaited = &self.table::<(usize, &str)>(rows(&AWAITED)).rows;
+        awaited.for_each(&mut |_, source| _ = unready.insert(source.0));
         let mut spreading = Vec::from_iter(unready.iter().copied());
         while let Some(table) = spreading.pop() {
             spreading.extend(self.tables_derived_from(table).filter(|it| unready.insert(*it)));
         }
-        let listed = self.table::<usize>(rows(&UNREADY)).rows.all();
-        let listed = BTreeSet::from_iter(listed.iter().map(|(_, table)| ***table));
+        self.table::<usize>(rows(&UNREADY))
+            .rows
+            .for_each(&mut |_, table| _ = listed.insert(**table));
         listed.symmetric_difference(&unready).map(|it| (*it, unready.contains(it))).collect()
     }
 

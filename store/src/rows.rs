@@ -170,7 +170,7 @@ impl<'s, 'w, R> StoredRows<'s, 'w, R> {
         };
         *end = (Some((entry, row.key())), end.1 + 1);
         if let Some(trackers) = &mut self.progress.others {
-            trackers.reached(side, || entry.key(row.key()));
+            trackers.reached(side, &|| entry.key(row.key()));
         }
         Some(row)
     }

@@ -7,10 +7,11 @@ use smallvec::SmallVec;
 use watchpost_internals::{KeyBytes, Range, Span};
 use watchpost_watch::for_stores::Touched;
 
+use crate::change::{Change, Direction};
 use crate::error::WriteError;
-use crate::hints::{Edit, Guess, Hints};
+use crate::hints::{Edit, Edits, Guess, Hints};
 use crate::journal::{AnyWrites, Writes};
-use crate::layout::{Layout, Refiling};
+use crate::layout::{Layout, Refiling, Trades};
 use crate::map::{Batching, Map};
 use crate::scan::Scan;
 use crate::slots::{Slot, Slots};
@@ -29,9 +30,6 @@ pub(crate) struct TableData<R: 'static> {
 
 /// A row, and where it is.
 pub(crate) type Placed<R> = (Slot, Stored<R>);
-
-/// The row that a table has under some key, and the one that it is to have.
-pub(crate) type Replacement<'r, R> = (Option<&'r Stored<R>>, Option<&'r Stored<R>>);
 
 /// A table with its row type erased.
 pub(crate) trait AnyTable: Any + Send + Sync {
@@ -117,8 +115,12 @@ impl<R> TableData<R> {
 
     /// Refuses a row that takes another's key in a unique index.
     pub(crate) fn check_unique(&self, refiling: &Refiling) -> Result<(), WriteError> {
-        let mut unique = refiling.added().filter(|entry| self.layout.is_unique(entry));
-        unique.find(|it| self.has(it)).map_or(Ok(()), |taken| Err(self.layout.clash_at(taken)))
+        for entry in refiling.added() {
+            if self.layout.is_unique(entry) && self.has(entry) {
+                return Err(self.layout.clash_at(entry));
+            }
+        }
+        Ok(())
     }
 
     /// Writes one row, and returns its slot. `occupied` is the old row's, if there is an old row.
@@ -129,52 +131,53 @@ impl<R> TableData<R> {
         occupied: Option<Slot>,
         new: Option<Stored<R>>,
     ) -> Slot {
-        refiling.removed().for_each(|gone| self.unfile(gone));
+        for gone in refiling.removed() {
+            self.unfile(gone);
+        }
         self.file(refiling, occupied, new)
     }
 
     /// Writes rows with distinct keys as one step, so that they can trade unique keys, and shows
-    /// `note` each write. An error changes nothing.
-    pub(crate) fn write_all<'r>(
+    /// `written` each write. An error changes nothing.
+    pub(crate) fn write_all(
         &mut self,
-        rows: impl Iterator<Item = Replacement<'r, R>> + Clone,
-        mut note: impl FnMut(&Refiling, Slot, Replacement<'r, R>),
+        changes: &[Change<R>],
+        direction: Direction,
+        written: &mut dyn FnMut(&Refiling, Slot, &Change<R>),
     ) -> Result<(), WriteError> {
         let layout = Arc::clone(&self.layout);
-        let refiled = rows.filter_map(|(old, new)| {
-            let (key, rows) = (old.or(new)?.key().clone(), [old, new].map(|it| it.map(|it| &**it)));
-            Some((Refiling::new(&layout, key, rows[0], rows[1]), (old, new)))
-        });
+        let refile = |change: &Change<R>| {
+            let (old, new) = change.sides(direction);
+            Refiling::new(
+                &layout,
+                change.row().key().clone(),
+                old.map(Stored::as_ref),
+                new.map(Stored::as_ref),
+            )
+        };
         if layout.has_unique_index() {
-            let released = self.check_trades(refiled.clone().map(|(refiling, _)| refiling))?;
-            released.iter().for_each(|gone| self.unfile(gone));
+            let mut trades = Trades::default();
+            for change in changes {
+                trades.add(&refile(change), &|entry| layout.is_unique(entry));
+            }
+            if let Some(taken) = trades.clash(&|entry| self.has(entry)) {
+                return Err(layout.clash_at(taken));
+            }
+            for gone in &trades.released {
+                self.unfile(gone);
+            }
         }
-        for (refiling, (old, new)) in refiled {
-            refiling.removed().filter(|it| !layout.is_unique(it)).for_each(|it| self.unfile(it));
+        for change in changes {
+            let (refiling, (old, new)) = (refile(change), change.sides(direction));
+            for gone in refiling.removed() {
+                if !layout.is_unique(gone) {
+                    self.unfile(gone);
+                }
+            }
             let occupied = old.and_then(|old| self.find_primary(old.key())).map(|(slot, _)| slot);
-            note(&refiling, self.file(&refiling, occupied, new.cloned()), (old, new));
+            written(&refiling, self.file(&refiling, occupied, new.cloned()), change);
         }
         Ok(())
-    }
-
-    /// Gives the unique entries that the rows let go of, unless two rows would end up sharing one.
-    fn check_trades(
-        &self,
-        rows: impl Iterator<Item = Refiling>,
-    ) -> Result<Vec<Touched>, WriteError> {
-        let (mut released, mut claimed) = (Vec::new(), Vec::new());
-        for refiling in rows {
-            released.extend(refiling.removed().filter(|it| self.layout.is_unique(it)).cloned());
-            claimed.extend(refiling.added().filter(|it| self.layout.is_unique(it)).cloned());
-        }
-        released.sort_unstable();
-        claimed.sort_unstable();
-        let twice = claimed.windows(2).find(|pair| pair[0] == pair[1]).map(|pair| &pair[0]);
-        let is_kept = |entry: &&Touched| self.has(entry) && released.binary_search(entry).is_err();
-        match twice.or_else(|| claimed.iter().find(is_kept)) {
-            Some(taken) => Err(self.layout.clash_at(taken)),
-            None => Ok(released),
-        }
     }
 
     fn has(&self, entry: &Touched) -> bool {
@@ -214,12 +217,7 @@ impl<R> TableData<R> {
 
 impl<R: Send + Sync> TableData<R> {
     /// Brings the hints up to date with a commit that wrote this many rows.
-    pub(crate) fn edit_hints<'k>(
-        &mut self,
-        store: StoreId,
-        writes: usize,
-        edits: impl Iterator<Item = (&'k [u8], Slot, Edit)>,
-    ) {
+    pub(crate) fn edit_hints(&mut self, store: StoreId, writes: usize, edits: Edits<'_>) {
         if self.hints.should_be_renewed(store, writes, self.len()) {
             self.renew_hints(store);
         } else {
@@ -238,7 +236,9 @@ impl<R: Send + Sync> AnyTable for TableData<R> {
     }
 
     fn slots(&self) -> Vec<Slot> {
-        self.rows.all().into_iter().map(|(slot, _)| slot).collect()
+        let mut slots = Vec::with_capacity(self.len());
+        self.rows.for_each(&mut |slot, _| slots.push(slot));
+        slots
     }
 
     fn copy(&self) -> Arc<dyn AnyTable> {
@@ -262,11 +262,10 @@ impl<R: Send + Sync> AnyTable for TableData<R> {
     }
 
     fn renew_hints(&mut self, store: StoreId) {
-        let rows = self.rows.all();
-        let edits =
-            rows.iter().map(|(slot, row)| (&row.key()[..], *slot, Edit::Added(row.address())));
-        self.hints.renew(store, rows.len());
-        self.hints.edit(store, edits);
+        self.hints.renew(store, self.len());
+        self.hints.edit(store, &|note| {
+            self.rows.for_each(&mut |slot, row| note(row.key(), slot, Edit::Added(row.address())));
+        });
     }
 
     fn writes_since(&self, older: &dyn AnyTable) -> Box<dyn AnyWrites> {

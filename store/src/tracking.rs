@@ -85,7 +85,7 @@ impl<'s, 'w> Trackers<'s, 'w> {
     }
 
     /// Notes that one end has reached an entry.
-    pub(crate) fn reached(&mut self, side: Side, entry: impl FnOnce() -> KeyBytes) {
+    pub(crate) fn reached(&mut self, side: Side, entry: &dyn Fn() -> KeyBytes) {
         if !self.goes_by_steps() {
             return;
         }

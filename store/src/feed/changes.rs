@@ -4,7 +4,7 @@ use std::any::Any;
 
 use smallvec::SmallVec;
 
-use crate::change::Change;
+use crate::change::{Change, Direction};
 use crate::draft::Draft;
 
 pub(crate) struct Changes {
@@ -12,12 +12,6 @@ pub(crate) struct Changes {
     pub(super) revision: u64,
     /// Each written table's number, with its `Vec<Change<R>>`.
     tables: SmallVec<[(usize, Box<dyn TableChanges>); 1]>,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Direction {
-    Undo,
-    Redo,
 }
 
 pub(crate) trait TableChanges: Any + Send + Sync {
@@ -71,11 +65,7 @@ impl<R: Send + Sync + 'static> TableChanges for Vec<Change<R>> {
     }
 
     fn replay(&self, draft: &mut Draft, table: usize, direction: Direction) {
-        let rows = self.iter().map(|change| match direction {
-            Direction::Undo => (change.after(), change.before()),
-            Direction::Redo => (change.before(), change.after()),
-        });
-        let written = draft.table_mut(table).write_all(rows, |_, _, _| ());
+        let written = draft.table_mut(table).write_all(self, direction, &mut |_, _, _| ());
         written.expect("both versions kept their unique indexes");
     }
 }

@@ -5,8 +5,8 @@ use std::sync::{Arc, OnceLock};
 
 use watchpost_internals::sync::Mutex;
 
-use super::changes::{Changes, Direction};
-use crate::change::Change;
+use super::changes::Changes;
+use crate::change::{Change, Direction};
 use crate::draft::Draft;
 use crate::handle::Table;
 use crate::handle::sealed::Identified;

@@ -68,6 +68,9 @@ pub(crate) enum Edit {
     Removed,
 }
 
+/// Tells its argument of each edit: to the row with some key, in some slot.
+pub(crate) type Edits<'e> = &'e dyn Fn(&mut dyn FnMut(&[u8], Slot, Edit));
+
 impl Hints {
     #[inline(always)]
     pub(crate) fn guess(&self, key: &[u8]) -> Guess {
@@ -116,12 +119,8 @@ impl Hints {
         };
     }
 
-    /// Applies all of a commit's edits, each to the row with some key in some slot.
-    pub(crate) fn edit<'k>(
-        &mut self,
-        store: StoreId,
-        edits: impl Iterator<Item = (&'k [u8], Slot, Edit)>,
-    ) {
+    /// Applies all of a commit's edits.
+    pub(crate) fn edit(&mut self, store: StoreId, edits: Edits<'_>) {
         if self.owner != Some(store) {
             return;
         }
@@ -129,7 +128,7 @@ impl Hints {
         self.history.edits.store(self.edits, Relaxed);
         // Each edit waits here for a few more, while its bucket is fetched.
         let (mut waiting, mut count) = ([None; LOOK_AHEAD], 0);
-        edits.for_each(|(key, slot, edit)| {
+        edits(&mut |key, slot, edit| {
             let (shard, hash) = self.hash(key);
             self.shards[shard].prefetch(hash);
             let due = waiting[count % LOOK_AHEAD].replace((shard, Hint::new(hash, slot), edit));
@@ -189,8 +188,9 @@ mod tests {
     }
 
     fn write(hints: &mut Hints, store: StoreId, numbers: Range<u32>, edit: Edit) {
-        let keys = Vec::from_iter(numbers.map(|number| (number.to_be_bytes(), Slot(number))));
-        hints.edit(store, keys.iter().map(|(key, slot)| (&key[..], *slot, edit)));
+        hints.edit(store, &|note| {
+            numbers.clone().for_each(|n| note(&n.to_be_bytes(), Slot(n), edit))
+        });
     }
 
     /// How many of the keys are found at `address`, and how many are said to be absent.

@@ -5,7 +5,9 @@
 use std::sync::OnceLock;
 
 use watchpost_internals::KeyBytes;
+use watchpost_internals::prefetch::{LOOK_AHEAD, prefetch};
 
+use super::block::{first_word, shared_len};
 use super::{Map, Tails};
 use crate::slots::Slot;
 
@@ -22,9 +24,12 @@ pub(crate) struct Batching {
     held: Option<Box<Held>>,
 }
 
+/// An entry, its slot, and the length of its tail.
+pub(super) type HeldEntry = (KeyBytes, Slot, u8);
+
 #[derive(Clone, Default)]
 struct Held {
-    entries: Vec<(KeyBytes, Slot, u8)>,
+    entries: Vec<HeldEntry>,
     /// The map with those entries, if a read has needed it. The next write goes on from there.
     merged: OnceLock<Map>,
 }
@@ -44,7 +49,7 @@ impl Batching {
         self.run += 1;
         if self.run <= LONG_RUN {
             self.map.insert(entry, slot, tail, tails);
-        } else if !self.map.insert_at_end(entry, slot, tail, tails) {
+        } else if !self.map.append(entry, slot, tail, tails) {
             let tail = tail.try_into().unwrap_or(u8::MAX);
             self.held.get_or_insert_default().entries.push((entry.clone(), slot, tail));
         }
@@ -68,7 +73,7 @@ impl Batching {
         let Some(held) = self.held.take() else { return };
         match held.merged.into_inner() {
             Some(merged) => self.map = merged,
-            None => self.map.insert_all(held.entries, tails),
+            None => self.map.insert_all(in_key_order(&held.entries), tails),
         }
     }
 }
@@ -78,8 +83,25 @@ impl Held {
     fn merged_with(&self, map: &Map, tails: &dyn Tails) -> &Map {
         self.merged.get_or_init(|| {
             let mut merged = map.clone();
-            merged.insert_all(self.entries.clone(), tails);
+            merged.insert_all(in_key_order(&self.entries), tails);
             merged
         })
     }
+}
+
+/// Sorts a word for each entry, from where the entries begin to differ, and then only the ties
+/// by their whole keys. Whole entries are slower to move and to compare.
+fn in_key_order(entries: &[HeldEntry]) -> impl Iterator<Item = &HeldEntry> {
+    let key = |at: usize| &entries[at].0;
+    let shared = (0..entries.len()).map(|at| shared_len(key(0), key(at))).min().unwrap_or(0);
+    let mut order =
+        Vec::from_iter((0..entries.len()).map(|at| (first_word(&key(at)[shared..]), at)));
+    order.sort_unstable_by_key(|(word, at)| u128::from(*word) << 64 | *at as u128);
+    for ties in order.chunk_by_mut(|left, right| left.0 == right.0) {
+        ties.sort_unstable_by_key(|(_, at)| key(*at));
+    }
+    (0..order.len()).map(move |place| {
+        order.get(place + LOOK_AHEAD).inspect(|(_, ahead)| prefetch(&entries[*ahead]));
+        &entries[order[place].1]
+    })
 }

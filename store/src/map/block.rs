@@ -94,12 +94,7 @@ impl<const MOST: usize> Block<MOST> {
 
     /// As `binary_search` on a slice.
     pub(super) fn search(&self, key: &[u8], tails: &dyn Tails) -> Result<usize, usize> {
-        let (bytes, prefix) = (&self.bytes[..], self.prefix());
-        let shared = shared_len(prefix, key);
-        if shared < prefix.len() {
-            return Err(if key.get(shared) < prefix.get(shared) { 0 } else { self.len() });
-        }
-        let suffix = &key[shared..];
+        let (bytes, suffix) = (&self.bytes[..], self.strip_prefix(key)?);
         let (word, word_len) = (first_word(suffix), suffix.len().min(WORD));
         let (mut low, mut high) = (0, self.len());
         // Keys often arrive in order, so the place of the latest is tried first.
@@ -124,6 +119,26 @@ impl<const MOST: usize> Block<MOST> {
             );
         }
         Err(low)
+    }
+
+    /// Whether the block has entries, and `key` comes after them all.
+    #[inline]
+    pub(super) fn ends_before(&self, key: &[u8], tails: &dyn Tails) -> bool {
+        match self.strip_prefix(key) {
+            Ok(suffix) => self.len > 0 && self.compare(self.len() - 1, suffix, tails).is_lt(),
+            Err(rank) => rank > 0,
+        }
+    }
+
+    /// What follows the block's prefix in `key`, or else the key's rank.
+    #[inline]
+    fn strip_prefix<'k>(&self, key: &'k [u8]) -> Result<&'k [u8], usize> {
+        let prefix = self.prefix();
+        let shared = shared_len(prefix, key);
+        if shared == prefix.len() {
+            return Ok(&key[shared..]);
+        }
+        Err(if key.get(shared) < prefix.get(shared) { 0 } else { self.len() })
     }
 
     /// Compares an entry with a key, both less the prefix.
@@ -359,7 +374,7 @@ const LEADING_BYTES: [u64; WORD + 1] = {
 
 /// The first bytes as a big-endian word, padded with zeros.
 #[inline]
-fn first_word(bytes: &[u8]) -> u64 {
+pub(super) fn first_word(bytes: &[u8]) -> u64 {
     match bytes.first_chunk() {
         Some(word) => u64::from_be_bytes(*word),
         None => bytes.iter().rev().fold(0, |word, byte| word >> 8 | u64::from(*byte) << 56),
@@ -368,7 +383,7 @@ fn first_word(bytes: &[u8]) -> u64 {
 
 /// How many bytes the two begin with in common. On short keys a call to `memcmp` costs more.
 #[inline]
-fn shared_len(left: &[u8], right: &[u8]) -> usize {
+pub(super) fn shared_len(left: &[u8], right: &[u8]) -> usize {
     let len = left.len().min(right.len());
     let Some(last) = len.checked_sub(WORD) else {
         return left.iter().zip(right).take_while(|(left, right)| left == right).count();

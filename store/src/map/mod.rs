@@ -19,6 +19,7 @@ use watchpost_internals::prefetch::prefetch_all;
 use watchpost_internals::{End, KeyBytes, Range};
 
 pub(crate) use self::batching::Batching;
+use self::batching::HeldEntry;
 use self::block::{Block, New};
 use self::entries::{Blocks, Run};
 pub(crate) use self::entries::{Entries, Entry};
@@ -78,6 +79,9 @@ impl Map {
     }
 
     pub(crate) fn get(&self, entry: &KeyBytes, tails: &dyn Tails) -> Option<Slot> {
+        if self.ends_before(entry, tails) {
+            return None;
+        }
         let block = self.spot_for(entry).block();
         block.search(entry, tails).ok().map(|at| block.slot(at))
     }
@@ -87,28 +91,27 @@ impl Map {
         self.insert_into_one_block(entry, [New { key: entry, slot, tail }], tails);
     }
 
-    /// As `insert`, if the entry belongs in the last block. Returns whether it does.
+    /// As `insert`, if the entry comes after all the others. Returns whether it does.
     #[inline]
-    fn insert_at_end(
-        &mut self,
-        entry: &KeyBytes,
-        slot: Slot,
-        tail: usize,
-        tails: &dyn Tails,
-    ) -> bool {
-        let place = self.last.1.blocks.len() - 1;
-        if !self.is_in_last_page(entry) || self.last.1.place_for(entry) != place {
+    fn append(&mut self, entry: &KeyBytes, slot: Slot, tail: usize, tails: &dyn Tails) -> bool {
+        if !self.ends_before(entry, tails) {
             return false;
         }
-        let page = Arc::make_mut(&mut self.last.1);
-        let growth = page.insert(place, [New { key: entry, slot, tail }], tails);
+        let (page, new) = (Arc::make_mut(&mut self.last.1), New { key: entry, slot, tail });
+        let growth =
+            page.grow(page.blocks.len() - 1, tails, |block| block.insert(block.len(), new));
         self.note(growth);
         true
     }
 
-    fn insert_all(&mut self, mut entries: Vec<(KeyBytes, Slot, u8)>, tails: &dyn Tails) {
-        entries.sort_unstable_by(|left, right| left.0.cmp(&right.0));
-        let mut rest = entries.iter().peekable();
+    #[inline]
+    fn ends_before(&self, entry: &KeyBytes, tails: &dyn Tails) -> bool {
+        self.last.1.blocks.last().is_some_and(|block| block.ends_before(entry, tails))
+    }
+
+    /// Takes entries in key order.
+    fn insert_all<'e>(&mut self, entries: impl Iterator<Item = &'e HeldEntry>, tails: &dyn Tails) {
+        let mut rest = entries.peekable();
         while let Some(&(first, ..)) = rest.peek() {
             let end = self.end_of_block_for(first);
             let in_block = iter::from_fn(|| rest.next_if(|(entry, ..)| end.is_after(entry)));
@@ -127,7 +130,12 @@ impl Map {
         tails: &dyn Tails,
     ) {
         let (page, place) = self.spot_for_mut(first);
-        let growth = page.insert(place, entries, tails);
+        let growth = page.grow(place, tails, |block| {
+            entries.into_iter().find_map(|new| {
+                let at = block.search(new.key, tails).err()?;
+                block.insert(at, new)
+            })
+        });
         self.note(growth);
     }
 
@@ -209,10 +217,12 @@ impl Map {
 
     #[inline]
     fn spot_for(&self, entry: &KeyBytes) -> Spot<'_> {
-        let (bound, page) = match self.is_in_last_page(entry) {
-            true => (&self.last.0, &self.last.1),
-            false => self.pages.get_prev(entry).expect(FIRST_PAGE),
-        };
+        if self.is_in_last_page(entry) {
+            // Ascending keys and small tables keep this page's blocks in the cache.
+            let (bound, page) = &self.last;
+            return Spot { bound, page, place: page.place_for(entry) };
+        }
+        let (bound, page) = self.pages.get_prev(entry).expect(FIRST_PAGE);
         Spot::of(entry, bound, page)
     }
 

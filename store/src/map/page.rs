@@ -44,22 +44,19 @@ impl Page {
         self.bounds.key(place, &Whole)
     }
 
-    /// Inserts entries that belong in the block at `place`, until that splits.
+    /// Has `insert` add entries to the block at `place`, and return any part that splits off.
     #[inline]
-    pub(super) fn insert<'e>(
+    pub(super) fn grow(
         &mut self,
         place: usize,
-        entries: impl IntoIterator<Item = New<'e>>,
         tails: &dyn Tails,
+        insert: impl FnOnce(&mut Leaf) -> Option<Arc<Leaf>>,
     ) -> Growth {
-        let (block, mut added) = (Arc::make_mut(&mut self.blocks[place]), 0);
-        let upper = entries.into_iter().find_map(|new| {
-            let at = block.search(new.key, tails).err()?;
-            added += 1;
-            block.insert(at, new)
-        });
-        self.entries += added;
-        self.entries -= upper.as_ref().map_or(0, |upper| upper.len());
+        let block = Arc::make_mut(&mut self.blocks[place]);
+        let before = block.len();
+        let upper = insert(block);
+        self.entries = self.entries + block.len() - before;
+        let added = block.len() + upper.as_ref().map_or(0, |upper| upper.len()) - before;
         Growth { added, split_off: upper.map(|upper| (block.bound_below(&upper, tails), upper)) }
     }
 

@@ -1,6 +1,7 @@
 //! Comparing two versions of a table's rows, at a cost that follows the writes between them.
 
 use triomphe::Arc;
+use watchpost_internals::KeyBytes;
 
 use super::{Link, Slot, Slots, below, width};
 use crate::stored::Stored;
@@ -11,20 +12,27 @@ pub(crate) type At<'r, R> = (Slot, &'r Stored<R>);
 /// A node, unless it is empty, and how far right to shift a slot to choose among its children.
 type Node<'r, R> = Option<(&'r Link<R>, u32)>;
 
-/// The rows that only the older version has in their slots, and those that only the newer has.
-type Unshared<'r, R> = [Vec<At<'r, R>>; 2];
+/// The rows that only one of two versions has in their slots.
+struct Unshared<'r, R> {
+    rows: Vec<At<'r, R>>,
+    labels: Labels<'r>,
+}
+
+/// The rows' keys and versions. These are apart from the rows so that sorting them is compiled
+/// once, and not for each type of row.
+#[derive(Default)]
+struct Labels<'r>(Vec<(&'r KeyBytes, Version, usize)>);
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Version {
+    Older,
+    Newer,
+}
 
 impl<R> Slots<R> {
-    /// Every row, by slot.
-    pub(crate) fn all(&self) -> Vec<At<'_, R>> {
-        let mut unshared = Unshared::default();
-        compare([None, self.top()], self.shift, 0, &mut unshared);
-        std::mem::take(&mut unshared[1])
-    }
-
     /// Whether nothing has been written between the two versions.
     pub(crate) fn is(&self, other: &Self) -> bool {
-        is_shared([self.top(), other.top()])
+        is_shared(self.top(), other.top())
     }
 
     /// The rows that were written or have moved since `older`, before and after, by primary key.
@@ -32,19 +40,11 @@ impl<R> Slots<R> {
         &'r self,
         older: &'r Self,
     ) -> impl Iterator<Item = (Option<At<'r, R>>, Option<At<'r, R>>)> {
-        let mut unshared = Unshared::default();
-        compare([older.top(), self.top()], self.shift.max(older.shift), 0, &mut unshared);
+        let mut unshared = Unshared { rows: Vec::new(), labels: Labels::default() };
+        unshared.compare(older.top(), self.top(), self.shift.max(older.shift), 0);
         // A row that was deleted and put again, or restored, may be in another slot.
-        let [mut before, mut after] = unshared.map(|mut rows| {
-            rows.sort_unstable_by(|(_, left), (_, right)| left.key().cmp(right.key()));
-            rows.into_iter().peekable()
-        });
-        std::iter::from_fn(move || {
-            let heads = [before.peek(), after.peek()].into_iter().flatten();
-            let key = heads.map(|&(_, row)| row.key()).min()?;
-            let has_key = |(_, row): &At<'r, R>| row.key() == key;
-            Some((before.next_if(has_key), after.next_if(has_key)))
-        })
+        let (rows, pairs) = (unshared.rows, unshared.labels.pair_by_key());
+        pairs.map(move |(old, new)| (old.map(|at| rows[at]), new.map(|at| rows[at])))
     }
 
     fn top(&self) -> Node<'_, R> {
@@ -52,48 +52,81 @@ impl<R> Slots<R> {
     }
 }
 
-fn node<R>(link: &Link<R>, shift: u32) -> Node<'_, R> {
-    (!matches!(link, Link::Empty)).then_some((link, shift))
-}
+impl<'r, R> Unshared<'r, R> {
+    /// Both nodes hold the slots from `first` on.
+    fn compare(&mut self, older: Node<'r, R>, newer: Node<'r, R>, shift: u32, first: usize) {
+        for at in 0..width(shift) {
+            if shift > 0 {
+                let (old, new) = (child(older, shift, at), child(newer, shift, at));
+                if !is_shared(old, new) {
+                    self.compare(old, new, below(shift), first + (at << shift));
+                }
+            } else {
+                let (old, new) = (row(older, at), row(newer, at));
+                if !matches!((old, new), (Some(old), Some(new)) if old.is(new)) {
+                    self.add(Version::Older, first + at, old);
+                    self.add(Version::Newer, first + at, new);
+                }
+            }
+        }
+    }
 
-#[inline]
-fn is_shared<R>(nodes: [Node<'_, R>; 2]) -> bool {
-    match nodes.map(|node| node.map(|(link, _)| link)) {
-        [None, None] => true,
-        [Some(Link::Branch(old)), Some(Link::Branch(new))] => Arc::ptr_eq(old, new),
-        [Some(Link::Leaf(old)), Some(Link::Leaf(new))] => Arc::ptr_eq(old, new),
-        _ => false,
+    fn add(&mut self, version: Version, slot: usize, row: Option<&'r Stored<R>>) {
+        if let Some(row) = row {
+            self.labels.0.push((row.key(), version, self.rows.len()));
+            self.rows.push((Slot::numbered(slot), row));
+        }
     }
 }
 
-/// Both nodes hold the slots from `first` on.
-fn compare<'r, R>(nodes: [Node<'r, R>; 2], shift: u32, first: usize, out: &mut Unshared<'r, R>) {
-    for at in 0..width(shift) {
-        if shift > 0 {
-            let children = nodes.map(|node| child(node, shift, at));
-            if !is_shared(children) {
-                compare(children, below(shift), first + (at << shift), out);
+impl Labels<'_> {
+    /// For each key in order, the places of its older row and its newer one.
+    fn pair_by_key(mut self) -> impl Iterator<Item = (Option<usize>, Option<usize>)> {
+        self.0.sort_unstable();
+        let mut labels = self.0.into_iter().peekable();
+        std::iter::from_fn(move || match labels.next()? {
+            (_, Version::Newer, new) => Some((None, Some(new))),
+            (key, Version::Older, old) => {
+                let new = labels.next_if(|(next, ..)| *next == key);
+                Some((Some(old), new.map(|(.., new)| new)))
             }
-            continue;
-        }
-        let rows = nodes.map(|node| match node {
-            Some((Link::Leaf(leaf), _)) => leaf.rows[at].as_ref(),
-            _ => None,
-        });
-        if !matches!(rows, [Some(old), Some(new)] if old.is(new)) {
-            for (out, row) in out.iter_mut().zip(rows) {
-                out.extend(row.map(|row| (Slot::numbered(first + at), row)));
-            }
-        }
+        })
+    }
+}
+
+fn node<R>(link: &Link<R>, shift: u32) -> Node<'_, R> {
+    match link {
+        Link::Empty => None,
+        _ => Some((link, shift)),
+    }
+}
+
+#[inline]
+fn is_shared<R>(older: Node<'_, R>, newer: Node<'_, R>) -> bool {
+    match (older, newer) {
+        (None, None) => true,
+        (Some((Link::Branch(old), _)), Some((Link::Branch(new), _))) => Arc::ptr_eq(old, new),
+        (Some((Link::Leaf(old), _)), Some((Link::Leaf(new), _))) => Arc::ptr_eq(old, new),
+        _ => false,
     }
 }
 
 /// The root of a lower tree stands for its own first child, until the walk has come down to it.
 #[inline]
 fn child<R>(parent: Node<'_, R>, shift: u32, at: usize) -> Node<'_, R> {
-    match parent? {
-        (_, own_shift) if own_shift < shift => parent.filter(|_| at == 0),
-        (Link::Branch(branch), _) => node(&branch.children[at], below(shift)),
+    match parent {
+        Some((_, own_shift)) if own_shift < shift && at == 0 => parent,
+        Some((Link::Branch(branch), own_shift)) if own_shift == shift => {
+            node(&branch.children[at], below(shift))
+        }
+        _ => None,
+    }
+}
+
+#[inline]
+fn row<R>(leaf: Node<'_, R>, at: usize) -> Option<&Stored<R>> {
+    match leaf {
+        Some((Link::Leaf(leaf), _)) => leaf.rows[at].as_ref(),
         _ => None,
     }
 }

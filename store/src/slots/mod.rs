@@ -112,6 +112,11 @@ impl<R> Slots<R> {
         }
     }
 
+    /// Visits every row, by slot.
+    pub(crate) fn for_each(&self, visit: &mut dyn FnMut(Slot, &Stored<R>)) {
+        self.root.for_each(self.shift, 0, visit);
+    }
+
     /// The lowest free slot, which keeps the rows dense.
     pub(crate) fn vacant(&self) -> Slot {
         let (mut link, mut shift, mut slot) = (&self.root, self.shift, 0);
@@ -181,6 +186,26 @@ impl<R> Link<R> {
             *self = Self::Empty;
         }
         self.first_with_room() == width(shift)
+    }
+
+    /// The node holds the slots from `first` on.
+    fn for_each(&self, shift: u32, first: usize, visit: &mut dyn FnMut(Slot, &Stored<R>)) {
+        match self {
+            Self::Empty => {}
+            Self::Branch(branch) => {
+                for at in 0..WIDTH {
+                    branch.children[at].for_each(below(shift), first + (at << shift), visit);
+                }
+            }
+            Self::Leaf(leaf) => {
+                warm(leaf.rows.iter().flatten().map(Stored::holders));
+                for at in 0..LEAF_WIDTH {
+                    if let Some(row) = &leaf.rows[at] {
+                        visit(Slot::numbered(first + at), row);
+                    }
+                }
+            }
+        }
     }
 
     /// The node's width if there is none.

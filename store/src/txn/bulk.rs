@@ -6,7 +6,7 @@ use foldhash::fast::RandomState;
 use watchpost_internals::KeyBytes;
 
 use super::Txn;
-use crate::change::Change;
+use crate::change::{Change, Direction};
 use crate::error::WriteError;
 use crate::handle::Table;
 use crate::key::{Key, encode};
@@ -204,17 +204,21 @@ impl Txn<'_> {
                 &Refiling::new(&data.layout, key, old.as_deref(), new.as_deref()),
             );
         }
-        let rows = changes.iter().map(|change| (change.before(), change.after()));
-        self.work.draft_mut().table_mut(table).write_all(rows, |refiling, slot, (old, new)| {
-            *match (old, new) {
-                (None, _) => &mut synced.inserted,
-                (_, None) => &mut synced.deleted,
-                _ => &mut synced.updated,
-            } += 1;
-            if let Some(journal) = &mut self.journal {
-                journal.record(base, table, refiling, slot, [old.cloned(), new.cloned()]);
-            }
-        })?;
+        let data = self.work.draft_mut().table_mut(table);
+        data.write_all(
+            changes,
+            Direction::Redo,
+            &mut |refiling, slot, Change { before, after }| {
+                match (before, after) {
+                    (None, _) => synced.inserted += 1,
+                    (_, None) => synced.deleted += 1,
+                    _ => synced.updated += 1,
+                }
+                if let Some(journal) = &mut self.journal {
+                    journal.record(base, table, refiling, slot, [before.clone(), after.clone()]);
+                }
+            },
+        )?;
         Ok(synced)
     }
 }
