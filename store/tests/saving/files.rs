@@ -36,6 +36,19 @@ fn the_format_is_the_documented_one() {
     assert_eq!(again, file_of(&FIXTURE_LINES.replace("17", revision)));
 }
 
+#[cfg(unix)]
+#[test]
+fn a_save_through_a_symbolic_link_replaces_its_target() {
+    let folder = tempfile::tempdir().unwrap();
+    let (target, link) = (folder.path().join("target"), folder.path().join("link"));
+    fs::write(&target, "stale").unwrap();
+    std::os::unix::fs::symlink(&target, &link).unwrap();
+
+    reloaded(FIXTURE).read().save(&link).unwrap();
+    assert!(link.is_symlink());
+    assert_eq!(stamped(&reloaded(&fs::read(&target).unwrap()), &OWNERS).len(), 1);
+}
+
 #[test]
 fn a_failed_save_leaves_the_old_file_and_nothing_else() {
     static SCORES: Table<(u8, f32), u8> = Table::new("scores", |score| score.0);

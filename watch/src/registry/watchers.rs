@@ -76,7 +76,7 @@ impl Watchers {
             Self::One(trigger, _) => visit(trigger),
             Self::Few(few) => few.iter().for_each(|(trigger, _)| visit(trigger)),
             Self::Many(all) => {
-                (0..).map_while(|at| all.shard(at)).flat_map(|it| it.values()).for_each(visit)
+                (0..).map_while(|at| all.shard(at)).flat_map(|it| it.values()).for_each(visit);
             }
         }
     }
