@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use watchpost_store::WatchSet;
 
-use super::peerings::Shared;
+use super::shared::Shared;
 use super::stream::{self, Grounds};
 use super::token::random_id;
 use super::{Code, Connection, Message, PeeringError, PeeringRefusal, PeeringState, Status, hold};

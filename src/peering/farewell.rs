@@ -3,10 +3,10 @@
 use std::time::{Duration, SystemTime};
 
 use futures_lite::future::{or, pending, yield_now};
-use watchpost_store::{Pace, WatchSet};
+use watchpost_store::WatchSet;
 
-use super::dial::Redial;
-use super::peerings::Shared;
+use super::redial::Redial;
+use super::shared::{Shared, wait_while};
 use super::{Code, Connection, Message, Peering, Status};
 use crate::catalog::PeeringOp;
 use crate::model::{PeeringSecrets, Secret};
@@ -69,17 +69,7 @@ impl Shared {
                 self.forget(id).await;
             }
             let pause = self.clock().pause(redial.pause_after(&status));
-            let until_settled = async {
-                let mut pace = Pace::new();
-                loop {
-                    let watch = WatchSet::new();
-                    if !is_due(&watch) {
-                        return;
-                    }
-                    pace.wait(watch.changed()).await;
-                }
-            };
-            or(until_settled, pause.elapsed()).await;
+            or(wait_while(is_due), pause.elapsed()).await;
         }
     }
 

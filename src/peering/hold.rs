@@ -3,7 +3,7 @@
 //! A stream's secret is part of that state, so such a peer can only return with a new token. It is
 //! then known by its ID for the peering, which is random and is in its snapshots.
 
-use super::peerings::Shared;
+use super::shared::Shared;
 use super::{Code, Content, Peering, PeeringError, Response, Status};
 use crate::catalog::{CatalogView, PeeringOp};
 use crate::model::Hold;

@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use super::peerings::Shared;
+use super::shared::Shared;
 use super::{Code, Connection, Destination, Peerings, Status, Transport};
 use crate::model::Secret;
 use crate::runtime::{BoxFuture, Job, spawn};

@@ -172,16 +172,19 @@ impl ResourceType {
 
     /// Consul's URL for the type.
     pub fn url(&self) -> &str {
-        macro_rules! url {
-            ($name:literal) => {
-                concat!("type.googleapis.com/hashicorp.consul.internal.", $name)
-            };
-        }
         match self {
-            Self::Service => url!("peerstream.ExportedService"),
-            Self::ServiceList => url!("peerstream.ExportedServiceList"),
-            Self::TrustBundle => url!("peering.PeeringTrustBundle"),
-            Self::ServerAddresses => url!("peering.PeeringServerAddresses"),
+            Self::Service => {
+                "type.googleapis.com/hashicorp.consul.internal.peerstream.ExportedService"
+            }
+            Self::ServiceList => {
+                "type.googleapis.com/hashicorp.consul.internal.peerstream.ExportedServiceList"
+            }
+            Self::TrustBundle => {
+                "type.googleapis.com/hashicorp.consul.internal.peering.PeeringTrustBundle"
+            }
+            Self::ServerAddresses => {
+                "type.googleapis.com/hashicorp.consul.internal.peering.PeeringServerAddresses"
+            }
             Self::Unknown(url) => url,
         }
     }

@@ -9,7 +9,6 @@
 //! [`Transport`], and hand incoming streams to [`Peerings::accept`].
 
 mod accept;
-mod addresses;
 mod connection;
 mod dial;
 mod error;
@@ -22,6 +21,8 @@ mod message;
 mod options;
 mod peerings;
 mod quota;
+mod redial;
+mod shared;
 mod status;
 mod stream;
 mod supervise;
@@ -31,7 +32,6 @@ mod tracker;
 
 pub use self::connection::{Connection, Destination, Transport};
 pub use self::error::PeeringError;
-use self::import::Importer;
 pub use self::local::{Listening, LocalTransport};
 pub use self::message::{
     Code, Content, Message, Open, Operation, Request, ResourceType, Response, Status,

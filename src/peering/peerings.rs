@@ -6,20 +6,17 @@ use std::sync::Arc;
 
 use watchpost_store::{Signal, WatchSet};
 
-use super::addresses::ServerAddresses;
 use super::export::Facts;
-use super::status::Happened;
+use super::shared::{Shared, own_addresses};
 use super::token::{Token, random_id};
 use super::tracker::Tracker;
 use super::{
     Code, Connection, Invitation, Peering, PeeringError, PeeringOptions, PeeringRefusal,
     PeeringState, PeeringStatus, Remote, Status, hold,
 };
-use crate::catalog::{
-    Apply, Catalog, CatalogView, Edition, Indexed, PeeringOp, check_peering, continued,
-};
+use crate::catalog::{Catalog, CatalogView, Indexed, PeeringOp, check_peering, continued};
 use crate::model::{Secret, SecretHash};
-use crate::runtime::{Clock, Job, Updates, Watched, follow, restart_on_panic, spawn};
+use crate::runtime::{Job, Watched, restart_on_panic, spawn};
 
 /// Runs the peerings of one catalog. Dropping it ends their streams, and keeps their records and
 /// imports.
@@ -29,16 +26,6 @@ use crate::runtime::{Clock, Job, Updates, Watched, follow, restart_on_panic, spa
 pub struct Peerings {
     pub(super) shared: Arc<Shared>,
     _jobs: Vec<Job>,
-}
-
-pub(super) struct Shared {
-    pub(super) catalog: Catalog,
-    pub(super) apply: Arc<dyn Apply>,
-    pub(super) options: PeeringOptions,
-    pub(super) facts: Facts,
-    pub(super) tracker: Tracker,
-    /// What to tell a peer while this server takes no streams.
-    refusal: Watched<Option<Status>>,
 }
 
 fn not_leader(leader_address: Option<String>) -> Option<Status> {
@@ -63,11 +50,10 @@ impl Peerings {
         let supervised = Arc::clone(&shared);
         let supervise = move || Arc::clone(&supervised).supervise();
         let mut jobs = vec![spawn(restart_on_panic(catalog.clock().clone(), supervise, drop))];
-        let certificates = Arc::clone(&shared.options.certificates);
-        jobs.push(shared.follow(move || certificates.roots(), |facts| &facts.roots));
-        jobs.extend(shared.options.ready_servers.clone().map(|ready| {
-            shared.follow(move || Box::new(ServerAddresses::of(&ready)), |facts| &facts.addresses)
-        }));
+        jobs.push(spawn(Arc::clone(&shared).follow_roots()));
+        if let Some(ready) = shared.options.ready_servers.clone() {
+            jobs.push(spawn(Arc::clone(&shared).follow_addresses(ready)));
+        }
         Self { shared, _jobs: jobs }
     }
 
@@ -85,11 +71,7 @@ impl Peerings {
         if stored.is_some_and(|it| self.shared.is_suspended(&it, &WatchSet::new())) {
             return Err(PeeringRefusal::Suspended(name).into());
         }
-        let mut own = options.ready_servers.as_ref().map(ServerAddresses::of);
-        let own = match &mut own {
-            Some(own) => own.next().await.ok(),
-            None => None,
-        };
+        let own = options.ready_servers.as_ref().map(|it| own_addresses(it, &WatchSet::new()));
         let mut token = Token {
             ca: Some(options.ca_pems.clone()),
             server_addresses: own,
@@ -148,7 +130,9 @@ impl Peerings {
             self.shared.identify(earlier, None, hold).await?;
         }
         self.shared.write(PeeringOp::Establish { peering, secret }).await?;
-        earlier.iter().for_each(|it| self.shared.catalog.restored_peerings.remove(&it.id));
+        if let Some(earlier) = earlier {
+            self.shared.catalog.restored_peerings.remove(&earlier.id);
+        }
         Ok(())
     }
 
@@ -242,45 +226,6 @@ impl Peerings {
             (status.imports_held, status.healthy) = (Some(hold::explain(hold).to_owned()), false);
         }
         status
-    }
-}
-
-impl Shared {
-    pub(super) fn clock(&self) -> &Clock {
-        self.catalog.clock()
-    }
-
-    pub(super) fn require_leader(&self, watch: &WatchSet) -> Result<(), Status> {
-        self.refusal.read(watch).map_or(Ok(()), Err)
-    }
-
-    pub(super) fn note(&self, id: &str, happened: Happened) {
-        self.tracker.note(id, happened, self.clock().now());
-    }
-
-    pub(super) async fn write(&self, operation: PeeringOp) -> Result<(), PeeringError> {
-        self.apply.apply_async(operation.into()).await?;
-        Ok(())
-    }
-
-    /// Not until every member of a replicated catalog can apply them.
-    pub(super) fn can_write_new_changes(&self) -> bool {
-        self.apply.edition() >= Edition::V2
-    }
-
-    fn stored(&self, name: &str) -> Option<Arc<Peering>> {
-        self.catalog.read().view().peering(name).value
-    }
-
-    fn follow<T: Clone + PartialEq + 'static>(
-        self: &Arc<Self>,
-        open: impl Fn() -> Box<dyn Updates<T>> + Send + 'static,
-        fact: fn(&Facts) -> &Watched<Option<T>>,
-    ) -> Job {
-        let shared = Arc::clone(self);
-        spawn(follow(open, self.clock().clone(), move |outcome| {
-            outcome.into_iter().for_each(|value| fact(&shared.facts).set(Some(value)));
-        }))
     }
 }
 

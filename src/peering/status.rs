@@ -127,13 +127,17 @@ impl StreamStatus {
             }
             Happened::Sent { list } => {
                 self.last_send = Some(at);
-                list.into_iter().for_each(|list| self.exported_services = list);
+                if let Some(list) = list {
+                    self.exported_services = list;
+                }
             }
             Happened::SendFailed(status) => self.last_send_error = failure(status),
             Happened::Heartbeat => self.last_heartbeat = Some(at),
             Happened::Applied { list } => {
                 (self.last_receive, self.refusing_since) = (Some(at), None);
-                list.into_iter().for_each(|list| self.imported_services = list);
+                if let Some(list) = list {
+                    self.imported_services = list;
+                }
             }
             Happened::Refused(status) => {
                 self.refusing_since.get_or_insert(at);

@@ -7,10 +7,10 @@ use std::time::Duration;
 use futures_lite::future::yield_now;
 use watchpost_store::{Signal, WatchSet};
 
-use super::peerings::Shared;
+use super::shared::Shared;
 use super::status::Happened;
-use super::{Code, PeeringState, Status};
-use crate::catalog::PeeringOp;
+use super::{Code, Peering, PeeringState, Status};
+use crate::catalog::{CatalogView, PeeringOp};
 use crate::runtime::{Backoff, Job, restart_on_panic, spawn_tracked};
 
 const BETWEEN_PURGE_BATCHES: Duration = Duration::from_millis(10);
@@ -58,25 +58,32 @@ impl Shared {
         if self.require_leader(watch).is_err() {
             return Vec::new();
         }
-        let duties = peerings.iter().filter_map(|peering| {
-            let id = peering.id.clone();
-            match peering.state {
-                PeeringState::Deleting => Some(Duty::Purge(id)),
-                PeeringState::Terminated => {
-                    view.has_imports_from(&peering.name).then_some(Duty::Purge(id))
-                }
-                _ if self.is_suspended(peering, watch) => None,
-                _ => view.peering_secrets(&id).dialling.map(|_| Duty::Dial(id)),
-            }
-        });
+        let duties = peerings.iter().filter_map(|peering| self.duty(view, peering, watch));
         let untold =
             view.untold_peerings().into_iter().filter(|it| self.untold(&it.id, watch).is_some());
         duties.chain(untold.map(|it| Duty::Dial(it.id))).collect()
     }
 
+    fn duty(&self, view: CatalogView<'_, '_>, peering: &Peering, watch: &WatchSet) -> Option<Duty> {
+        let id = peering.id.clone();
+        match peering.state {
+            PeeringState::Deleting => Some(Duty::Purge(id)),
+            PeeringState::Terminated => {
+                view.has_imports_from(&peering.name).then_some(Duty::Purge(id))
+            }
+            _ if self.is_suspended(peering, watch) => None,
+            _ => view.peering_secrets(&id).dialling.map(|_| Duty::Dial(id)),
+        }
+    }
+
     async fn purge(&self, id: String) {
         let mut retry = Backoff::new(Duration::from_secs(1), Duration::from_secs(64));
-        let is_due = || self.duties(&WatchSet::new()).contains(&Duty::Purge(id.clone()));
+        let is_due = || {
+            let (snapshot, unused) = (self.catalog.read(), WatchSet::new());
+            let peering = snapshot.view().peering_by_id(&id);
+            let duty = peering.and_then(|it| self.duty(snapshot.view(), &it, &unused));
+            matches!(duty, Some(Duty::Purge(_))) && self.require_leader(&unused).is_ok()
+        };
         while is_due() {
             let pause = match self.write(PeeringOp::Purge { id: id.clone() }).await {
                 Ok(()) if !is_due() => return,

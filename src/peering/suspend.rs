@@ -2,7 +2,7 @@
 
 use watchpost_store::WatchSet;
 
-use super::peerings::Shared;
+use super::shared::Shared;
 use super::{Code, Peering, PeeringError, PeeringRefusal, Status};
 use crate::catalog::{ApplyError, Catalog, CatalogView, PeeringOp, foreign_peerings};
 

@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 
-use super::dial::host;
+use super::redial::host;
 use super::{PeeringError, Remote};
 use crate::catalog::check_address_count;
 use crate::model::{Secret, clip, is_host_and_port};

@@ -10,13 +10,12 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use parking_lot::Mutex;
-use watchpost_store::{Signal, WatchSet};
+use watchpost_store::WatchSet;
 
 pub use self::cluster::{HealthRule, MemberStatus, RaftProgress, RaftRole, ServerState};
 pub use self::list::{ReadyServer, ReadyServerList};
 use crate::catalog::{Catalog, Indexed};
-use crate::runtime::{Job, Wakes, restart_on_panic, spawn};
+use crate::runtime::{Job, Wakes, Watched, restart_on_panic, spawn};
 use crate::stream::{Publisher, Topic, TopicError, TopicOptions};
 
 /// Keeps the topic `ready-servers` up to date, from the cluster's state and the catalog.
@@ -47,16 +46,9 @@ pub struct ReadyServers {
 struct Tracker {
     catalog: Catalog,
     topic: Topic<ReadyServerList>,
-    /// Held from reading the catalog to publishing, so that lists cannot overtake one another.
-    state: Arc<Mutex<State>>,
-}
-
-struct State {
-    cluster: Vec<ServerState>,
-    /// Fires when `cluster` changes, since other rows must then be watched.
-    outdated: Signal,
-    list: ReadyServerList,
-    index: u64,
+    cluster: Watched<Vec<ServerState>>,
+    /// Locked from reading the catalog to publishing, so that lists cannot overtake one another.
+    published: Arc<Watched<Indexed<ReadyServerList>>>,
 }
 
 impl ReadyServers {
@@ -66,22 +58,15 @@ impl ReadyServers {
     ///
     /// If the publisher has that topic already.
     pub fn new(publisher: &Publisher) -> Result<Self, TopicError> {
-        let empty = State {
-            cluster: Vec::new(),
-            outdated: Signal::new(),
-            list: ReadyServerList::default(),
-            index: 1,
-        };
-        let state = Arc::new(Mutex::new(empty));
-        let current = Arc::clone(&state);
+        let published = Arc::new(Watched::new(Indexed::new(1, ReadyServerList::default())));
+        let current = Arc::clone(&published);
         // A kept snapshot would show a new subscriber outdated lists first.
         let mut options = TopicOptions::new().with_snapshot_ttl(Duration::ZERO);
         options.built_in = true;
-        let topic = publisher.topic("ready-servers", options, move |_| {
-            let current = current.lock();
-            Ok(Indexed::new(current.index, vec![current.list.clone()]))
-        })?;
-        let tracker = Arc::new(Tracker { catalog: publisher.catalog().clone(), topic, state });
+        let topic = publisher
+            .topic("ready-servers", options, move |_| Ok(current.peek().map(|list| vec![list])))?;
+        let catalog = publisher.catalog().clone();
+        let tracker = Arc::new(Tracker { catalog, topic, cluster: Watched::default(), published });
         let (followed, clock) = (Arc::clone(&tracker), tracker.catalog.clock().clone());
         let follow = move || Arc::clone(&followed).follow_catalog();
         Ok(Self { _job: spawn(restart_on_panic(clock, follow, drop)), tracker })
@@ -89,19 +74,18 @@ impl ReadyServers {
 
     /// Hands in the state of every server, in any order. It never waits for a subscriber.
     pub fn update(&self, cluster: Vec<ServerState>) {
-        let mut wakes = Wakes::default();
-        let mut state = self.tracker.state.lock();
-        if state.cluster != cluster {
-            state.cluster = cluster;
-            wakes.add(std::mem::take(&mut state.outdated));
-        }
-        self.tracker.refresh(&mut state, &WatchSet::new(), &mut wakes);
+        self.tracker.refresh(Some(cluster), &WatchSet::new());
     }
 
     /// The topic. Its indexes are microseconds of the wall clock, but always rise, so that a client
     /// can carry one from a server to the next.
     pub fn topic(&self) -> &Topic<ReadyServerList> {
         &self.tracker.topic
+    }
+
+    /// The list that was published last. `watch` fires when there is another.
+    pub(crate) fn list(&self, watch: &WatchSet) -> ReadyServerList {
+        self.tracker.published.read(watch).value
     }
 }
 
@@ -116,32 +100,36 @@ impl Tracker {
     async fn follow_catalog(self: Arc<Self>) {
         loop {
             let watch = WatchSet::new();
-            {
-                let mut wakes = Wakes::default();
-                let mut state = self.state.lock();
-                watch.add_signal(&state.outdated);
-                self.refresh(&mut state, &watch, &mut wakes);
-            }
+            self.refresh(None, &watch);
             watch.changed().await;
             futures_lite::future::yield_now().await;
         }
     }
 
-    fn refresh(&self, state: &mut State, watch: &WatchSet, wakes: &mut Wakes) {
-        let list = ReadyServerList::of(&state.cluster, self.catalog.read().watching(watch));
-        if list == state.list {
-            return;
-        }
-        let now =
-            self.catalog.clock().now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-        state.index = u64::try_from(now.as_micros()).unwrap_or(0).max(state.index + 1);
-        state.list = list.clone();
-        self.topic.route(state.index, vec![list], wakes).expect("the index has risen");
+    fn refresh(&self, update: Option<Vec<ServerState>>, watch: &WatchSet) {
+        // Subscribers wake when this is dropped, after the lock is released.
+        let mut wakes = Wakes::default();
+        self.published.update(|published| {
+            // Under the lock, so that each of two concurrent updates is published.
+            if let Some(cluster) = update {
+                self.cluster.set(cluster);
+            }
+            let cluster = self.cluster.read(watch);
+            let list = ReadyServerList::of(&cluster, self.catalog.read().watching(watch));
+            if list != published.value {
+                let now = self.catalog.clock().now().duration_since(SystemTime::UNIX_EPOCH);
+                let micros = u64::try_from(now.unwrap_or_default().as_micros()).unwrap_or(0);
+                *published = Indexed::new(micros.max(published.index + 1), list.clone());
+                self.topic
+                    .route(published.index, vec![list], &mut wakes)
+                    .expect("the index has risen");
+            }
+        });
     }
 }
 
 impl fmt::Debug for ReadyServers {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("ReadyServers").field(&self.tracker.state.lock().list).finish()
+        f.debug_tuple("ReadyServers").field(&self.tracker.published.peek().value).finish()
     }
 }

@@ -25,8 +25,7 @@ const RESEND: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs
 #[derive(Default)]
 pub(super) struct Facts {
     pub(super) roots: Watched<Option<CaRoots>>,
-    /// `None` until the first list has come.
-    pub(super) addresses: Watched<Option<Vec<String>>>,
+    pub(super) addresses: Watched<Vec<String>>,
 }
 
 /// In the order of sending. Names are folded.
@@ -181,9 +180,9 @@ impl Exporter {
                 let pems = roots.into_iter().map(|root| root.pem).collect();
                 Content::TrustBundle(TrustBundle::new("", trust_domain, pems))
             }
-            Key::Addresses => {
-                Content::ServerAddresses(facts.addresses.read(watch).filter(|it| !it.is_empty())?)
-            }
+            Key::Addresses => Content::ServerAddresses(
+                Some(facts.addresses.read(watch)).filter(|it| !it.is_empty())?,
+            ),
             Key::Service(_) => Content::Service(payload::instances(view, name)),
             Key::Sidecars(_) if payload::is_in_mesh(view, name) => {
                 let trust_domain = facts.roots.read(watch)?.trust_domain;

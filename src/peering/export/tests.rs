@@ -299,7 +299,7 @@ fn roots_and_addresses_are_sent_as_they_change_and_never_empty() {
     let mut rig = Rig::exporting(&[]);
     rig.exporter.subscribe(ResourceType::TrustBundle);
     rig.exporter.subscribe(ResourceType::ServerAddresses);
-    rig.facts.addresses.set(Some(Vec::new()));
+    rig.facts.addresses.set(Vec::new());
     assert_eq!(rig.sent(), [LIST, "roots"]);
 
     rig.facts.roots.set(Some(roots("pem-2")));
@@ -307,7 +307,7 @@ fn roots_and_addresses_are_sent_as_they_change_and_never_empty() {
     assert_eq!(rig.content("roots"), Some(Content::TrustBundle(bundle)));
     let (one, none) = (vec!["a:1".to_owned()], Vec::new());
     for (addresses, responses) in [(&one, 1), (&one, 0), (&none, 0), (&one, 0)] {
-        rig.facts.addresses.set(Some(addresses.clone()));
+        rig.facts.addresses.set(addresses.clone());
         assert_eq!(rig.sent().len(), responses);
     }
 }

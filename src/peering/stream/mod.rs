@@ -15,12 +15,11 @@ use watchpost_store::{Pace, WatchSet};
 
 use self::protocol::{Protocol, Step};
 use super::export::{Parties, Round};
-use super::peerings::Shared;
+use super::import::Importer;
 use super::quota::Quota;
+use super::shared::Shared;
 use super::status::Happened;
-use super::{
-    Code, Connection, Content, Importer, Message, Peering, PeeringState, Request, Response, Status,
-};
+use super::{Code, Connection, Content, Message, Peering, PeeringState, Request, Response, Status};
 use crate::catalog::PeeringOp;
 use crate::model::{Hold, PeeringSecrets, SecretHash};
 use crate::runtime::spawn;
@@ -56,11 +55,15 @@ struct Stream<'a> {
 }
 
 /// Marks the stream as gone however it ends, a dropped future included.
-struct Connected<'a>(&'a Shared, &'a str, Status);
+struct Connected<'a> {
+    shared: &'a Shared,
+    id: &'a str,
+    ending: Status,
+}
 
 impl Drop for Connected<'_> {
     fn drop(&mut self) {
-        self.0.note(self.1, Happened::Disconnected(self.2.clone()));
+        self.shared.note(self.id, Happened::Disconnected(self.ending.clone()));
     }
 }
 
@@ -75,8 +78,8 @@ pub(super) async fn run(
     if let Err(refusal) = shared.tracker.connect(id) {
         return refusal;
     }
-    let mut connected =
-        Connected(shared, id, Status::new(Code::UNAVAILABLE, "the stream was dropped"));
+    let ending = Status::new(Code::UNAVAILABLE, "the stream was dropped");
+    let mut connected = Connected { shared, id, ending };
     tracing::info!(peer = ?name, "a peering stream is open");
     let parties = Parties { datacenter: shared.options.datacenter.clone(), peer: name.clone() };
     let mut protocol = Protocol::new(parties, grounds.peering.dials(), shared.clock().uptime());
@@ -97,7 +100,7 @@ pub(super) async fn run(
         End::DeletedHere => shared.say_farewell(connection, &grounds.peering).await,
     };
     tracing::info!(peer = ?name, cause = ?status.message, "a peering stream has ended");
-    connected.2 = status.clone();
+    connected.ending = status.clone();
     // The place is free before the peer can notice, and dial again.
     drop(connected);
     connection.close(status.clone());
@@ -177,7 +180,9 @@ impl Stream<'_> {
                 // The reader ends the stream, once it has seen the peer's last words.
                 return pending().await;
             }
-            sent.into_iter().for_each(|sent| self.note(sent));
+            if let Some(sent) = sent {
+                self.note(sent);
+            }
             yield_now().await;
         }
     }
