@@ -4,13 +4,13 @@ use std::fmt;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use watchpost_store::{Signal, WatchSet};
+use watchpost_store::{Pace, Signal, WatchSet};
 
 use super::options::all_are_ready;
 use super::term::{Shared, Term};
 use super::{FederationOptions, Member, Progress, Routines};
 use crate::catalog::{ApplyError, Catalog};
-use crate::runtime::Watched;
+use crate::runtime::{Watched, restart_on_panic};
 
 const MIGRATION: &str = "intention config entry migration";
 const IDENTITY: &str = "catalog identity";
@@ -80,7 +80,7 @@ impl Federation {
                 }
                 None => self.routines.start(IDENTITY, Arc::clone(&term).keep_identified()),
             };
-            self.routines.start(MIGRATION, term.keep_migrated());
+            self.routines.start(MIGRATION, keep_migrated(term));
         }
     }
 
@@ -92,6 +92,7 @@ impl Federation {
         let wakes = self.shared.progress.update(|(number, progress)| {
             (*number, *progress) = (*number + 1, Progress::default());
         });
+        // Watchers wake only once the lock is released, as one may call back in.
         drop(current);
         drop(wakes);
     }
@@ -127,6 +128,22 @@ impl Federation {
     pub fn progress_changed(&self) -> Signal {
         self.shared.progress.changed()
     }
+}
+
+/// It never ends, since a restore can bring the legacy format back.
+async fn keep_migrated(term: Arc<Term>) {
+    let migrate = || async {
+        let mut pace = Pace::new();
+        loop {
+            let watch = WatchSet::new();
+            match &term.shared.primary {
+                _ if term.is_done(&watch) => _ = pace.wait(watch.changed()).await,
+                None => term.migrate_in_primary().await,
+                Some(primary) => term.migrate_in_secondary(primary).await,
+            }
+        }
+    };
+    restart_on_panic(term.clock().clone(), migrate, |panic| term.report_error(&panic)).await;
 }
 
 impl fmt::Debug for Federation {

@@ -1,42 +1,23 @@
 //! Keeps a primary that has lost its state from emptying its secondaries.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
-use serde::Serialize;
 use watchpost_store::{Pace, WatchSet};
 
-use super::pace::Retry;
+use super::UnknownPrimary;
+use super::retry::Retry;
 use super::term::Term;
 use crate::catalog::{ApplyError, CatalogView, Command, IntentionFormat};
 use crate::datacenters::Replica;
 use crate::model::entry::{ConfigEntry, ConfigKind};
-use crate::model::{clip, folded};
-use crate::runtime::random_uuid;
+use crate::model::folded;
+use crate::runtime::{random_uuid, restart_on_panic};
 
 /// In a secondary's system metadata, the identity of the primary that its data came from.
 const FOLLOWED: &str = "primary-identity";
 /// The index of a table that has never been written.
 const UNWRITTEN: u64 = 1;
-
-/// A primary that is not the one that a secondary's data came from, or cannot be shown to be.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
-#[serde(rename_all = "PascalCase")]
-#[error(
-    "the primary's identity is {}, and the data here came from {}: it may have lost its state, so \
-     nothing is copied until its snapshot is restored or an operator accepts it",
-    describe(.offered), describe(.followed)
-)]
-#[non_exhaustive]
-pub struct UnknownPrimary {
-    /// The identity that the secondary followed, if it has one on record.
-    pub followed: Option<String>,
-    /// The identity that the primary has now, if it has one.
-    pub offered: Option<String>,
-}
-
-fn describe(identity: &Option<String>) -> String {
-    identity.as_ref().map_or_else(|| "an unnamed one".to_owned(), |it| format!("{:?}", clip(it)))
-}
 
 pub(super) enum Verdict {
     Copy,
@@ -116,8 +97,12 @@ impl Term {
         self.write(Command::set_system_metadata(CatalogView::IDENTITY_KEY, identity)).await
     }
 
+    pub(super) async fn keep_identified(self: Arc<Self>) {
+        restart_on_panic(self.clock().clone(), || self.stay_identified(), drop).await;
+    }
+
     /// A restore can take the identity away.
-    pub(super) async fn stay_identified(&self) {
+    async fn stay_identified(&self) {
         let mut retry = Retry::REPLICATION;
         let mut pace = Pace::new();
         loop {

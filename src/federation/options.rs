@@ -26,7 +26,8 @@ impl Member {
 
 pub(super) fn all_are_ready(members: &[Member]) -> bool {
     let counts = |it: &&Member| matches!(it.status, MemberStatus::Alive | MemberStatus::Failed);
-    members.iter().filter(counts).map(|it| it.reads_intention_entries).min() == Some(true)
+    let mut counted = members.iter().filter(counts).peekable();
+    counted.peek().is_some() && counted.all(|it| it.reads_intention_entries)
 }
 
 /// The settings of a [`Federation`](super::Federation).

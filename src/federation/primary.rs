@@ -8,7 +8,7 @@ use watchpost_store::{Pace, WatchSet};
 use super::Stage;
 use super::convert::{Converted, convert};
 use super::diff::entry_edits;
-use super::pace::{Rate, Retry};
+use super::retry::{Rate, Retry};
 use super::term::Term;
 use crate::catalog::{ApplyError, CatalogView, EntryEdit, FederationOp, IntentionFormat};
 use crate::model::entry::ConfigKind;

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::UnknownPrimary;
+use crate::model::clip;
 
 /// What a [`Federation`](super::Federation) is doing.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -50,4 +50,24 @@ pub enum Stage {
     CleaningUp,
     /// Intentions are config entries.
     Done,
+}
+
+/// A primary that is not the one that a secondary's data came from, or cannot be shown to be.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
+#[serde(rename_all = "PascalCase")]
+#[error(
+    "the primary's identity is {}, and the data here came from {}: it may have lost its state, so \
+     nothing is copied until its snapshot is restored or an operator accepts it",
+    describe(.offered), describe(.followed)
+)]
+#[non_exhaustive]
+pub struct UnknownPrimary {
+    /// The identity that the secondary followed, if it has one on record.
+    pub followed: Option<String>,
+    /// The identity that the primary has now, if it has one.
+    pub offered: Option<String>,
+}
+
+fn describe(identity: &Option<String>) -> String {
+    identity.as_ref().map_or_else(|| "an unnamed one".to_owned(), |it| format!("{:?}", clip(it)))
 }

@@ -5,27 +5,19 @@ use std::sync::Arc;
 use futures_lite::future::or;
 use watchpost_store::{Pace, WatchSet};
 
+use super::UnknownPrimary;
 use super::diff::{batches, edit_size, entry_edits};
 use super::heard::Heard;
-use super::identity::{UnknownPrimary, Verdict, looks_unrelated};
+use super::identity::{Verdict, looks_unrelated};
 use super::options::Primary;
-use super::pace::Retry;
-use super::term::Term;
+use super::retry::Retry;
+use super::term::{Replicated, Term};
 use crate::catalog::{
     CatalogView, Command, EntryEdit, FederationOp, IntentionFormat, prepare_edit,
 };
 use crate::datacenters::Replica;
 use crate::model::entry::{ConfigEntry, ConfigKind};
 use crate::runtime::{SourceError, restart_on_panic};
-
-/// The local entries, at `local_index`, were found equal to the primary's at `primary_index`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Replicated {
-    pub(super) primary_index: u64,
-    pub(super) local_index: u64,
-    /// Whether that took in the primary's `service-intentions`.
-    pub(super) has_intentions: bool,
-}
 
 /// The commands that bring the local entries to the primary's, and why any entry is passed over.
 pub(super) fn commands(
@@ -64,70 +56,57 @@ impl Term {
     /// It watches the local entries too, so a restore or a stray write is mended.
     async fn keep_equal(&self, heard: &Heard<ConfigEntry>) {
         let mut retry = Retry::REPLICATION;
-        let mut has_turn = false;
         let mut pace = Pace::new();
         loop {
             let watch = WatchSet::new();
-            let primary = match heard.read(&watch) {
-                Some(Ok(primary)) => primary,
-                silence => {
-                    self.report_replication(
-                        None,
-                        silence.and_then(Result::err).map(|it| it.to_string()),
-                    );
-                    pace.wait(watch.changed()).await;
-                    continue;
-                }
-            };
-            let (planned, local_index) = {
-                let snapshot = self.shared.catalog.read();
-                let local = snapshot.watching(&watch);
-                let planned = match self.judge(
-                    &primary,
-                    local,
-                    || looks_unrelated(&primary, local),
-                    &watch,
-                ) {
-                    Verdict::Copy => Ok(commands(local, &primary)),
-                    Verdict::Adopt(record) => {
-                        let (copy, faults) = commands(local, &primary);
-                        Ok(([record].into_iter().chain(copy).collect(), faults))
-                    }
-                    Verdict::Hold(unknown) => Err(unknown),
-                };
-                (planned, snapshot.view().intention_indexes().1)
-            };
-            let (commands, faults) = match planned {
-                Ok(planned) => planned,
-                Err(unknown) => {
-                    self.report_unknown(unknown);
-                    pace.wait(watch.changed()).await;
-                    continue;
-                }
-            };
+            let commands = self.look_for_differences(heard, &watch);
             if commands.is_empty() {
-                if self.shared.catalog.read().view().legacy_intentions().value.is_empty() {
-                    self.accepts_unnamed.set(false);
-                }
-                let has_intentions = primary.format == IntentionFormat::ConfigEntry;
-                let equal =
-                    Replicated { primary_index: primary.index, local_index, has_intentions };
-                let fault = (!faults.is_empty()).then(|| faults.join("; "));
-                self.report_replication(fault.is_none().then_some(equal), fault);
                 pace.wait(watch.changed()).await;
-            } else if std::mem::replace(&mut has_turn, false) {
+            } else if retry.may_write(self.clock()).await {
                 let outcome = self.write_all(commands).await;
                 let pause = retry.after(&outcome, self.clock());
                 if let Err(error) = outcome {
                     self.report_replication(None, Some(error.to_string()));
                 }
                 pause.elapsed().await;
-            } else {
-                // What to write is worked out again after the wait.
-                retry.rounds.turn(self.clock()).await;
-                has_turn = true;
             }
         }
+    }
+
+    /// What there is to write. If that is nothing, it reports why.
+    fn look_for_differences(&self, heard: &Heard<ConfigEntry>, watch: &WatchSet) -> Vec<Command> {
+        let primary = match heard.read(watch) {
+            Some(Ok(primary)) => primary,
+            silence => {
+                let cause = silence.and_then(Result::err).map(|it| it.to_string());
+                self.report_replication(None, cause);
+                return Vec::new();
+            }
+        };
+        let snapshot = self.shared.catalog.read();
+        let local = snapshot.watching(watch);
+        let record = match self.judge(&primary, local, || looks_unrelated(&primary, local), watch) {
+            Verdict::Copy => None,
+            Verdict::Adopt(record) => Some(record),
+            Verdict::Hold(unknown) => {
+                self.report_unknown(unknown);
+                return Vec::new();
+            }
+        };
+        let (copy, faults) = commands(local, &primary);
+        if record.is_none() && copy.is_empty() {
+            if snapshot.view().legacy_intentions().value.is_empty() {
+                self.accepts_unnamed.set(false);
+            }
+            let equal = Replicated {
+                primary_index: primary.index,
+                local_index: snapshot.view().intention_indexes().1,
+                has_intentions: primary.format == IntentionFormat::ConfigEntry,
+            };
+            let fault = (!faults.is_empty()).then(|| faults.join("; "));
+            self.report_replication(fault.is_none().then_some(equal), fault);
+        }
+        record.into_iter().chain(copy).collect()
     }
 
     fn report_replication(&self, replicated: Option<Replicated>, cause: Option<String>) {

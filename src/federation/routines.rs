@@ -6,7 +6,7 @@ use std::fmt;
 use parking_lot::Mutex;
 use watchpost_store::Signal;
 
-use crate::runtime::{Job, spawn_tracked};
+use crate::runtime::{BoxFuture, Job, spawn_tracked};
 
 /// Jobs that are started and stopped by name, on the library's worker threads. Dropping it stops
 /// them all.
@@ -39,6 +39,10 @@ impl Routines {
     /// Starts `routine`, unless one of this name is running. The signal fires when the one that
     /// runs has ended. One that ends by itself is not started again.
     pub fn start(&self, name: &str, routine: impl Future<Output = ()> + Send + 'static) -> Signal {
+        self.start_boxed(name, Box::pin(routine))
+    }
+
+    fn start_boxed(&self, name: &str, routine: BoxFuture<'static, ()>) -> Signal {
         let mut running = self.0.lock();
         running.retain(|_, (_, done)| !done.is_fired());
         if let Some((_, done)) = running.get(name) {

@@ -1,8 +1,6 @@
 //! The migration in a secondary datacenter: copy the legacy table, wait for the primary, wait for
 //! its entries, switch.
 
-use std::sync::Arc;
-
 use futures_lite::future::or;
 use watchpost_store::{Pace, WatchSet};
 
@@ -11,9 +9,8 @@ use super::diff::legacy_commands;
 use super::heard::Heard;
 use super::identity::Verdict;
 use super::options::Primary;
-use super::pace::Retry;
-use super::replicate::Replicated;
-use super::term::Term;
+use super::retry::Retry;
+use super::term::{Replicated, Term};
 use crate::catalog::{
     ApplyError, CatalogView, Command, FederationOp, IntentionFormat, prepare_row,
 };
@@ -82,59 +79,52 @@ impl Term {
 
     async fn follow_primary(&self, heard: &Heard<Intention>) {
         let mut retry = Retry::MIGRATION;
-        let mut has_turn = false;
         let mut pace = Pace::new();
         loop {
             let watch = WatchSet::new();
             if self.is_done(&watch) {
                 return;
             }
-            let mut primary = heard.read(&watch);
-            let step = {
-                let snapshot = self.shared.catalog.read();
-                let local = snapshot.watching(&watch);
-                // Replication reports an unknown primary, and records a new one's identity.
-                if let Some(Ok(table)) = &primary {
-                    match self.judge(table, local, || false, &watch) {
-                        Verdict::Copy => {}
-                        // It has no rows to copy, and the switch waits for replication anyway.
-                        Verdict::Adopt(_) if table.format != IntentionFormat::Legacy => {}
-                        Verdict::Adopt(_) => primary = None,
-                        Verdict::Hold(unknown) => primary = Some(Err(SourceError::new(unknown))),
-                    }
-                }
-                next_step(
-                    local,
-                    self.shared.members_are_ready.read(&watch),
-                    primary.as_ref().and_then(|it| it.as_ref().ok()).map(Arc::as_ref),
-                    self.replicated.read(&watch),
-                )
-            };
-            let (stage, commands) = match step {
-                Ok(step) => step,
-                // A bad row stays bad until the primary says something else.
-                Err(bad_row) => {
-                    self.report_outcome(&Err::<(), _>(bad_row));
-                    pace.wait(watch.changed()).await;
-                    continue;
-                }
-            };
-            self.enter(stage);
+            let (stage, commands) = self.look_at_primary(heard, &watch).unwrap_or_default();
             if commands.is_empty() {
-                self.report_outcome(&primary.transpose());
                 pace.wait(watch.changed()).await;
-                continue;
+            } else if stage == Stage::CleaningUp || retry.may_write(self.clock()).await {
+                let outcome = self.write_all(commands).await;
+                let pause = retry.after(&outcome, self.clock());
+                self.report_outcome(&outcome);
+                pause.elapsed().await;
             }
-            // Only writing is paced, and what to write is worked out after the wait.
-            if !std::mem::replace(&mut has_turn, false) && stage != Stage::CleaningUp {
-                retry.rounds.turn(self.clock()).await;
-                has_turn = true;
-                continue;
-            }
-            let outcome = self.write_all(commands).await;
-            let pause = retry.after(&outcome, self.clock());
-            self.report_outcome(&outcome);
-            pause.elapsed().await;
         }
+    }
+
+    /// Enters the next stage, and gives what there is to write. If that is nothing, it reports why.
+    fn look_at_primary(
+        &self,
+        heard: &Heard<Intention>,
+        watch: &WatchSet,
+    ) -> Option<(Stage, Vec<Command>)> {
+        let mut primary = heard.read(watch);
+        let snapshot = self.shared.catalog.read();
+        let local = snapshot.watching(watch);
+        // Replication reports an unknown primary, and records a new one's identity.
+        if let Some(Ok(table)) = &primary {
+            match self.judge(table, local, || false, watch) {
+                Verdict::Copy => {}
+                // It has no rows to copy, and the switch waits for replication anyway.
+                Verdict::Adopt(_) if table.format != IntentionFormat::Legacy => {}
+                Verdict::Adopt(_) => primary = None,
+                Verdict::Hold(unknown) => primary = Some(Err(SourceError::new(unknown))),
+            }
+        }
+        let table = primary.as_ref().and_then(|reply| reply.as_deref().ok());
+        let members_are_ready = self.shared.members_are_ready.read(watch);
+        let step = next_step(local, members_are_ready, table, self.replicated.read(watch));
+        // A bad row stays bad until the primary says something else.
+        let (stage, commands) = step.inspect_err(|bad_row| self.report_error(bad_row)).ok()?;
+        self.enter(stage);
+        if commands.is_empty() {
+            self.report_outcome(&primary.transpose());
+        }
+        Some((stage, commands))
     }
 }

@@ -4,13 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use futures_lite::future::yield_now;
-use watchpost_store::{Pace, WatchSet};
+use watchpost_store::WatchSet;
 
 use super::options::Primary;
-use super::replicate::Replicated;
 use super::{Progress, Stage};
 use crate::catalog::{Apply, ApplyError, Catalog, Command};
-use crate::runtime::{Clock, Watched, restart_on_panic};
+use crate::runtime::{Clock, Watched};
 
 pub(super) struct Shared {
     pub(super) catalog: Catalog,
@@ -20,6 +19,15 @@ pub(super) struct Shared {
     pub(super) members_are_ready: Watched<bool>,
     /// With the number of the term that may write to it.
     pub(super) progress: Watched<(u64, Progress)>,
+}
+
+/// The local entries, at `local_index`, were found equal to the primary's at `primary_index`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Replicated {
+    pub(super) primary_index: u64,
+    pub(super) local_index: u64,
+    /// Whether that took in the primary's `service-intentions`.
+    pub(super) has_intentions: bool,
 }
 
 /// One spell of leadership. A routine of an earlier one may still be ending, and is not heard.
@@ -67,11 +75,16 @@ impl Term {
     }
 
     pub(super) fn report_outcome<T>(&self, outcome: &Result<T, impl fmt::Display>) {
-        let cause = outcome.as_ref().err().map(ToString::to_string);
-        if let Some(cause) = &cause {
-            tracing::error!(?cause, "intentions could not be migrated, and will be tried again");
+        match outcome {
+            Ok(_) => self.report(|progress| progress.last_error = None),
+            Err(error) => self.report_error(error),
         }
-        self.report(|progress| progress.last_error = cause);
+    }
+
+    pub(super) fn report_error(&self, error: &dyn fmt::Display) {
+        let cause = error.to_string();
+        tracing::error!(?cause, "intentions could not be migrated, and will be tried again");
+        self.report(|progress| progress.last_error = Some(cause));
     }
 
     /// The record in the catalog outranks whatever is known of the servers.
@@ -84,27 +97,5 @@ impl Term {
             });
         }
         done
-    }
-
-    pub(super) async fn keep_migrated(self: Arc<Self>) {
-        let report = |panic| self.report_outcome(&Err::<(), _>(panic));
-        restart_on_panic(self.clock().clone(), || self.migrate_whenever_needed(), report).await;
-    }
-
-    pub(super) async fn keep_identified(self: Arc<Self>) {
-        restart_on_panic(self.clock().clone(), || self.stay_identified(), drop).await;
-    }
-
-    /// A restore can bring the legacy format back.
-    async fn migrate_whenever_needed(&self) {
-        let mut pace = Pace::new();
-        loop {
-            let watch = WatchSet::new();
-            match &self.shared.primary {
-                _ if self.is_done(&watch) => _ = pace.wait(watch.changed()).await,
-                None => self.migrate_in_primary().await,
-                Some(primary) => self.migrate_in_secondary(primary).await,
-            }
-        }
     }
 }

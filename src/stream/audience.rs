@@ -37,7 +37,7 @@ pub(super) struct Audience<P> {
     /// The catalog's last index before anybody saw that batch, to tell which tokens they had.
     pub(super) newest_as_of: u64,
     pub(super) cached: Option<Cached<P>>,
-    /// At taking a snapshot.
+    /// Lets one subscriber at a time take a snapshot, so that the rest can share it.
     pub(super) turns: Turns,
 }
 
@@ -77,8 +77,16 @@ impl<P> Audience<P> {
     pub(super) fn deliver(&mut self, batch: Batch<P>, capacity: usize, wakes: &mut Wakes) {
         let batch = Arc::new(batch);
         self.newest = Some(batch.index);
-        self.cached.take_if(|it| it.expiry.signal().is_fired() || !it.since.push(&batch, capacity));
-        self.tell_each(wakes, |inbox| _ = inbox.backlog.take_if(|it| !it.push(&batch, capacity)));
+        if let Some(cached) = &mut self.cached
+            && (cached.expiry.signal().is_fired() || !cached.since.push(&batch, capacity))
+        {
+            self.cached = None;
+        }
+        self.tell_each(wakes, |inbox| {
+            if inbox.backlog.as_mut().is_some_and(|backlog| !backlog.push(&batch, capacity)) {
+                inbox.backlog = None;
+            }
+        });
     }
 
     /// For when events have been lost: everybody needs a new snapshot.
@@ -95,7 +103,9 @@ impl<P> Audience<P> {
         for inbox in self.inboxes.values() {
             let inbox = &mut *inbox.lock();
             tell(inbox);
-            inbox.waiting.take().into_iter().for_each(|signal| wakes.add(signal));
+            if let Some(signal) = inbox.waiting.take() {
+                wakes.add(signal);
+            }
         }
     }
 }

@@ -72,6 +72,10 @@ impl<P: Payload> Router<P> {
         self.state.lock().audiences.is_empty()
     }
 
+    pub(super) fn reset(&self, wakes: &mut Wakes) {
+        self.state.lock().audiences.values_mut().for_each(|audience| audience.reset(wakes));
+    }
+
     /// `as_of` is the catalog's last index when the payloads came about.
     pub(super) fn route(
         &self,
@@ -213,17 +217,12 @@ impl<P: Payload> Drop for Seat<P> {
 /// What a publisher does to all its topics, whatever they carry.
 pub(super) trait AnyRouter: Send + Sync {
     fn name(&self) -> &str;
-    fn reset(&self, wakes: &mut Wakes);
     fn close(&self, why: &StreamError, wakes: &mut Wakes);
 }
 
 impl<P: Payload> AnyRouter for Router<P> {
     fn name(&self) -> &str {
         &self.name
-    }
-
-    fn reset(&self, wakes: &mut Wakes) {
-        self.state.lock().audiences.values_mut().for_each(|audience| audience.reset(wakes));
     }
 
     fn close(&self, why: &StreamError, wakes: &mut Wakes) {

@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 use watchpost_store::{Pace, WatchSet};
 
 use super::audience::Batch;
-use super::publisher::Dispatcher;
-use super::router::Seat;
-use super::{Event, Payload, StreamError, Topic};
+use super::dispatcher::Dispatcher;
+use super::router::{Router, Seat};
+use super::{Event, Payload, StreamError};
 use crate::acl::{Authorizer, Permissions};
 use crate::model::SecretHash;
 
@@ -70,7 +70,7 @@ impl<S> Subscribe<S> {
     }
 }
 
-/// A stream of [`Event`]s. Made by [`Topic::subscribe`]; dropping it unsubscribes.
+/// A stream of [`Event`]s. Made by [`Topic::subscribe`](super::Topic::subscribe); dropping it unsubscribes.
 #[must_use = "dropping it unsubscribes"]
 pub struct Subscription<P: Payload> {
     seat: Seat<P>,
@@ -96,22 +96,23 @@ type Step<P> = Result<ControlFlow<Event<P>, WatchSet>, StreamError>;
 
 impl<P: Payload> Subscription<P> {
     pub(super) fn start(
-        topic: &Topic<P>,
+        router: &Arc<Router<P>>,
+        dispatcher: &Arc<Dispatcher>,
         request: Subscribe<P::Subject>,
     ) -> Result<Self, StreamError> {
         let Subscribe { subject, index, caller } = request;
-        let catalog = topic.dispatcher.catalog.read();
+        let catalog = dispatcher.catalog.read();
         let permissions = match caller {
             Caller::Presenting(secret) => Some(Permissions::resolve(catalog.view(), secret)?),
             Caller::Embedder | Caller::JudgedBy(_) => None,
         };
         // After this no cached snapshot is from before a restore, or lacks a commit.
-        topic.dispatcher.catch_up();
+        dispatcher.catch_up();
         let tokens_index = permissions.as_ref().map_or(0, |found| found.index);
-        let (seat, resumes) = topic.router.seat(subject, index, tokens_index)?;
+        let (seat, resumes) = router.seat(subject, index, tokens_index)?;
         let mut subscription = Self {
             seat,
-            dispatcher: Arc::clone(&topic.dispatcher),
+            dispatcher: Arc::clone(dispatcher),
             caller,
             permissions: permissions.map(|found| found.value),
             generation: catalog.generation(),
@@ -190,14 +191,8 @@ impl<P: Payload> Subscription<P> {
         if let Some(error) = &self.ended {
             return Err(error.clone());
         }
-        let step = self.advance().and_then(|step| {
-            // Checked last, so that nothing published after a revocation gets through.
-            self.check_still_valid(match &step {
-                ControlFlow::Continue(watch) => Some(watch),
-                ControlFlow::Break(_) => None,
-            })?;
-            Ok(step)
-        });
+        // Checked last, so that nothing published after a revocation gets through.
+        let step = self.advance().and_then(|step| self.check_still_valid(&step).map(|()| step));
         step.inspect_err(|error| self.ended = Some(error.clone()))
     }
 
@@ -258,17 +253,18 @@ impl<P: Payload> Subscription<P> {
         }
     }
 
-    /// Makes `watch`, if the subscriber is about to wait on one, fire when the token changes.
-    fn check_still_valid(&self, watch: Option<&WatchSet>) -> Result<(), StreamError> {
+    /// If the subscriber is about to wait, this makes its set fire when the token changes.
+    fn check_still_valid(&self, step: &ControlFlow<Event<P>, WatchSet>) -> Result<(), StreamError> {
         let catalog = self.dispatcher.catalog.read();
         if catalog.generation() != self.generation {
             return Err(StreamError::Restored);
         }
         let Caller::Presenting(secret) = self.caller else { return Ok(()) };
-        let now = Permissions::resolve(
-            watch.map_or(catalog.view(), |watch| catalog.watching(watch)),
-            secret,
-        );
+        let view = match step {
+            ControlFlow::Continue(watch) => catalog.watching(watch),
+            ControlFlow::Break(_) => catalog.view(),
+        };
+        let now = Permissions::resolve(view, secret);
         if now.ok().map(|now| now.value) == self.permissions {
             Ok(())
         } else {

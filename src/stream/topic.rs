@@ -1,62 +1,12 @@
-//! The handle of a topic, and its settings.
+//! The handle of a topic.
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
-use super::publisher::Dispatcher;
+use super::dispatcher::Dispatcher;
 use super::router::Router;
 use super::{Payload, StreamError, Subscribe, Subscription, TopicError};
 use crate::runtime::Wakes;
-
-/// How a topic treats its subscribers.
-#[derive(Clone, Debug)]
-pub struct TopicOptions {
-    pub(super) wildcard: bool,
-    pub(super) capacity: usize,
-    pub(super) snapshot_ttl: Duration,
-    pub(crate) built_in: bool,
-}
-
-impl TopicOptions {
-    /// No wildcard subscribers, 1,024 payloads for each subscriber, and snapshots kept for 10 seconds.
-    pub fn new() -> Self {
-        Self {
-            wildcard: false,
-            capacity: 1024,
-            snapshot_ttl: Duration::from_secs(10),
-            built_in: false,
-        }
-    }
-
-    /// Lets subscribers ask for every subject at once.
-    #[must_use]
-    pub fn allow_wildcard(mut self) -> Self {
-        self.wildcard = true;
-        self
-    }
-
-    /// How many payloads may wait for one subscriber, or one batch if that is larger. Past that
-    /// they are dropped, and it gets a new snapshot instead.
-    #[must_use]
-    pub fn with_capacity(mut self, payloads: usize) -> Self {
-        self.capacity = payloads;
-        self
-    }
-
-    /// How long a subject's snapshot also serves later subscribers. Zero turns that off.
-    #[must_use]
-    pub fn with_snapshot_ttl(mut self, ttl: Duration) -> Self {
-        self.snapshot_ttl = ttl;
-        self
-    }
-}
-
-impl Default for TopicOptions {
-    fn default() -> Self {
-        Self::new()
-    }
-}
 
 /// A stream of payloads `P`, divided by subject. Made by [`Publisher::topic`](crate::stream::Publisher::topic);
 /// clones are the same topic.
@@ -75,7 +25,7 @@ impl<P: Payload> Topic<P> {
         &self,
         request: Subscribe<P::Subject>,
     ) -> Result<Subscription<P>, StreamError> {
-        Subscription::start(self, request)
+        Subscription::start(&self.router, &self.dispatcher, request)
     }
 
     /// Sends `payloads` to the subscribers of their subjects, as one batch for each. It never
@@ -106,6 +56,11 @@ impl<P: Payload> Topic<P> {
         wakes: &mut Wakes,
     ) -> Result<(), TopicError> {
         self.router.route(index, self.dispatcher.catalog.read().last_index(), payloads, wakes)
+    }
+
+    /// Ends the topic's subscriptions for good, and frees its name.
+    pub(crate) fn retire(&self) {
+        self.dispatcher.retire(&*self.router);
     }
 }
 

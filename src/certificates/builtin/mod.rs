@@ -1,8 +1,8 @@
 //! The built-in certificate authority, and how it keeps its record in the catalog.
 
-mod follow;
 mod names;
 mod signer;
+mod updates;
 
 use std::fmt;
 use std::sync::Arc;
@@ -11,12 +11,10 @@ use std::time::{Duration, SystemTime};
 use parking_lot::Mutex;
 use watchpost_store::WatchSet;
 
-use self::follow::{LeafUpdates, RootUpdates};
 use self::signer::Signer;
-use super::{Certificates, Leaf, LeafRequest};
 use crate::catalog::{Apply, ApplyError, Catalog, Command};
 use crate::model::{Authority, CaRoots};
-use crate::runtime::{SourceError, Turns, Updates};
+use crate::runtime::{SourceError, Turns};
 
 const HOUR: Duration = Duration::from_secs(60 * 60);
 const DEFAULT_LEAF_LIFETIME: Duration = HOUR.saturating_mul(72);
@@ -60,7 +58,7 @@ pub struct BuiltinCa {
 struct Shared {
     /// The key that signed last, parsed.
     signer: Mutex<Option<Arc<Signer>>>,
-    /// At writing, so that a crowd of proxies sends one write between them.
+    /// Lets one caller write at a time, so that a crowd of proxies sends one write between them.
     turns: Mutex<Turns>,
 }
 
@@ -147,6 +145,7 @@ impl BuiltinCa {
         watch: &WatchSet,
     ) -> Result<Option<CaRoots>, SourceError> {
         let turn = self.shared.turns.lock().take();
+        // The others wait until this is dropped, however the call ends.
         let _turn = match turn {
             Ok(_) if watch.fired().is_some() => return Ok(None),
             Ok(turn) => turn,
@@ -200,16 +199,6 @@ fn with_new_root(old: Option<&Authority>, now: SystemTime) -> Result<Authority, 
 
 fn not_stored(cause: impl fmt::Display) -> SourceError {
     SourceError::new(format_args!("cannot store a new root certificate: {cause}"))
-}
-
-impl Certificates for BuiltinCa {
-    fn roots(&self) -> Box<dyn Updates<CaRoots>> {
-        Box::new(RootUpdates::new(self.clone()))
-    }
-
-    fn leaf(&self, request: &LeafRequest) -> Box<dyn Updates<Leaf>> {
-        Box::new(LeafUpdates::new(self.clone(), request.clone()))
-    }
 }
 
 impl fmt::Debug for BuiltinCa {

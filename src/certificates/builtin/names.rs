@@ -1,8 +1,5 @@
-//! The names in a leaf, and which of them a certificate can hold.
+//! Which names a leaf can hold.
 
-use rcgen::SanType;
-
-use super::signer::not_made;
 use crate::certificates::LeafRequest;
 use crate::model::clip;
 use crate::runtime::SourceError;
@@ -41,20 +38,8 @@ pub(super) fn check(request: &LeafRequest) -> Result<(), SourceError> {
     Ok(())
 }
 
-pub(super) fn uri(uri: &str) -> Result<SanType, SourceError> {
-    uri.try_into().map(SanType::URI).map_err(not_made)
-}
-
-/// Clients match an address only against names that are marked as addresses.
-pub(super) fn host(name: &str) -> Result<SanType, SourceError> {
-    match name.parse() {
-        Ok(address) => Ok(SanType::IpAddress(address)),
-        Err(_) => undotted(name).try_into().map(SanType::DnsName).map_err(not_made),
-    }
-}
-
 /// Certificates leave out the dot that ends a fully qualified name.
-fn undotted(name: &str) -> &str {
+pub(super) fn undotted(name: &str) -> &str {
     name.strip_suffix('.').unwrap_or(name)
 }
 

@@ -6,16 +6,16 @@ use std::time::{Duration, SystemTime};
 
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
-    Issuer, KeyPair, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
+    Issuer, KeyPair, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256, SanType,
 };
 use time::OffsetDateTime;
 
-use super::{HOUR, names};
+use super::names;
 use crate::certificates::{Leaf, LeafRequest, service_spiffe_id};
 use crate::model::{Authority, CaRoot, Secret, Timestamp};
 use crate::runtime::{SourceError, random_uuid};
 
-const ROOT_LIFETIME: Duration = HOUR.saturating_mul(24 * 3653);
+const ROOT_LIFETIME: Duration = Duration::from_secs(3653 * 24 * 3600);
 /// For verifiers whose clocks are behind.
 const BACKDATING: Duration = Duration::from_secs(60);
 
@@ -51,13 +51,13 @@ impl Signer {
         let trust_domain = &self.authority.roots.trust_domain;
         let service_uri = service_spiffe_id(trust_domain, &request.datacenter, &request.service);
         let serial = new_serial()?;
-        let hosts = request.dns_names.iter().map(|name| names::host(name));
+        let hosts = request.dns_names.iter().map(|name| host(name));
 
         let mut params = CertificateParams::default();
         params.distinguished_name = DistinguishedName::new();
         params.serial_number = Some(serial.to_vec().into());
         params.subject_alt_names =
-            [names::uri(&service_uri)].into_iter().chain(hosts).collect::<Result<_, _>>()?;
+            [uri(&service_uri)].into_iter().chain(hosts).collect::<Result<_, _>>()?;
         params.is_ca = IsCa::ExplicitNoCa;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages =
@@ -90,7 +90,7 @@ pub(super) fn new_root(
     let key = new_key()?;
     let mut params = root_params(&key);
     params.serial_number = Some(new_serial()?.to_vec().into());
-    params.subject_alt_names = vec![names::uri(&format!("spiffe://{trust_domain}"))?];
+    params.subject_alt_names = vec![uri(&format!("spiffe://{trust_domain}"))?];
     let (not_before, not_after) = set_validity(&mut params, now, ROOT_LIFETIME)?;
     let pem = params.self_signed(&key).map_err(not_made)?.pem();
     Ok((CaRoot::new(root_id(&key), pem, not_before, not_after), Secret::new(key.serialize_pem())))
@@ -130,6 +130,18 @@ fn set_validity(
     Ok((SystemTime::from(params.not_before).into(), SystemTime::from(params.not_after).into()))
 }
 
+fn uri(uri: &str) -> Result<SanType, SourceError> {
+    uri.try_into().map(SanType::URI).map_err(not_made)
+}
+
+/// Clients match an address only against names that are marked as addresses.
+fn host(name: &str) -> Result<SanType, SourceError> {
+    match name.parse() {
+        Ok(address) => Ok(SanType::IpAddress(address)),
+        Err(_) => names::undotted(name).try_into().map(SanType::DnsName).map_err(not_made),
+    }
+}
+
 fn new_key() -> Result<KeyPair, SourceError> {
     KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).map_err(not_made)
 }
@@ -146,6 +158,6 @@ fn colon_hex(bytes: &[u8]) -> String {
     Vec::from_iter(bytes.iter().map(|byte| format!("{byte:02x}"))).join(":")
 }
 
-pub(super) fn not_made(cause: impl fmt::Display) -> SourceError {
+fn not_made(cause: impl fmt::Display) -> SourceError {
     SourceError::new(format_args!("cannot make a certificate: {cause}"))
 }

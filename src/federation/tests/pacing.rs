@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use crate::federation::pace::{Rate, Retry};
+use crate::federation::retry::{Rate, Retry};
 use crate::runtime::ManualClock;
 
 fn turns<const N: usize>(rate: &mut Rate, asked_at: [u64; N]) -> [u64; N] {

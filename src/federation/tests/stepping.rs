@@ -3,8 +3,8 @@ use crate::catalog::{ApplyError, Catalog, Command, FederationOp, IntentionFormat
 use crate::datacenters::Replica;
 use crate::federation::Stage;
 use crate::federation::primary::{Plan, plan};
-use crate::federation::replicate::Replicated;
 use crate::federation::secondary::next_step;
+use crate::federation::term::Replicated;
 use crate::model::entry::{HttpPermission, Intention, IntentionAction, IntentionPermission};
 
 fn plan_of(catalog: &Catalog) -> Plan {

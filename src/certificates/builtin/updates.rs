@@ -6,19 +6,23 @@ use std::time::{Duration, SystemTime};
 use watchpost_store::Pace;
 
 use super::{BuiltinCa, HOUR};
-use crate::certificates::{Leaf, LeafRequest};
+use crate::certificates::{Certificates, Leaf, LeafRequest};
 use crate::model::{Authority, CaRoots};
 use crate::runtime::{BoxFuture, SourceError, Updates};
 
-pub(super) struct RootUpdates {
-    ca: BuiltinCa,
-    given: Option<Arc<Authority>>,
+impl Certificates for BuiltinCa {
+    fn roots(&self) -> Box<dyn Updates<CaRoots>> {
+        Box::new(RootUpdates { ca: self.clone(), given: None })
+    }
+
+    fn leaf(&self, request: &LeafRequest) -> Box<dyn Updates<Leaf>> {
+        Box::new(LeafUpdates { ca: self.clone(), request: request.clone(), given: None })
+    }
 }
 
-impl RootUpdates {
-    pub(super) fn new(ca: BuiltinCa) -> Self {
-        Self { ca, given: None }
-    }
+struct RootUpdates {
+    ca: BuiltinCa,
+    given: Option<Arc<Authority>>,
 }
 
 impl Updates<CaRoots> for RootUpdates {
@@ -36,7 +40,7 @@ impl Updates<CaRoots> for RootUpdates {
     }
 }
 
-pub(super) struct LeafUpdates {
+struct LeafUpdates {
     ca: BuiltinCa,
     request: LeafRequest,
     given: Option<Issued>,
@@ -59,10 +63,6 @@ impl Issued {
 }
 
 impl LeafUpdates {
-    pub(super) fn new(ca: BuiltinCa, request: LeafRequest) -> Self {
-        Self { ca, request, given: None }
-    }
-
     fn issue(&mut self, by: Arc<Authority>, now: SystemTime) -> Result<Leaf, SourceError> {
         let lifetime = self.ca.leaf_lifetime;
         let leaf = self.ca.signer(&by)?.issue(&self.request, now, lifetime)?;

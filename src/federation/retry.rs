@@ -31,19 +31,33 @@ impl Rate {
 /// The pace of a loop that is tried again: each round takes a turn, and a failure a growing pause.
 pub(super) struct Retry {
     pub(super) rounds: Rate,
-    pub(super) pauses: Backoff,
+    pauses: Backoff,
+    has_turn: bool,
 }
 
 impl Retry {
     pub(super) const MIGRATION: Self = Self {
         rounds: Rate::new(Duration::from_secs(5), 5),
         pauses: Backoff::new(Duration::from_secs(2), Duration::from_secs(256)),
+        has_turn: false,
     };
 
     pub(super) const REPLICATION: Self = Self {
         rounds: Rate::new(Duration::from_secs(1), 5),
         pauses: Backoff::new(Duration::from_secs(1), Duration::from_secs(120)),
+        has_turn: false,
     };
+
+    /// Uses up the turn, if there is one in hand. Otherwise it waits for one and gives `false`, since
+    /// what to write must be worked out again after a wait.
+    pub(super) async fn may_write(&mut self, clock: &Clock) -> bool {
+        let had_turn = self.has_turn;
+        if !had_turn {
+            self.rounds.turn(clock).await;
+        }
+        self.has_turn = !had_turn;
+        had_turn
+    }
 
     /// The pause that a round's outcome calls for, which is running when this returns.
     pub(super) fn after<T, E>(&mut self, outcome: &Result<T, E>, clock: &Clock) -> Timer {
