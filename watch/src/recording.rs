@@ -85,12 +85,16 @@ impl Recorder<'_> {
         self.0.add(|contents| contents.reads.narrow(read.0, used, &self.0.trigger));
     }
 
-    /// Arms the set until it is dropped. Returns `false`, and never calls `waker`, if it has fired.
-    pub fn wake_when_fired(self, waker: &Waker) -> bool {
+    /// Arms the set until it is dropped; nothing may wait on it afterwards. Returns `false`, and never
+    /// calls `note`, if it has fired.
+    ///
+    /// A commit calls `note` under its registry's lock, so it must be brief and run no user's code.
+    /// The waker that it gives is called once the locks are released.
+    pub fn note_when_fired(self, note: impl FnOnce() -> Option<Waker> + Send + 'static) -> bool {
         self.0.add(|contents| {
             contents.reads.shrink_to_fit();
             contents.waiters += 1;
         });
-        self.0.trigger.listen(&mut None, waker).is_none()
+        self.0.trigger.keep_note(Box::new(note))
     }
 }

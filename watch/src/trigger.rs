@@ -31,8 +31,13 @@ struct Name(Arc<str>);
 
 enum State {
     Waiting(Wakers),
+    /// A work queue owns the set, and nothing else waits on it.
+    Queued(Note),
     Fired(Cause),
 }
+
+/// Records that a set has fired, under the lock of whatever fired it, and says whom to wake later.
+pub(crate) type Note = Box<dyn FnOnce() -> Option<Waker> + Send>;
 
 /// Most sets have one waiter, whose waker is kept in place.
 #[derive(Default)]
@@ -84,13 +89,14 @@ impl Trigger {
             State::Waiting(Wakers { first, others }) => {
                 first.is_some() || others.as_ref().is_some_and(|others| !others.is_empty())
             }
+            State::Queued(_) => true,
             State::Fired(_) => false,
         }
     }
 
     pub(crate) fn cause(&self) -> Option<Cause> {
         match *self.state.lock() {
-            State::Waiting(_) => None,
+            State::Waiting(_) | State::Queued(_) => None,
             State::Fired(cause) => Some(cause),
         }
     }
@@ -98,14 +104,34 @@ impl Trigger {
     /// Returns whether this call was the one that fired it.
     pub(crate) fn fire(&self, cause: Cause, wakeups: &mut Wakeups) -> bool {
         let mut state = self.state.lock();
-        let State::Waiting(wakers) = &mut *state else {
+        if matches!(*state, State::Fired(_)) {
             return false;
-        };
-        wakeups.0.extend(wakers.first.take());
-        if let Some(others) = &mut wakers.others {
-            wakeups.0.extend(others.drain());
         }
-        *state = State::Fired(cause);
+        let before = mem::replace(&mut *state, State::Fired(cause));
+        drop(state);
+        match before {
+            State::Waiting(Wakers { first, others }) => {
+                wakeups.0.extend(first);
+                if let Some(mut others) = others {
+                    wakeups.0.extend(others.drain());
+                }
+            }
+            State::Queued(note) => wakeups.0.extend(note()),
+            State::Fired(_) => {}
+        }
+        true
+    }
+
+    /// Keeps `note` in place of any waker. Returns `false` if the trigger has fired.
+    pub(crate) fn keep_note(&self, note: Note) -> bool {
+        let mut state = self.state.lock();
+        if matches!(*state, State::Fired(_)) {
+            return false;
+        }
+        let wakers = mem::replace(&mut *state, State::Queued(note));
+        // A waiter that was leaked has left its waker, which is users' code.
+        drop(state);
+        drop(wakers);
         true
     }
 
@@ -118,6 +144,7 @@ impl Trigger {
         let wakers = match &mut *state {
             State::Fired(cause) => return Some(*cause),
             State::Waiting(wakers) => wakers,
+            State::Queued(_) => unreachable!("a queue lends out no set that it has armed"),
         };
         _replaced = key.and_then(|key| wakers.remove(key));
         *key = Some(wakers.insert(waker));
@@ -128,7 +155,7 @@ impl Trigger {
     pub(crate) fn unlisten(&self, key: WakerKey) -> Option<Waker> {
         match &mut *self.state.lock() {
             State::Waiting(wakers) => wakers.remove(key),
-            State::Fired(_) => None,
+            State::Queued(_) | State::Fired(_) => None,
         }
     }
 

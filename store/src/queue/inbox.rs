@@ -2,7 +2,7 @@
 //!
 //! It has a lock of its own, since a worker may hold the queue's for as long as a large diff takes.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::task::{Wake, Waker};
 
 use watchpost_internals::KeyBytes;
@@ -19,12 +19,18 @@ type Note = (KeyBytes, u64);
 #[derive(Default)]
 pub(super) struct Inbox(Mutex<(Vec<Note>, Option<Signal>)>);
 
-struct Sender(Weak<Inbox>, Note);
-
 impl Inbox {
     /// Arms `reads` to leave a note when it fires. Returns `false` if it has fired already.
+    ///
+    /// The commit leaves the note itself, and only the waking comes later. So whoever has waited for
+    /// the registry's lock finds all of that commit's notes, and not some.
     pub(super) fn expect(self: &Arc<Self>, reads: &WatchSet, note: Note) -> bool {
-        Recorder(reads).wake_when_fired(&Waker::from(Arc::new(Sender(Arc::downgrade(self), note))))
+        let inbox = Arc::downgrade(self);
+        Recorder(reads).note_when_fired(move || {
+            let inbox = inbox.upgrade()?;
+            inbox.0.lock().0.push(note);
+            Some(Waker::from(inbox))
+        })
     }
 
     pub(super) fn take(&self) -> Vec<Note> {
@@ -38,13 +44,9 @@ impl Inbox {
     }
 }
 
-impl Wake for Sender {
+impl Wake for Inbox {
     fn wake(self: Arc<Self>) {
-        let Some(inbox) = self.0.upgrade() else { return };
-        let mut contents = inbox.0.lock();
-        contents.0.push(self.1.clone());
-        let arrived = contents.1.take();
-        drop(contents);
+        let arrived = self.0.lock().1.take();
         arrived.inspect(Signal::fire);
     }
 }

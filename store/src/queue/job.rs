@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use watchpost_watch::WatchSet;
 
@@ -22,6 +23,8 @@ pub struct Job<R> {
     snapshot: Snapshot,
     /// `None` once the job has ended.
     reads: Option<Box<WatchSet>>,
+    /// Whether the worker has had the set, which may then hold signals and no reads.
+    has_lent_reads: AtomicBool,
 }
 
 impl<R> Job<R> {
@@ -31,7 +34,13 @@ impl<R> Job<R> {
         snapshot: Snapshot,
         reads: WatchSet,
     ) -> Self {
-        Self { queue, taken, snapshot, reads: Some(Box::new(reads)) }
+        Self {
+            queue,
+            taken,
+            snapshot,
+            reads: Some(Box::new(reads)),
+            has_lent_reads: AtomicBool::new(false),
+        }
     }
 
     /// The row as [`view`](Self::view) has it, or as the queue last saw it if it has been deleted.
@@ -60,6 +69,13 @@ impl<R> Job<R> {
         self.reads.as_ref().map_or(self.snapshot.view(), |reads| self.snapshot.watching(reads))
     }
 
+    /// The set that records what is read through [`view`](Self::view). Read another store through
+    /// it, or add a [`Signal`](crate::Signal), and a change to that queues the row again too.
+    pub fn watch(&self) -> &WatchSet {
+        self.has_lent_reads.store(true, Ordering::Relaxed);
+        self.reads.as_ref().expect("ending a job consumes it")
+    }
+
     /// Ends the job as a success.
     pub fn done(mut self) {
         self.end(None);
@@ -74,7 +90,10 @@ impl<R> Job<R> {
     fn end(&mut self, error: Option<Arc<str>>) {
         let (key, turn) = (self.taken.row.key(), self.taken.turn);
         let mut reads = self.reads.take();
-        reads.take_if(|reads| reads.is_empty() || self.is_deleted() && error.is_none());
+        let may_hold_signals = self.has_lent_reads.load(Ordering::Relaxed);
+        reads.take_if(|reads| {
+            reads.is_empty() && !may_hold_signals || self.is_deleted() && error.is_none()
+        });
         // While the row is still held, so that no later job can have begun.
         let has_fired =
             reads.take_if(|it| !self.queue.inbox.expect(it, (key.clone(), turn))).is_some();

@@ -1,9 +1,13 @@
 //! Work queues: time, failures and pruning.
 
 use std::collections::BTreeSet;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::task::{Context, Wake, Waker};
 use std::time::Duration;
 
-use watchpost_store::{Job, ManualClock, Store, WorkQueue};
+use watchpost_store::{Job, ManualClock, Signal, Store, WatchSet, WorkQueue};
 
 use crate::support::*;
 use crate::task::Task;
@@ -95,4 +99,47 @@ fn a_dropped_queue_leaves_no_watch_behind() {
     assert_eq!(armed(&store), (100, 100));
     drop(queue);
     assert_eq!(armed(&store), (0, 0));
+}
+
+#[test]
+fn a_job_may_depend_on_another_store_or_a_signal() {
+    let (store, other, signal) = (store_of([]), store_of([]), Signal::new());
+    put(&store, &NUMBERS, [1, 2]);
+    let queue = queue_of(&store, &ManualClock::new());
+    let [first, second] = [(); 2].map(|()| next(&queue).unwrap());
+    assert!(other.read().watching(first.watch()).get(&NUMBERS, 7).is_none());
+    second.watch().add_signal(&signal);
+    first.done();
+    second.done();
+    put(&other, &NUMBERS, [8]);
+    assert!(next(&queue).is_none());
+
+    put(&other, &NUMBERS, [7]);
+    signal.fire();
+    assert_eq!([(); 2].map(|()| *next(&queue).unwrap().row()), [1, 2]);
+}
+
+#[test]
+fn a_commit_queues_all_its_jobs_before_it_wakes_anybody() {
+    struct Onlooker(WorkQueue<u32>, AtomicUsize);
+    impl Wake for Onlooker {
+        fn wake(self: Arc<Self>) {
+            self.1.store(self.0.status().pending, Ordering::SeqCst);
+        }
+    }
+    let (store, other) = (store_of([]), store_of([]));
+    put(&store, &NUMBERS, [1, 3]);
+    let queue = queue_of(&store, &ManualClock::new());
+    while let Some(job) = next(&queue) {
+        other.read().watching(job.watch()).get(&NUMBERS, *job.row());
+        job.done();
+    }
+    // Its key lies between the two jobs', and so does its turn to be woken.
+    let (onlooker, watch) = (Arc::new(Onlooker(queue, AtomicUsize::new(0))), WatchSet::new());
+    other.read().watching(&watch).get(&NUMBERS, 2);
+    let (mut changed, waker) = (pin!(watch.changed()), Waker::from(Arc::clone(&onlooker)));
+    assert!(changed.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+
+    put(&other, &NUMBERS, [1, 2, 3]);
+    assert_eq!(onlooker.1.load(Ordering::SeqCst), 2);
 }
