@@ -2,22 +2,25 @@
 //!
 //! It works in rounds, each from one snapshot, and the next starts only when the last is sent. So
 //! a slow peer skips states, and services that share a node never disagree about it.
+//!
+//! Each stream keeps its resources in a small store of its own. A work queue on that table gives a
+//! job for each resource that is new or whose reads of the catalog have changed, so a round looks
+//! at no other.
 
 mod payload;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::Arc;
 use std::time::Duration;
 
-use watchpost_store::WatchSet;
+use watchpost_store::{Job, Store, Table, WatchSet, WorkQueue};
 
 pub(super) use self::payload::Parties;
 use super::{Content, Operation, ResourceType, Response};
-use crate::catalog::{CatalogSnapshot, CatalogView, SIDECAR_SUFFIX};
-use crate::model::{CaRoots, TrustBundle};
-use crate::runtime::{Backoff, Job, Watched};
+use crate::catalog::{CatalogSnapshot, SIDECAR_SUFFIX};
+use crate::model::{CaRoots, TrustBundle, folded};
+use crate::runtime::{Backoff, Watched};
 
 const RESEND: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(64));
 
@@ -28,61 +31,91 @@ pub(super) struct Facts {
     pub(super) addresses: Watched<Vec<String>>,
 }
 
-/// In the order of sending. Names are folded.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Key {
+/// In the order of sending.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
     List,
     TrustBundle,
     Addresses,
-    Service(String),
-    Sidecars(String),
+    Service,
+    Sidecars,
 }
 
-struct Resource {
+/// A resource's kind and folded name.
+type Key = (Kind, String);
+
+/// Something that the peer is to have.
+#[derive(PartialEq)]
+pub(super) struct Resource {
+    key: Key,
     /// For a service and its sidecars, the service's name as it is spelled.
     name: String,
-    /// What the content was last made from, and the job that waits on it.
-    reads: Option<(Arc<WatchSet>, Option<Job>)>,
-    sent: Option<Content>,
-    nonce: String,
-    resend: Backoff,
 }
 
+static RESOURCES: Table<Resource, (u8, String)> =
+    Table::new("resources", |resource| (resource.key.0 as u8, &resource.key.1));
+
+/// A resource's latest response.
+struct Sent {
+    /// `None` once it is time to send it again.
+    content: Option<Content>,
+    nonce: String,
+    pauses: Backoff,
+    resend_at: Option<Duration>,
+}
+
+/// Times are the clock's uptime.
 pub(super) struct Exporter {
     parties: Parties,
     subscribed: BTreeSet<ResourceType>,
-    resources: BTreeMap<Key, Resource>,
-    /// Each resource's latest response, until it is answered.
+    store: Store,
+    queue: WorkQueue<Resource>,
+    /// What the next round is to read. One without a job is unchanged, and keeps its last job's watch.
+    due: BTreeMap<Key, Option<Job<Resource>>>,
+    sent: BTreeMap<Key, Sent>,
+    /// By nonce.
     unanswered: HashMap<String, Key>,
-    /// By the clock's uptime, when each refused resource is sent again.
-    resends: BTreeMap<Key, Duration>,
+    /// The refused resources, soonest first.
+    resends: BTreeSet<(Duration, Key)>,
     responses: u64,
+    #[cfg(test)]
+    looked_at: usize,
 }
 
-/// One round's inputs. `arm` gets each set that is to be waited on.
+/// One round's inputs.
 pub(super) struct Round<'a> {
     pub(super) snapshot: &'a CatalogSnapshot,
     pub(super) facts: &'a Facts,
     pub(super) now: Duration,
-    pub(super) arm: &'a dyn Fn(Arc<WatchSet>) -> Option<Job>,
-}
-
-impl Resource {
-    fn new(name: &str) -> Self {
-        Self {
-            name: name.to_owned(),
-            reads: None,
-            sent: None,
-            nonce: String::new(),
-            resend: RESEND,
-        }
-    }
 }
 
 impl Exporter {
     pub(super) fn new(parties: Parties) -> Self {
-        let (subscribed, resources, unanswered, resends) = Default::default();
-        Self { parties, subscribed, resources, unanswered, resends, responses: 0 }
+        let store = Store::builder().table(&RESOURCES).build().expect("it has one plain table");
+        let queue = store.work_queue(&RESOURCES);
+        let (subscribed, due, sent, unanswered, resends) = Default::default();
+        Self {
+            parties,
+            subscribed,
+            store,
+            queue,
+            due,
+            sent,
+            unanswered,
+            resends,
+            responses: 0,
+            #[cfg(test)]
+            looked_at: 0,
+        }
+    }
+
+    /// For a caller who waits for a change. Each job from it goes to [`schedule`](Self::schedule).
+    pub(super) fn queue(&self) -> WorkQueue<Resource> {
+        self.queue.clone()
+    }
+
+    pub(super) fn schedule(&mut self, job: Job<Resource>) {
+        self.due.insert(job.row().key.clone(), Some(job));
     }
 
     pub(super) fn is_subscribed(&self, resource_type: &ResourceType) -> bool {
@@ -90,128 +123,171 @@ impl Exporter {
     }
 
     pub(super) fn subscribe(&mut self, resource_type: ResourceType) {
-        let key = match resource_type {
-            ResourceType::TrustBundle => Key::TrustBundle,
-            ResourceType::ServerAddresses => Key::Addresses,
-            _ => Key::List,
+        let kind = match resource_type {
+            ResourceType::TrustBundle => Kind::TrustBundle,
+            ResourceType::ServerAddresses => Kind::Addresses,
+            _ => Kind::List,
         };
+        let key = (kind, String::new());
+        let mut txn = self.store.write();
+        txn.put(&RESOURCES, Resource { key: key.clone(), name: String::new() })
+            .expect("any row fits");
+        txn.commit();
         // If the list is there already, reading it again adds its services.
-        self.resources.entry(key).or_insert_with(|| Resource::new("")).reads = None;
+        self.due.entry(key).or_default();
         self.subscribed.insert(resource_type);
     }
 
     /// An answer to a response that a newer one has replaced changes nothing.
     pub(super) fn answered(&mut self, nonce: &str, accepted: bool, now: Duration) {
         let Some(key) = self.unanswered.remove(nonce) else { return };
-        let Some(resource) = self.resources.get_mut(&key) else { return };
+        let Some(sent) = self.sent.get_mut(&key) else { return };
         if accepted {
-            resource.resend.reset();
+            sent.pauses.reset();
         } else {
-            self.resends.insert(key, now.saturating_add(resource.resend.fail()));
+            let at = now.saturating_add(sent.pauses.fail());
+            sent.resend_at = Some(at);
+            self.resends.insert((at, key));
         }
     }
 
     pub(super) fn next_resend(&self) -> Option<Duration> {
-        self.resends.values().min().copied()
+        self.resends.first().map(|(at, _)| *at)
     }
 
     /// The responses that bring the peer to the round's snapshot.
     pub(super) fn round(&mut self, round: &Round<'_>) -> Vec<Response> {
-        self.resends.retain(|key, at| {
-            if let Some(resource) = self.resources.get_mut(key).filter(|_| *at <= round.now) {
-                (resource.reads, resource.sent) = (None, None);
-            }
-            *at > round.now
-        });
-        let is_stale = |it: &Resource| it.reads.as_ref().is_none_or(|it| it.0.fired().is_some());
+        while self.next_resend().is_some_and(|at| at <= round.now)
+            && let Some((_, key)) = self.resends.pop_first()
+        {
+            self.sent.entry(key.clone()).and_modify(|sent| sent.content = None);
+            self.due.entry(key).or_default();
+        }
+        self.take_jobs();
+        if self.due.is_empty() {
+            return Vec::new();
+        }
+        wait_until_queued(round.snapshot);
+        self.take_jobs();
+
+        let mut responses = Vec::new();
         // The list goes first, since it decides which services there are.
-        let list_is_stale = self.resources.get(&Key::List).is_some_and(is_stale);
-        let mut responses =
-            Vec::from_iter(list_is_stale.then(|| self.refresh(Key::List, round)).flatten());
-        let stale = self.resources.iter().filter(|(key, it)| **key != Key::List && is_stale(it));
-        for key in Vec::from_iter(stale.map(|(key, _)| key.clone())) {
-            responses.extend(self.refresh(key, round));
+        if let Some((key, job)) = self.due.remove_entry(&(Kind::List, String::new())) {
+            responses.extend(self.refresh(key, job.as_ref(), round));
+            // While the list's job is held, so that a newer commit cannot bring it up twice.
+            self.take_jobs();
+            job.into_iter().for_each(Job::done);
+        }
+        for (key, job) in std::mem::take(&mut self.due) {
+            responses.extend(self.refresh(key, job.as_ref(), round));
+            job.into_iter().for_each(Job::done);
         }
         responses
     }
 
-    fn refresh(&mut self, key: Key, round: &Round<'_>) -> Option<Response> {
-        let watch = Arc::new(WatchSet::new());
-        let content = self.read(&key, round.snapshot.watching(&watch), round.facts, &watch);
-        let resource = self.resources.get_mut(&key)?;
-        resource.reads = Some((Arc::clone(&watch), (round.arm)(watch)));
-        let content = content.filter(|content| resource.sent.as_ref() != Some(content))?;
+    fn take_jobs(&mut self) {
+        while let Ok(Some(job)) = self.queue.recv_timeout(Duration::ZERO) {
+            self.schedule(job);
+        }
+    }
+
+    fn refresh(
+        &mut self,
+        key: Key,
+        job: Option<&Job<Resource>>,
+        round: &Round<'_>,
+    ) -> Option<Response> {
+        #[cfg(test)]
+        {
+            self.looked_at += 1;
+        }
+        // The job may be older than the list that this round has read.
+        let (resources, unused) = (self.store.read(), WatchSet::new());
+        let Some(resource) = resources.view().get(&RESOURCES, (key.0 as u8, &key.1)) else {
+            // So a service that returns to the list is sent again.
+            self.forget(&key);
+            return None;
+        };
+        let content = self.read(resource, round, job.map_or(&unused, Job::watch))?;
+        if self.sent.get(&key).is_some_and(|sent| sent.content.as_ref() == Some(&content)) {
+            return None;
+        }
 
         self.responses += 1;
         let nonce = format!("{:08x}", self.responses);
-        self.unanswered.remove(&std::mem::replace(&mut resource.nonce, nonce.clone()));
-        resource.sent = Some(content.clone());
-        let (resource_type, id) = match &key {
-            Key::List => (ResourceType::ServiceList, "exported-service-list".to_owned()),
-            Key::TrustBundle => (ResourceType::TrustBundle, "roots".to_owned()),
-            Key::Addresses => (ResourceType::ServerAddresses, "server-addrs".to_owned()),
-            Key::Service(_) => (ResourceType::Service, resource.name.clone()),
-            Key::Sidecars(_) => {
-                (ResourceType::Service, format!("{}{SIDECAR_SUFFIX}", resource.name))
-            }
-        };
-        self.resends.remove(&key);
+        let pauses = self.forget(&key).map_or(RESEND, |sent| sent.pauses);
+        let sent =
+            Sent { content: Some(content.clone()), nonce: nonce.clone(), pauses, resend_at: None };
+        self.sent.insert(key.clone(), sent);
         self.unanswered.insert(nonce.clone(), key);
+        let (resource_type, id) = match resource.key.0 {
+            Kind::List => (ResourceType::ServiceList, "exported-service-list".to_owned()),
+            Kind::TrustBundle => (ResourceType::TrustBundle, "roots".to_owned()),
+            Kind::Addresses => (ResourceType::ServerAddresses, "server-addrs".to_owned()),
+            Kind::Service => (ResourceType::Service, resource.name.clone()),
+            Kind::Sidecars => (ResourceType::Service, format!("{}{SIDECAR_SUFFIX}", resource.name)),
+        };
         Some(Response::new(nonce, resource_type, id, Operation::Upsert).with_content(content))
     }
 
+    fn forget(&mut self, key: &Key) -> Option<Sent> {
+        let sent = self.sent.remove(key)?;
+        self.unanswered.remove(&sent.nonce);
+        if let Some(at) = sent.resend_at {
+            self.resends.remove(&(at, key.clone()));
+        }
+        Some(sent)
+    }
+
     /// `None` while there is nothing to say.
-    fn read(
-        &mut self,
-        key: &Key,
-        view: CatalogView<'_, '_>,
-        facts: &Facts,
-        watch: &WatchSet,
-    ) -> Option<Content> {
-        let name = &self.resources.get(key)?.name;
-        Some(match key {
-            Key::List => {
+    fn read(&self, resource: &Resource, round: &Round<'_>, watch: &WatchSet) -> Option<Content> {
+        let (view, name) = (round.snapshot.watching(watch), &resource.name);
+        let Facts { roots, addresses } = round.facts;
+        Some(match resource.key.0 {
+            Kind::List => {
                 let names = payload::names(view, &self.parties.peer);
-                self.export_only(&names);
-                Content::ServiceList(names.into_values().collect())
+                if self.is_subscribed(&ResourceType::Service) {
+                    self.export_only(&names);
+                }
+                Content::ServiceList(names)
             }
-            Key::TrustBundle => {
-                let CaRoots { trust_domain, roots, .. } = facts.roots.read(watch)?;
+            Kind::TrustBundle => {
+                let CaRoots { trust_domain, roots, .. } = roots.read(watch)?;
                 let pems = roots.into_iter().map(|root| root.pem).collect();
                 Content::TrustBundle(TrustBundle::new("", trust_domain, pems))
             }
-            Key::Addresses => Content::ServerAddresses(
-                Some(facts.addresses.read(watch)).filter(|it| !it.is_empty())?,
-            ),
-            Key::Service(_) => Content::Service(payload::instances(view, name)),
-            Key::Sidecars(_) if payload::is_in_mesh(view, name) => {
-                let trust_domain = facts.roots.read(watch)?.trust_domain;
+            Kind::Addresses => match addresses.read(watch) {
+                none if none.is_empty() => return None,
+                addresses => Content::ServerAddresses(addresses),
+            },
+            Kind::Service => Content::Service(payload::instances(view, name)),
+            Kind::Sidecars if payload::is_in_mesh(view, name) => {
+                let trust_domain = roots.read(watch)?.trust_domain;
                 Content::Service(payload::sidecars(view, name, &self.parties, &trust_domain))
             }
             // Sent even at first, since it may have left the mesh while there was no stream.
-            Key::Sidecars(_) => Content::Service(Vec::new()),
+            Kind::Sidecars => Content::Service(Vec::new()),
         })
     }
 
-    /// Forgets what was sent of other services, so that one that returns is sent again.
-    fn export_only(&mut self, names: &BTreeMap<String, String>) {
-        let stays = |key: &Key| match key {
-            Key::Service(name) | Key::Sidecars(name) => names.contains_key(name),
-            _ => true,
-        };
-        self.resources.retain(|key, _| stays(key));
-        self.resends.retain(|key, _| stays(key));
-        self.unanswered.retain(|_, key| stays(key));
-        if !self.is_subscribed(&ResourceType::Service) {
-            return;
-        }
-        for (folded, name) in names {
-            for key in [Key::Service, Key::Sidecars].map(|kind| kind(folded.clone())) {
-                let resource = self.resources.entry(key).or_insert_with(|| Resource::new(name));
-                if resource.name != *name {
-                    (resource.name, resource.reads) = (name.clone(), None);
-                }
-            }
-        }
+    /// Only the services that come, go or change their spelling get jobs.
+    fn export_only(&self, names: &[String]) {
+        let rows = names.iter().flat_map(|name| {
+            [Kind::Service, Kind::Sidecars]
+                .map(|kind| Resource { key: (kind, folded(name)), name: name.clone() })
+        });
+        let mut txn = self.store.write();
+        txn.sync_part(&RESOURCES, |view| view.range(&RESOURCES, (Kind::Service as u8,)..), rows)
+            .expect("no two names fold alike");
+        txn.commit();
     }
+}
+
+/// Waits until the commit that made `snapshot` has queued all its jobs, which it does just after it
+/// becomes visible. A round with only some could send a service that is no longer exported.
+fn wait_until_queued(snapshot: &CatalogSnapshot) {
+    // Arming any read takes the lock that the commit holds until then.
+    let watch = WatchSet::new();
+    snapshot.watching(&watch).node("");
+    drop(watch.selectable());
 }

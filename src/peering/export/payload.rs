@@ -18,8 +18,8 @@ pub(in crate::peering) struct Parties {
     pub(in crate::peering) peer: String,
 }
 
-/// Each exported name's spelling, under its folded form.
-pub(super) fn names(view: CatalogView<'_, '_>, peer: &str) -> BTreeMap<String, String> {
+/// The exported names, each once, in the order of their folded forms.
+pub(super) fn names(view: CatalogView<'_, '_>, peer: &str) -> Vec<String> {
     let entry = view.config::<ExportedServices>(ExportedServices::NAME).value;
     let exports = entry.iter().flat_map(|entry| &entry.services);
     let for_peer = exports.filter(|it| it.consumers.iter().any(|it| same_name(&it.peer, peer)));
@@ -32,7 +32,7 @@ pub(super) fn names(view: CatalogView<'_, '_>, peer: &str) -> BTreeMap<String, S
     }
     let mut by_key = BTreeMap::from_iter(names.into_iter().rev().map(|name| (folded(&name), name)));
     by_key.retain(|key, _| key != WILDCARD && key != SERVERS && !key.ends_with(SIDECAR_SUFFIX));
-    by_key
+    by_key.into_values().collect()
 }
 
 /// Without anything that only means something in this cluster.

@@ -51,7 +51,7 @@ impl Rig {
 
     fn round(&mut self) -> Vec<Response> {
         let (snapshot, facts, now) = (&self.catalog.read(), &self.facts, self.now);
-        self.exporter.round(&Round { snapshot, facts, now, arm: &|_| None })
+        self.exporter.round(&Round { snapshot, facts, now })
     }
 
     fn sent(&mut self) -> Vec<String> {
@@ -310,4 +310,47 @@ fn roots_and_addresses_are_sent_as_they_change_and_never_empty() {
         rig.facts.addresses.set(addresses.clone());
         assert_eq!(rig.sent().len(), responses);
     }
+}
+
+#[test]
+fn a_round_looks_at_as_little_among_a_thousand_exports_as_among_a_hundred() {
+    let work = |exports: usize| {
+        let mut rig = Rig::exporting(&["*"]);
+        let instance = |number: usize, port| {
+            on(&format!("n{number}"), Service::new(format!("s{number}")).with_port(port))
+        };
+        (0..exports).for_each(|number| rig.apply(instance(number, 80)));
+        let first = rig.round();
+        assert_eq!(first.len(), 1 + 2 * exports);
+        rig.exporter.answered(&first[1].nonce, false, rig.now);
+
+        let mut step = |change: &dyn Fn(&mut Rig)| {
+            change(&mut rig);
+            let before = rig.exporter.looked_at;
+            (rig.round().len(), rig.exporter.looked_at - before)
+        };
+        [
+            step(&|rig| rig.apply(Registration::new(Node::new("idle", "10.0.0.2")))),
+            step(&|rig| rig.apply(instance(7, 81))),
+            step(&|rig| rig.now += Duration::from_secs(1)),
+            step(&|rig| rig.apply(instance(exports, 80))),
+            step(&|rig| rig.apply(Deregistration::node("n7"))),
+        ]
+    };
+    // The responses, and the resources that were looked at.
+    let expected = [(0, 0), (1, 1), (1, 1), (3, 3), (1, 3)];
+    assert_eq!([work(100), work(1000)], [expected; 2]);
+}
+
+#[test]
+fn a_job_that_was_taken_before_its_service_left_the_list_sends_nothing() {
+    let mut rig = Rig::exporting(&["web"]);
+    rig.round();
+    rig.apply(web());
+    let job = rig.exporter.queue().recv().unwrap();
+    rig.exporter.schedule(job);
+    rig.export(&[]);
+    assert_eq!(rig.sent(), [LIST]);
+    rig.export(&["WEB"]);
+    assert_eq!(rig.sent(), [LIST, "WEB", "WEB-sidecar-proxy"]);
 }

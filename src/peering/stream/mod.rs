@@ -6,7 +6,6 @@ mod tests;
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_channel::{Receiver, Sender};
 use futures_lite::future::{or, pending, yield_now};
@@ -22,7 +21,6 @@ use super::status::Happened;
 use super::{Code, Connection, Content, Message, Peering, PeeringState, Request, Response, Status};
 use crate::catalog::PeeringOp;
 use crate::model::{Hold, PeeringSecrets, SecretHash};
-use crate::runtime::spawn;
 
 /// What a stream was opened on. It ends when any of this no longer holds.
 pub(super) struct Grounds {
@@ -51,7 +49,6 @@ struct Stream<'a> {
     protocol: Mutex<Protocol>,
     /// Wakes the writer.
     bell: (Sender<()>, Receiver<()>),
-    exports_changed: Arc<AtomicBool>,
 }
 
 /// Marks the stream as gone however it ends, a dropped future included.
@@ -92,7 +89,6 @@ pub(super) async fn run(
         connection,
         protocol: Mutex::new(protocol),
         bell: async_channel::bounded(1),
-        exports_changed: Arc::default(),
     };
     let Err(end) = or(stream.guard(), or(stream.read(first), stream.write())).await;
     let status = match end {
@@ -165,10 +161,18 @@ impl Stream<'_> {
     }
 
     async fn write(&self) -> Result<Infallible, End> {
+        let exports = self.protocol.lock().exporter.queue();
         loop {
             let Some(message) = self.next_message() else {
                 let due = self.shared.clock().timer_at(self.protocol.lock().next_send());
-                or(due.elapsed(), async { _ = self.bell.1.recv().await }).await;
+                let rung = async { _ = self.bell.1.recv().await };
+                let changed = async {
+                    let job = exports.recv_async().await.expect("the exporter holds its store");
+                    self.protocol.lock().exporter.schedule(job);
+                };
+                or(due.elapsed(), or(rung, changed)).await;
+                // A change that the peer would not see sends nothing, and so gives no way below.
+                yield_now().await;
                 continue;
             };
             let sent = match &message {
@@ -188,24 +192,12 @@ impl Stream<'_> {
     }
 
     fn next_message(&self) -> Option<Message> {
-        let arm = |watch: Arc<WatchSet>| {
-            let (changed, bell) = (Arc::clone(&self.exports_changed), self.bell.0.clone());
-            Some(spawn(async move {
-                watch.changed().await;
-                changed.store(true, Ordering::SeqCst);
-                _ = bell.try_send(());
-            }))
-        };
-        let mut protocol = self.protocol.lock();
-        if self.exports_changed.swap(false, Ordering::SeqCst) {
-            protocol.exports_changed();
-        }
         let (snapshot, now) = (self.shared.catalog.read(), self.shared.clock().uptime());
         // What a restore brought may not be meant for this peer. The guard ends the stream.
         if snapshot.generation() != self.grounds.generation {
             return Some(Message::Heartbeat);
         }
-        protocol.send(&Round { snapshot: &snapshot, facts: &self.shared.facts, now, arm: &arm })
+        self.protocol.lock().send(&Round { snapshot: &snapshot, facts: &self.shared.facts, now })
     }
 
     async fn guard(&self) -> Result<Infallible, End> {

@@ -14,11 +14,10 @@ const MOST_UNSENT_BYTES: usize = 32 << 20;
 
 /// Times are the clock's uptime.
 pub(super) struct Protocol {
-    exporter: Exporter,
+    pub(super) exporter: Exporter,
     requests: VecDeque<Request>,
     unsent_bytes: usize,
     responses: VecDeque<Response>,
-    exports_are_stale: bool,
     heartbeat_due: Duration,
     last_heard: Duration,
 }
@@ -47,7 +46,6 @@ impl Protocol {
             unsent_bytes: requests.iter().map(size).sum(),
             requests,
             responses: VecDeque::new(),
-            exports_are_stale: false,
             heartbeat_due: now + HEARTBEAT_INTERVAL,
             last_heard: now,
         }
@@ -85,7 +83,6 @@ impl Protocol {
             return invalid("the first request for a resource type may have no nonce and no error");
         } else {
             self.exporter.subscribe(resource_type);
-            self.exports_are_stale = true;
         }
         Ok(Step::Note(Happened::Answered(error)))
     }
@@ -99,11 +96,6 @@ impl Protocol {
         Ok(())
     }
 
-    /// One of the sets that a round gave out has fired.
-    pub(super) fn exports_changed(&mut self) {
-        self.exports_are_stale = true;
-    }
-
     /// The next message to send, if there is any.
     pub(super) fn send(&mut self, round: &Round<'_>) -> Option<Message> {
         if self.heartbeat_due <= round.now {
@@ -114,10 +106,7 @@ impl Protocol {
             self.unsent_bytes -= size(&request);
             return Some(Message::Request(request));
         }
-        if self.responses.is_empty()
-            && (std::mem::take(&mut self.exports_are_stale)
-                || self.exporter.next_resend().is_some_and(|at| at <= round.now))
-        {
+        if self.responses.is_empty() {
             self.responses = self.exporter.round(round).into();
         }
         self.responses.pop_front().map(Message::Response)

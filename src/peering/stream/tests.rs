@@ -44,7 +44,7 @@ impl Rig {
 
     fn next(&mut self, now: u64) -> Option<Message> {
         let (snapshot, facts) = (&self.catalog.read(), &Facts::default());
-        self.protocol.send(&Round { snapshot, facts, now: at(now), arm: &|_| None })
+        self.protocol.send(&Round { snapshot, facts, now: at(now) })
     }
 
     fn drain(&mut self, now: u64) -> Vec<Message> {
@@ -124,7 +124,6 @@ fn a_slow_peer_gets_only_the_latest_state() {
     for port in 1..=100 {
         let host = Registration::new(Node::new("n1", "10.0.0.1"));
         rig.catalog.apply(host.with_service(Service::new("web").with_port(port))).unwrap();
-        rig.protocol.exports_changed();
     }
     let ports = rig.drain(0).into_iter().map(|message| match message {
         Message::Response(Response { content: Some(Content::Service(rows)), .. }) => {
