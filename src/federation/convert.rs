@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use crate::catalog::{ApplyError, prepare_row};
-use crate::model::entry::{ConfigEntry, Intention, IntentionSource, ServiceIntentions};
+use crate::model::config::{ConfigEntry, Intention, IntentionSource, ServiceIntentions};
 use crate::model::{WILDCARD, folded};
 
 #[derive(Debug, Default, PartialEq)]

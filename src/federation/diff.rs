@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::catalog::{Command, EntryEdit};
-use crate::model::entry::{ConfigEntry, Intention};
+use crate::model::config::{ConfigEntry, Intention};
 use crate::model::folded;
 
 pub(super) const BATCH_BYTES: usize = 256 << 10;
@@ -28,14 +28,16 @@ pub(super) fn batches<T>(items: Vec<T>, size: impl Fn(&T) -> usize) -> Vec<Vec<T
 /// Deletes come first. Contents are compared, and indexes are not.
 pub(super) fn entry_edits(local: Vec<ConfigEntry>, wanted: Vec<ConfigEntry>) -> Vec<EntryEdit> {
     let key = |entry: &ConfigEntry| (entry.kind(), folded(entry.name()));
-    let mut local = BTreeMap::from_iter(local.into_iter().map(|entry| (key(&entry), entry)));
+    let mut unmatched = BTreeMap::new();
+    unmatched.extend(local.into_iter().map(|entry| (key(&entry), entry)));
     let puts = wanted.into_iter().filter_map(|mut entry| {
-        let Some(stored) = local.remove(&key(&entry)) else { return Some(entry) };
+        let Some(stored) = unmatched.remove(&key(&entry)) else { return Some(entry) };
         entry.set_indexes((stored.create_index(), stored.modify_index()));
         (entry != stored).then_some(entry)
     });
     let puts = Vec::from_iter(puts.map(EntryEdit::Put));
-    let deletes = local.into_values().map(|it| EntryEdit::Delete(it.kind(), it.name().to_owned()));
+    let deletes =
+        unmatched.into_values().map(|it| EntryEdit::Delete(it.kind(), it.name().to_owned()));
     deletes.chain(puts).collect()
 }
 

@@ -10,7 +10,7 @@ use super::retry::Retry;
 use super::term::Term;
 use crate::catalog::{ApplyError, CatalogView, Command, IntentionFormat};
 use crate::datacenters::Replica;
-use crate::model::entry::{ConfigEntry, ConfigKind};
+use crate::model::config::{ConfigEntry, ConfigKind};
 use crate::model::folded;
 use crate::runtime::{random_uuid, restart_on_panic};
 
@@ -28,7 +28,7 @@ pub(super) enum Verdict {
 
 fn has_copies(local: CatalogView<'_, '_>) -> bool {
     let entries = local.all_config_entries().value;
-    entries.iter().any(|it| it.kind() != ConfigKind::ExportedServices)
+    entries.iter().any(|it| it.kind().is_replicated())
         || !local.legacy_intentions().value.is_empty()
 }
 

@@ -11,7 +11,7 @@ use super::diff::entry_edits;
 use super::retry::{Rate, Retry};
 use super::term::Term;
 use crate::catalog::{ApplyError, CatalogView, EntryEdit, FederationOp, IntentionFormat};
-use crate::model::entry::ConfigKind;
+use crate::model::config::ConfigKind;
 
 const ENTRY_WRITES: Rate = Rate::new(Duration::from_millis(10), 100);
 

@@ -16,7 +16,7 @@ use crate::catalog::{
     CatalogView, Command, EntryEdit, FederationOp, IntentionFormat, prepare_edit,
 };
 use crate::datacenters::Replica;
-use crate::model::entry::{ConfigEntry, ConfigKind};
+use crate::model::config::{ConfigEntry, ConfigKind};
 use crate::runtime::{SourceError, restart_on_panic};
 
 /// The commands that bring the local entries to the primary's, and why any entry is passed over.
@@ -25,11 +25,9 @@ pub(super) fn commands(
     primary: &Replica<ConfigEntry>,
 ) -> (Vec<Command>, Vec<String>) {
     let is_replicated = |entry: &ConfigEntry| match entry.kind() {
-        // Each datacenter has its own peers.
-        ConfigKind::ExportedServices => false,
         // Before the primary's switch they are unfinished work.
         ConfigKind::ServiceIntentions => primary.format == IntentionFormat::ConfigEntry,
-        _ => true,
+        kind => kind.is_replicated(),
     };
     let [stored, wanted] = [local.all_config_entries().value, primary.rows.clone()]
         .map(|entries| Vec::from_iter(entries.into_iter().filter(is_replicated)));

@@ -15,7 +15,7 @@ use crate::catalog::{
     ApplyError, CatalogView, Command, FederationOp, IntentionFormat, prepare_row,
 };
 use crate::datacenters::Replica;
-use crate::model::entry::{ConfigKind, Intention};
+use crate::model::config::{ConfigKind, Intention};
 use crate::runtime::SourceError;
 
 /// The stage that a secondary is at, and what it has to write there. With nothing to write, it

@@ -1,6 +1,6 @@
 use super::{allow, deny};
 use crate::federation::convert::convert;
-use crate::model::entry::{Entry, Intention, ServiceIntentions};
+use crate::model::config::{Entry, Intention, ServiceIntentions};
 
 /// Each entry as `destination: id/source/precedence ...`, and the IDs that are left out.
 fn converted(rows: &[Intention]) -> (Vec<String>, Vec<String>) {

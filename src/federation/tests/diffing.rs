@@ -3,7 +3,7 @@ use crate::catalog::{Catalog, Command, IntentionFormat};
 use crate::datacenters::Replica;
 use crate::federation::diff::{BATCH_BYTES, batches, legacy_commands};
 use crate::federation::replicate::commands;
-use crate::model::entry::{
+use crate::model::config::{
     ConfigEntry, Intention, IntentionAction, IntentionSource, ServiceDefaults, ServiceIntentions,
 };
 

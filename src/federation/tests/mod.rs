@@ -6,7 +6,7 @@ mod pacing;
 mod stepping;
 
 use crate::catalog::{Catalog, Command};
-use crate::model::entry::{Intention, IntentionAction};
+use crate::model::config::{Intention, IntentionAction};
 
 /// Each side is `name` or `namespace/name`.
 fn row(id: &str, source: &str, destination: &str, action: IntentionAction) -> Intention {

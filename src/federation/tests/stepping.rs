@@ -5,7 +5,7 @@ use crate::federation::Stage;
 use crate::federation::primary::{Plan, plan};
 use crate::federation::secondary::next_step;
 use crate::federation::term::Replicated;
-use crate::model::entry::{HttpPermission, Intention, IntentionAction, IntentionPermission};
+use crate::model::config::{HttpPermission, Intention, IntentionAction, IntentionPermission};
 
 fn plan_of(catalog: &Catalog) -> Plan {
     plan(catalog.read().view()).expect("the rows are valid")

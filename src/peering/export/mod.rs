@@ -32,7 +32,7 @@ pub(super) struct Facts {
 }
 
 /// In the order of sending.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Kind {
     List,
     TrustBundle,
@@ -67,12 +67,12 @@ struct Sent {
 /// Times are the clock's uptime.
 pub(super) struct Exporter {
     parties: Parties,
-    subscribed: BTreeSet<ResourceType>,
+    subscribed: Vec<ResourceType>,
     store: Store,
     queue: WorkQueue<Resource>,
     /// What the next round is to read. One without a job is unchanged, and keeps its last job's watch.
     due: BTreeMap<Key, Option<Job<Resource>>>,
-    sent: BTreeMap<Key, Sent>,
+    sent: HashMap<Key, Sent>,
     /// By nonce.
     unanswered: HashMap<String, Key>,
     /// The refused resources, soonest first.
@@ -135,7 +135,7 @@ impl Exporter {
         txn.commit();
         // If the list is there already, reading it again adds its services.
         self.due.entry(key).or_default();
-        self.subscribed.insert(resource_type);
+        self.subscribed.push(resource_type);
     }
 
     /// An answer to a response that a newer one has replaced changes nothing.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::catalog::{CatalogView, SERVERS, SIDECAR_SUFFIX, VirtualIp};
 use crate::certificates::{mesh_gateway_spiffe_id, service_spiffe_id};
 use crate::chain::ChainRequest;
-use crate::model::entry::{ConfigKind, ExportedServices, is_http_like};
+use crate::model::config::{ConfigKind, ExportedServices, is_http_like};
 use crate::model::{
     Check, CheckStatus, Connect, Node, PeerMeta, Proxy, Service, ServiceHealth, ServiceKind,
     WILDCARD, folded, same_name,
@@ -30,8 +30,13 @@ pub(super) fn names(view: CatalogView<'_, '_>, peer: &str) -> Vec<String> {
             ConfigKind::ROUTING.into_iter().flat_map(|kind| view.config_entries(kind).value);
         names.extend(routed.map(|entry| entry.name().to_owned()));
     }
-    let mut by_key = BTreeMap::from_iter(names.into_iter().rev().map(|name| (folded(&name), name)));
-    by_key.retain(|key, _| key != WILDCARD && key != SERVERS && !key.ends_with(SIDECAR_SUFFIX));
+    let mut by_key = BTreeMap::new();
+    for name in names {
+        let key = folded(&name);
+        if key != WILDCARD && key != SERVERS && !key.ends_with(SIDECAR_SUFFIX) {
+            by_key.entry(key).or_insert(name);
+        }
+    }
     by_key.into_values().collect()
 }
 

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::catalog::{Catalog, Command, VirtualIp};
-use crate::model::entry::{ConfigEntry, Consumer, ExportedService, ExportedServices};
+use crate::model::config::{ConfigEntry, Consumer, ExportedService, ExportedServices};
 use crate::model::{
     CaRoot, Check, CheckStatus, Connect, Deregistration, Node, PeerMeta, Registration, Service,
     ServiceAddress, ServiceHealth, ServiceKind, Timestamp, Weights,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::protocol::{Protocol, Step};
 use crate::catalog::Catalog;
-use crate::model::entry::{Consumer, ExportedService, ExportedServices};
+use crate::model::config::{Consumer, ExportedService, ExportedServices};
 use crate::model::{Node, Registration, Secret, Service};
 use crate::peering::export::{Facts, Parties, Round};
 use crate::peering::status::Happened;
