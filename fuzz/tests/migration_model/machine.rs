@@ -139,11 +139,20 @@ impl<'a> Machine<'a> {
                 self.datacenters[at].is_ready = is_ready;
                 self.datacenters[at].leader.set_ready(is_ready);
             }
+            // It would rightly wait for an operator: nothing shows that the entry is a stray.
+            Step::Configure(_) if at == 1 && self.secondary_cannot_know_primary() => {}
             Step::Configure(number) => {
                 let entry = ServiceDefaults::new(format!("service-{number}"));
                 self.commit(at, entry.into()).expect("the entry is valid");
             }
         }
+    }
+
+    /// It has no identity on record, and the two will have no intention in common.
+    fn secondary_cannot_know_primary(&self) -> bool {
+        let secondary = self.datacenters[1].catalog.read();
+        deciding_ids(self.rows).is_empty()
+            && secondary.view().system_metadata("primary-identity").value.is_none()
     }
 
     /// Whether the leader must come up with a write, going by the catalogs alone.
