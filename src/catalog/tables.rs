@@ -51,7 +51,7 @@ mod tests {
         let source = source_under(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src/catalog"));
         // Not in a comment: the examples there declare tables of their own.
         let declaration =
-            r"(?m)^[ a-z():]*static ([A-Z0-9_]+):[^=]*=[ \n]*(Table|Index|UniqueIndex)::";
+            r"(?m)^[ a-z():]*static ([A-Z0-9_]+):[^=]*=[ \n]*[a-z_:]*(Table|Index|UniqueIndex)::";
         let declaration = Regex::new(declaration).unwrap();
         let declared =
             Vec::from_iter(declaration.captures_iter(&source).map(|it| it[1].to_owned()));
