@@ -316,11 +316,10 @@ fn two_operators_who_revoke_themselves_at_once_leave_one() {
 fn a_backup_brings_its_tokens_only_to_a_catalog_without_any() {
     let (staged, current) = (Catalog::new(), Catalog::new());
     staged.apply(Token::new("revoked", "old", Rules::new())).unwrap();
-    keep_tokens(&staged, current.read().view()).unwrap();
-    assert!(resolve(&staged, Some("old")).is_ok());
+    assert_eq!(keep_tokens(current.read().view()), None);
 
     current.apply(Token::new("root", "new", Rules::everything(Write))).unwrap();
-    keep_tokens(&staged, current.read().view()).unwrap();
+    staged.apply(keep_tokens(current.read().view()).unwrap()).unwrap();
     assert_eq!(resolve(&staged, Some("old")), Err(AclError::UnknownToken));
     assert!(!resolve(&staged, Some("new")).unwrap().lacks_token());
     assert!(resolve(&staged, None).unwrap().lacks_token());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::catalog::{ApplyError, Catalog, CatalogView, Command};
+use crate::catalog::{CatalogView, Command};
 use crate::model::{Access, Resource, SecretHash, Token, folded, same_name};
 
 /// How two sets of tokens differ. It holds names alone, so it may be logged and shown.
@@ -70,7 +70,7 @@ impl TokenChanges {
 pub struct TokenEdit {
     /// The command that makes the change.
     pub command: Command,
-    /// The secret to give to [`Catalog::apply_as`] with it.
+    /// The secret to give to [`Catalog::apply_as`](crate::Catalog::apply_as) with it.
     pub apply_as: Option<SecretHash>,
     /// What the command changes in the view that it was made from.
     pub changes: TokenChanges,
@@ -152,16 +152,9 @@ fn is_operator(token: &Token) -> bool {
     token.rules.decide(Resource::Operator) == Access::Write
 }
 
-/// Readies `staged` to be restored over `current`: gives it the tokens of `current`, so that a
-/// backup revives none that has been revoked since. If `current` has none, `staged` keeps its own.
-///
-/// # Errors
-///
-/// If `staged` cannot be written to.
-pub fn keep_tokens(staged: &Catalog, current: CatalogView<'_, '_>) -> Result<(), ApplyError> {
+/// The command to apply to a backup before it is restored over `current`, so that it revives no
+/// token that has been revoked since. `None` if `current` has no tokens: the backup's then count.
+pub fn keep_tokens(current: CatalogView<'_, '_>) -> Option<Command> {
     let tokens = Vec::from_iter(current.tokens().value.into_iter().map(Arc::unwrap_or_clone));
-    if !tokens.is_empty() {
-        staged.apply(Command::ReplaceTokens(tokens))?;
-    }
-    Ok(())
+    (!tokens.is_empty()).then_some(Command::ReplaceTokens(tokens))
 }

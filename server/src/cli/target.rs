@@ -53,7 +53,8 @@ impl Target {
         self.answer(self.request(method, path, body)?)
     }
 
-    /// Sends a file with `PUT`, once the server has said that it takes it.
+    /// Sends a file with `PUT`, once the server has said that it takes it. A snapshot holds private
+    /// keys, and may be large.
     pub fn upload(&self, path: &str, file: File) -> Result<()> {
         let (length, invited) = (file.metadata()?.len(), Arc::new(Notify::new()));
         let invite = Arc::clone(&invited);

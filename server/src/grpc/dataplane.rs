@@ -21,7 +21,7 @@ impl DataplaneService for Dataplane {
         request: Request<GetSupportedDataplaneFeaturesRequest>,
     ) -> Result<Response<GetSupportedDataplaneFeaturesResponse>, Status> {
         // It takes no rule, but a client should learn here that its token is unknown.
-        let secret = secret(&request.into_parts().0.into_headers());
+        let secret = secret(&request.metadata().clone().into_headers());
         self.0.permissions(secret).map_err(|error| Status::unauthenticated(error.to_string()))?;
         let features = [
             (DataplaneFeatures::WatchServers, true),

@@ -12,7 +12,7 @@ use watchpost::unstable::Allowance;
 use watchpost::{CatalogView, Indexed, Wait};
 
 use crate::http::ApiError;
-use crate::http::blocked::{Encoded, Encoding, Found, Halt, Reading, SharedQueries, Size};
+use crate::http::blocked::{Encoded, Encoding, Found, Halt, Key, Reading, SharedQueries, Size};
 use crate::http::json::{Json, encode, json_response};
 use crate::http::outflow::{Queue, Seat, Seats};
 use crate::http::params::{Params, Reader};
@@ -145,14 +145,14 @@ where
         start: Instant,
     ) -> Encoded {
         let this = Arc::new(self);
-        let mut key = (path, this.reading.clone(), Size::Small);
+        let mut key = Key { path, reading: this.reading.clone(), size: Size::Small };
         queries.find_size(&mut key);
         loop {
-            let (this, size) = (Arc::clone(&this), key.2);
+            let (this, size) = (Arc::clone(&this), key.size);
             let make = || server.catalog.shared_query(move |view| this.run(view, size));
             let rest = wait.clone().at_most(wait.limit().saturating_sub(start.elapsed()));
             match queries.wait(key.clone(), &rest, make).await {
-                Err(Halt::TooLarge) if size != Size::Large => key.2 = size.next(),
+                Err(Halt::TooLarge) if size != Size::Large => key.size = size.next(),
                 encoded => return encoded,
             }
         }

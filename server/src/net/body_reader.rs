@@ -3,10 +3,10 @@
 use std::io::{self, Read};
 use std::time::Duration;
 
-use axum::body::{Body, Bytes};
-use http_body_util::BodyExt;
-use tokio::runtime::Handle;
+use axum::body::Body;
+use futures_util::{TryStreamExt, stream};
 use tokio::time::timeout;
+use tokio_util::io::{StreamReader, SyncIoBridge};
 
 /// For the whole of a request's JSON body, or for each piece of a streamed one.
 pub const BODY_TIME: Duration = Duration::from_secs(30);
@@ -14,25 +14,9 @@ pub const BODY_TIME: Duration = Duration::from_secs(30);
 /// For use on a blocking thread, which waits up to `patience` for each piece. A slow sender keeps
 /// that thread, so limit how many there are.
 pub fn blocking_reader(body: Body, patience: Duration) -> impl Read + Send {
-    BodyReader { body, patience, runtime: Handle::current(), piece: Bytes::new() }
-}
-
-struct BodyReader {
-    body: Body,
-    patience: Duration,
-    runtime: Handle,
-    piece: Bytes,
-}
-
-impl Read for BodyReader {
-    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        while self.piece.is_empty() {
-            let next = async { timeout(self.patience, self.body.frame()).await };
-            let Some(frame) = self.runtime.block_on(next)? else { return Ok(0) };
-            self.piece = frame.map_err(io::Error::other)?.into_data().unwrap_or_default();
-        }
-        let taken = self.piece.split_to(into.len().min(self.piece.len()));
-        into[..taken.len()].copy_from_slice(&taken);
-        Ok(taken.len())
-    }
+    let pieces = stream::try_unfold(body.into_data_stream(), move |mut pieces| async move {
+        let piece = timeout(patience, pieces.try_next()).await?.map_err(io::Error::other)?;
+        io::Result::Ok(piece.map(|piece| (piece, pieces)))
+    });
+    SyncIoBridge::new(StreamReader::new(Box::pin(pieces)))
 }

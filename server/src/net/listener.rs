@@ -107,7 +107,7 @@ impl Listener {
             Protocol::Http1 => say_close_after(router, stopped.clone()),
             Protocol::Http2 => router,
         };
-        let (tasks, closing) = Default::default();
+        let (tasks, closing) = (TaskTracker::new(), CancellationToken::new());
         let connections = Connections { router, protocol, tls, room, tasks, closing };
         loop {
             tokio::select! {

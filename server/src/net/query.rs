@@ -30,7 +30,7 @@ impl<'a> Query<'a> {
 
     /// The first value of `key` that is not empty. Consul too takes the first.
     pub fn value(self, key: &str) -> Option<Cow<'a, str>> {
-        self.pairs().find(|(name, value)| name == key && !value.is_empty()).map(|it| it.1)
+        self.pairs().find_map(|(name, value)| (name == key && !value.is_empty()).then_some(value))
     }
 
     /// The query, with `value` as the only one of `key`.

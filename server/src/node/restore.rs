@@ -24,7 +24,9 @@ impl Server {
         drop(current);
         // Added before the swap, so that there is no moment without this server's tokens or a root.
         self.own.add_to(staged).await?;
-        keep_tokens(staged, self.catalog.read().view())?;
+        if let Some(command) = keep_tokens(self.catalog.read().view()) {
+            staged.apply(command)?;
+        }
 
         let snapshot = staged.read();
         if let Some(cause) = &self.exposure

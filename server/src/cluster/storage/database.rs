@@ -99,7 +99,10 @@ fn keep_writing(database: &redb::Database, queue: &Receiver<(Change, Option<Done
     // After a failure nothing more is written, or the log would have a hole.
     let mut failure = None;
     while let Ok(first) = queue.recv() {
-        let company = first.1.is_none().then(|| queue.recv_timeout(PATIENCE).ok()).flatten();
+        let company = match &first {
+            (_, None) => queue.recv_timeout(PATIENCE).ok(),
+            (_, Some(_awaited)) => None,
+        };
         let batch = [first].into_iter().chain(company).chain(queue.try_iter());
         let (changes, waiting): (Vec<_>, Vec<_>) = batch.unzip();
         if failure.is_none() {
@@ -168,8 +171,9 @@ fn read(database: &redb::Database) -> Result<Stored> {
     };
     let mut next = stored.purged.map_or(0, |last| last.index + 1);
     for row in transaction.open_table(ENTRIES)?.iter()? {
+        let (_index, json) = row?;
         // The parser's message could quote a secret.
-        let entry = serde_json::from_slice::<Entry>(row?.1.value());
+        let entry = serde_json::from_slice::<Entry>(json.value());
         let entry = entry.map_err(|_| anyhow!("entry {next} is damaged"))?;
         // A snapshot from the leader stands for entries that this log never had.
         let covered = stored.snapshot.as_ref().and_then(|it| it.meta.last_log_id);

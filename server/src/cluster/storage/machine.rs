@@ -16,7 +16,7 @@ use openraft::{EntryPayload, RaftSnapshotBuilder};
 use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
 use tokio::task::{block_in_place, spawn_blocking};
-use watchpost::acl::{AclError, Token};
+use watchpost::acl::{AclError, keep_tokens};
 use watchpost::{Applied, ApplyError, Catalog, CatalogSnapshot, Command, Edition};
 
 use super::snapshots::{Image, Snapshot, Snapshots};
@@ -37,6 +37,9 @@ pub type Raft = openraft::Raft<Types, Machine>;
 /// The outer error is for a caller who may not, and the inner one for a command that cannot be.
 /// Only a command has an [`Applied`].
 pub type Outcome = Result<Result<Option<Applied>, ApplyError>, AclError>;
+
+/// That of an action which is no command.
+const DONE: Outcome = Ok(Ok(None));
 
 /// What the state machine tells the rest of the server.
 pub struct Ledger {
@@ -72,10 +75,13 @@ impl Machine {
             catalog.restore(&contents);
             (state, edition) = (meta, reached);
         }
-        let (waiting, weight, snapshots_installed, uploads) = Default::default();
-        let edition = watch::Sender::new(edition);
-        let ledger = Arc::new(Ledger { waiting, weight, edition, snapshots_installed });
-        Ok(Self { catalog: catalog.clone(), ledger, snapshots, state, uploads })
+        let ledger = Arc::new(Ledger {
+            waiting: Mutex::default(),
+            weight: Weight::default(),
+            edition: watch::Sender::new(edition),
+            snapshots_installed: AtomicU64::new(0),
+        });
+        Ok(Self { catalog: catalog.clone(), ledger, snapshots, state, uploads: BTreeMap::new() })
     }
 
     pub fn ledger(&self) -> Arc<Ledger> {
@@ -131,12 +137,13 @@ impl Machine {
                 let (bytes, last_piece) = self.uploads.entry(upload).or_default();
                 STANDARD.decode_vec(&**piece, bytes).map_err(|_| unreadable())?;
                 *last_piece = index;
-                return Ok(Ok(Ok(None)));
+                return Ok(DONE);
             }
             Action::Restore { upload, is_seed } => {
-                return Ok(Ok(self.restore(edition, upload, is_seed).map(|()| None)));
+                let restored = self.restore(edition, upload, is_seed).map(|()| None);
+                return Ok(Outcome::Ok(restored));
             }
-            Action::Nothing => return Ok(Ok(Ok(None))),
+            Action::Nothing => return Ok(DONE),
             Action::Stamped { .. } => return Err(unreadable()),
         };
         let command: Command = serde_json::from_str(json).map_err(|_| unreadable())?;
@@ -156,10 +163,10 @@ impl Machine {
         let staged = Catalog::read_from(&*bytes)
             .map_err(|_| ApplyError::Unavailable(RESTORE_INTERRUPTED.to_owned()))?;
         // The upload has the tokens of when it began, and one may have been revoked since.
-        let tokens = self.catalog.read().view().tokens().value;
-        if edition > Edition::V1 && !tokens.is_empty() {
-            let tokens = tokens.iter().map(|it| Token::clone(it)).collect();
-            staged.replay(edition, Command::ReplaceTokens(tokens))?;
+        if edition > Edition::V1
+            && let Some(command) = keep_tokens(self.catalog.read().view())
+        {
+            staged.replay(edition, command)?;
         }
         self.catalog.restore(&staged.read());
         Ok(())

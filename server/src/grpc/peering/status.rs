@@ -9,6 +9,7 @@ use tonic::metadata::MetadataMap;
 use watchpost::peering::{Code, Status};
 
 use crate::grpc::proto::peerstream as wire;
+use crate::net::root_cause;
 
 pub const CLOSED: &str = "the other side closed the stream";
 const LEADER_ADDRESS: &str =
@@ -48,6 +49,5 @@ pub fn in_headers(headers: &HeaderMap) -> Option<Status> {
 }
 
 pub fn broken(error: &(dyn Error + 'static)) -> Status {
-    let cause = anyhow::Chain::new(error).last().unwrap_or(error);
-    Status::new(Code::UNAVAILABLE, format_args!("the connection failed: {cause}"))
+    Status::new(Code::UNAVAILABLE, format_args!("the connection failed: {}", root_cause(error)))
 }

@@ -56,7 +56,12 @@ impl<E: Into<ApiError>> From<E> for Halt {
 }
 
 /// A path and its parameters. The token is among them, so different permissions never share.
-type Key = (String, Reading, Size);
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Key {
+    pub path: String,
+    pub reading: Reading,
+    pub size: Size,
+}
 
 /// A compiled regex can take a hundred times the memory of the rest of a blocked query.
 const MOST_WITH_REGEXES: usize = 256;
@@ -89,7 +94,7 @@ impl SharedQueries {
     /// Gives `key` the size at which its query is being waited on, or else the smallest.
     pub fn find_size(&self, key: &mut Key) {
         for size in Size::ALL.into_iter().rev() {
-            key.2 = size;
+            key.size = size;
             if self.queries.get(key).is_some() {
                 return;
             }
@@ -103,7 +108,7 @@ impl SharedQueries {
         wait: &Wait,
         make: impl FnOnce() -> SharedQuery<Encoded>,
     ) -> Encoded {
-        let (_, reading, size) = &key;
+        let Key { reading, size, .. } = &key;
         let blocked = self.queries.try_join(&key, || {
             let place = self.regex_place(reading);
             place.map(|place| Blocked { query: Some(make()), size: *size, _regex_place: place })
