@@ -1,36 +1,15 @@
 //! What it takes to apply each command.
 
+use super::caller::{AclError, Caller, Verdict};
 use super::config::{authorize_intention, require_entry};
-use super::{AclError, Authorizer, Permissions};
-use crate::catalog::{Applied, ApplyError, Catalog, CatalogView, Command, Edition};
+use crate::catalog::{CatalogView, Command};
 use crate::model::{
-    Access, Check, Deregistration, Node, Registration, Resource, Scope, SecretHash, Service,
-    ServiceKind, TxnOp, Verb, same_name,
+    Access, Check, Deregistration, Node, Registration, Resource, Scope, Service, ServiceKind,
+    TxnOp, Verb, same_name,
 };
 
-type Verdict = Result<(), AclError>;
-
-impl Catalog {
-    /// As [`replay`](Self::replay), for a command that was logged for the caller who presented
-    /// `secret`. It is judged as in [`apply_as`](Self::apply_as).
-    ///
-    /// # Errors
-    ///
-    /// The outer one if the caller may not, and the inner one as for [`replay`](Self::replay).
-    pub fn replay_as(
-        &self,
-        edition: Edition,
-        secret: Option<SecretHash>,
-        command: Command,
-    ) -> Result<Result<Applied, ApplyError>, AclError> {
-        self.replay_if(edition, command, |view, command| {
-            Permissions::resolve(view, secret)?.value.authorize(view, command)
-        })
-    }
-}
-
-pub(super) fn authorize<A: Authorizer + ?Sized>(
-    caller: &A,
+pub(super) fn authorize(
+    caller: &dyn Caller,
     view: CatalogView<'_, '_>,
     command: &Command,
 ) -> Verdict {
@@ -54,12 +33,12 @@ pub(super) fn authorize<A: Authorizer + ?Sized>(
         }
         Command::Intention(operation) => authorize_intention(caller, view, &operation),
         // The most that can be asked, so that a new command is closed until it has a rule here.
-        _ => caller.require(Resource::Operator, Access::Write),
+        _ => caller.needs(Resource::Operator, Access::Write),
     }
 }
 
-struct Judge<'a, 's, 'w, A: ?Sized> {
-    caller: &'a A,
+struct Judge<'a, 's, 'w> {
+    caller: &'a dyn Caller,
     view: CatalogView<'s, 'w>,
     /// The instances that the command has been allowed to write so far: scope, node and ID.
     written: Vec<(Scope, String, String)>,
@@ -69,13 +48,13 @@ fn scope(partition: &str, namespace: &str) -> Scope {
     Scope::local().with_partition(partition).with_namespace(namespace)
 }
 
-impl<A: Authorizer + ?Sized> Judge<'_, '_, '_, A> {
+impl Judge<'_, '_, '_> {
     fn register(&mut self, request: Registration) -> Verdict {
         let Registration { mut node, skip_node_update, service, checks, .. } = request;
         // Whoever runs a service repeats its node's record, and needs no right to change that.
         let stored = self.view.in_scope(&scope(&node.partition, "")).node(&node.name).value;
         // Comparing for a caller who may not read the node would let them test guesses about it.
-        let may_read = self.caller.access(Resource::Node(&node.name)) >= Access::Read;
+        let may_read = self.caller.has(Resource::Node(&node.name)) >= Access::Read;
         let is_kept = stored.is_some_and(|stored| {
             (node.create_index, node.modify_index) = (stored.create_index, stored.modify_index);
             skip_node_update && (service.is_some() || !checks.is_empty())
@@ -92,7 +71,7 @@ impl<A: Authorizer + ?Sized> Judge<'_, '_, '_, A> {
         let Deregistration { node, service_id, check_id, .. } = request;
         let scope = scope(&request.partition, &request.namespace);
         self.on_node(node, Verb::Delete, || match (&**service_id, &**check_id) {
-            ("", "") => self.caller.require(Resource::Node(node), Access::Write),
+            ("", "") => self.caller.needs(Resource::Node(node), Access::Write),
             ("", check) => self.stored_check(&scope, node, check, Access::Write),
             (service, _) => self.stored_service(&scope, node, service, Access::Write),
         })
@@ -101,10 +80,8 @@ impl<A: Authorizer + ?Sized> Judge<'_, '_, '_, A> {
     /// Reading a record takes access to its node as well, and removing one takes either.
     fn on_node(&self, node: &str, verb: Verb, own: impl FnOnce() -> Verdict) -> Verdict {
         match verb {
-            Verb::Get => {
-                self.caller.require(Resource::Node(node), Access::Read).and_then(|()| own())
-            }
-            _ => self.caller.require(Resource::Node(node), Access::Write).or_else(|_| own()),
+            Verb::Get => self.caller.needs(Resource::Node(node), Access::Read).and_then(|()| own()),
+            _ => self.caller.needs(Resource::Node(node), Access::Write).or_else(|_| own()),
         }
     }
 
@@ -116,7 +93,7 @@ impl<A: Authorizer + ?Sized> Judge<'_, '_, '_, A> {
                 self.node_with_id_of(&node, Access::Read)
             }
             TxnOp::Node { verb, node } => {
-                self.caller.require(Resource::Node(&node.name), access(verb))
+                self.caller.needs(Resource::Node(&node.name), access(verb))
             }
             TxnOp::Service { verb, node, mut service } => {
                 service.normalize();
@@ -142,19 +119,19 @@ impl<A: Authorizer + ?Sized> Judge<'_, '_, '_, A> {
     }
 
     fn write_node(&self, node: &Node) -> Verdict {
-        self.caller.require(Resource::Node(&node.name), Access::Write)?;
+        self.caller.needs(Resource::Node(&node.name), Access::Write)?;
         // A known ID under a new name removes the node that had it.
         self.node_with_id_of(node, Access::Write)
     }
 
     fn write_service(&mut self, node: String, service: Service) -> Verdict {
-        self.caller.require(Resource::Service(&service.name), Access::Write)?;
+        self.caller.needs(Resource::Service(&service.name), Access::Write)?;
         // A proxy receives its destination's traffic.
         if let Some(destination) = service.connect_name() {
-            self.caller.require(Resource::Service(destination), Access::Write)?;
+            self.caller.needs(Resource::Service(destination), Access::Write)?;
         }
         if service.kind == ServiceKind::MeshGateway {
-            self.caller.require(Resource::Mesh, Access::Write)?;
+            self.caller.needs(Resource::Mesh, Access::Write)?;
         }
         let scope = scope(&service.partition, &service.namespace);
         if self.view.in_scope(&scope).service(&node, &service.id).value.is_some() {
@@ -205,7 +182,7 @@ impl<A: Authorizer + ?Sized> Judge<'_, '_, '_, A> {
     /// A check belongs to its instance, or else to its node.
     fn owner(&self, scope: &Scope, node: &str, service_id: &str, needed: Access) -> Verdict {
         match service_id {
-            "" => self.caller.require(Resource::Node(node), needed),
+            "" => self.caller.needs(Resource::Node(node), needed),
             id => self.stored_service(scope, node, id, needed),
         }
     }
@@ -217,7 +194,7 @@ impl<A: Authorizer + ?Sized> Judge<'_, '_, '_, A> {
         needed: Access,
         describe: impl FnOnce() -> String,
     ) -> Verdict {
-        let verdict = self.caller.require(resource, needed);
+        let verdict = self.caller.needs(resource, needed);
         verdict.map_err(|_| AclError::Denied { needed, resource: describe() })
     }
 }

@@ -1,15 +1,13 @@
 //! What it takes to read and write config entries and intentions.
 
-use super::{AclError, Authorizer};
+use super::caller::{AclError, Caller, Verdict};
 use crate::catalog::{CatalogView, IntentionOp};
 use crate::model::config::ConfigKind;
 use crate::model::{Access, Resource, WILDCARD, clip};
 
-type Verdict = Result<(), AclError>;
-
 /// Checks for `needed` access to the entry with this kind and name, whether or not there is one.
-pub(super) fn require_entry<A: Authorizer + ?Sized>(
-    caller: &A,
+pub(super) fn require_entry(
+    caller: &dyn Caller,
     kind: ConfigKind,
     name: &str,
     needed: Access,
@@ -17,7 +15,7 @@ pub(super) fn require_entry<A: Authorizer + ?Sized>(
     let is_read = needed < Access::Write;
     match kind {
         ConfigKind::ProxyDefaults | ConfigKind::Mesh if is_read => Ok(()),
-        ConfigKind::IngressGateway if is_read => caller.require(Resource::Service(name), needed),
+        ConfigKind::IngressGateway if is_read => caller.needs(Resource::Service(name), needed),
         ConfigKind::ProxyDefaults
         | ConfigKind::Mesh
         | ConfigKind::IngressGateway
@@ -26,12 +24,23 @@ pub(super) fn require_entry<A: Authorizer + ?Sized>(
         ConfigKind::ServiceDefaults
         | ConfigKind::ServiceResolver
         | ConfigKind::ServiceSplitter
-        | ConfigKind::ServiceRouter => caller.require(Resource::Service(name), needed),
+        | ConfigKind::ServiceRouter => caller.needs(Resource::Service(name), needed),
     }
 }
 
-pub(super) fn authorize_intention<A: Authorizer + ?Sized>(
-    caller: &A,
+pub(super) fn may_read_intention(
+    caller: &dyn Caller,
+    source: &str,
+    source_peer: &str,
+    destination: &str,
+) -> bool {
+    let may_read = |side| require_side(caller, side, Access::Read).is_ok();
+    // A peer's service is not the local one of the same name.
+    may_read(destination) || (source_peer.is_empty() && may_read(source))
+}
+
+pub(super) fn authorize_intention(
+    caller: &dyn Caller,
     view: CatalogView<'_, '_>,
     operation: &IntentionOp,
 ) -> Verdict {
@@ -47,34 +56,26 @@ pub(super) fn authorize_intention<A: Authorizer + ?Sized>(
 }
 
 /// Whoever may write some intention is let through to learn that an ID is unknown.
-fn write_stored<A: Authorizer + ?Sized>(
-    caller: &A,
-    view: CatalogView<'_, '_>,
-    id: &str,
-) -> Verdict {
+fn write_stored(caller: &dyn Caller, view: CatalogView<'_, '_>, id: &str) -> Verdict {
     let needed = Access::Write;
     let verdict = match view.intention(id).value {
         Some(stored) => require_side(caller, &stored.destination_name, needed),
-        None => caller.require(Resource::AnyService, needed).or(require_mesh(caller, needed)),
+        None => caller.needs(Resource::AnyService, needed).or(require_mesh(caller, needed)),
     };
     let resource = || format!("the destination of the intention with ID {:?}", clip(id));
     verdict.map_err(|_| AclError::Denied { needed, resource: resource() })
 }
 
 /// An intention for `*` bears on every service, so any of them may read it and none may write it.
-pub(super) fn require_side<A: Authorizer + ?Sized>(
-    caller: &A,
-    name: &str,
-    needed: Access,
-) -> Verdict {
+pub(super) fn require_side(caller: &dyn Caller, name: &str, needed: Access) -> Verdict {
     match name {
         WILDCARD if needed == Access::Write => require_mesh(caller, needed),
-        WILDCARD => caller.require(Resource::AnyService, needed),
-        _ => caller.require(Resource::Service(name), needed),
+        WILDCARD => caller.needs(Resource::AnyService, needed),
+        _ => caller.needs(Resource::Service(name), needed),
     }
 }
 
 /// Access to operator work will do as well.
-fn require_mesh<A: Authorizer + ?Sized>(caller: &A, needed: Access) -> Verdict {
-    caller.require(Resource::Operator, needed).or_else(|_| caller.require(Resource::Mesh, needed))
+fn require_mesh(caller: &dyn Caller, needed: Access) -> Verdict {
+    caller.needs(Resource::Operator, needed).or_else(|_| caller.needs(Resource::Mesh, needed))
 }

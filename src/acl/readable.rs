@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::Authorizer;
+use super::caller::Caller;
+use super::config::{may_read_intention, require_entry};
 use crate::catalog::{IngressBinding, NodeInfo, NodeServices};
 use crate::model::config::{ConfigEntry, Intention};
 use crate::model::{Access, Check, Node, Resource, Service, ServiceHealth, ServiceNode};
 
-/// A row of a query's result, for [`Authorizer::readable`].
+/// A row of a query's result, for [`Authorizer::readable`](super::Authorizer::readable).
 ///
 /// A row needs read access to its node and to its service, where it names them. An intention
 /// needs it to its destination or its source, and a config entry to the service that it is named
@@ -19,16 +20,19 @@ use crate::model::{Access, Check, Node, Resource, Service, ServiceHealth, Servic
 pub trait Readable: Redact {}
 
 pub(super) trait Redact: Sized {
-    fn readable_by(self, caller: &impl Authorizer) -> Option<Self>;
+    fn readable_by(self, caller: &impl Caller) -> Option<Self>;
 }
 
-pub(crate) fn may_read(
-    caller: &impl Authorizer,
-    node: Option<&str>,
-    service: Option<&str>,
-) -> bool {
+pub(super) fn keep_readable<T: Redact>(
+    caller: &impl Caller,
+    rows: impl IntoIterator<Item = T>,
+) -> Vec<T> {
+    rows.into_iter().filter_map(|row| row.readable_by(caller)).collect()
+}
+
+pub(crate) fn may_read(caller: &impl Caller, node: Option<&str>, service: Option<&str>) -> bool {
     let mut resources = node.map(Resource::Node).into_iter().chain(service.map(Resource::Service));
-    resources.all(|resource| caller.access(resource) >= Access::Read)
+    resources.all(|resource| caller.has(resource) >= Access::Read)
 }
 
 macro_rules! whole_rows {
@@ -36,7 +40,7 @@ macro_rules! whole_rows {
         impl Readable for $row {}
 
         impl Redact for $row {
-            fn readable_by(self, caller: &impl Authorizer) -> Option<Self> {
+            fn readable_by(self, caller: &impl Caller) -> Option<Self> {
                 Some(self).filter(|$it| may_read(caller, $node, $service))
             }
         }
@@ -58,27 +62,27 @@ whole_rows! {
 impl Readable for ConfigEntry {}
 
 impl Redact for ConfigEntry {
-    fn readable_by(self, caller: &impl Authorizer) -> Option<Self> {
-        caller.may_read_config(self.kind(), self.name()).then_some(self)
+    fn readable_by(self, caller: &impl Caller) -> Option<Self> {
+        require_entry(caller, self.kind(), self.name(), Access::Read).is_ok().then_some(self)
     }
 }
 
 impl Readable for Intention {}
 
 impl Redact for Intention {
-    fn readable_by(self, caller: &impl Authorizer) -> Option<Self> {
+    fn readable_by(self, caller: &impl Caller) -> Option<Self> {
         let Self { source_name, source_peer, destination_name, .. } = &self;
-        caller.may_read_intention(source_name, source_peer, destination_name).then_some(self)
+        may_read_intention(caller, source_name, source_peer, destination_name).then_some(self)
     }
 }
 
 impl Readable for NodeServices {}
 
 impl Redact for NodeServices {
-    fn readable_by(self, caller: &impl Authorizer) -> Option<Self> {
+    fn readable_by(self, caller: &impl Caller) -> Option<Self> {
         Some(Self {
             node: self.node.readable_by(caller)?,
-            services: caller.readable(self.services),
+            services: keep_readable(caller, self.services),
         })
     }
 }
@@ -86,11 +90,11 @@ impl Redact for NodeServices {
 impl Readable for NodeInfo {}
 
 impl Redact for NodeInfo {
-    fn readable_by(self, caller: &impl Authorizer) -> Option<Self> {
+    fn readable_by(self, caller: &impl Caller) -> Option<Self> {
         Some(Self {
             node: self.node.readable_by(caller)?,
-            services: caller.readable(self.services),
-            checks: caller.readable(self.checks),
+            services: keep_readable(caller, self.services),
+            checks: keep_readable(caller, self.checks),
         })
     }
 }

@@ -1,0 +1,105 @@
+//! Callers as the catalog's tokens know them, and writes that are made in their name.
+
+use std::sync::Arc;
+
+use super::authorizer::Authorizer;
+use super::caller::AclError;
+use super::command;
+use crate::catalog::{Applied, ApplyError, Catalog, CatalogView, Command, Edition, Indexed};
+use crate::model::{Access, Resource, SecretHash, Token};
+
+/// What the catalog's tokens allow one caller.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Permissions(Grant);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Grant {
+    Everything,
+    Nothing,
+    Token(Arc<Token>),
+}
+
+impl Permissions {
+    pub(crate) fn is_unrestricted(&self) -> bool {
+        self.0 == Grant::Everything
+    }
+
+    /// Whether the catalog has tokens, and the caller has none: no secret, and no anonymous token.
+    pub fn lacks_token(&self) -> bool {
+        self.0 == Grant::Nothing
+    }
+
+    /// Looks up the caller who presented `secret`. A watching view fires when the answer may change.
+    ///
+    /// In a catalog without tokens everything is allowed. Otherwise a caller without a secret has
+    /// the anonymous token's rules, or no access if there is no such token.
+    ///
+    /// # Errors
+    ///
+    /// [`AclError::UnknownToken`].
+    pub fn resolve(
+        view: CatalogView<'_, '_>,
+        secret: Option<SecretHash>,
+    ) -> Result<Indexed<Self>, AclError> {
+        let found = view.token(secret);
+        let grant = match &found.value {
+            Some(token) => Grant::Token(Arc::clone(token)),
+            None if !view.has_tokens().value => Grant::Everything,
+            None if secret.is_none() => Grant::Nothing,
+            None => return Err(AclError::UnknownToken),
+        };
+        Ok(found.map(|_| Self(grant)))
+    }
+}
+
+impl Catalog {
+    /// Applies a command for the caller who presented `secret`. It is judged in its own transaction,
+    /// so neither their token nor the records can change in between.
+    ///
+    /// # Errors
+    ///
+    /// The outer one if the caller may not, and the inner one as for [`apply`](Self::apply).
+    pub fn apply_as(
+        &self,
+        secret: Option<SecretHash>,
+        command: impl Into<Command>,
+    ) -> Result<Result<Applied, ApplyError>, AclError> {
+        self.apply_if(command.into(), |view, command| {
+            Permissions::resolve(view, secret)?.value.authorize(view, command)
+        })
+    }
+
+    /// As [`replay`](Self::replay), for a command that was logged for the caller who presented
+    /// `secret`. It is judged as in [`apply_as`](Self::apply_as).
+    ///
+    /// # Errors
+    ///
+    /// The outer one if the caller may not, and the inner one as for [`replay`](Self::replay).
+    pub fn replay_as(
+        &self,
+        edition: Edition,
+        secret: Option<SecretHash>,
+        command: Command,
+    ) -> Result<Result<Applied, ApplyError>, AclError> {
+        self.replay_if(edition, command, |view, command| {
+            Permissions::resolve(view, secret)?.value.authorize(view, command)
+        })
+    }
+}
+
+impl Authorizer for Permissions {
+    fn access(&self, resource: Resource<'_>) -> Access {
+        match &self.0 {
+            Grant::Everything => Access::Write,
+            Grant::Nothing => Access::Deny,
+            Grant::Token(token) => token.rules.decide(resource),
+        }
+    }
+
+    fn authorize(&self, view: CatalogView<'_, '_>, command: &Command) -> Result<(), AclError> {
+        match self.0 {
+            Grant::Everything => Ok(()),
+            _ => command::authorize(self, view, command),
+        }
+    }
+}
