@@ -225,17 +225,7 @@ fn circles(modules: &BTreeMap<Module, String>) -> BTreeSet<String> {
 }
 
 /// The parts of `src/` that still have circles inside them. Remove names, and add none.
-const TANGLED: &[&str] = &[
-    "acl/",
-    "certificates/",
-    "chain/",
-    "federation/",
-    "model/",
-    "peering/",
-    "proxy/",
-    "runtime/",
-    "stream/",
-];
+const TANGLED: &[&str] = &["acl/", "chain/", "model/", "proxy/", "runtime/"];
 
 #[test]
 fn no_files_or_folders_import_each_other_in_a_circle() {

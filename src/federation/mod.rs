@@ -26,7 +26,6 @@
 mod convert;
 mod diff;
 mod handle;
-mod heard;
 mod identity;
 mod options;
 mod primary;

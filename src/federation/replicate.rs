@@ -7,17 +7,16 @@ use watchpost_store::{Pace, WatchSet};
 
 use super::UnknownPrimary;
 use super::diff::{batches, edit_size, entry_edits};
-use super::heard::Heard;
 use super::identity::{Verdict, looks_unrelated};
 use super::options::Primary;
 use super::retry::Retry;
-use super::term::{Replicated, Term};
+use super::term::{Heard, Replicated, Term};
 use crate::catalog::{
     CatalogView, Command, EntryEdit, FederationOp, IntentionFormat, prepare_edit,
 };
 use crate::datacenters::Replica;
 use crate::model::config::{ConfigEntry, ConfigKind};
-use crate::runtime::{SourceError, restart_on_panic};
+use crate::runtime::{SourceError, follow, restart_on_panic};
 
 /// The commands that bring the local entries to the primary's, and why any entry is passed over.
 pub(super) fn commands(
@@ -45,7 +44,8 @@ pub(super) fn commands(
 impl Term {
     pub(super) async fn replicate_entries(self: Arc<Self>, Primary { name, datacenters }: Primary) {
         let heard = Heard::default();
-        let listen = heard.listen(|| datacenters.config_entries(&name), self.clock().clone());
+        let open = || datacenters.config_entries(&name);
+        let listen = follow(open, self.clock().clone(), |it| heard.set(Some(it.map(Arc::new))));
         let report = |panic: SourceError| self.report_replication(None, Some(panic.to_string()));
         let copy = restart_on_panic(self.clock().clone(), || self.keep_equal(&heard), report);
         or(copy, listen).await;

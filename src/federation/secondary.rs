@@ -1,22 +1,23 @@
 //! The migration in a secondary datacenter: copy the legacy table, wait for the primary, wait for
 //! its entries, switch.
 
+use std::sync::Arc;
+
 use futures_lite::future::or;
 use watchpost_store::{Pace, WatchSet};
 
 use super::Stage;
 use super::diff::legacy_commands;
-use super::heard::Heard;
 use super::identity::Verdict;
 use super::options::Primary;
 use super::retry::Retry;
-use super::term::{Replicated, Term};
+use super::term::{Heard, Replicated, Term};
 use crate::catalog::{
     ApplyError, CatalogView, Command, FederationOp, IntentionFormat, prepare_row,
 };
 use crate::datacenters::Replica;
 use crate::model::config::{ConfigKind, Intention};
-use crate::runtime::SourceError;
+use crate::runtime::{SourceError, follow};
 
 /// The stage that a secondary is at, and what it has to write there. With nothing to write, it
 /// waits.
@@ -73,7 +74,8 @@ fn copy_rows(
 impl Term {
     pub(super) async fn migrate_in_secondary(&self, primary: &Primary) {
         let (heard, Primary { name, datacenters }) = (Heard::default(), primary);
-        let listen = heard.listen(|| datacenters.legacy_intentions(name), self.clock().clone());
+        let open = || datacenters.legacy_intentions(name);
+        let listen = follow(open, self.clock().clone(), |it| heard.set(Some(it.map(Arc::new))));
         or(self.follow_primary(&heard), listen).await;
     }
 

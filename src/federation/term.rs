@@ -9,7 +9,8 @@ use watchpost_store::WatchSet;
 use super::options::Primary;
 use super::{Progress, Stage};
 use crate::catalog::{Apply, ApplyError, Catalog, Command};
-use crate::runtime::{Clock, Watched};
+use crate::datacenters::Replica;
+use crate::runtime::{Clock, SourceError, Watched};
 
 pub(super) struct Shared {
     pub(super) catalog: Catalog,
@@ -29,6 +30,9 @@ pub(super) struct Replicated {
     /// Whether that took in the primary's `service-intentions`.
     pub(super) has_intentions: bool,
 }
+
+/// The primary's last word on one of its tables.
+pub(super) type Heard<T> = Watched<Option<Result<Arc<Replica<T>>, SourceError>>>;
 
 /// One spell of leadership. A routine of an earlier one may still be ending, and is not heard.
 pub(super) struct Term {

@@ -11,8 +11,6 @@ use super::{Code, Connection, Message, Peering, Status};
 use crate::catalog::PeeringOp;
 use crate::model::{PeeringSecrets, Secret};
 
-/// How long the peer is given to take in that the peering is deleted.
-const TIME_TO_HANG_UP: Duration = Duration::from_secs(10);
 /// How long a peer that is away is dialled for.
 const PATIENCE: Duration = Duration::from_secs(30 * 24 * 3600);
 
@@ -20,25 +18,18 @@ impl Shared {
     /// Tells the peer, and waits for it to hang up. Only the side that dials learns for sure that
     /// it was heard, so the other stays ready to say it again.
     pub(super) async fn say_farewell(&self, connection: &Connection, peering: &Peering) -> Status {
-        let deadline = self.clock().timer(TIME_TO_HANG_UP);
         let tell = async {
             _ = connection.send(Message::Terminated).await;
             pending().await
         };
         let drain = async {
-            loop {
-                match connection.recv().await {
-                    Ok(Message::Terminated) => return true,
-                    Ok(_) => yield_now().await,
-                    Err(status) => return status.code == Code::OK,
-                }
+            while connection.recv().await? != Message::Terminated {
+                yield_now().await;
             }
+            Ok(())
         };
-        let silence = async {
-            deadline.elapsed().await;
-            false
-        };
-        let was_heard = or(silence, or(tell, drain)).await;
+        let ending = self.in_time(or(tell, drain)).await;
+        let was_heard = ending.err().is_none_or(|status| status.code == Code::OK);
         if was_heard && peering.dials() {
             self.forget(&peering.id).await;
         }

@@ -17,7 +17,7 @@ use crate::model::{BestAddress, Secret};
 use crate::ready_servers::ReadyServers;
 use crate::runtime::{Clock, Watched, follow, restart_on_panic};
 
-/// Also how long a caller who has not opened its stream may hold it.
+/// For a peer to answer a dial, to open the stream that it has dialled, or to hang up.
 const TIME_TO_ANSWER: Duration = Duration::from_secs(10);
 
 pub(super) struct Shared {

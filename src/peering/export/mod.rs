@@ -78,8 +78,8 @@ pub(super) struct Exporter {
     /// The refused resources, soonest first.
     resends: BTreeSet<(Duration, Key)>,
     responses: u64,
-    #[cfg(test)]
-    looked_at: usize,
+    /// How many resources the rounds have looked at, for the test of their cost.
+    looked_at: u64,
 }
 
 /// One round's inputs.
@@ -87,6 +87,12 @@ pub(super) struct Round<'a> {
     pub(super) snapshot: &'a CatalogSnapshot,
     pub(super) facts: &'a Facts,
     pub(super) now: Duration,
+}
+
+impl Resource {
+    fn new(kind: Kind, name: &str) -> Self {
+        Self { key: (kind, folded(name)), name: name.to_owned() }
+    }
 }
 
 impl Exporter {
@@ -104,7 +110,6 @@ impl Exporter {
             unanswered,
             resends,
             responses: 0,
-            #[cfg(test)]
             looked_at: 0,
         }
     }
@@ -128,13 +133,11 @@ impl Exporter {
             ResourceType::ServerAddresses => Kind::Addresses,
             _ => Kind::List,
         };
-        let key = (kind, String::new());
         let mut txn = self.store.write();
-        txn.put(&RESOURCES, Resource { key: key.clone(), name: String::new() })
-            .expect("any row fits");
+        txn.put(&RESOURCES, Resource::new(kind, "")).expect("any row fits");
         txn.commit();
         // If the list is there already, reading it again adds its services.
-        self.due.entry(key).or_default();
+        self.due.entry((kind, String::new())).or_default();
         self.subscribed.push(resource_type);
     }
 
@@ -197,10 +200,7 @@ impl Exporter {
         job: Option<&Job<Resource>>,
         round: &Round<'_>,
     ) -> Option<Response> {
-        #[cfg(test)]
-        {
-            self.looked_at += 1;
-        }
+        self.looked_at += 1;
         // The job may be older than the list that this round has read.
         let (resources, unused) = (self.store.read(), WatchSet::new());
         let Some(resource) = resources.view().get(&RESOURCES, (key.0 as u8, &key.1)) else {
@@ -272,10 +272,8 @@ impl Exporter {
 
     /// Only the services that come, go or change their spelling get jobs.
     fn export_only(&self, names: &[String]) {
-        let rows = names.iter().flat_map(|name| {
-            [Kind::Service, Kind::Sidecars]
-                .map(|kind| Resource { key: (kind, folded(name)), name: name.clone() })
-        });
+        let kinds = [Kind::Service, Kind::Sidecars];
+        let rows = names.iter().flat_map(|name| kinds.map(|kind| Resource::new(kind, name)));
         let mut txn = self.store.write();
         txn.sync_part(&RESOURCES, |view| view.range(&RESOURCES, (Kind::Service as u8,)..), rows)
             .expect("no two names fold alike");
