@@ -25,8 +25,12 @@ impl<'a> Entries<'a> {
     }
 
     pub(super) fn get<T: Entry>(&mut self, name: &str) -> Option<Arc<T>> {
-        let answer = self.answers.entry((T::KIND, folded(name)));
-        T::of(answer.or_insert_with(|| (self.source)(T::KIND, name)).as_ref()?).cloned()
+        self.find(T::KIND, name).and_then(T::of).cloned()
+    }
+
+    fn find(&mut self, kind: ConfigKind, name: &str) -> Option<&ConfigEntry> {
+        let answer = self.answers.entry((kind, folded(name)));
+        answer.or_insert_with(|| (self.source)(kind, name)).as_ref()
     }
 
     pub(super) fn proxy_defaults(&mut self) -> Option<Arc<ProxyDefaults>> {

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
+use serde::Serialize;
+
 use super::{NodeKey, TargetId};
 use crate::model::config::{LoadBalancer, Route, Split, Subset, Weight};
 use crate::model::{CheckStatus, EnvoyExtension, MeshGateway, ServiceHealth, TransparentProxy};
@@ -74,7 +76,8 @@ pub struct RouterNode {
 }
 
 /// One route of a router.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "PascalCase")]
 #[non_exhaustive]
 pub struct ChainRoute {
     /// The route as the entry has it.
@@ -94,7 +97,8 @@ pub struct SplitterNode {
 }
 
 /// One leg of a splitter.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "PascalCase")]
 #[non_exhaustive]
 pub struct ChainSplit {
     /// The innermost split, with the header modifiers of those around it merged in.

@@ -45,5 +45,7 @@ fn overlay(
 ) -> BTreeMap<String, String> {
     let taken: HashSet<_> = last.keys().map(|name| name.to_ascii_lowercase()).collect();
     let kept = first.iter().filter(|(name, _)| !taken.contains(&name.to_ascii_lowercase()));
-    kept.chain(last).map(|(name, value)| (name.clone(), value.clone())).collect()
+    let mut merged = last.clone();
+    merged.extend(kept.map(|(name, value)| (name.clone(), value.clone())));
+    merged
 }

@@ -5,18 +5,17 @@ use std::collections::BTreeMap;
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
-use super::{Chain, ChainNode, ChainRoute, ChainSplit, NodeKey, ResolverNode, Target, TargetId};
+use super::{Chain, ChainNode, NodeKey, ResolverNode, Target, TargetId};
 use crate::model::GoDuration;
 
-/// Writes an object from lines of `"Key": value,`, each with an optional `=> if condition`.
-macro_rules! object {
-    ($to:ident, { $($key:literal: $value:expr $(=> if $wanted:expr)?,)* }) => {{
-        let mut map = $to.serialize_map(None)?;
-        $(if true $(&& $wanted)? {
-            map.serialize_entry($key, &$value)?;
-        })*
-        map.end()
-    }};
+/// Writes an entry only if it is `wanted`.
+fn entry_if<M: SerializeMap>(
+    wanted: bool,
+    map: &mut M,
+    key: &str,
+    value: &impl Serialize,
+) -> Result<(), M::Error> {
+    if wanted { map.serialize_entry(key, value) } else { Ok(()) }
 }
 
 impl Serialize for TargetId {
@@ -33,24 +32,32 @@ impl Serialize for NodeKey {
 
 impl Serialize for Chain {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        let nodes: BTreeMap<_, _> =
-            self.nodes.iter().map(|(key, node)| (key, Named(key, node))).collect();
-        object!(to, {
-            "ServiceName": self.service_name,
-            "Namespace": "default",
-            "Partition": "default",
-            "Datacenter": self.datacenter,
-            "CustomizationHash": self.customization_hash => if !self.customization_hash.is_empty(),
-            "Default": true => if self.default,
-            "Protocol": self.protocol,
-            "ServiceMeta": self.service_meta => if !self.service_meta.is_empty(),
-            "EnvoyExtensions": self.envoy_extensions => if !self.envoy_extensions.is_empty(),
-            "StartNode": self.start_node,
-            "Nodes": nodes,
-            "Targets": self.targets,
-            "AutoVirtualIPs": Some(&self.virtual_ips).filter(|it| !it.is_empty()),
-            "ManualVirtualIPs": (),
-        })
+        let Self { customization_hash: hash, service_meta: meta, envoy_extensions, .. } = self;
+        let virtual_ips = Some(&self.virtual_ips).filter(|it| !it.is_empty());
+        let mut map = to.serialize_map(None)?;
+        map.serialize_entry("ServiceName", &self.service_name)?;
+        map.serialize_entry("Namespace", "default")?;
+        map.serialize_entry("Partition", "default")?;
+        map.serialize_entry("Datacenter", &self.datacenter)?;
+        entry_if(!hash.is_empty(), &mut map, "CustomizationHash", hash)?;
+        entry_if(self.default, &mut map, "Default", &true)?;
+        map.serialize_entry("Protocol", &self.protocol)?;
+        entry_if(!meta.is_empty(), &mut map, "ServiceMeta", meta)?;
+        entry_if(!envoy_extensions.is_empty(), &mut map, "EnvoyExtensions", envoy_extensions)?;
+        map.serialize_entry("StartNode", &self.start_node)?;
+        map.serialize_entry("Nodes", &Nodes(&self.nodes))?;
+        map.serialize_entry("Targets", &self.targets)?;
+        map.serialize_entry("AutoVirtualIPs", &virtual_ips)?;
+        map.serialize_entry("ManualVirtualIPs", &())?;
+        map.end()
+    }
+}
+
+struct Nodes<'a>(&'a BTreeMap<NodeKey, ChainNode>);
+
+impl Serialize for Nodes<'_> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_map(self.0.iter().map(|(key, node)| (key, Named(key, node))))
     }
 }
 
@@ -60,44 +67,25 @@ struct Named<'a>(&'a NodeKey, &'a ChainNode);
 impl Serialize for Named<'_> {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         let Self(key, node) = self;
-        match node {
-            ChainNode::Router(router) => object!(to, {
-                "Type": key.kind(),
-                "Name": key.name(),
-                "Routes": router.routes,
-            }),
-            ChainNode::Splitter(splitter) => object!(to, {
-                "Type": key.kind(),
-                "Name": key.name(),
-                "Splits": splitter.splits,
-                "LoadBalancer": splitter.load_balancer => if splitter.load_balancer.is_some(),
-            }),
-            ChainNode::Resolver(resolver) => object!(to, {
-                "Type": key.kind(),
-                "Name": key.name(),
-                "Resolver": Resolver(resolver),
-                "LoadBalancer": resolver.load_balancer => if resolver.load_balancer.is_some(),
-            }),
-        }
-    }
-}
-
-impl Serialize for ChainRoute {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        object!(to, {
-            "Definition": self.definition,
-            "NextNode": self.next_node,
-        })
-    }
-}
-
-impl Serialize for ChainSplit {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        object!(to, {
-            "Definition": self.definition,
-            "Weight": self.weight,
-            "NextNode": self.next_node,
-        })
+        let mut map = to.serialize_map(None)?;
+        map.serialize_entry("Type", key.kind())?;
+        map.serialize_entry("Name", &key.name())?;
+        let balancer = match node {
+            ChainNode::Router(router) => {
+                map.serialize_entry("Routes", &router.routes)?;
+                &None
+            }
+            ChainNode::Splitter(splitter) => {
+                map.serialize_entry("Splits", &splitter.splits)?;
+                &splitter.load_balancer
+            }
+            ChainNode::Resolver(resolver) => {
+                map.serialize_entry("Resolver", &Resolver(resolver))?;
+                &resolver.load_balancer
+            }
+        };
+        entry_if(balancer.is_some(), &mut map, "LoadBalancer", balancer)?;
+        map.end()
     }
 }
 
@@ -109,34 +97,41 @@ impl Serialize for Resolver<'_> {
         let Self(node) = self;
         // Clients read this one as a signed count of nanoseconds, not as text.
         let request_timeout = i64::try_from(node.request_timeout.as_nanos()).unwrap_or(i64::MAX);
-        object!(to, {
-            "Default": true => if node.default,
-            "ConnectTimeout": GoDuration(node.connect_timeout).to_string(),
-            "RequestTimeout": request_timeout => if request_timeout > 0,
-            "Target": node.target,
-            "Failover": BTreeMap::from([("Targets", &node.failover)]) => if !node.failover.is_empty(),
-        })
+        let failover = Failover { targets: &node.failover };
+        let mut map = to.serialize_map(None)?;
+        entry_if(node.default, &mut map, "Default", &true)?;
+        map.serialize_entry("ConnectTimeout", &GoDuration(node.connect_timeout).to_string())?;
+        entry_if(request_timeout > 0, &mut map, "RequestTimeout", &request_timeout)?;
+        map.serialize_entry("Target", &node.target)?;
+        entry_if(!node.failover.is_empty(), &mut map, "Failover", &failover)?;
+        map.end()
     }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct Failover<'a> {
+    targets: &'a [TargetId],
 }
 
 impl Serialize for Target {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         let id = &self.id;
-        object!(to, {
-            "ID": id,
-            "Service": id.service,
-            "ServiceSubset": id.subset => if !id.subset.is_empty(),
-            "Namespace": "default",
-            "Partition": "default",
-            "Datacenter": id.datacenter => if !id.datacenter.is_empty(),
-            "Peer": id.peer => if id.is_imported(),
-            "MeshGateway": self.mesh_gateway,
-            "Subset": self.subset,
-            "TransparentProxy": self.transparent_proxy,
-            "ConnectTimeout": GoDuration(self.connect_timeout).to_string(),
-            "External": true => if self.external,
-            "SNI": self.sni => if !self.sni.is_empty(),
-            "Name": self.name => if !self.name.is_empty(),
-        })
+        let mut map = to.serialize_map(None)?;
+        map.serialize_entry("ID", id)?;
+        map.serialize_entry("Service", &id.service)?;
+        entry_if(!id.subset.is_empty(), &mut map, "ServiceSubset", &id.subset)?;
+        map.serialize_entry("Namespace", "default")?;
+        map.serialize_entry("Partition", "default")?;
+        entry_if(!id.datacenter.is_empty(), &mut map, "Datacenter", &id.datacenter)?;
+        entry_if(id.is_imported(), &mut map, "Peer", &id.peer)?;
+        map.serialize_entry("MeshGateway", &self.mesh_gateway)?;
+        map.serialize_entry("Subset", &self.subset)?;
+        map.serialize_entry("TransparentProxy", &self.transparent_proxy)?;
+        map.serialize_entry("ConnectTimeout", &GoDuration(self.connect_timeout).to_string())?;
+        entry_if(self.external, &mut map, "External", &true)?;
+        entry_if(!self.sni.is_empty(), &mut map, "SNI", &self.sni)?;
+        entry_if(!self.name.is_empty(), &mut map, "Name", &self.name)?;
+        map.end()
     }
 }

@@ -35,7 +35,7 @@ impl Compiler<'_> {
 
     /// Naming a subset passes the splitter by.
     fn splitter_of(&mut self, target: &TargetId) -> Option<Arc<ServiceSplitter>> {
-        target.subset.is_empty().then(|| self.entries.get(&target.service))?
+        if target.subset.is_empty() { self.entries.get(&target.service) } else { None }
     }
 
     /// `path` holds the services of the splitters around this one.

@@ -218,7 +218,9 @@ impl<'a> Rewriter<'a> {
     }
 
     fn eat(&mut self, token: &str) -> bool {
-        self.rest.strip_prefix(token).map(|rest| self.rest = rest).is_some()
+        let Some(rest) = self.rest.strip_prefix(token) else { return false };
+        self.rest = rest;
+        true
     }
 
     fn next(&mut self) -> Option<char> {

@@ -5,12 +5,11 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use super::select::{Binding, Bound, Select};
-use crate::model::config::{Intention, IntentionAction, SOURCE_TYPE};
+use crate::model::config::{Intention, SOURCE_TYPE};
 use crate::model::{
-    AccessLogs, Check, CheckStatus, Connect, EnvoyExtension, Expose, ExposePath, GoDuration,
-    LogSink, MeshGateway, MeshGatewayMode, Node, NodeId, PeerMeta, Proxy, ProxyMode, Service,
-    ServiceAddress, ServiceHealth, ServiceKind, ServiceNode, TransparentProxy, Upstream,
-    UpstreamType, Weights,
+    AccessLogs, Check, Connect, EnvoyExtension, Expose, ExposePath, GoDuration, Keyword,
+    MeshGateway, Node, NodeId, PeerMeta, Proxy, Service, ServiceAddress, ServiceHealth,
+    ServiceNode, TransparentProxy, Upstream, Weights,
 };
 
 macro_rules! selectors {
@@ -118,25 +117,11 @@ fn source_type(_: &str) -> &str {
     SOURCE_TYPE
 }
 
-macro_rules! keywords {
-    ($($type:ty),*) => {$(
-        impl Select for $type {
-            fn bind(binding: Binding<'_>) -> Bound<Self> {
-                binding.through(|keyword: &Self| keyword.as_str())
-            }
-        }
-    )*};
+impl<K: Keyword> Select for K {
+    fn bind(binding: Binding<'_>) -> Bound<Self> {
+        binding.through(|keyword: &Self| keyword.spelling())
+    }
 }
-
-keywords!(
-    CheckStatus,
-    IntentionAction,
-    LogSink,
-    MeshGatewayMode,
-    ProxyMode,
-    ServiceKind,
-    UpstreamType
-);
 
 impl Select for Option<NodeId> {
     fn bind(binding: Binding<'_>) -> Bound<Self> {

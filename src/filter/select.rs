@@ -151,19 +151,23 @@ impl Select for String {
     }
 }
 
-macro_rules! integers {
-    ($($type:ty),*) => {$(
-        impl Select for $type {
-            fn bind(mut binding: Binding<'_>) -> Bound<Self> {
-                // Consul's are 64 bits wide, so a value out of range is unequal, not an error.
-                let value = binding.scalar("an integer", literal::integer)?;
-                binding.finish(move |number: &Self| i64::from(*number) == value)
-            }
-        }
-    )*};
+impl Select for u8 {
+    fn bind(binding: Binding<'_>) -> Bound<Self> {
+        integer(binding)
+    }
 }
 
-integers!(u8, u16);
+impl Select for u16 {
+    fn bind(binding: Binding<'_>) -> Bound<Self> {
+        integer(binding)
+    }
+}
+
+fn integer<T: Copy + Into<i64>>(mut binding: Binding<'_>) -> Bound<T> {
+    // Consul's are 64 bits wide, so a value out of range is unequal, not an error.
+    let value = binding.scalar("an integer", literal::integer)?;
+    binding.finish(move |number: &T| (*number).into() == value)
+}
 
 impl Select for bool {
     fn bind(mut binding: Binding<'_>) -> Bound<Self> {

@@ -1,6 +1,6 @@
 //! The roles of instances. Errors name them, so they come before the records.
 
-use super::json::{keywords, plain_value};
+use super::json::keywords;
 
 keywords! {
     /// An instance's role in the mesh.
@@ -21,8 +21,6 @@ keywords! {
         ApiGateway = "api-gateway",
     }
 }
-
-plain_value!(ServiceKind);
 
 impl ServiceKind {
     /// Whether this is a connect proxy or a gateway.

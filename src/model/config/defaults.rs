@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::Serialize;
+use serde::de::Error;
 
-use super::block::block;
-use super::checked::{DefaultScope, Millis, Unsupported};
+use super::checked::{default_scope, unsupported};
 use super::kind::entry;
-use crate::model::json::{is_default, keywords, plain_value};
+use crate::model::json::{Input, Read, is_default, keywords, record};
 use crate::model::{
     AccessLogs, ConfigValue, EnvoyExtension, Expose, MeshGateway, ProxyMode, TransparentProxy,
     setting,
@@ -37,8 +37,8 @@ entry! {
         "EnvoyExtensions" envoy_extensions: Vec<EnvoyExtension> => with_envoy_extension,
     }
     reads {
-        "FailoverPolicy": Unsupported,
-        "PrioritizeByLocality": Unsupported,
+        "FailoverPolicy": unsupported,
+        "PrioritizeByLocality": unsupported,
     }
 }
 
@@ -94,7 +94,7 @@ entry! {
     }
     new(name: impl Into<String>);
     reads {
-        "RateLimits": Unsupported,
+        "RateLimits": unsupported,
     }
 }
 
@@ -109,9 +109,9 @@ impl ServiceDefaults {
     }
 }
 
-block! {
+record! {
     /// Where a service outside the catalog is reached.
-    pub struct ExternalDestination {
+    pub struct ExternalDestination (strict) {
         /// One or more IP addresses or host names, with no wildcard.
         "Addresses" addresses: Vec<String> => with_addresses,
         /// The port, which may not be 0.
@@ -120,9 +120,9 @@ block! {
     new(port: u16);
 }
 
-block! {
+record! {
     /// Settings for the services that one service calls.
-    pub struct UpstreamConfiguration {
+    pub struct UpstreamConfiguration (strict) {
         /// For each named upstream, settings that win over the defaults.
         "Overrides" overrides: Vec<UpstreamConfig> => with_override,
         /// Settings for every upstream. They have no name or peer.
@@ -131,9 +131,9 @@ block! {
     new();
 }
 
-block! {
+record! {
     /// Settings for calls to an upstream.
-    pub struct UpstreamConfig {
+    pub struct UpstreamConfig (strict) {
         /// The upstream service, in an override.
         "Name" name: String => with_name,
         /// The peer that it is imported from, in an override.
@@ -159,10 +159,16 @@ block! {
     }
     new();
     reads {
-        "Namespace": DefaultScope,
-        "Partition": DefaultScope,
-        "ConnectTimeoutMs": Millis => connect_timeout_ms,
+        "Namespace": default_scope,
+        "Partition": default_scope,
+        "ConnectTimeoutMs": millis => connect_timeout_ms,
     }
+}
+
+/// A count of milliseconds, where a negative one means none.
+fn millis(from: &mut dyn Input) -> Read<u32> {
+    let too_long = |_| Error::custom(format_args!("the limit is {}", u32::MAX));
+    from.i64()?.max(0).try_into().map_err(too_long)
 }
 
 impl UpstreamConfig {
@@ -190,9 +196,9 @@ where
     }
 }
 
-block! {
+record! {
     /// How much load one proxy may put on an upstream. `None` leaves a limit to the proxy.
-    pub struct UpstreamLimits {
+    pub struct UpstreamLimits (strict) {
         /// The most open connections.
         "MaxConnections" max_connections: Option<u32> => with_max_connections,
         /// The most requests that wait for a connection.
@@ -204,9 +210,9 @@ block! {
     new();
 }
 
-block! {
+record! {
     /// When a proxy stops calling an instance that keeps failing.
-    pub struct PassiveHealthCheck {
+    pub struct PassiveHealthCheck (strict) {
         /// The time between sweeps.
         "Interval" (nanos) interval: Duration => with_interval,
         /// How many failures in a row eject an instance.
@@ -247,5 +253,3 @@ keywords! {
         Exact = "exact_balance",
     }
 }
-
-plain_value!(MutualTlsMode, ConnectionBalance);

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::block::block;
-use super::checked::DefaultScope;
+use super::checked::default_scope;
 use super::kind::entry;
 use super::{HeaderModifiers, PassiveHealthCheck, TlsVersion};
+use crate::model::json::record;
 
 entry! {
     /// The listeners of an ingress gateway.
@@ -22,9 +22,9 @@ entry! {
     new(name: impl Into<String>);
 }
 
-block! {
+record! {
     /// The TLS that a gateway or one listener offers.
-    pub struct GatewayTls {
+    pub struct GatewayTls (strict) {
         /// Whether it serves a certificate from the mesh's authority.
         "Enabled" enabled: bool => with_enabled,
         /// Where its certificate comes from instead.
@@ -39,9 +39,9 @@ block! {
     new();
 }
 
-block! {
+record! {
     /// A certificate held by a secret discovery service.
-    pub struct SecretSource {
+    pub struct SecretSource (strict) {
         /// The Envoy cluster to ask; empty for that of the listener or the gateway.
         "ClusterName" cluster_name: String,
         /// The certificate's name there.
@@ -50,9 +50,9 @@ block! {
     new(cluster_name: impl Into<String>, cert_resource: impl Into<String>);
 }
 
-block! {
+record! {
     /// How much load a gateway puts on a service that sets no limits.
-    pub struct IngressDefaults {
+    pub struct IngressDefaults (strict) {
         /// The most open connections.
         "MaxConnections" max_connections: u32 => with_max_connections,
         /// The most requests that wait for a connection.
@@ -66,9 +66,9 @@ block! {
     new();
 }
 
-block! {
+record! {
     /// One port of a gateway.
-    pub struct IngressListener {
+    pub struct IngressListener (strict) {
         /// The port, which may not be 0.
         "Port" port: u16,
         /// `tcp`, `http`, `http2` or `grpc`. It is lower-cased on write, and empty becomes `tcp`.
@@ -81,9 +81,9 @@ block! {
     new(port: u16, protocol: impl Into<String>);
 }
 
-block! {
+record! {
     /// A service that a listener leads to. Hosts, headers and `*` need an HTTP-like listener.
-    pub struct IngressService {
+    pub struct IngressService (strict) {
         /// The service, or `*` for all that speak the listener's protocol.
         "Name" name: String,
         /// The DNS names that lead to it, each perhaps starting with `*.`.
@@ -106,14 +106,14 @@ block! {
     }
     new(name: impl Into<String>);
     reads {
-        "Namespace": DefaultScope,
-        "Partition": DefaultScope,
+        "Namespace": default_scope,
+        "Partition": default_scope,
     }
 }
 
-block! {
+record! {
     /// The certificate of one service behind a gateway.
-    pub struct IngressServiceTls {
+    pub struct IngressServiceTls (strict) {
         /// Where it comes from.
         "SDS" sds: Option<SecretSource> => with_sds,
     }

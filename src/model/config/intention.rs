@@ -8,13 +8,12 @@ use base64::engine::general_purpose::STANDARD;
 use blake2::digest::consts::U32;
 use blake2::{Blake2b, Digest};
 
-use super::block::block;
-use super::checked::{DEFAULT_NAMESPACE, DefaultScope, SOURCE_TYPE, SourceType, Unsupported};
+use super::checked::{DEFAULT_NAMESPACE, SOURCE_TYPE, default_scope, source_type, unsupported};
 use super::{IntentionAction, IntentionPermission, IntentionSource, ServiceIntentions};
-use crate::model::json::read_object;
+use crate::model::json::record;
 use crate::model::{Timestamp, WILDCARD, fold};
 
-block! {
+record! {
     /// Whether one service may call another.
     ///
     /// Unknown JSON keys are skipped. `SourceType`, and `Hash` if there is an ID, are derived.
@@ -51,17 +50,16 @@ block! {
         "ModifyIndex" (always) modify_index: u64,
     }
     reads {
-        "SourceType": SourceType,
-        "SourcePartition": DefaultScope,
-        "DestinationPartition": DefaultScope,
-        "SourceSamenessGroup": Unsupported,
-        "JWT": Unsupported,
+        "SourceType": source_type,
+        "SourcePartition": default_scope,
+        "DestinationPartition": default_scope,
+        "SourceSamenessGroup": unsupported,
+        "JWT": unsupported,
     }
     writes {
         "SourceType": |_| Some(SOURCE_TYPE),
         "Hash": |this| (!this.id.is_empty()).then(|| STANDARD.encode(this.hash())),
     }
-    decoded by read_object;
 }
 
 impl Intention {

@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::HeaderMatch;
-use super::block::block;
-use super::checked::{DefaultScope, SOURCE_TYPE, SourceType, Unsupported};
+use super::checked::{SOURCE_TYPE, default_scope, source_type, unsupported};
 use super::kind::entry;
 use crate::model::Timestamp;
-use crate::model::json::{keywords, plain_value};
+use crate::model::json::{keywords, record};
 
 entry! {
     /// Who may call a service.
@@ -19,16 +18,16 @@ entry! {
     }
     new(name: impl Into<String>);
     reads {
-        "JWT": Unsupported,
+        "JWT": unsupported,
     }
 }
 
-block! {
+record! {
     /// One caller of a service, with either an action or permissions.
     ///
     /// The `legacy_*` fields belong to intentions that were written by ID. Writing the whole entry
     /// erases the ID and the times, and is refused if `legacy_meta` would be lost.
-    pub struct IntentionSource {
+    pub struct IntentionSource (strict) {
         /// The calling service, or `*` for all.
         "Name" name: String,
         /// The peer that it calls from; empty for a local caller.
@@ -52,10 +51,10 @@ block! {
     }
     new(name: impl Into<String>, action: IntentionAction);
     reads {
-        "Type": SourceType,
-        "Namespace": DefaultScope,
-        "Partition": DefaultScope,
-        "SamenessGroup": Unsupported,
+        "Type": source_type,
+        "Namespace": default_scope,
+        "Partition": default_scope,
+        "SamenessGroup": unsupported,
     }
     writes {
         "Type": |_| Some(SOURCE_TYPE),
@@ -76,11 +75,9 @@ keywords! {
     }
 }
 
-plain_value!(IntentionAction);
-
-block! {
+record! {
     /// What happens to some of a caller's requests.
-    pub struct IntentionPermission {
+    pub struct IntentionPermission (strict) {
         /// Whether they are allowed or denied.
         "Action" action: IntentionAction,
         /// Which requests. This is required.
@@ -88,13 +85,13 @@ block! {
     }
     new(action: IntentionAction, http: HttpPermission);
     reads {
-        "JWT": Unsupported,
+        "JWT": unsupported,
     }
 }
 
-block! {
+record! {
     /// One or more tests that a request must all pass. At most one is of the path.
-    pub struct HttpPermission {
+    pub struct HttpPermission (strict) {
         /// The whole path, starting with `/`.
         "PathExact" path_exact: String => with_path_exact,
         /// The start of the path, starting with `/`.

@@ -1,20 +1,18 @@
 //! The kinds of entry, and the enum that holds any one of them.
 
 use std::collections::BTreeMap;
-use std::marker::PhantomData;
 use std::sync::Arc;
 
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::decode::decode;
 use super::rules::Rules;
 use super::{
     ExportedServices, IngressGateway, InvalidEntry, Mesh, ProxyDefaults, ServiceDefaults,
     ServiceIntentions, ServiceResolver, ServiceRouter, ServiceSplitter,
 };
 use crate::model::ConfigValue;
-use crate::model::json::{FromJson, keywords};
+use crate::model::json::{FromJson, Input, Read, decode, keywords};
 
 /// The struct of one kind of config entry. It cannot be implemented outside this crate.
 #[expect(private_bounds, reason = "the private supertrait is the seal")]
@@ -111,7 +109,7 @@ macro_rules! kinds {
                 verdict.map_err(|fault| fault.of(self.kind(), self.name()))
             }
 
-            fn decode<E: Error>(kind: ConfigKind, tree: &ConfigValue) -> Result<Self, E> {
+            fn decode(kind: ConfigKind, tree: &ConfigValue) -> Result<Self, String> {
                 match kind {
                     $(ConfigKind::$kind => decode(tree).map(Self::$kind),)*
                 }
@@ -192,24 +190,19 @@ impl<'de> Deserialize<'de> for ConfigEntry {
         let kind = kind.and_then(|(_, kind)| kind.as_str()).ok_or_else(|| {
             D::Error::custom("Kind is missing or not text: a config entry must name its kind")
         })?;
-        Self::decode(kind.parse().map_err(D::Error::custom)?, &tree)
+        Self::decode(kind.parse().map_err(D::Error::custom)?, &tree).map_err(D::Error::custom)
     }
 }
 
-/// The `Kind` key of a `T`, which may name no other kind.
-#[derive(Default)]
-pub(super) struct KindOf<T>(PhantomData<T>);
-
-impl<T: Entry + Default> FromJson for KindOf<T> {
-    fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        match ConfigKind::deserialize(from)? {
-            kind if kind == T::KIND => Ok(Self(PhantomData)),
-            kind => Err(D::Error::custom(format_args!("expected kind {}, not {kind}", T::KIND))),
-        }
+/// Checks the `Kind` key of a `T`, which may name no other kind.
+pub(super) fn kind_of<T: Entry>(from: &mut dyn Input) -> Read<()> {
+    match ConfigKind::read(from)? {
+        kind if kind == T::KIND => Ok(()),
+        kind => Err(Error::custom(format_args!("expected kind {}, not {kind}", T::KIND))),
     }
 }
 
-/// `block!` for a whole entry: it adds the fields and keys that every kind has.
+/// `record!` for a whole entry: it adds the fields and keys that every kind has.
 macro_rules! entry {
     (
         $(#[$attribute:meta])*
@@ -217,9 +210,9 @@ macro_rules! entry {
         $(new $arguments:tt;)?
         $(reads { $($reads:tt)* })?
     ) => {
-        $crate::model::config::block::block! {
+        record! {
             $(#[$attribute])*
-            pub struct $name {
+            pub struct $name (strict) {
                 $($fields)*
                 /// Free-form labels: at most 64, with keys to 128 bytes and values to 512.
                 "Meta" meta: BTreeMap<String, String> => with_meta,
@@ -230,10 +223,10 @@ macro_rules! entry {
             }
             $(new $arguments;)?
             reads {
-                "Kind": $crate::model::config::kind::KindOf<$name>,
-                "Namespace": $crate::model::config::checked::DefaultScope,
-                "Partition": $crate::model::config::checked::DefaultScope,
-                "Hash": $crate::model::config::checked::Derived,
+                "Kind": $crate::model::config::kind::kind_of::<$name>,
+                "Namespace": $crate::model::config::checked::default_scope,
+                "Partition": $crate::model::config::checked::default_scope,
+                "Hash": $crate::model::config::checked::derived,
                 $($($reads)*)?
             }
             writes {

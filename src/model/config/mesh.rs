@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::block::block;
-use super::checked::{DefaultScope, Unsupported};
+use super::checked::{default_scope, unsupported};
 use super::kind::entry;
-use crate::model::json::{keywords, plain_value};
+use crate::model::json::{keywords, record};
 
 entry! {
     /// Settings of the whole mesh. There is one such entry, and it has no name field.
@@ -24,7 +23,7 @@ entry! {
     }
     new();
     reads {
-        "ValidateClusters": Unsupported,
+        "ValidateClusters": unsupported,
     }
 }
 
@@ -33,18 +32,18 @@ impl Mesh {
     pub const NAME: &str = "mesh";
 }
 
-block! {
+record! {
     /// Settings of every transparent proxy.
-    pub struct MeshTransparentProxy {
+    pub struct MeshTransparentProxy (strict) {
         /// Whether calls to anything outside the mesh are refused.
         "MeshDestinationsOnly" mesh_destinations_only: bool => with_mesh_destinations_only,
     }
     new();
 }
 
-block! {
+record! {
     /// What TLS proxies speak, in each direction.
-    pub struct MeshTls {
+    pub struct MeshTls (strict) {
         /// For connections that they accept.
         "Incoming" incoming: Option<TlsParameters> => with_incoming,
         /// For connections that they make.
@@ -53,9 +52,9 @@ block! {
     new();
 }
 
-block! {
+record! {
     /// The TLS versions and cipher suites that are allowed.
-    pub struct TlsParameters {
+    pub struct TlsParameters (strict) {
         /// The oldest version.
         "TLSMinVersion" tls_min_version: TlsVersion => with_tls_min_version,
         /// The newest version, which is not below the oldest.
@@ -86,24 +85,22 @@ keywords! {
     }
 }
 
-plain_value!(TlsVersion);
-
-block! {
+record! {
     /// How proxies treat HTTP.
-    pub struct MeshHttp {
+    pub struct MeshHttp (strict) {
         /// Whether the `X-Forwarded-Client-Cert` header is removed.
         "SanitizeXForwardedClientCert" sanitize_x_forwarded_client_cert: bool
             => with_sanitize_x_forwarded_client_cert,
     }
     new();
     reads {
-        "Incoming": Unsupported,
+        "Incoming": unsupported,
     }
 }
 
-block! {
+record! {
     /// How peers are reached.
-    pub struct MeshPeering {
+    pub struct MeshPeering (strict) {
         /// Whether the servers' own traffic goes through mesh gateways.
         "PeerThroughMeshGateways" peer_through_mesh_gateways: bool
             => with_peer_through_mesh_gateways,
@@ -131,9 +128,9 @@ impl ExportedServices {
     }
 }
 
-block! {
+record! {
     /// A service, and who may import it.
-    pub struct ExportedService {
+    pub struct ExportedService (strict) {
         /// The service, or `*` for all.
         "Name" name: String,
         /// One or more peers.
@@ -141,21 +138,21 @@ block! {
     }
     new(name: impl Into<String>);
     reads {
-        "Namespace": DefaultScope,
-        "Partition": DefaultScope,
+        "Namespace": default_scope,
+        "Partition": default_scope,
     }
 }
 
-block! {
+record! {
     /// One importer of a service.
-    pub struct Consumer {
+    pub struct Consumer (strict) {
         /// The peer's name, which may not be `*`. JSON may also call it `PeerName`.
         "Peer" peer: String,
     }
     new(peer: impl Into<String>);
     reads {
-        "PeerName": String => peer,
-        "Partition": DefaultScope,
-        "SamenessGroup": Unsupported,
+        "PeerName": |from| from.text() => peer,
+        "Partition": default_scope,
+        "SamenessGroup": unsupported,
     }
 }

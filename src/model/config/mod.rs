@@ -1,8 +1,6 @@
 //! Config entries and intentions: their records, their JSON, and the rules that each meets alone.
 
-mod block;
 mod checked;
-mod decode;
 mod defaults;
 mod error;
 mod ingress;

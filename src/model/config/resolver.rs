@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::block::block;
-use super::checked::{DefaultScope, Unsupported};
+use super::checked::{default_scope, unsupported};
 use super::kind::entry;
-use crate::model::json::{keywords, plain_value};
+use crate::model::json::{keywords, record};
 
 entry! {
     /// Which instances answer for a service.
@@ -30,13 +29,13 @@ entry! {
     }
     new(name: impl Into<String>);
     reads {
-        "PrioritizeByLocality": Unsupported,
+        "PrioritizeByLocality": unsupported,
     }
 }
 
-block! {
+record! {
     /// Some of a service's instances.
-    pub struct Subset {
+    pub struct Subset (strict) {
         /// A [filter](crate::filter::Filter) on their health rows; empty for all.
         "Filter" filter: String,
         /// Whether instances with a warning are left out, as critical ones always are.
@@ -45,9 +44,9 @@ block! {
     new(filter: impl Into<String>);
 }
 
-block! {
+record! {
     /// What answers in place of a service. At least one field is set.
-    pub struct Redirect {
+    pub struct Redirect (strict) {
         /// The service; empty for the same.
         "Service" service: String => with_service,
         /// One of its subsets. This needs `service`.
@@ -59,15 +58,15 @@ block! {
     }
     new();
     reads {
-        "Namespace": DefaultScope,
-        "Partition": DefaultScope,
-        "SamenessGroup": Unsupported,
+        "Namespace": default_scope,
+        "Partition": default_scope,
+        "SamenessGroup": unsupported,
     }
 }
 
-block! {
+record! {
     /// What answers when no instance is healthy. At least one field is set.
-    pub struct Failover {
+    pub struct Failover (strict) {
         /// The service; empty for the same.
         "Service" service: String => with_service,
         /// One of its subsets.
@@ -79,16 +78,16 @@ block! {
     }
     new();
     reads {
-        "Namespace": DefaultScope,
-        "Partition": DefaultScope,
-        "SamenessGroup": Unsupported,
-        "Policy": Unsupported,
+        "Namespace": default_scope,
+        "Partition": default_scope,
+        "SamenessGroup": unsupported,
+        "Policy": unsupported,
     }
 }
 
-block! {
+record! {
     /// One place to fail over to.
-    pub struct FailoverTarget {
+    pub struct FailoverTarget (strict) {
         /// The service; empty for the same.
         "Service" service: String => with_service,
         /// One of its subsets.
@@ -100,15 +99,15 @@ block! {
     }
     new();
     reads {
-        "Namespace": DefaultScope,
-        "Partition": DefaultScope,
-        "SamenessGroup": Unsupported,
+        "Namespace": default_scope,
+        "Partition": default_scope,
+        "SamenessGroup": unsupported,
     }
 }
 
-block! {
+record! {
     /// How a proxy picks an instance.
-    pub struct LoadBalancer {
+    pub struct LoadBalancer (strict) {
         /// The method.
         "Policy" policy: BalancerPolicy,
         /// Settings for [`BalancerPolicy::RingHash`] alone.
@@ -149,9 +148,9 @@ keywords! {
     }
 }
 
-block! {
+record! {
     /// The size of a hash ring.
-    pub struct RingHashConfig {
+    pub struct RingHashConfig (strict) {
         /// The fewest entries.
         "MinimumRingSize" minimum_ring_size: u64,
         /// The most entries.
@@ -160,18 +159,18 @@ block! {
     new(minimum_ring_size: u64, maximum_ring_size: u64);
 }
 
-block! {
+record! {
     /// How the least busy instance is found.
-    pub struct LeastRequestConfig {
+    pub struct LeastRequestConfig (strict) {
         /// How many instances are compared.
         "ChoiceCount" choice_count: u32,
     }
     new(choice_count: u32);
 }
 
-block! {
+record! {
     /// One input of a request's hash: the caller's address, or else a field and its name.
-    pub struct HashPolicy {
+    pub struct HashPolicy (strict) {
         /// The part of the request.
         "Field" field: HashField => with_field,
         /// The name of the header, cookie or parameter.
@@ -202,9 +201,9 @@ keywords! {
     }
 }
 
-block! {
+record! {
     /// A cookie that a proxy sets, to keep a caller on one instance.
-    pub struct CookieConfig {
+    pub struct CookieConfig (strict) {
         /// Whether it has no expiry. This excludes `ttl`.
         "Session" session: bool => with_session,
         /// How long it lasts.
@@ -214,5 +213,3 @@ block! {
     }
     new();
 }
-
-plain_value!(BalancerPolicy, HashField);

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::block::block;
-use super::checked::{DefaultScope, Unsupported};
+use super::checked::{default_scope, unsupported};
 use super::kind::entry;
+use crate::model::json::record;
 
 entry! {
     /// Where a service's requests go, by what they ask for. The service must be HTTP-like.
@@ -18,9 +18,9 @@ entry! {
     new(name: impl Into<String>);
 }
 
-block! {
+record! {
     /// Some requests, and where they go.
-    pub struct Route {
+    pub struct Route (strict) {
         /// Which requests; `None` for all. `Match` in JSON.
         "Match" matcher: Option<RouteMatch> => with_matcher,
         /// Where they go; `None` for the router's own service.
@@ -29,18 +29,18 @@ block! {
     new();
 }
 
-block! {
+record! {
     /// The requests that a route takes.
-    pub struct RouteMatch {
+    pub struct RouteMatch (strict) {
         /// Tests of the HTTP request; `None` passes all.
         "HTTP" http: Option<HttpMatch> => with_http,
     }
     new();
 }
 
-block! {
+record! {
     /// Tests that a request must all pass. At most one is of the path.
-    pub struct HttpMatch {
+    pub struct HttpMatch (strict) {
         /// The whole path, starting with `/`.
         "PathExact" path_exact: String => with_path_exact,
         /// The start of the path, starting with `/`.
@@ -56,13 +56,13 @@ block! {
     }
     new();
     reads {
-        "CaseInsensitive": Unsupported,
+        "CaseInsensitive": unsupported,
     }
 }
 
-block! {
+record! {
     /// A test of one header: exactly one of `present`, `exact`, `prefix`, `suffix` and `regex`.
-    pub struct HeaderMatch {
+    pub struct HeaderMatch (strict) {
         /// The header.
         "Name" name: String,
         /// Whether any value passes.
@@ -80,14 +80,14 @@ block! {
     }
     new(name: impl Into<String>);
     reads {
-        "Contains": Unsupported,
-        "IgnoreCase": Unsupported,
+        "Contains": unsupported,
+        "IgnoreCase": unsupported,
     }
 }
 
-block! {
+record! {
     /// A test of one query parameter: exactly one of `present`, `exact` and `regex`.
-    pub struct QueryMatch {
+    pub struct QueryMatch (strict) {
         /// The parameter.
         "Name" name: String,
         /// Whether any value passes.
@@ -100,9 +100,9 @@ block! {
     new(name: impl Into<String>);
 }
 
-block! {
+record! {
     /// Where a route's requests go, and how.
-    pub struct RouteDestination {
+    pub struct RouteDestination (strict) {
         /// The service; empty for the router's own.
         "Service" service: String,
         /// One of that service's subsets; empty for its default.
@@ -128,14 +128,14 @@ block! {
     }
     new(service: impl Into<String>);
     reads {
-        "Namespace": DefaultScope,
-        "Partition": DefaultScope,
+        "Namespace": default_scope,
+        "Partition": default_scope,
     }
 }
 
-block! {
+record! {
     /// Changes to the headers of a request or a response.
-    pub struct HeaderModifiers {
+    pub struct HeaderModifiers (strict) {
         /// Values that are added to any already there.
         "Add" add: BTreeMap<String, String> => with_add,
         /// Values that replace any already there.

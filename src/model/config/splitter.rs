@@ -7,10 +7,9 @@ use serde::de::{Error, Unexpected};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::HeaderModifiers;
-use super::block::block;
-use super::checked::DefaultScope;
+use super::checked::default_scope;
 use super::kind::entry;
-use crate::model::json::plain_value;
+use crate::model::json::{FromJson, Input, Plain, Read, record};
 
 entry! {
     /// How a service's requests are shared out. The service must be HTTP-like.
@@ -23,9 +22,9 @@ entry! {
     new(name: impl Into<String>);
 }
 
-block! {
+record! {
     /// One share of a service's requests.
-    pub struct Split {
+    pub struct Split (strict) {
         /// Its size.
         "Weight" (always) weight: Weight,
         /// The service that takes it; empty for the splitter's own.
@@ -39,8 +38,8 @@ block! {
     }
     new(weight: Weight);
     reads {
-        "Namespace": DefaultScope,
-        "Partition": DefaultScope,
+        "Namespace": default_scope,
+        "Partition": default_scope,
     }
 }
 
@@ -71,6 +70,13 @@ impl Weight {
         self.0
     }
 
+    fn sent<E: Error>(percent: f64) -> Result<Self, E> {
+        if percent >= 0.0 {
+            return Ok(Self::percent(percent as f32));
+        }
+        Err(E::invalid_value(Unexpected::Float(percent), &"a weight of 0 to 100"))
+    }
+
     fn as_percent(self) -> f64 {
         f64::from(self.0) / 100.0
     }
@@ -93,13 +99,14 @@ impl Serialize for Weight {
 
 impl<'de> Deserialize<'de> for Weight {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        match f64::deserialize(from)? {
-            percent if percent >= 0.0 => Ok(Self::percent(percent as f32)),
-            other => {
-                Err(D::Error::invalid_value(Unexpected::Float(other), &"a weight of 0 to 100"))
-            }
-        }
+        Self::sent(f64::deserialize(from)?)
     }
 }
 
-plain_value!(Weight);
+impl FromJson for Weight {
+    fn read(from: &mut dyn Input) -> Read<Self> {
+        Self::sent(from.f64()?)
+    }
+}
+
+impl Plain for Weight {}

@@ -1,13 +1,10 @@
 //! Tells what a record is. Unknown fields are ignored, so Consul's other JSON would otherwise
 //! pass for registrations of bare nodes.
 
-use std::fmt;
-
-use serde::Deserializer;
-use serde::de::{IgnoredAny, MapAccess, Visitor};
+use serde::de::IgnoredAny;
 
 use super::error::{FileError, FileErrorKind, describe};
-use crate::model::json::{FromJson, json_input};
+use crate::model::json::{FromJson, Input, Read, read_object, record};
 use crate::model::{Registration, ServiceHealth};
 
 /// Parses well-formed JSON that starts on `line`.
@@ -18,7 +15,8 @@ pub(super) fn parse(line: u64, json: &[u8]) -> Result<Registration, FileError> {
     if !json.starts_with('{') {
         return Err(other("it is not a JSON object"));
     }
-    let shape: Shape = serde_json::from_str(json).map_err(invalid)?;
+    let shape: Shape =
+        read_object(&mut serde_json::Deserializer::from_str(json)).map_err(invalid)?;
     if let Some(why) = shape.objection() {
         return Err(other(why));
     }
@@ -29,19 +27,36 @@ pub(super) fn parse(line: u64, json: &[u8]) -> Result<Registration, FileError> {
     .map_err(invalid)
 }
 
-json_input!(Shape {
-    "Node": node as Option<NodeField>,
-    "Service": service as Option<IgnoredAny>,
-    "Services": services as Option<IgnoredAny>,
-    "ServiceName": service_name as Option<IgnoredAny>,
-    "ServiceID": service_id as Option<IgnoredAny>,
-    "CheckID": check_id as Option<IgnoredAny>,
-    "Status": status as Option<IgnoredAny>,
-    "Name": name as Option<IgnoredAny>,
-    "Kind": kind as Option<IgnoredAny>,
-    "Port": port as Option<IgnoredAny>,
-    "Meta": meta as Option<IgnoredAny>,
-});
+#[derive(Default)]
+struct Shape {
+    node: Option<NodeField>,
+    service: Option<IgnoredAny>,
+    services: Option<IgnoredAny>,
+    service_name: Option<IgnoredAny>,
+    service_id: Option<IgnoredAny>,
+    check_id: Option<IgnoredAny>,
+    status: Option<IgnoredAny>,
+    name: Option<IgnoredAny>,
+    kind: Option<IgnoredAny>,
+    port: Option<IgnoredAny>,
+    meta: Option<IgnoredAny>,
+}
+
+record! {
+    impl ReadFields for Shape {
+        "Node" node,
+        "Service" service,
+        "Services" services,
+        "ServiceName" service_name,
+        "ServiceID" service_id,
+        "CheckID" check_id,
+        "Status" status,
+        "Name" name,
+        "Kind" kind,
+        "Port" port,
+        "Meta" meta,
+    }
+}
 
 impl Shape {
     /// Why the record is neither a register body nor a health row, if it is not.
@@ -83,25 +98,8 @@ enum NodeField {
 }
 
 impl FromJson for Option<NodeField> {
-    fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        struct NameOrRecord;
-
-        impl<'de> Visitor<'de> for NameOrRecord {
-            type Value = NodeField;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a node's name or record")
-            }
-
-            fn visit_str<E>(self, _: &str) -> Result<NodeField, E> {
-                Ok(NodeField::Name)
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<NodeField, A::Error> {
-                IgnoredAny.visit_map(map).map(|_| NodeField::Record)
-            }
-        }
-
-        from.deserialize_any(NameOrRecord).map(Some)
+    fn read(from: &mut dyn Input) -> Read<Self> {
+        let is_record = from.skip_text_or_object("a node's name or record")?;
+        Ok(Some(if is_record { NodeField::Record } else { NodeField::Name }))
     }
 }

@@ -3,10 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
-use serde::de::{Error, Visitor};
-use serde::{Deserializer, Serializer};
+use serde::de::{Error, Unexpected, Visitor};
 
-use super::{FromJson, ToJson};
 use crate::model::clip;
 
 const MICRO: u128 = 1_000;
@@ -86,19 +84,7 @@ impl fmt::Display for GoDuration {
     }
 }
 
-impl FromJson for Duration {
-    fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        from.deserialize_any(SentDuration)
-    }
-}
-
-impl ToJson for Duration {
-    fn write<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        to.collect_str(&GoDuration(*self))
-    }
-}
-
-struct SentDuration;
+pub(super) struct SentDuration;
 
 impl Visitor<'_> for SentDuration {
     type Value = Duration;
@@ -112,7 +98,6 @@ impl Visitor<'_> for SentDuration {
     }
 
     fn visit_str<E: Error>(self, text: &str) -> Result<Duration, E> {
-        parse_duration(text)
-            .ok_or_else(|| E::invalid_value(serde::de::Unexpected::Str(&clip(text)), &self))
+        parse_duration(text).ok_or_else(|| E::invalid_value(Unexpected::Str(&clip(text)), &self))
     }
 }

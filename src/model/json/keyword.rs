@@ -1,5 +1,10 @@
 //! Enums that Consul spells as strings.
 
+/// An enum that [`keywords!`] declared.
+pub(crate) trait Keyword: 'static {
+    fn spelling(&self) -> &'static str;
+}
+
 /// Declares an enum with `as_str`, `Display`, `FromStr` and serde's traits.
 /// Spellings after a `|` are read but never written. `unsupported` lists Consul's other values.
 macro_rules! keywords {
@@ -40,9 +45,9 @@ macro_rules! keywords {
                     return Ok(Self::$variant);
                 })*
                 $($(if text.eq_ignore_ascii_case($lacking) {
-                    return Err($crate::model::InvalidRecord::UnsupportedValue { what: $what, value: $lacking });
+                    return Err(Self::Err::UnsupportedValue { what: $what, value: $lacking });
                 })*)?
-                Err($crate::model::InvalidRecord::UnknownValue {
+                Err(Self::Err::UnknownValue {
                     what: $what,
                     value: $crate::model::clip(text),
                     choices: &[$($text),*],
@@ -58,8 +63,22 @@ macro_rules! keywords {
 
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-                let $crate::model::json::In::<String>(text) = serde::Deserialize::deserialize(from)?;
-                text.parse().map_err(serde::de::Error::custom)
+                let text: Option<String> = serde::Deserialize::deserialize(from)?;
+                text.unwrap_or_default().parse().map_err(serde::de::Error::custom)
+            }
+        }
+
+        impl $crate::model::json::Keyword for $name {
+            fn spelling(&self) -> &'static str {
+                self.as_str()
+            }
+        }
+
+        impl $crate::model::json::Plain for $name {}
+
+        impl $crate::model::json::FromJson for $name {
+            fn read(from: &mut dyn $crate::model::json::Input) -> $crate::model::json::Read<Self> {
+                from.text()?.parse().map_err(serde::de::Error::custom)
             }
         }
     };

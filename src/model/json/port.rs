@@ -1,25 +1,10 @@
-//! Ports in JSON. Every `u16` in a table of fields is one.
+//! Ports in JSON.
 
 use std::fmt;
 
 use serde::de::{Error, Unexpected, Visitor};
-use serde::{Deserializer, Serializer};
 
-use super::{FromJson, ToJson};
-
-impl FromJson for u16 {
-    fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        from.deserialize_u16(Port)
-    }
-}
-
-impl ToJson for u16 {
-    fn write<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        to.serialize_u16(*self)
-    }
-}
-
-struct Port;
+pub(super) struct Port;
 
 impl Visitor<'_> for Port {
     type Value = u16;

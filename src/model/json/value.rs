@@ -7,8 +7,6 @@ use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::plain_value;
-
 /// Any JSON value, as a proxy's or an upstream's `Config` holds it.
 ///
 /// ```
@@ -114,8 +112,6 @@ impl From<f64> for ConfigValue {
         serde_json::Number::from_f64(value).map_or(Self::Null, |n| Self::Number(ConfigNumber(n)))
     }
 }
-
-plain_value!(ConfigValue);
 
 impl<'de> Deserialize<'de> for ConfigValue {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {

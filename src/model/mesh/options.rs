@@ -2,15 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::json::{json_object, keywords, plain_value};
-use crate::model::{ConfigValue, setters};
+use crate::model::json::{ConfigValue, keywords, record};
 
-/// How calls leave the datacenter.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct MeshGateway {
-    /// Which gateway they are sent to.
-    pub mode: MeshGatewayMode,
+record! {
+    /// How calls leave the datacenter.
+    pub struct MeshGateway {
+        /// Which gateway they are sent to.
+        "Mode" mode: MeshGatewayMode,
+    }
 }
 
 impl MeshGateway {
@@ -19,10 +18,6 @@ impl MeshGateway {
         Self { mode }
     }
 }
-
-json_object!(MeshGateway {
-    "Mode": mode omit_empty,
-});
 
 keywords! {
     /// Which mesh gateway a proxy sends calls to.
@@ -40,14 +35,14 @@ keywords! {
     }
 }
 
-/// The HTTP paths that a proxy opens to callers outside the mesh.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Expose {
-    /// Whether the paths of the instance's HTTP and gRPC checks are opened too.
-    pub checks: bool,
-    /// The paths.
-    pub paths: Vec<ExposePath>,
+record! {
+    /// The HTTP paths that a proxy opens to callers outside the mesh.
+    pub struct Expose {
+        /// Whether the paths of the instance's HTTP and gRPC checks are opened too.
+        "Checks" checks: bool => with_checks,
+        /// The paths.
+        "Paths" paths: Vec<ExposePath> => with_path,
+    }
 }
 
 impl Expose {
@@ -55,32 +50,22 @@ impl Expose {
     pub fn new() -> Self {
         Self::default()
     }
-
-    setters! {
-        with_checks => value checks: bool;
-        with_path => push paths: ExposePath;
-    }
 }
 
-json_object!(Expose {
-    "Checks": checks omit_empty,
-    "Paths": paths omit_empty,
-});
-
-/// One path that callers outside the mesh may reach.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct ExposePath {
-    /// The proxy's port for the path.
-    pub listener_port: u16,
-    /// The path, such as `/metrics`.
-    pub path: String,
-    /// The instance's port for the path.
-    pub local_path_port: u16,
-    /// `http` or `http2`; empty for `http`.
-    pub protocol: String,
-    /// Whether the path was taken from a check.
-    pub parsed_from_check: bool,
+record! {
+    /// One path that callers outside the mesh may reach.
+    pub struct ExposePath {
+        /// The proxy's port for the path.
+        "ListenerPort" listener_port: u16,
+        /// The path, such as `/metrics`.
+        "Path" path: String,
+        /// The instance's port for the path.
+        "LocalPathPort" local_path_port: u16,
+        /// `http` or `http2`; empty for `http`.
+        "Protocol" protocol: String => with_protocol,
+        /// Whether the path was taken from a check.
+        "ParsedFromCheck" parsed_from_check: bool,
+    }
 }
 
 impl ExposePath {
@@ -88,28 +73,16 @@ impl ExposePath {
     pub fn new(listener_port: u16, path: impl Into<String>, local_path_port: u16) -> Self {
         Self { listener_port, path: path.into(), local_path_port, ..Self::default() }
     }
-
-    setters! {
-        with_protocol => text protocol;
-    }
 }
 
-json_object!(ExposePath {
-    "ListenerPort": listener_port omit_empty,
-    "Path": path omit_empty,
-    "LocalPathPort": local_path_port omit_empty,
-    "Protocol": protocol omit_empty,
-    "ParsedFromCheck": parsed_from_check omit_empty,
-});
-
-/// The settings of a proxy that all traffic is redirected through.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct TransparentProxy {
-    /// The port that outbound traffic is redirected to; 0 for the proxy's default.
-    pub outbound_listener_port: u16,
-    /// Whether callers may dial this instance's own address, not only the service's.
-    pub dialed_directly: bool,
+record! {
+    /// The settings of a proxy that all traffic is redirected through.
+    pub struct TransparentProxy {
+        /// The port that outbound traffic is redirected to; 0 for the proxy's default.
+        "OutboundListenerPort" outbound_listener_port: u16 => with_outbound_listener_port,
+        /// Whether callers may dial this instance's own address, not only the service's.
+        "DialedDirectly" dialed_directly: bool => with_dialed_directly,
+    }
 }
 
 impl TransparentProxy {
@@ -117,32 +90,22 @@ impl TransparentProxy {
     pub fn new() -> Self {
         Self::default()
     }
-
-    setters! {
-        with_outbound_listener_port => value outbound_listener_port: u16;
-        with_dialed_directly => value dialed_directly: bool;
-    }
 }
 
-json_object!(TransparentProxy {
-    "OutboundListenerPort": outbound_listener_port omit_empty,
-    "DialedDirectly": dialed_directly omit_empty,
-});
-
-/// An extension that alters a proxy's Envoy configuration.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct EnvoyExtension {
-    /// The extension's name, such as `builtin/lua`.
-    pub name: String,
-    /// Whether the proxy must not run without it.
-    pub required: bool,
-    /// Its settings, nested at most 32 levels deep.
-    pub arguments: BTreeMap<String, ConfigValue>,
-    /// The Consul versions that it applies to; empty for all.
-    pub consul_version: String,
-    /// The Envoy versions that it applies to; empty for all.
-    pub envoy_version: String,
+record! {
+    /// An extension that alters a proxy's Envoy configuration.
+    pub struct EnvoyExtension {
+        /// The extension's name, such as `builtin/lua`.
+        "Name" (always) name: String,
+        /// Whether the proxy must not run without it.
+        "Required" (always) required: bool => with_required,
+        /// Its settings, nested at most 32 levels deep.
+        "Arguments" (always) arguments: BTreeMap<String, ConfigValue> => with_argument,
+        /// The Consul versions that it applies to; empty for all.
+        "ConsulVersion" consul_version: String,
+        /// The Envoy versions that it applies to; empty for all.
+        "EnvoyVersion" envoy_version: String,
+    }
 }
 
 impl EnvoyExtension {
@@ -150,37 +113,24 @@ impl EnvoyExtension {
     pub fn new(name: impl Into<String>) -> Self {
         Self { name: name.into(), ..Self::default() }
     }
-
-    setters! {
-        with_required => value required: bool;
-        with_argument => entry arguments: ConfigValue;
-    }
 }
 
-json_object!(EnvoyExtension {
-    "Name": name,
-    "Required": required,
-    "Arguments": arguments,
-    "ConsulVersion": consul_version omit_empty,
-    "EnvoyVersion": envoy_version omit_empty,
-});
-
-/// What a proxy logs about the traffic through it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct AccessLogs {
-    /// Whether anything is logged.
-    pub enabled: bool,
-    /// Whether connections that match no listener filter are left out.
-    pub disable_listener_logs: bool,
-    /// Where the log goes. `Type` in JSON.
-    pub sink: LogSink,
-    /// The file for [`LogSink::File`].
-    pub path: String,
-    /// A template for JSON entries.
-    pub json_format: String,
-    /// A template for text entries.
-    pub text_format: String,
+record! {
+    /// What a proxy logs about the traffic through it.
+    pub struct AccessLogs {
+        /// Whether anything is logged.
+        "Enabled" enabled: bool,
+        /// Whether connections that match no listener filter are left out.
+        "DisableListenerLogs" disable_listener_logs: bool,
+        /// Where the log goes. `Type` in JSON.
+        "Type" sink: LogSink,
+        /// The file for [`LogSink::File`].
+        "Path" path: String => with_path,
+        /// A template for JSON entries.
+        "JSONFormat" json_format: String => with_json_format,
+        /// A template for text entries.
+        "TextFormat" text_format: String => with_text_format,
+    }
 }
 
 impl AccessLogs {
@@ -188,22 +138,7 @@ impl AccessLogs {
     pub fn new(sink: LogSink) -> Self {
         Self { enabled: true, sink, ..Self::default() }
     }
-
-    setters! {
-        with_path => text path;
-        with_json_format => text json_format;
-        with_text_format => text text_format;
-    }
 }
-
-json_object!(AccessLogs {
-    "Enabled": enabled omit_empty,
-    "DisableListenerLogs": disable_listener_logs omit_empty,
-    "Type": sink omit_empty,
-    "Path": path omit_empty,
-    "JSONFormat": json_format omit_empty,
-    "TextFormat": text_format omit_empty,
-});
 
 keywords! {
     /// Where a proxy's access log goes.
@@ -220,5 +155,3 @@ keywords! {
         File = "file",
     }
 }
-
-plain_value!(MeshGatewayMode, LogSink);

@@ -6,31 +6,31 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer};
 
 use super::{Check, CheckStatus, Node, Service};
-use crate::model::json::{json_fields, json_object, read_object};
+use crate::model::json::{read_object, record};
 
-/// An instance with its node and every check that bears on it: Consul's `CheckServiceNode`,
-/// and a row of `/v1/health/service`.
-///
-/// ```
-/// use watchpost::{Check, CheckStatus, Node, Service, ServiceHealth};
-///
-/// let web = ServiceHealth::new(
-///     Node::new("host-1", "10.0.0.1"),
-///     Service::new("web").with_port(80),
-///     vec![Check::new("disk", CheckStatus::Warning).into()],
-/// );
-/// assert_eq!(web.status(), CheckStatus::Warning);
-/// assert_eq!(web.best_address(false).to_string(), "10.0.0.1:80");
-/// ```
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct ServiceHealth {
-    /// The node.
-    pub node: Arc<Node>,
-    /// The instance.
-    pub service: Arc<Service>,
-    /// The node's checks, then the instance's.
-    pub checks: Vec<Arc<Check>>,
+record! {
+    /// An instance with its node and every check that bears on it: Consul's `CheckServiceNode`,
+    /// and a row of `/v1/health/service`.
+    ///
+    /// ```
+    /// use watchpost::{Check, CheckStatus, Node, Service, ServiceHealth};
+    ///
+    /// let web = ServiceHealth::new(
+    ///     Node::new("host-1", "10.0.0.1"),
+    ///     Service::new("web").with_port(80),
+    ///     vec![Check::new("disk", CheckStatus::Warning).into()],
+    /// );
+    /// assert_eq!(web.status(), CheckStatus::Warning);
+    /// assert_eq!(web.best_address(false).to_string(), "10.0.0.1:80");
+    /// ```
+    pub struct ServiceHealth {
+        /// The node.
+        "Node" (always) node: Arc<Node>,
+        /// The instance.
+        "Service" (always) service: Arc<Service>,
+        /// The node's checks, then the instance's.
+        "Checks" (always) checks: Vec<Arc<Check>>,
+    }
 }
 
 impl ServiceHealth {
@@ -72,12 +72,6 @@ impl ServiceHealth {
         BestAddress { index, address: address.clone(), port }
     }
 }
-
-json_object!(ServiceHealth {
-    "Node": node,
-    "Service": service,
-    "Checks": checks,
-});
 
 /// Where to dial an instance. It displays as `address:port`, with IPv6 in brackets.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -122,34 +116,36 @@ impl ServiceNode {
     }
 }
 
-json_fields!(ServiceNode, via Arc::make_mut, {
-    "ID": node.id,
-    "Node": node.name,
-    "Address": node.address,
-    "Datacenter": node.datacenter,
-    "TaggedAddresses": node.tagged_addresses,
-    "NodeMeta": node.meta,
-    "Locality": node.locality omit_empty,
-    "ServiceKind": service.kind,
-    "ServiceID": service.id,
-    "ServiceName": service.name,
-    "ServiceTags": service.tags,
-    "ServiceAddress": service.address,
-    "ServiceTaggedAddresses": service.tagged_addresses omit_empty,
-    "ServiceWeights": service.weights,
-    "ServiceMeta": service.meta,
-    "ServicePort": service.port,
-    "ServiceSocketPath": service.socket_path,
-    "ServiceEnableTagOverride": service.enable_tag_override,
-    "ServiceProxy": service.proxy,
-    "ServiceConnect": service.connect,
-    "ServiceLocality": service.locality omit_empty,
-    "Partition": service.partition omit_empty,
-    "Namespace": service.namespace omit_empty,
-    "PeerName": service.peer omit_empty,
-    "CreateIndex": service.create_index,
-    "ModifyIndex": service.modify_index,
-});
+record! {
+    impl ServiceNode (via Arc::make_mut) {
+        "ID" (always) node.id,
+        "Node" (always) node.name,
+        "Address" (always) node.address,
+        "Datacenter" (always) node.datacenter,
+        "TaggedAddresses" (always) node.tagged_addresses,
+        "NodeMeta" (always) node.meta,
+        "Locality" node.locality,
+        "ServiceKind" (always) service.kind,
+        "ServiceID" (always) service.id,
+        "ServiceName" (always) service.name,
+        "ServiceTags" (always) service.tags,
+        "ServiceAddress" (always) service.address,
+        "ServiceTaggedAddresses" service.tagged_addresses,
+        "ServiceWeights" (always) service.weights,
+        "ServiceMeta" (always) service.meta,
+        "ServicePort" (always) service.port,
+        "ServiceSocketPath" (always) service.socket_path,
+        "ServiceEnableTagOverride" (always) service.enable_tag_override,
+        "ServiceProxy" (always) service.proxy,
+        "ServiceConnect" (always) service.connect,
+        "ServiceLocality" service.locality,
+        "Partition" service.partition,
+        "Namespace" service.namespace,
+        "PeerName" service.peer,
+        "CreateIndex" (always) service.create_index,
+        "ModifyIndex" (always) service.modify_index,
+    }
+}
 
 impl<'de> Deserialize<'de> for ServiceNode {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {

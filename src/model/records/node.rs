@@ -9,44 +9,45 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use uuid::Uuid;
 use uuid::fmt::Hyphenated;
 
-use crate::model::json::{FromJson, Part, ToJson, json_object};
-use crate::model::{InvalidRecord, clip, setters};
+use crate::model::json::{FromJson, Input, Part, Read, ToJson, record};
+use crate::model::{InvalidRecord, clip};
 
-/// A machine that services run on.
-///
-/// ```
-/// use watchpost::Node;
-///
-/// let node = Node::new("host-1", "10.0.0.1").with_meta("zone", "a");
-/// let json = r#"{"Node": "host-1", "Address": "10.0.0.1", "Meta": {"zone": "a"}}"#;
-/// assert_eq!(serde_json::from_str::<Node>(json)?, node);
-/// # Ok::<(), serde_json::Error>(())
-/// ```
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Node {
-    /// An identity that outlasts a change of name.
-    pub id: Option<NodeId>,
-    /// The name, which is unique when case is ignored. `Node` in JSON.
-    pub name: String,
-    /// An IP address or host name.
-    pub address: String,
-    /// The datacenter that the node is in.
-    pub datacenter: String,
-    /// The partition; empty for the default one.
-    pub partition: String,
-    /// The peer that the node was imported from; empty if it is local. `PeerName` in JSON.
-    pub peer: String,
-    /// Further addresses, under keys such as `lan` and `wan`.
-    pub tagged_addresses: BTreeMap<String, String>,
-    /// Free-form labels.
-    pub meta: BTreeMap<String, String>,
-    /// Where the node runs.
-    pub locality: Option<Box<Locality>>,
-    /// The index of the write that created the record.
-    pub create_index: u64,
-    /// The index of the last write that changed the record.
-    pub modify_index: u64,
+record! {
+    /// A machine that services run on.
+    ///
+    /// ```
+    /// use watchpost::Node;
+    ///
+    /// let node = Node::new("host-1", "10.0.0.1").with_meta("zone", "a");
+    /// let json = r#"{"Node": "host-1", "Address": "10.0.0.1", "Meta": {"zone": "a"}}"#;
+    /// assert_eq!(serde_json::from_str::<Node>(json)?, node);
+    /// # Ok::<(), serde_json::Error>(())
+    /// ```
+    pub struct Node {
+        /// An identity that outlasts a change of name.
+        "ID" (always) id: Option<NodeId> => with_id,
+        /// The name, which is unique when case is ignored. `Node` in JSON.
+        "Node" (always) name: String,
+        /// An IP address or host name.
+        "Address" (always) address: String,
+        /// The datacenter that the node is in.
+        "Datacenter" (always) datacenter: String => with_datacenter,
+        /// The partition; empty for the default one.
+        "Partition" partition: String => with_partition,
+        /// The peer that the node was imported from; empty if it is local. `PeerName` in JSON.
+        "PeerName" peer: String => with_peer,
+        /// Further addresses, under keys such as `lan` and `wan`.
+        "TaggedAddresses" (always) tagged_addresses: BTreeMap<String, String>
+            => with_tagged_address,
+        /// Free-form labels.
+        "Meta" (always) meta: BTreeMap<String, String> => with_meta,
+        /// Where the node runs.
+        "Locality" locality: Option<Box<Locality>> => with_locality,
+        /// The index of the write that created the record.
+        "CreateIndex" (always) create_index: u64,
+        /// The index of the last write that changed the record.
+        "ModifyIndex" (always) modify_index: u64 => with_modify_index,
+    }
 }
 
 impl Node {
@@ -54,38 +55,7 @@ impl Node {
     pub fn new(name: impl Into<String>, address: impl Into<String>) -> Self {
         Self { name: name.into(), address: address.into(), ..Self::default() }
     }
-
-    /// Sets `id`.
-    #[must_use]
-    pub fn with_id(mut self, id: NodeId) -> Self {
-        self.id = Some(id);
-        self
-    }
-
-    setters! {
-        with_datacenter => text datacenter;
-        with_partition => text partition;
-        with_peer => text peer;
-        with_tagged_address => entry tagged_addresses: String;
-        with_meta => entry meta: String;
-        with_locality => part locality: Locality;
-        with_modify_index => value modify_index: u64;
-    }
 }
-
-json_object!(Node {
-    "ID": id,
-    "Node": name,
-    "Address": address,
-    "Datacenter": datacenter,
-    "Partition": partition omit_empty,
-    "PeerName": peer omit_empty,
-    "TaggedAddresses": tagged_addresses,
-    "Meta": meta,
-    "Locality": locality omit_empty,
-    "CreateIndex": create_index,
-    "ModifyIndex": modify_index,
-});
 
 /// A node's UUID. It is read in the hyphenated form only, in either case.
 ///
@@ -148,10 +118,10 @@ impl<'de> Deserialize<'de> for NodeId {
 }
 
 impl FromJson for Option<NodeId> {
-    fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        match String::deserialize(from)?.as_str() {
+    fn read(from: &mut dyn Input) -> Read<Self> {
+        match from.text()?.as_str() {
             "" => Ok(None),
-            text => text.parse().map(Some).map_err(D::Error::custom),
+            text => text.parse().map(Some).map_err(Error::custom),
         }
     }
 }
@@ -165,14 +135,14 @@ impl ToJson for Option<NodeId> {
     }
 }
 
-/// Where a node or an instance runs, in a cloud provider's terms.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Locality {
-    /// The region, such as `us-west-1`.
-    pub region: String,
-    /// The zone within the region.
-    pub zone: String,
+record! {
+    /// Where a node or an instance runs, in a cloud provider's terms.
+    pub struct Locality {
+        /// The region, such as `us-west-1`.
+        "Region" region: String,
+        /// The zone within the region.
+        "Zone" zone: String,
+    }
 }
 
 impl Locality {
@@ -183,8 +153,3 @@ impl Locality {
 }
 
 impl Part for Locality {}
-
-json_object!(Locality {
-    "Region": region omit_empty,
-    "Zone": zone omit_empty,
-});

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use serde::de::{Error, MapAccess};
+use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
 use super::{Check, Node, Scope, Service, ServiceHealth};
-use crate::model::json::{FromJson, ReadFields, json_fields, json_object, read_object, read_value};
+use crate::model::json::{FieldValue, FromJson, Input, Read, ReadFields, read_object, record};
 use crate::model::{is_blank, setters};
 
 /// A node, at most one of its instances and any checks, to be written together.
@@ -47,14 +47,8 @@ impl Registration {
         Self { node, ..Self::default() }
     }
 
-    /// Sets `service`.
-    #[must_use]
-    pub fn with_service(mut self, service: Service) -> Self {
-        self.service = Some(service);
-        self
-    }
-
     setters! {
+        with_service => some service: Service;
         with_check => push checks: Check;
         with_skip_node_update => value skip_node_update: bool;
     }
@@ -71,48 +65,45 @@ impl From<ServiceHealth> for Registration {
     }
 }
 
-json_fields!(Registration {
-    "ID": node.id omit_empty,
-    "Node": node.name,
-    "Address": node.address,
-    "Datacenter": node.datacenter omit_empty,
-    "Partition": node.partition omit_empty,
-    "PeerName": node.peer omit_empty,
-    "TaggedAddresses": node.tagged_addresses omit_empty,
-    "NodeMeta": node.meta omit_empty,
-    "Locality": node.locality omit_empty,
-    "CreateIndex": node.create_index omit_empty,
-    "ModifyIndex": node.modify_index omit_empty,
-    "SkipNodeUpdate": skip_node_update omit_empty,
-    "Service": service omit_empty,
-    "Checks": checks omit_empty,
-});
+record! {
+    impl Registration {
+        "ID" node.id,
+        "Node" (always) node.name,
+        "Address" (always) node.address,
+        "Datacenter" node.datacenter,
+        "Partition" node.partition,
+        "PeerName" node.peer,
+        "TaggedAddresses" node.tagged_addresses,
+        "NodeMeta" node.meta,
+        "Locality" node.locality,
+        "CreateIndex" node.create_index,
+        "ModifyIndex" node.modify_index,
+        "SkipNodeUpdate" skip_node_update,
+        "Service" service,
+        "Checks" checks,
+    }
+}
 
 /// A register body, with the two shorthands that a [`Registration`] has no field for.
 #[derive(Default)]
 struct Body {
     registration: Registration,
+    service: Option<SentService>,
     check: Option<Check>,
     namespace: String,
 }
 
 impl ReadFields for Body {
-    fn read_field<'de, A: MapAccess<'de>>(
-        &mut self,
-        key: &str,
-        map: &mut A,
-    ) -> Result<bool, A::Error> {
+    fn read_field(&mut self, key: &str, value: &mut dyn FieldValue) -> Option<Read<()>> {
         if key.eq_ignore_ascii_case("Check") {
-            self.check = read_value("Check", map)?;
+            Some(value.store("Check", &mut self.check))
         } else if key.eq_ignore_ascii_case("Service") {
-            let service: Option<SentService> = read_value("Service", map)?;
-            self.registration.service = service.map(|sent| sent.0);
+            Some(value.store("Service", &mut self.service))
         } else if key.eq_ignore_ascii_case("Namespace") {
-            self.namespace = read_value("Namespace", map)?;
+            Some(value.store("Namespace", &mut self.namespace))
         } else {
-            return self.registration.read_field(key, map);
+            self.registration.read_field(key, value)
         }
-        Ok(true)
     }
 }
 
@@ -122,31 +113,25 @@ impl ReadFields for Body {
 pub(super) struct SentService(pub(super) Service);
 
 impl ReadFields for SentService {
-    fn read_field<'de, A: MapAccess<'de>>(
-        &mut self,
-        key: &str,
-        map: &mut A,
-    ) -> Result<bool, A::Error> {
+    fn read_field(&mut self, key: &str, value: &mut dyn FieldValue) -> Option<Read<()>> {
         if !key.eq_ignore_ascii_case("Check") && !key.eq_ignore_ascii_case("Checks") {
-            return self.0.read_field(key, map);
+            return self.0.read_field(key, value);
         }
-        if is_blank(&map.next_value()?) {
-            return Ok(true);
-        }
-        Err(A::Error::custom(
-            "checks cannot be inside Service: give them beside it, each with a ServiceID",
-        ))
+        Some(refuse_checks(value))
     }
 }
 
-impl FromJson for SentService {
-    fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        read_object(from)
+fn refuse_checks(value: &mut dyn FieldValue) -> Read<()> {
+    if is_blank(&value.any()?) {
+        return Ok(());
     }
+    Err(Error::custom(
+        "checks cannot be inside Service: give them beside it, each with a ServiceID",
+    ))
 }
 
 impl FromJson for Option<SentService> {
-    fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+    fn read(from: &mut dyn Input) -> Read<Self> {
         SentService::read(from).map(Some)
     }
 }
@@ -155,6 +140,7 @@ impl<'de> Deserialize<'de> for Registration {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         let body: Body = read_object(from)?;
         let mut registration = body.registration;
+        registration.service = body.service.map(|sent| sent.0);
         registration.checks.extend(body.check);
         let service = registration.service.iter_mut().map(|s| &mut s.namespace);
         let checks = registration.checks.iter_mut().map(|c| &mut c.namespace);
@@ -165,32 +151,32 @@ impl<'de> Deserialize<'de> for Registration {
     }
 }
 
-/// A request to remove an instance, a check or a whole node.
-///
-/// Its JSON is the body of `PUT /v1/catalog/deregister`.
-///
-/// ```
-/// use watchpost::{Deregistration, Scope};
-///
-/// let billing = Scope::local().with_namespace("billing");
-/// let request = Deregistration::service("host-1", "web-1").in_scope(&billing);
-/// assert_eq!(request.namespace, "billing");
-/// ```
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Deregistration {
-    /// The node's name. If both IDs are empty, the node goes, with all that is on it.
-    pub node: String,
-    /// The instance to remove with its checks. If it is set, `check_id` is ignored.
-    pub service_id: String,
-    /// The check to remove.
-    pub check_id: String,
-    /// The peer; empty for the local catalog. `PeerName` in JSON.
-    pub peer: String,
-    /// The partition; empty for the default one.
-    pub partition: String,
-    /// The namespace; empty for the default one.
-    pub namespace: String,
+record! {
+    /// A request to remove an instance, a check or a whole node.
+    ///
+    /// Its JSON is the body of `PUT /v1/catalog/deregister`.
+    ///
+    /// ```
+    /// use watchpost::{Deregistration, Scope};
+    ///
+    /// let billing = Scope::local().with_namespace("billing");
+    /// let request = Deregistration::service("host-1", "web-1").in_scope(&billing);
+    /// assert_eq!(request.namespace, "billing");
+    /// ```
+    pub struct Deregistration {
+        /// The node's name. If both IDs are empty, the node goes, with all that is on it.
+        "Node" (always) node: String,
+        /// The instance to remove with its checks. If it is set, `check_id` is ignored.
+        "ServiceID" service_id: String,
+        /// The check to remove.
+        "CheckID" check_id: String,
+        /// The peer; empty for the local catalog. `PeerName` in JSON.
+        "PeerName" peer: String,
+        /// The partition; empty for the default one.
+        "Partition" partition: String,
+        /// The namespace; empty for the default one.
+        "Namespace" namespace: String,
+    }
 }
 
 impl Deregistration {
@@ -218,12 +204,3 @@ impl Deregistration {
         self
     }
 }
-
-json_object!(Deregistration {
-    "Node": node,
-    "ServiceID": service_id omit_empty,
-    "CheckID": check_id omit_empty,
-    "PeerName": peer omit_empty,
-    "Partition": partition omit_empty,
-    "Namespace": namespace omit_empty,
-});

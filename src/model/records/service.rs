@@ -2,70 +2,68 @@
 
 use std::collections::BTreeMap;
 
-use serde::de::MapAccess;
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Locality;
 use crate::model::json::{
-    FromJson, ReadFields, ToJson, WriteFields, json_input, json_object, plain_value, read_object,
-    read_value,
+    FieldValue, FromJson, Input, Plain, Read, ReadFields, ToJson, WriteFields, read_object, record,
 };
-use crate::model::{PeerMeta, Proxy, ServiceKind, setters};
+use crate::model::{PeerMeta, Proxy, ServiceKind};
 
-/// One instance of a service on a node: Consul's `NodeService`.
-///
-/// ```
-/// use watchpost::Service;
-///
-/// let web = Service::new("web").with_id("web-1").with_port(80).with_tags(["v1"]);
-/// assert_eq!(web.connect_name(), None);
-///
-/// let sidecar = Service::connect_proxy("web-proxy", "web").with_port(21000);
-/// assert_eq!(sidecar.connect_name(), Some("web"));
-/// ```
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Service {
-    /// The instance's role in the mesh.
-    pub kind: ServiceKind,
-    /// Tells the instance from others on its node. Registration fills an empty one with the name.
-    pub id: String,
-    /// The name that all instances of the service share. `Service` in JSON.
-    pub name: String,
-    /// Labels that queries can ask for, ignoring case.
-    pub tags: Vec<String>,
-    /// Where the instance listens; empty for its node's address.
-    pub address: String,
-    /// Further addresses, under keys such as `lan` and `wan`.
-    pub tagged_addresses: BTreeMap<String, ServiceAddress>,
-    /// At most 64 labels. A key is 1 to 128 of `A-Z a-z 0-9 _ -` and does not start with
-    /// `consul-`; a value is at most 512 bytes.
-    pub meta: BTreeMap<String, String>,
-    /// The port; 0 for none.
-    pub port: u16,
-    /// A Unix socket that the instance listens on in place of a port.
-    pub socket_path: String,
-    /// The instance's share of traffic.
-    pub weights: Weights,
-    /// Whether the instance's agent lets others change its tags.
-    pub enable_tag_override: bool,
-    /// Where the instance runs.
-    pub locality: Option<Box<Locality>>,
-    /// The settings of a proxy or gateway.
-    pub proxy: Option<Box<Proxy>>,
-    /// How the instance joins the mesh.
-    pub connect: Connect,
-    /// The partition; empty for the default one.
-    pub partition: String,
-    /// The namespace; empty for the default one.
-    pub namespace: String,
-    /// The peer that the instance was imported from; empty if it is local. `PeerName` in JSON.
-    pub peer: String,
-    /// The index of the write that created the record.
-    pub create_index: u64,
-    /// The index of the last write that changed the record.
-    pub modify_index: u64,
+record! {
+    /// One instance of a service on a node: Consul's `NodeService`.
+    ///
+    /// ```
+    /// use watchpost::Service;
+    ///
+    /// let web = Service::new("web").with_id("web-1").with_port(80).with_tags(["v1"]);
+    /// assert_eq!(web.connect_name(), None);
+    ///
+    /// let sidecar = Service::connect_proxy("web-proxy", "web").with_port(21000);
+    /// assert_eq!(sidecar.connect_name(), Some("web"));
+    /// ```
+    pub struct Service {
+        /// The instance's role in the mesh.
+        "Kind" kind: ServiceKind => with_kind,
+        /// Tells the instance from others on its node. Registration fills an empty one with the name.
+        "ID" (always) id: String => with_id,
+        /// The name that all instances of the service share. `Service` in JSON.
+        "Service" (always) name: String,
+        /// Labels that queries can ask for, ignoring case.
+        "Tags" (always) tags: Vec<String> => with_tags,
+        /// Where the instance listens; empty for its node's address.
+        "Address" (always) address: String => with_address,
+        /// Further addresses, under keys such as `lan` and `wan`.
+        "TaggedAddresses" tagged_addresses: BTreeMap<String, ServiceAddress> => with_tagged_address,
+        /// At most 64 labels. A key is 1 to 128 of `A-Z a-z 0-9 _ -` and does not start with
+        /// `consul-`; a value is at most 512 bytes.
+        "Meta" (always) meta: BTreeMap<String, String> => with_meta,
+        /// The port; 0 for none.
+        "Port" (always) port: u16 => with_port,
+        /// A Unix socket that the instance listens on in place of a port.
+        "SocketPath" socket_path: String => with_socket_path,
+        /// The instance's share of traffic.
+        "Weights" (always) weights: Weights => with_weights,
+        /// Whether the instance's agent lets others change its tags.
+        "EnableTagOverride" (always) enable_tag_override: bool => with_tag_override,
+        /// Where the instance runs.
+        "Locality" locality: Option<Box<Locality>> => with_locality,
+        /// The settings of a proxy or gateway.
+        "Proxy" (always) proxy: Option<Box<Proxy>> => with_proxy,
+        /// How the instance joins the mesh.
+        "Connect" (always) connect: Connect => with_connect,
+        /// The partition; empty for the default one.
+        "Partition" partition: String => with_partition,
+        /// The namespace; empty for the default one.
+        "Namespace" namespace: String => with_namespace,
+        /// The peer that the instance was imported from; empty if it is local. `PeerName` in JSON.
+        "PeerName" peer: String => with_peer,
+        /// The index of the write that created the record.
+        "CreateIndex" (always) create_index: u64,
+        /// The index of the last write that changed the record.
+        "ModifyIndex" (always) modify_index: u64 => with_modify_index,
+    }
 }
 
 impl Service {
@@ -89,60 +87,16 @@ impl Service {
         };
         (!name.is_empty()).then_some(name)
     }
-
-    setters! {
-        with_kind => value kind: ServiceKind;
-        with_id => text id;
-        with_tags => texts tags;
-        with_address => text address;
-        with_tagged_address => entry tagged_addresses: ServiceAddress;
-        with_meta => entry meta: String;
-        with_port => value port: u16;
-        with_socket_path => text socket_path;
-        with_weights => value weights: Weights;
-        with_tag_override => value enable_tag_override: bool;
-        with_locality => part locality: Locality;
-        with_proxy => part proxy: Proxy;
-        with_connect => value connect: Connect;
-        with_partition => text partition;
-        with_namespace => text namespace;
-        with_peer => text peer;
-        with_modify_index => value modify_index: u64;
-    }
 }
 
-plain_value!(Option<Service>);
-
-json_object!(Service {
-    "Kind": kind omit_empty,
-    "ID": id,
-    "Service": name,
-    "Tags": tags,
-    "Address": address,
-    "TaggedAddresses": tagged_addresses omit_empty,
-    "Meta": meta,
-    "Port": port,
-    "SocketPath": socket_path omit_empty,
-    "Weights": weights,
-    "EnableTagOverride": enable_tag_override,
-    "Locality": locality omit_empty,
-    "Proxy": proxy,
-    "Connect": connect,
-    "Partition": partition omit_empty,
-    "Namespace": namespace omit_empty,
-    "PeerName": peer omit_empty,
-    "CreateIndex": create_index,
-    "ModifyIndex": modify_index,
-});
-
-/// One of an instance's tagged addresses.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct ServiceAddress {
-    /// An IP address or host name.
-    pub address: String,
-    /// The port; 0 for the instance's own.
-    pub port: u16,
+record! {
+    /// One of an instance's tagged addresses.
+    pub struct ServiceAddress {
+        /// An IP address or host name.
+        "Address" (always) address: String,
+        /// The port; 0 for the instance's own.
+        "Port" (always) port: u16,
+    }
 }
 
 impl ServiceAddress {
@@ -151,11 +105,6 @@ impl ServiceAddress {
         Self { address: address.into(), port }
     }
 }
-
-json_object!(ServiceAddress {
-    "Address": address,
-    "Port": port,
-});
 
 /// An instance's share of traffic, by its health.
 ///
@@ -186,36 +135,55 @@ impl Default for Weights {
     }
 }
 
-// Any numbers are read, so that those out of range can fall back.
-json_input!(SentWeights {
-    "Passing": passing as f64,
-    "Warning": warning as f64,
-});
+/// Any numbers are read, so that those out of range can fall back.
+#[derive(Default)]
+struct SentWeights {
+    passing: f64,
+    warning: f64,
+}
 
-plain_value!(Weights);
-
-impl<'de> Deserialize<'de> for Weights {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        let sent = SentWeights::deserialize(from)?;
-        let exact = |weight: f64| Some(weight as u16).filter(|&cast| f64::from(cast) == weight);
-        Ok(match (exact(sent.passing), exact(sent.warning)) {
-            (Some(passing), Some(warning)) => Self::new(passing, warning),
-            _ => Self::default(),
-        })
+record! {
+    impl ReadFields for SentWeights {
+        "Passing" passing,
+        "Warning" warning,
     }
 }
 
-/// How an instance that is not a proxy joins the mesh.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Connect {
-    /// Whether the instance speaks the mesh's TLS itself, with no proxy.
-    pub native: bool,
-    /// A sidecar for an agent to register beside the instance. An empty one asks for the
-    /// agent's defaults. The catalog only stores it, without the agent's checks and token.
-    pub sidecar_service: Option<Box<Service>>,
-    /// How to reach an imported instance.
-    pub peer_meta: Option<Box<PeerMeta>>,
+impl SentWeights {
+    fn checked(self) -> Weights {
+        let exact = |weight: f64| Some(weight as u16).filter(|&cast| f64::from(cast) == weight);
+        match (exact(self.passing), exact(self.warning)) {
+            (Some(passing), Some(warning)) => Weights::new(passing, warning),
+            _ => Weights::default(),
+        }
+    }
+}
+
+impl Plain for Weights {}
+
+impl FromJson for Weights {
+    fn read(from: &mut dyn Input) -> Read<Self> {
+        SentWeights::read(from).map(SentWeights::checked)
+    }
+}
+
+impl<'de> Deserialize<'de> for Weights {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        read_object(from).map(SentWeights::checked)
+    }
+}
+
+record! {
+    /// How an instance that is not a proxy joins the mesh.
+    pub struct Connect {
+        /// Whether the instance speaks the mesh's TLS itself, with no proxy.
+        "Native" native: bool => with_native,
+        /// A sidecar for an agent to register beside the instance. An empty one asks for the
+        /// agent's defaults. The catalog only stores it, without the agent's checks and token.
+        "SidecarService" sidecar_service: Option<Box<Service>>,
+        /// How to reach an imported instance.
+        "PeerMeta" peer_meta: Option<Box<PeerMeta>> => with_peer_meta,
+    }
 }
 
 impl Connect {
@@ -230,40 +198,24 @@ impl Connect {
         self.sidecar_service = Some(Box::new(sidecar_service));
         self
     }
-
-    setters! {
-        with_native => value native: bool;
-        with_peer_meta => part peer_meta: PeerMeta;
-    }
 }
-
-json_object!(Connect {
-    "Native": native omit_empty,
-    "SidecarService": sidecar_service omit_empty,
-    "PeerMeta": peer_meta omit_empty,
-});
 
 /// A sidecar is written as an agent's definition, which has its name under `Name`.
 #[derive(Default)]
 struct Sidecar(Box<Service>);
 
 impl ReadFields for Sidecar {
-    fn read_field<'de, A: MapAccess<'de>>(
-        &mut self,
-        key: &str,
-        map: &mut A,
-    ) -> Result<bool, A::Error> {
+    fn read_field(&mut self, key: &str, value: &mut dyn FieldValue) -> Option<Read<()>> {
         if !key.eq_ignore_ascii_case("Name") {
-            return self.0.read_field(key, map);
+            return self.0.read_field(key, value);
         }
-        self.0.name = read_value("Name", map)?;
-        Ok(true)
+        Some(value.store("Name", &mut self.0.name))
     }
 }
 
 impl FromJson for Option<Box<Service>> {
-    fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        read_object(from).map(|Sidecar(service)| Some(service))
+    fn read(from: &mut dyn Input) -> Read<Self> {
+        Sidecar::read(from).map(|Sidecar(service)| Some(service))
     }
 }
 

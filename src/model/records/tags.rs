@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::json::{FromJson, ToJson};
+use crate::model::json::{FromJson, Input, Plain, Read};
 
 /// A list of tags whose clones share one copy, until one of them is changed. It dereferences to a
 /// `Vec<String>`, compares with one, and converts to and from one.
@@ -76,12 +76,6 @@ impl<'a> IntoIterator for &'a Tags {
     }
 }
 
-impl PartialEq for Tags {
-    fn eq(&self, other: &Self) -> bool {
-        std::ptr::eq::<Vec<String>>(&**self, &**other) || **self == **other
-    }
-}
-
 impl Eq for Tags {}
 
 impl std::hash::Hash for Tags {
@@ -90,24 +84,20 @@ impl std::hash::Hash for Tags {
     }
 }
 
-macro_rules! equal_to_lists {
-    ($([$($parameters:tt)*] $list:ty),*) => {$(
-        impl<T, $($parameters)*> PartialEq<$list> for Tags
-        where
-            String: PartialEq<T>,
-        {
-            fn eq(&self, other: &$list) -> bool {
-                self[..] == other[..]
-            }
-        }
-    )*};
+/// Tags compare with whatever a `Vec<String>` does, other tags included.
+impl<L: ?Sized> PartialEq<L> for Tags
+where
+    Vec<String>: PartialEq<L>,
+{
+    fn eq(&self, other: &L) -> bool {
+        **self == *other
+    }
 }
-
-equal_to_lists!([] Vec<T>, [] [T], [] &[T], [const N: usize] [T; N], [const N: usize] &[T; N]);
 
 impl PartialEq<Tags> for Vec<String> {
     fn eq(&self, other: &Tags) -> bool {
-        *self == **other
+        let other: &Self = other;
+        std::ptr::eq(self, other) || self == other
     }
 }
 
@@ -124,13 +114,9 @@ impl Serialize for Tags {
 }
 
 impl FromJson for Tags {
-    fn read<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+    fn read(from: &mut dyn Input) -> Read<Self> {
         Vec::<String>::read(from).map(Self::from)
     }
 }
 
-impl ToJson for Tags {
-    fn write<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        self.serialize(to)
-    }
-}
+impl Plain for Tags {}

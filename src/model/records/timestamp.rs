@@ -9,7 +9,7 @@ use time::format_description::well_known::Rfc3339;
 use time::{Duration, OffsetDateTime};
 
 use crate::model::clip;
-use crate::model::json::{FromJson, ToJson};
+use crate::model::json::{FromJson, Input, Read, ToJson};
 
 /// A moment in the years 1 to 9999. Its text and JSON are RFC 3339, in UTC.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -88,8 +88,9 @@ impl<'de> Deserialize<'de> for Timestamp {
 }
 
 impl FromJson for Option<Timestamp> {
-    fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        Timestamp::deserialize(from).map(|time| Some(time).filter(|it| it.unix_nanos != YEAR_ONE))
+    fn read(from: &mut dyn Input) -> Read<Self> {
+        let time = Timestamp::parse(&from.text()?)?;
+        Ok((time.unix_nanos != YEAR_ONE).then_some(time))
     }
 }
 

@@ -6,8 +6,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::model::folded;
 use crate::model::json::keywords;
+use crate::model::{clip, folded, setters};
 
 keywords! {
     /// How much may be done with something. More compares as greater.
@@ -42,8 +42,8 @@ pub enum Resource<'a> {
 impl fmt::Display for Resource<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Node(name) => write!(f, "node {:?}", crate::model::clip(name)),
-            Self::Service(name) => write!(f, "service {:?}", crate::model::clip(name)),
+            Self::Node(name) => write!(f, "node {:?}", clip(name)),
+            Self::Service(name) => write!(f, "service {:?}", clip(name)),
             Self::AnyService => f.write_str("some service"),
             Self::Mesh => f.write_str("the mesh"),
             Self::Operator => f.write_str("operator work"),
@@ -96,17 +96,6 @@ impl From<BTreeMap<String, Access>> for ByName {
     }
 }
 
-macro_rules! rules_by_name {
-    ($($method:ident => $field:ident, $covers:literal;)*) => {$(
-        #[doc = concat!("Adds a rule for ", $covers, ". Of two for the same, the stricter stands.")]
-        #[must_use]
-        pub fn $method(mut self, name: &str, access: Access) -> Self {
-            self.$field.add(name, access);
-            self
-        }
-    )*};
-}
-
 impl Rules {
     /// Denies everything.
     pub fn new() -> Self {
@@ -119,14 +108,35 @@ impl Rules {
         names.with_mesh(access).with_operator(access)
     }
 
-    rules_by_name! {
-        with_node => node, "the node with this name";
-        with_node_prefix => node_prefix, "the nodes whose names start so";
-        with_service => service, "the service with this name";
-        with_service_prefix => service_prefix, "the services whose names start so";
+    /// Adds a rule for the node with this name. Of two for the same, the stricter stands.
+    #[must_use]
+    pub fn with_node(mut self, name: &str, access: Access) -> Self {
+        self.node.add(name, access);
+        self
     }
 
-    crate::model::setters! {
+    /// Adds a rule for the nodes whose names start so. Of two for the same, the stricter stands.
+    #[must_use]
+    pub fn with_node_prefix(mut self, name: &str, access: Access) -> Self {
+        self.node_prefix.add(name, access);
+        self
+    }
+
+    /// Adds a rule for the service with this name. Of two for the same, the stricter stands.
+    #[must_use]
+    pub fn with_service(mut self, name: &str, access: Access) -> Self {
+        self.service.add(name, access);
+        self
+    }
+
+    /// Adds a rule for the services whose names start so. Of two for the same, the stricter stands.
+    #[must_use]
+    pub fn with_service_prefix(mut self, name: &str, access: Access) -> Self {
+        self.service_prefix.add(name, access);
+        self
+    }
+
+    setters! {
         with_mesh => value mesh: Access;
         with_operator => value operator: Access;
     }
@@ -142,15 +152,13 @@ impl Rules {
             Resource::Mesh => return self.mesh,
             Resource::Operator => return self.operator,
         };
-        let name: String = folded(name);
+        let name = folded(name);
+        if let Some(access) = exact.0.get(&name) {
+            return *access;
+        }
         // Of the prefixes of one name, the longest sorts last.
-        let longest = || prefixes.0.iter().rev().find(|(prefix, _)| name.starts_with(*prefix));
-        exact
-            .0
-            .get(&name)
-            .or_else(|| longest().map(|(_, access)| access))
-            .copied()
-            .unwrap_or_default()
+        let longest = prefixes.0.iter().rev().find(|(prefix, _)| name.starts_with(*prefix));
+        longest.map_or(Access::Deny, |(_, access)| *access)
     }
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::request::SentService;
 use super::{Check, Node, Service};
-use crate::model::json::{json_input, keywords, plain_input};
+use crate::model::json::{FromJson, Input, Read, keywords, read_object, record};
 
 keywords! {
     /// What an operation does with its record.
@@ -98,45 +98,93 @@ pub enum TxnResult {
     Check(Arc<Check>),
 }
 
-plain_input!(Option<Verb>, Option<Node>);
-plain_input!(Option<NodeOp>, Option<ServiceOp>, Option<CheckOp>);
+impl FromJson for Option<Verb> {
+    fn read(from: &mut dyn Input) -> Read<Self> {
+        Verb::read(from).map(Some)
+    }
+}
 
-// Go clients send every choice, with null for those that they do not mean.
-json_input!(SentOp {
-    "Node": node as Option<NodeOp>,
-    "Service": service as Option<ServiceOp>,
-    "Check": check as Option<CheckOp>,
-    "KV": kv as Option<IgnoredAny>,
-    "Session": session as Option<IgnoredAny>,
-});
+/// Go clients send every choice, with null for those that they do not mean.
+#[derive(Default)]
+struct SentOp {
+    node: Option<NodeOp>,
+    service: Option<ServiceOp>,
+    check: Option<CheckOp>,
+    kv: Option<IgnoredAny>,
+    session: Option<IgnoredAny>,
+}
 
-json_input!(NodeOp {
-    "Verb": verb as Option<Verb>,
-    "Node": node as Node,
-});
+record! {
+    impl ReadFields for SentOp {
+        "Node" node,
+        "Service" service,
+        "Check" check,
+        "KV" kv,
+        "Session" session,
+    }
+}
 
-json_input!(ServiceOp {
-    "Verb": verb as Option<Verb>,
-    "Node": node as String,
-    "Service": service as SentService,
-});
+#[derive(Default)]
+struct NodeOp {
+    verb: Option<Verb>,
+    node: Node,
+}
 
-json_input!(CheckOp {
-    "Verb": verb as Option<Verb>,
-    "Check": check as Check,
-});
+record! {
+    impl ReadFields for NodeOp {
+        "Verb" verb,
+        "Node" node,
+    }
+}
 
-json_input!(SentResult {
-    "Node": node as Option<Node>,
-    "Service": service as Option<Service>,
-    "Check": check as Option<Check>,
-});
+#[derive(Default)]
+struct ServiceOp {
+    verb: Option<Verb>,
+    node: String,
+    service: SentService,
+}
+
+record! {
+    impl ReadFields for ServiceOp {
+        "Verb" verb,
+        "Node" node,
+        "Service" service,
+    }
+}
+
+#[derive(Default)]
+struct CheckOp {
+    verb: Option<Verb>,
+    check: Check,
+}
+
+record! {
+    impl ReadFields for CheckOp {
+        "Verb" verb,
+        "Check" check,
+    }
+}
+
+#[derive(Default)]
+struct SentResult {
+    node: Option<Node>,
+    service: Option<Service>,
+    check: Option<Check>,
+}
+
+record! {
+    impl ReadFields for SentResult {
+        "Node" node,
+        "Service" service,
+        "Check" check,
+    }
+}
 
 const ONE_OF: &str = "exactly one of Node, Service and Check must be set";
 
 impl<'de> Deserialize<'de> for TxnOp {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        let sent = SentOp::deserialize(from)?;
+        let sent: SentOp = read_object(from)?;
         if let Some(name) = sent.kv.map(|_| "KV").or(sent.session.map(|_| "Session")) {
             return Err(D::Error::custom(format_args!(
                 "{name} operations are not supported, only Node, Service and Check"
@@ -156,7 +204,7 @@ impl<'de> Deserialize<'de> for TxnOp {
 
 impl<'de> Deserialize<'de> for TxnResult {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        let sent = SentResult::deserialize(from)?;
+        let sent: SentResult = read_object(from)?;
         match (sent.node, sent.service, sent.check) {
             (Some(node), None, None) => Ok(Self::Node(node.into())),
             (None, Some(service), None) => Ok(Self::Service(service.into())),

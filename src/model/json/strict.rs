@@ -1,4 +1,4 @@
-//! Reads entries as Consul does: strict about keys, and loose about the types of values.
+//! Reads config entries as Consul does: strict about keys, and loose about the types of values.
 //!
 //! The input is first read into a tree, since `Kind` may come last. The ordinary readers then run
 //! over that tree, and a key that they would skip is an error here.
@@ -11,29 +11,43 @@ use serde::de::value::{Error as TreeError, StrDeserializer};
 use serde::de::{DeserializeSeed, Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use crate::model::json::{FromJson, In};
-use crate::model::{ConfigValue, abridge, clip};
+use super::deserializer::Nullable;
+use super::read::{FromJson, Sink, read_or_default};
+use super::value::ConfigValue;
+use crate::model::{abridge, clip};
 
 const UNKNOWN_KEY: &str = "invalid config key";
 
-pub(super) fn read_strictly<'de, T: FromJson, D: Deserializer<'de>>(
+pub(crate) fn read_strictly<'de, T: FromJson + Default, D: Deserializer<'de>>(
     from: D,
 ) -> Result<T, D::Error> {
-    decode(&ConfigValue::deserialize(from)?)
+    decode(&ConfigValue::deserialize(from)?).map_err(D::Error::custom)
 }
 
-pub(super) fn decode<T: FromJson, E: Error>(value: &ConfigValue) -> Result<T, E> {
+/// Reads a tree, or says where and how it is wrong.
+pub(crate) fn decode<T: FromJson + Default>(tree: &ConfigValue) -> Result<T, String> {
+    let mut record = T::default();
+    pass_tree_to(tree, &mut |from| {
+        record = read_or_default(from)?;
+        Ok(())
+    })?;
+    Ok(record)
+}
+
+fn pass_tree_to(value: &ConfigValue, sink: Sink<'_>) -> Result<(), String> {
     let trail = Trail::default();
-    match In::deserialize(Loose { value, trail: &trail }) {
-        Ok(In(value)) => Ok(value),
-        Err(error) => Err(match trail.0.into_inner() {
-            Some((path, cause)) if cause == UNKNOWN_KEY => {
-                E::custom(format_args!("{cause} {:?}", &path[1..]))
-            }
-            Some((path, cause)) => E::custom(abridge(format!("{}: {cause}", &path[1..]))),
-            None => E::custom(abridge(error.to_string())),
-        }),
-    }
+    let Err(error) = Nullable(sink).deserialize(Loose { value, trail: &trail }) else {
+        return Ok(());
+    };
+    let Some((path, cause)) = trail.0.into_inner() else {
+        return Err(abridge(error.to_string()));
+    };
+    // The path starts with the dot before its first key.
+    let path = &path[1..];
+    Err(match cause.as_str() {
+        UNKNOWN_KEY => format!("{cause} {path:?}"),
+        _ => abridge(format!("{path}: {cause}")),
+    })
 }
 
 /// The path to the first error, built as that error unwinds, and its cause.
@@ -61,11 +75,13 @@ impl Loose<'_> {
         visitor: V,
         visit: fn(V, T) -> Result<V::Value, TreeError>,
     ) -> Result<V::Value, TreeError> {
-        match self.value.as_str().map(|text| (text, text.to_ascii_lowercase().parse())) {
-            Some(("", _)) => visit(visitor, T::default()),
-            Some((_, Ok(value))) => visit(visitor, value),
-            Some((text, Err(_))) => visitor.visit_str(&clip(text)),
+        match self.value.as_str() {
             None => self.deserialize_any(visitor),
+            Some("") => visit(visitor, T::default()),
+            Some(text) => match text.to_ascii_lowercase().parse() {
+                Ok(value) => visit(visitor, value),
+                Err(_) => visitor.visit_str(&clip(text)),
+            },
         }
     }
 
@@ -76,14 +92,6 @@ impl Loose<'_> {
     ) -> Result<V::Value, TreeError> {
         visitor.visit_seq(Items { rest: items.iter().enumerate(), trail: self.trail })
     }
-}
-
-macro_rules! numbers {
-    ($($($method:ident)* => $visit:ident;)*) => {$($(
-        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, TreeError> {
-            self.scalar(visitor, V::$visit)
-        }
-    )*)*};
 }
 
 impl<'de> Deserializer<'de> for Loose<'_> {
@@ -107,10 +115,28 @@ impl<'de> Deserializer<'de> for Loose<'_> {
         }
     }
 
-    numbers! {
-        deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64 => visit_u64;
-        deserialize_i64 => visit_i64;
-        deserialize_f64 => visit_f64;
+    fn deserialize_u8<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, TreeError> {
+        self.scalar(visitor, V::visit_u64)
+    }
+
+    fn deserialize_u16<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, TreeError> {
+        self.scalar(visitor, V::visit_u64)
+    }
+
+    fn deserialize_u32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, TreeError> {
+        self.scalar(visitor, V::visit_u64)
+    }
+
+    fn deserialize_u64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, TreeError> {
+        self.scalar(visitor, V::visit_u64)
+    }
+
+    fn deserialize_i64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, TreeError> {
+        self.scalar(visitor, V::visit_i64)
+    }
+
+    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, TreeError> {
+        self.scalar(visitor, V::visit_f64)
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, TreeError> {
