@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
+use super::budget::Budget;
 use super::entries::{Entries, Source, given_or};
-use super::limit::Budget;
 use super::request::Customization;
-use super::split::Flattened;
 use super::{
-    Chain, ChainError, ChainNode, ChainRequest, ChainRoute, NodeKey, RouterNode, Target, TargetId,
+    Chain, ChainError, ChainNode, ChainRequest, ChainRoute, NodeKey, RouterNode, SplitterNode,
+    Target, TargetId,
 };
 use crate::model::config::{
     ConfigEntry, ConfigKind, HttpMatch, Route, RouteDestination, RouteMatch, ServiceDefaults,
@@ -43,6 +43,13 @@ impl Spellings {
     pub(super) fn of(&mut self, name: &str) -> String {
         self.0.entry(folded(name)).or_insert_with(|| name.to_owned()).clone()
     }
+}
+
+/// A splitter whose legs all lead to resolvers.
+pub(super) struct Flattened {
+    pub node: SplitterNode,
+    /// How deep it was nested, itself included.
+    pub levels: usize,
 }
 
 /// Adds only what the finished chain holds, so that nothing needs pruning.
@@ -125,7 +132,8 @@ impl<'a> Compiler<'a> {
             let protocol = clip(&self.protocol);
             return Err(ChainError::NotHttp { chain: clip(&root.service), protocol });
         }
-        // In this order, what was skipped is read only if the hash depends on it.
+        // An override counts if it changes the protocol, or hides a router or a splitter. Those
+        // are looked up last, so that a chain watches them only when its hash depends on them.
         if !wanted.is_empty()
             && (wanted != self.protocol || (skips_routing && self.has_routing(&root.service)))
         {

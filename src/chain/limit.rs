@@ -1,9 +1,6 @@
 //! The bounds on a chain. A few nested splitters could otherwise flatten to billions of legs.
 
-use std::collections::HashMap;
 use std::fmt;
-
-use super::ChainError;
 
 /// A bound on the size of a chain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -42,33 +39,5 @@ impl fmt::Display for ChainLimit {
             Self::Failovers => "failover targets",
         };
         write!(f, "{} {what}", self.maximum())
-    }
-}
-
-/// What one chain has used of the limits.
-pub(super) struct Budget {
-    /// The chain's name as errors give it.
-    chain: String,
-    spent: HashMap<ChainLimit, usize>,
-}
-
-impl Budget {
-    pub(super) fn new(chain: String) -> Self {
-        Self { chain, spent: HashMap::new() }
-    }
-
-    pub(super) fn check(&self, limit: ChainLimit, amount: usize) -> Result<(), ChainError> {
-        if amount > limit.maximum() {
-            return Err(ChainError::TooLarge { chain: self.chain.clone(), limit });
-        }
-        Ok(())
-    }
-
-    /// Adds to a running total, and checks that.
-    pub(super) fn spend(&mut self, limit: ChainLimit, amount: usize) -> Result<(), ChainError> {
-        let spent = self.spent.entry(limit).or_default();
-        *spent += amount;
-        let total = *spent;
-        self.check(limit, total)
     }
 }

@@ -102,9 +102,12 @@ impl Compiler<'_> {
         from: &TargetId,
         resolver: &ServiceResolver,
     ) -> Result<Vec<TargetId>, ChainError> {
+        if from.is_imported() {
+            return Ok(Vec::new());
+        }
         let sections = &resolver.failover;
         let section = by_subset(sections, &from.subset).or_else(|| sections.get(WILDCARD));
-        let Some(section) = section.filter(|_| !from.is_imported()) else { return Ok(Vec::new()) };
+        let Some(section) = section else { return Ok(Vec::new()) };
         let mut targets = Vec::new();
         for rewrite in candidates(section) {
             let candidate = self.rewrite(from, rewrite);

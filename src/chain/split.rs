@@ -3,19 +3,12 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::compiler::Compiler;
+use super::compiler::{Compiler, Flattened};
 use super::entries::given_or;
 use super::headers;
 use super::{ChainError, ChainLimit, ChainNode, ChainSplit, NodeKey, SplitterNode, TargetId};
 use crate::model::clip;
 use crate::model::config::{LoadBalancer, ServiceSplitter, Split, Weight};
-
-/// A splitter whose legs all lead to resolvers.
-pub(super) struct Flattened {
-    node: SplitterNode,
-    /// How deep it was nested, itself included.
-    levels: usize,
-}
 
 impl Compiler<'_> {
     pub(super) fn add_splitter_or_resolver(

@@ -124,10 +124,10 @@ impl<'a> Rewriter<'a> {
         let mut items = String::new();
         while items.is_empty() || !self.eat("]") {
             let first = self.class_atom()?;
-            let range = self.rest.starts_with('-') && !self.rest.starts_with("-]");
-            let range = range && matches!(first, Atom::Char(_)) && self.eat("-");
+            // A dash is an ordinary character after a class, and just before the `]`.
+            let may_start_range = matches!(first, Atom::Char(_)) && !self.rest.starts_with("-]");
             items += &first.spelled();
-            if range {
+            if may_start_range && self.eat("-") {
                 let Atom::Char(last) = self.class_atom()? else {
                     return Err("a range cannot end in a class");
                 };

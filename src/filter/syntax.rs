@@ -87,19 +87,25 @@ impl<'a> Parser<'a> {
         self.space();
         let (mut negated, mut last_not) = (false, None);
         while self.rest().strip_prefix("not").is_some_and(|rest| rest.starts_with(SPACE)) {
-            (negated, last_not) = (!negated, Some(self.at));
+            negated = !negated;
+            last_not = Some(self.at);
             self.at += "not".len();
             self.space();
         }
         let term = if self.rest().starts_with('(') {
             self.group()?
         } else {
-            Expression::Test(self.test().or_else(|error| {
-                // No word is reserved: `not in Tags` looks for the tag "not".
-                let Some(at) = last_not else { return Err(error) };
-                (self.at, negated) = (at, !negated);
-                self.test().map_err(|_| error)
-            })?)
+            let test = match (self.test(), last_not) {
+                // No word is reserved: `not in Tags` looks for the tag "not". So try again, with
+                // the last `not` as the test's first word.
+                (Err(error), Some(at)) => {
+                    self.at = at;
+                    negated = !negated;
+                    self.test().map_err(|_| error)?
+                }
+                (outcome, _) => outcome?,
+            };
+            Expression::Test(test)
         };
         Ok(if negated { Expression::Not(Box::new(term)) } else { term })
     }

@@ -1,6 +1,6 @@
 //! Why a record or a request is refused, and the limits that the reasons cite.
 
-use super::ServiceKind;
+use super::json::keywords;
 
 pub(crate) const MAX_META_PAIRS: usize = 64;
 pub(crate) const MAX_META_KEY: usize = 128;
@@ -136,4 +136,37 @@ pub enum InvalidRecord {
         /// The spellings that are known.
         choices: &'static [&'static str],
     },
+}
+
+// Declared here because each needs the other: errors name a kind, and parsing one gives an error.
+keywords! {
+    /// An instance's role in the mesh.
+    #[derive(Default)]
+    pub enum ServiceKind as "service kind" {
+        /// An ordinary service, spelled as the empty string.
+        #[default]
+        Typical = "" | "typical",
+        /// A sidecar proxy for another service.
+        ConnectProxy = "connect-proxy",
+        /// Carries mesh traffic between datacenters, partitions and peers.
+        MeshGateway = "mesh-gateway",
+        /// Carries mesh traffic to services outside the mesh.
+        TerminatingGateway = "terminating-gateway",
+        /// Lets outside traffic into the mesh.
+        IngressGateway = "ingress-gateway",
+        /// Lets outside traffic into the mesh, by routes.
+        ApiGateway = "api-gateway",
+    }
+}
+
+impl ServiceKind {
+    /// Whether this is a connect proxy or a gateway.
+    pub const fn is_proxy(self) -> bool {
+        !matches!(self, Self::Typical)
+    }
+
+    /// Whether this is any of the gateways.
+    pub const fn is_gateway(self) -> bool {
+        !matches!(self, Self::Typical | Self::ConnectProxy)
+    }
 }

@@ -1,7 +1,7 @@
 //! The catalog's records and requests, their rules, and their JSON as Consul has it.
 //!
 //! Each folder uses only those before it: `json`, `mesh`, `records`, `config`, `file`. The loose
-//! files are what they all share.
+//! files are what several of them share.
 
 mod abridge;
 pub(crate) mod config;
@@ -12,18 +12,16 @@ mod json;
 mod mesh;
 mod names;
 mod records;
-mod service_kind;
 mod setters;
 
 pub use abridge::abridge;
-pub use error::InvalidRecord;
+pub use error::{InvalidRecord, ServiceKind};
 pub use file::{
     FileError, FileErrorKind, FileRecord, Registrations, read_legacy_intentions, read_registrations,
 };
 pub use json::{ConfigNumber, ConfigValue, is_blank, parse_duration};
 pub use mesh::*;
 pub use records::*;
-pub use service_kind::ServiceKind;
 
 pub(crate) use abridge::clip;
 pub(crate) use config as entry;

@@ -5,7 +5,7 @@ pub(crate) const WILDCARD: &str = "*";
 
 /// Whether two names are equal when case is ignored.
 pub(crate) fn same_name(a: &str, b: &str) -> bool {
-    a.eq_ignore_ascii_case(b) || !(a.is_ascii() && b.is_ascii()) && fold(a).eq(fold(b))
+    a.eq_ignore_ascii_case(b) || (!(a.is_ascii() && b.is_ascii()) && fold(a).eq(fold(b)))
 }
 
 /// Folds as the store's keys do. `str::to_lowercase` differs: it treats a final sigma apart.

@@ -37,14 +37,6 @@ macro_rules! setters {
             self
         }
     };
-    (@part $method:ident $field:ident $type:ty) => {
-        #[doc = concat!("Sets `", stringify!($field), "`. One with nothing set is kept as `None`.")]
-        #[must_use]
-        pub fn $method(mut self, $field: $type) -> Self {
-            self.$field = $crate::model::json::Part::boxed($field);
-            self
-        }
-    };
     (@push $method:ident $field:ident $type:ty) => {
         #[doc = concat!("Adds one to `", stringify!($field), "`.")]
         #[must_use]

@@ -10,8 +10,8 @@ use super::checked::{default_scope, unsupported};
 use super::kind::entry;
 use crate::model::json::{Input, Read, is_default, keywords, record};
 use crate::model::{
-    AccessLogs, ConfigValue, EnvoyExtension, Expose, MeshGateway, ProxyMode, TransparentProxy,
-    setting,
+    AccessLogs, ConfigValue, EnvoyExtension, Expose, InvalidRecord, MeshGateway, ProxyMode,
+    TransparentProxy, setting,
 };
 
 entry! {

@@ -89,10 +89,11 @@ impl Intention {
 
     /// The order of lists: falling precedence, then the source's names, then the destination's.
     pub(crate) fn cmp_precedence(&self, other: &Self) -> Ordering {
-        let names = self.names().into_iter().zip(other.names());
-        names.fold(other.precedence.cmp(&self.precedence), |order, (ours, theirs)| {
-            order.then_with(|| fold(ours).cmp(fold(theirs)))
-        })
+        let mut order = other.precedence.cmp(&self.precedence);
+        for (ours, theirs) in self.names().into_iter().zip(other.names()) {
+            order = order.then_with(|| fold(ours).cmp(fold(theirs)));
+        }
+        order
     }
 
     /// Roughly the bytes that it takes in a log entry.

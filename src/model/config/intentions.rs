@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use super::HeaderMatch;
 use super::checked::{SOURCE_TYPE, default_scope, source_type, unsupported};
 use super::kind::entry;
-use crate::model::Timestamp;
 use crate::model::json::{keywords, record};
+use crate::model::{InvalidRecord, Timestamp};
 
 entry! {
     /// Who may call a service.

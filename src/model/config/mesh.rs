@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::checked::{default_scope, unsupported};
 use super::kind::entry;
+use crate::model::InvalidRecord;
 use crate::model::json::{keywords, record};
 
 entry! {

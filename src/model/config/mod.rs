@@ -2,6 +2,7 @@
 
 mod checked;
 mod defaults;
+mod entry;
 mod error;
 mod ingress;
 mod intention;
@@ -21,6 +22,7 @@ pub use defaults::{
     ConnectionBalance, ExternalDestination, MutualTlsMode, PassiveHealthCheck, ProxyDefaults,
     ServiceDefaults, UpstreamConfig, UpstreamConfiguration, UpstreamLimits,
 };
+pub use entry::{ConfigEntry, Entry};
 pub use error::{EntryFault, InvalidEntry};
 pub use ingress::{
     GatewayTls, IngressDefaults, IngressGateway, IngressListener, IngressService,
@@ -30,7 +32,7 @@ pub use intention::Intention;
 pub use intentions::{
     HttpPermission, IntentionAction, IntentionPermission, IntentionSource, ServiceIntentions,
 };
-pub use kind::{ConfigEntry, ConfigKind, Entry};
+pub use kind::ConfigKind;
 pub use mesh::{
     Consumer, ExportedService, ExportedServices, Mesh, MeshHttp, MeshPeering, MeshTls,
     MeshTransparentProxy, TlsParameters, TlsVersion,

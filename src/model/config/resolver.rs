@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::checked::{default_scope, unsupported};
 use super::kind::entry;
+use crate::model::InvalidRecord;
 use crate::model::json::{keywords, record};
 
 entry! {

@@ -2,8 +2,9 @@
 
 use std::io;
 
-use super::split::MAX_RECORD_MIB;
 use crate::model::abridge::abridge_to;
+
+pub(super) const MAX_RECORD_MIB: usize = 1;
 
 /// A problem in a file of registrations, and where it is.
 #[derive(Debug, thiserror::Error)]

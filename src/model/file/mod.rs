@@ -67,10 +67,13 @@ impl<R: Read> Iterator for Registrations<R> {
             Ok(Some((line, json))) => {
                 Some(shape::parse(line, json).map(|registration| FileRecord { line, registration }))
             }
-            end => {
-                let error = end.err();
+            Ok(None) => {
                 self.splitter = None;
-                error.map(Err)
+                None
+            }
+            Err(error) => {
+                self.splitter = None;
+                Some(Err(error))
             }
         }
     }

@@ -5,9 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::error::{FileError, FileErrorKind, describe};
-
-pub(super) const MAX_RECORD_MIB: usize = 1;
+use super::error::{FileError, FileErrorKind, MAX_RECORD_MIB, describe};
 
 const BYTE_ORDER_MARK: [u8; 3] = [0xEF, 0xBB, 0xBF];
 

@@ -7,6 +7,7 @@ pub(crate) trait Keyword: 'static {
 
 /// Declares an enum with `as_str`, `Display`, `FromStr` and serde's traits.
 /// Spellings after a `|` are read but never written. `unsupported` lists Consul's other values.
+/// `FromStr` fails with `InvalidRecord`, which the caller imports.
 macro_rules! keywords {
     (
         $(#[$attribute:meta])*
@@ -38,7 +39,7 @@ macro_rules! keywords {
         }
 
         impl std::str::FromStr for $name {
-            type Err = $crate::model::InvalidRecord;
+            type Err = InvalidRecord;
 
             fn from_str(text: &str) -> Result<Self, Self::Err> {
                 $(if text.eq_ignore_ascii_case($text) $(|| text.eq_ignore_ascii_case($alias))* {

@@ -183,7 +183,12 @@ macro_rules! record {
         $crate::model::setters!($method => push $field: $item;);
     };
     (@setter [$method:ident] $field:ident Option Box $type:ident) => {
-        $crate::model::setters!($method => part $field: $type;);
+        #[doc = concat!("Sets `", stringify!($field), "`. One with nothing set is kept as `None`.")]
+        #[must_use]
+        pub fn $method(mut self, $field: $type) -> Self {
+            self.$field = $crate::model::json::Part::boxed($field);
+            self
+        }
     };
     (@setter [$method:ident] $field:ident Option $type:ident) => {
         $crate::model::setters!($method => some $field: $type;);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::model::InvalidRecord;
 use crate::model::json::{ConfigValue, keywords, record};
 
 record! {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{AccessLogs, EnvoyExtension, Expose, MeshGateway, TransparentProxy};
+use crate::model::InvalidRecord;
 use crate::model::json::{ConfigValue, Part, keywords, record};
 
 record! {

@@ -11,18 +11,20 @@ pub(crate) fn setting<'c>(
     config: &'c BTreeMap<String, ConfigValue>,
     key: &str,
 ) -> Option<&'c ConfigValue> {
-    let in_any_case = || config.iter().find(|(it, _)| it.eq_ignore_ascii_case(key));
-    config.get_key_value(key).or_else(in_any_case).map(|(_, value)| value)
+    if let Some(exact) = config.get(key) {
+        return Some(exact);
+    }
+    config.iter().find(|(it, _)| it.eq_ignore_ascii_case(key)).map(|(_, value)| value)
 }
 
 /// Lays `top` over `config`. A key replaces its other spellings, or a reader might take one of those.
 pub(crate) fn overlay(
     config: &mut BTreeMap<String, ConfigValue>,
-    mut top: BTreeMap<String, ConfigValue>,
+    top: BTreeMap<String, ConfigValue>,
 ) {
     let replaced: HashSet<_> = top.keys().map(|key| key.to_ascii_lowercase()).collect();
     config.retain(|key, _| !replaced.contains(&key.to_ascii_lowercase()));
-    config.append(&mut top);
+    config.extend(top);
 }
 
 /// The config's own map is its first level.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Tags;
+use crate::model::InvalidRecord;
 use crate::model::json::{Part, keywords, record};
 
 record! {
@@ -35,8 +36,8 @@ record! {
         "ServiceName" (always) service_name: String,
         /// That instance's tags, which the catalog fills in.
         "ServiceTags" (always) service_tags: Tags,
-        /// How the check is run, such as `http` or `ttl`. Registration derives an empty one from the
-        /// definition. `Type` in JSON.
+        /// How the check is run, such as `http` or `ttl`. Registration derives an empty one from
+        /// the definition. `Type` in JSON.
         "Type" (always) check_type: String,
         /// How often the check runs; zero if unknown.
         "Interval" interval: Duration,

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 
 use super::{Secret, SecretHash, Timestamp};
+use crate::model::InvalidRecord;
 use crate::model::json::keywords;
 
 /// A relationship with another cluster. One side issued a token, and the other dials it.

@@ -26,7 +26,8 @@ record! {
     pub struct Service {
         /// The instance's role in the mesh.
         "Kind" kind: ServiceKind => with_kind,
-        /// Tells the instance from others on its node. Registration fills an empty one with the name.
+        /// Tells the instance from others on its node. Registration fills an empty one with the
+        /// name.
         "ID" (always) id: String => with_id,
         /// The name that all instances of the service share. `Service` in JSON.
         "Service" (always) name: String,

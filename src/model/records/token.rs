@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::model::json::keywords;
-use crate::model::{clip, folded, setters};
+use crate::model::{InvalidRecord, clip, folded, setters};
 
 keywords! {
     /// How much may be done with something. More compares as greater.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::request::SentService;
 use super::{Check, Node, Service};
+use crate::model::InvalidRecord;
 use crate::model::json::{FromJson, Input, Read, keywords, read_object, record};
 
 keywords! {
@@ -185,7 +186,8 @@ const ONE_OF: &str = "exactly one of Node, Service and Check must be set";
 impl<'de> Deserialize<'de> for TxnOp {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         let sent: SentOp = read_object(from)?;
-        if let Some(name) = sent.kv.map(|_| "KV").or(sent.session.map(|_| "Session")) {
+        if sent.kv.is_some() || sent.session.is_some() {
+            let name = if sent.kv.is_some() { "KV" } else { "Session" };
             return Err(D::Error::custom(format_args!(
                 "{name} operations are not supported, only Node, Service and Check"
             )));

@@ -181,8 +181,10 @@ impl Service {
                 (address, port, "") => Some((address, port)),
                 _ => None,
             };
-            if !bindings.insert(binding.ok_or_else(|| InvalidRecord::UpstreamBinding(clip(name)))?)
-            {
+            let Some(binding) = binding else {
+                return Err(InvalidRecord::UpstreamBinding(clip(name)));
+            };
+            if !bindings.insert(binding) {
                 return Err(InvalidRecord::DuplicateUpstreamBinding(clip(name)));
             }
         }
