@@ -88,6 +88,15 @@ fn a_restore_answers_with_the_restored_data_although_its_index_is_lower() {
 }
 
 #[test]
+fn a_restore_of_equal_data_ends_every_wait_with_one_run() {
+    let catalog = Catalog::new();
+    let (seen, (query, runs)) = (register(&catalog, "web", 1), ports(&catalog));
+    let callers = [(); 3].map(|()| blocked(&query, Wait::after(seen)));
+    catalog.restore(&catalog.read());
+    assert_eq!((callers.map(|mut it| answer(&mut it).index), runs()), ([seen; 3], 2));
+}
+
+#[test]
 fn a_signal_ends_only_the_waits_that_hold_it() {
     let (catalog, stop) = (Catalog::new(), Signal::new());
     let (seen, (query, _)) = (register(&catalog, "web", 1), ports(&catalog));

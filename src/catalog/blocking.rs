@@ -1,15 +1,21 @@
 //! Blocking queries: run a query until its index passes the caller's, or time is up.
+//!
+//! [`Wait::block`] is the one loop that waits. Each kind of blocking query gives it a stream of
+//! results, and says which of them is the answer.
 
-use std::ops::ControlFlow;
+use std::pin::pin;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use watchpost_store::{Fired, Pace, Signal, WatchSet};
+use futures_lite::future::{block_on, or};
+use futures_lite::{Stream, StreamExt, stream};
+use watchpost_store::{Pace, Signal, View, WatchSet};
 
 use super::counters::Counted;
 use super::place::Place;
 use super::{Catalog, CatalogView, Indexed, counters};
-use crate::runtime::{Clock, Timer};
+use crate::runtime::Clock;
 
 const DEFAULT_WAIT: Duration = Duration::from_secs(300);
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
@@ -59,19 +65,49 @@ impl Wait {
         self.min_index == 0
     }
 
-    /// Whether the caller has the result with this index.
-    pub(crate) fn has_seen(&self, index: u64) -> bool {
-        self.min_index == index
+    /// Gives the first of `results` that is the answer, or the latest once the wait is over.
+    /// `is_answer` is also shown the result before. The stream must start at once, and never end.
+    pub(crate) async fn block<T>(
+        &self,
+        clock: &Clock,
+        results: impl Stream<Item = T>,
+        mut is_answer: impl FnMut(Option<&T>, &T) -> bool,
+    ) -> T {
+        let mut results = pin!(results);
+        let mut last = results.next().await.expect("there is a first result");
+        if is_answer(None, &last) {
+            return last;
+        }
+        let jitter = (self.limit / JITTER_DIVISOR).mul_f64(fastrand::f64());
+        let deadline = clock.timer(self.limit + jitter);
+        let ends = WatchSet::new();
+        self.stop.iter().chain([deadline.signal()]).for_each(|signal| ends.add_signal(signal));
+        let mut over = pin!(async {
+            ends.changed().await;
+            None
+        });
+        let mut pace = Pace::new();
+        // The end is asked first, or constant writes could keep a caller past it.
+        while let Some(result) = pace.wait(or(&mut over, results.next())).await {
+            if is_answer(Some(&last), &result) {
+                return result;
+            }
+            last = result;
+        }
+        last
     }
+}
 
-    pub(crate) fn deadline(&self, clock: &Clock) -> Timer {
-        clock.timer(self.limit + (self.limit / JITTER_DIVISOR).mul_f64(fastrand::f64()))
-    }
-
-    /// Makes `watch` fire when the caller should give up.
-    pub(crate) fn add_ends(&self, deadline: &Timer, watch: &WatchSet) {
-        self.stop.iter().chain([deadline.signal()]).for_each(|signal| watch.add_signal(signal));
-    }
+/// What `read` gives now, and again each time that the set which it filled fires.
+pub(crate) fn reruns<T>(read: impl FnMut(&WatchSet) -> T) -> impl Stream<Item = T> {
+    stream::unfold((read, None::<WatchSet>), |(mut read, earlier)| async move {
+        if let Some(watch) = earlier {
+            watch.changed().await;
+        }
+        let watch = WatchSet::new();
+        let result = read(&watch);
+        Some((result, (read, Some(watch))))
+    })
 }
 
 /// What a blocking query may return: an [`Indexed`] value, or a `Result` of one. An error ends
@@ -82,7 +118,7 @@ pub trait QueryResult: HasIndex {}
 impl<T: PartialEq> QueryResult for Indexed<T> {}
 impl<T: PartialEq, E> QueryResult for Result<Indexed<T>, E> {}
 
-trait HasIndex {
+pub(super) trait HasIndex {
     type Value: PartialEq;
 
     fn indexed(&self) -> Option<&Indexed<Self::Value>>;
@@ -104,13 +140,57 @@ impl<T: PartialEq, E> HasIndex for Result<Indexed<T>, E> {
     }
 }
 
+impl<R: HasIndex> HasIndex for Arc<R> {
+    type Value = R::Value;
+
+    fn indexed(&self) -> Option<&Indexed<R::Value>> {
+        R::indexed(self)
+    }
+}
+
+/// How far a catalog has come. A restore may lower the index, so the generation is compared first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Moment {
+    generation: u64,
+    last_index: u64,
+}
+
+impl Moment {
+    fn of(view: View<'_, '_>) -> Self {
+        Self { generation: view.generation(), last_index: counters::last_index(view) }
+    }
+}
+
+/// A query's result, and the moment that it was read at.
+#[derive(Clone)]
+pub(super) struct Run<R> {
+    pub(super) at: Moment,
+    pub(super) result: R,
+}
+
+impl<R> Run<R> {
+    pub(super) fn on(view: View<'_, '_>, query: impl FnOnce(CatalogView<'_, '_>) -> R) -> Self {
+        counters::watch_for_restore(view);
+        Self { at: Moment::of(view), result: query(CatalogView::new(view)) }
+    }
+}
+
+/// Errors cannot be compared, so each counts as new.
+impl<R: HasIndex> PartialEq for Run<R> {
+    fn eq(&self, other: &Self) -> bool {
+        self.at == other.at
+            && self.result.indexed().is_some_and(|own| other.result.indexed() == Some(own))
+    }
+}
+
 impl Catalog {
     /// Runs `query`, and again whenever what it read changes, until it has something newer than
     /// the index in `wait`, or its value changes.
     ///
     /// A run that gives the same value as the one before keeps waiting, even under a higher index.
-    /// A timeout, a signal and a restore are not errors: each returns the last result. If a
-    /// restore before the call has left the query's index below the one in `wait`, it returns at once.
+    /// A timeout or a signal is no error, and returns the last result. A restore returns the
+    /// restored data, whose index may be lower. If a restore before the call has left the query's
+    /// index below the one in `wait`, it returns at once.
     ///
     /// ```
     /// use watchpost::{Catalog, Node, Registration, Service, Wait};
@@ -131,13 +211,7 @@ impl Catalog {
         wait: &Wait,
         query: impl FnMut(CatalogView<'_, '_>) -> R,
     ) -> R {
-        let (mut rounds, mut fired) = (Rounds::new(self, wait, query), None);
-        loop {
-            match rounds.run(fired) {
-                ControlFlow::Break(result) => return result,
-                ControlFlow::Continue(watch) => fired = Some(watch.wait()),
-            }
-        }
+        block_on(self.blocking_query_async(wait, query))
     }
 
     /// As [`blocking_query`](Self::blocking_query), on any executor. Dropping the future frees
@@ -145,16 +219,15 @@ impl Catalog {
     pub async fn blocking_query_async<R: QueryResult>(
         &self,
         wait: &Wait,
-        query: impl FnMut(CatalogView<'_, '_>) -> R,
+        mut query: impl FnMut(CatalogView<'_, '_>) -> R,
     ) -> R {
-        let (mut rounds, mut fired) = (Rounds::new(self, wait, query), None);
-        let mut pace = Pace::new();
-        loop {
-            match rounds.run(fired) {
-                ControlFlow::Break(result) => return result,
-                ControlFlow::Continue(watch) => fired = Some(pace.wait(watch.changed()).await),
+        if !wait.returns_at_once() {
+            let runs = reruns(|watch| Run::on(self.store.read().watching(watch), &mut query));
+            if let Some(answer) = self.await_answer(wait, self.moment(), runs).await {
+                return answer;
             }
         }
+        query(self.read().view())
     }
 
     /// Raises the [last index](super::CatalogSnapshot::last_index) to `index`, unless it is higher.
@@ -173,33 +246,51 @@ impl Catalog {
         }
     }
 
+    pub(super) fn moment(&self) -> Moment {
+        Moment::of(self.store.read().view())
+    }
+
+    /// Waits until one of `runs` answers a caller who came at `arrival`. Gives `None` if that run
+    /// is too old to be returned, and the query must run once more.
+    pub(super) async fn await_answer<R: HasIndex>(
+        &self,
+        wait: &Wait,
+        arrival: Moment,
+        runs: impl Stream<Item = Run<R>>,
+    ) -> Option<R> {
+        let mut progress = Progress { min_index: wait.min_index, caller_has_last: false };
+        let is_answer = |last: Option<&Run<R>>, run: &Run<R>| {
+            // A shared run may be older than the call, and then still held when the call came.
+            let held_at = run.at.max(arrival);
+            held_at.generation != arrival.generation
+                || progress.is_answer(last.map(|it| &it.result), &run.result, held_at.last_index)
+                || self.has_fallen(&run.result, wait)
+        };
+        let run = wait.block(&self.clock, runs, is_answer).await;
+        // An index can rise without the rows changing, so a run from before the call may hold a
+        // lower one than the caller has seen. And a restore may have come together with a timeout.
+        let is_current = run.at >= arrival && run.at.generation == self.store.read().generation();
+        is_current.then_some(run.result)
+    }
+
     /// Whether the caller's index can only have come from contents that a restore or a start has replaced.
     /// It was between two calls then, so nothing has told it.
-    pub(super) fn has_fallen(&self, result: &impl QueryResult, wait: &Wait) -> bool {
+    pub(super) fn has_fallen(&self, result: &impl HasIndex, wait: &Wait) -> bool {
         wait.min_index <= self.abandoned_index.load(Ordering::SeqCst)
             && result.indexed().is_some_and(|now| now.index < wait.min_index)
     }
 }
 
 /// Decides, run by run, when a caller has its answer.
-pub(super) struct Progress {
+struct Progress {
     min_index: u64,
     /// The last run read a catalog that had reached `min_index`, so its result is the caller's.
     caller_has_last: bool,
 }
 
 impl Progress {
-    pub(super) fn new(wait: &Wait) -> Self {
-        Self { min_index: wait.min_index, caller_has_last: false }
-    }
-
     /// `catalog_index` is a last index of the catalog at which `result` held.
-    pub(super) fn is_answer<R: QueryResult>(
-        &mut self,
-        last: Option<&R>,
-        result: &R,
-        catalog_index: u64,
-    ) -> bool {
+    fn is_answer<R: HasIndex>(&mut self, last: Option<&R>, result: &R, catalog_index: u64) -> bool {
         let Some(now) = result.indexed() else { return true };
         let before = last.and_then(R::indexed);
         match before.map(|before| before.value == now.value) {
@@ -210,58 +301,5 @@ impl Progress {
         }
         self.caller_has_last = catalog_index >= self.min_index;
         now.index > self.min_index
-    }
-}
-
-/// All of a blocking query but the waiting, which its two forms each do in their own way.
-struct Rounds<'a, Q, R> {
-    catalog: &'a Catalog,
-    wait: &'a Wait,
-    query: Q,
-    last: Option<R>,
-    progress: Progress,
-    deadline: Option<Timer>,
-    /// The store's generation in the first round.
-    generation: Option<u64>,
-}
-
-impl<'a, Q: FnMut(CatalogView<'_, '_>) -> R, R: QueryResult> Rounds<'a, Q, R> {
-    fn new(catalog: &'a Catalog, wait: &'a Wait, query: Q) -> Self {
-        Self {
-            catalog,
-            wait,
-            query,
-            last: None,
-            progress: Progress::new(wait),
-            deadline: None,
-            generation: None,
-        }
-    }
-
-    /// Gives the answer, or the set to wait on. `fired` is what ended the wait before.
-    fn run(&mut self, fired: Option<Fired>) -> ControlFlow<R, WatchSet> {
-        let snapshot = self.catalog.read();
-        if self.wait.returns_at_once() {
-            return ControlFlow::Break((self.query)(snapshot.view()));
-        }
-        // A restore between two rounds fires no set of ours.
-        let restored =
-            *self.generation.get_or_insert(snapshot.0.generation()) != snapshot.0.generation();
-        let is_over = restored || !matches!(fired, Some(Fired::Changed(_)));
-        if let Some(last) = self.last.take_if(|_| is_over) {
-            return ControlFlow::Break(last);
-        }
-        let watch = WatchSet::new();
-        counters::watch_for_restore(snapshot.0.watching(&watch));
-        let result = (self.query)(snapshot.watching(&watch));
-        if self.progress.is_answer(self.last.as_ref(), &result, snapshot.last_index())
-            || self.catalog.has_fallen(&result, self.wait)
-        {
-            return ControlFlow::Break(result);
-        }
-        let deadline = self.deadline.get_or_insert_with(|| self.wait.deadline(&self.catalog.clock));
-        self.wait.add_ends(deadline, &watch);
-        self.last = Some(result);
-        ControlFlow::Continue(watch)
     }
 }

@@ -43,6 +43,7 @@ use watchpost_store::{
 };
 
 pub use self::apply::{Applied, Apply};
+pub(crate) use self::blocking::reruns;
 pub use self::blocking::{QueryResult, Wait};
 pub use self::builder::CatalogBuilder;
 pub use self::command::Command;

@@ -1,14 +1,13 @@
 //! A blocking query that many callers wait on, and that runs once for all of them.
 
 use std::fmt;
-use std::pin::pin;
 use std::sync::Arc;
 
-use futures_lite::future::or;
-use watchpost_store::{Fired, Live, Pace, WatchSet};
+use futures_lite::StreamExt;
+use watchpost_store::Live;
 
-use super::blocking::Progress;
-use super::{Catalog, CatalogView, QueryResult, Wait, counters};
+use super::blocking::{QueryResult, Run, Wait};
+use super::{Catalog, CatalogView};
 
 /// A blocking query for many callers. Made by [`Catalog::shared_query`]; clones are the same query.
 ///
@@ -28,23 +27,10 @@ use super::{Catalog, CatalogView, QueryResult, Wait, counters};
 pub struct SharedQuery<R> {
     catalog: Catalog,
     query: Arc<Query<R>>,
-    runs: Live<Run<R>>,
+    runs: Live<Run<Arc<R>>>,
 }
 
-type Query<R> = dyn Fn(CatalogView<'_, '_>) -> R + Send + Sync;
-
-struct Run<R> {
-    result: Arc<R>,
-    /// The catalog's, when the query ran.
-    last_index: u64,
-}
-
-/// Every run is news to its readers, who each decide by their own index.
-impl<R> PartialEq for Run<R> {
-    fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.result, &other.result)
-    }
-}
+type Query<R> = dyn Fn(CatalogView<'_, '_>) -> Arc<R> + Send + Sync;
 
 impl Catalog {
     /// Prepares a blocking query that many callers can [wait](SharedQuery::wait) on.
@@ -53,72 +39,31 @@ impl Catalog {
         R: QueryResult + Send + Sync + 'static,
         F: Fn(CatalogView<'_, '_>) -> R + Send + Sync + 'static,
     {
-        let query: Arc<Query<R>> = Arc::new(query);
-        let run = Arc::clone(&query);
-        let runs = self.store.live(move |view| {
-            counters::watch_for_restore(view);
-            Run {
-                result: Arc::new(run(CatalogView::new(view))),
-                last_index: counters::last_index(view),
-            }
-        });
+        let query: Arc<Query<R>> = Arc::new(move |view| Arc::new(query(view)));
+        let shared = Arc::clone(&query);
+        let runs = self.store.live(move |view| Run::on(view, &*shared));
         SharedQuery { catalog: self.clone(), query, runs }
     }
 }
 
 impl<R: QueryResult + Send + Sync + 'static> SharedQuery<R> {
-    /// As [`Catalog::blocking_query_async`], except that a restore returns the restored data.
+    /// As [`Catalog::blocking_query_async`].
     pub async fn wait(&self, wait: &Wait) -> Arc<R> {
         if wait.returns_at_once() {
-            return self.run_alone();
+            return self.run_alone().result;
         }
-        let (ends, snapshot) = (WatchSet::new(), self.catalog.read());
-        counters::watch_for_restore(snapshot.0.watching(&ends));
-        let arrived_at = snapshot.last_index();
-        drop(snapshot);
-        let deadline = wait.deadline(&self.catalog.clock);
-        wait.add_ends(&deadline, &ends);
-
-        let (mut runs, mut ended) = (self.runs.clone(), pin!(ends.changed()));
-        let (mut progress, mut last) = (Progress::new(wait), None::<Arc<Run<R>>>);
-        let mut pace = Pace::new();
-        let answer = loop {
-            let end = async {
-                ended.as_mut().await;
-                None
-            };
-            let next = async {
-                match last {
-                    None => runs.recv_async().await.ok(),
-                    Some(_) => pace.wait(runs.recv_async()).await.ok(),
-                }
-            };
-            let Some(run) = or(end, next).await else { break last };
-            let before = last.as_ref().map(|last| &*last.result);
-            if progress.is_answer(before, &*run.result, run.last_index.max(arrived_at)) {
-                break Some(run);
-            }
-            // A run from before this call may hold an index that is merely out of date.
-            if last.is_none() && self.catalog.has_fallen(&*run.result, wait) {
-                let now = self.run_alone();
-                if self.catalog.has_fallen(&*now, wait) {
-                    return now;
-                }
-            }
-            last = Some(run);
-        };
-        if ends.fired() == Some(Fired::Abandoned) {
-            let restored = self.runs.clone().recv_async().await;
-            return restored.map_or_else(|_| self.run_alone(), |run| Arc::clone(&run.result));
-        }
-        // An index can rise without the rows changing, so a run from before this call may hold a
-        // lower one than the caller has already seen.
-        let fresh = answer.filter(|run| run.last_index >= arrived_at);
-        fresh.map_or_else(|| self.run_alone(), |run| Arc::clone(&run.result))
+        let arrival = self.catalog.moment();
+        let runs = self.runs.clone().map(|run| {
+            // In a run from before this call, an index that seems to have fallen may be merely out of date.
+            let is_doubtful = run.at < arrival && self.catalog.has_fallen(&run.result, wait);
+            if is_doubtful { self.run_alone() } else { Run::clone(&run) }
+        });
+        let answer = self.catalog.await_answer(wait, arrival, runs).await;
+        answer.unwrap_or_else(|| self.run_alone().result)
     }
 
-    fn run_alone(&self) -> Arc<R> {
-        Arc::new((self.query)(self.catalog.read().view()))
+    fn run_alone(&self) -> Run<Arc<R>> {
+        Run::on(self.catalog.store.read().view(), &*self.query)
     }
 }
 

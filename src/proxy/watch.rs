@@ -11,7 +11,7 @@ use super::build::Claim;
 use super::ending::Ending;
 use super::slot::{SharedSlot, Status};
 use super::{Fault, ProxyError, ProxySnapshot};
-use crate::catalog::{Indexed, Wait};
+use crate::catalog::{Indexed, Wait, reruns};
 use crate::model::SecretHash;
 use crate::runtime::Clock;
 
@@ -109,7 +109,8 @@ impl ProxyWatch {
     /// differs from that of `wait` or the wait is over. It always waits for a first snapshot's certificates.
     ///
     /// The indexes are this manager's own. They rise with every snapshot, and never fall. So a
-    /// higher one in `wait` is from another process, and is answered at once.
+    /// higher one in `wait` is from another process, and is answered at once. A restore that
+    /// changes the snapshot ends the wait with the restored one.
     ///
     /// # Errors
     ///
@@ -127,27 +128,22 @@ impl ProxyWatch {
         &mut self,
         wait: &Wait,
     ) -> Result<Indexed<Option<Arc<ProxySnapshot>>>, ProxyError> {
-        let (deadline, over) = (wait.deadline(self.slot.common.clock()), WatchSet::new());
-        wait.add_ends(&deadline, &over);
-        let mut pace = Pace::new();
-        loop {
-            let watch = WatchSet::new();
-            let Indexed { index, value: status } = self.look(&watch)?;
-            let is_over = over.fired().is_some();
-            let is_due = is_over || !wait.has_seen(index);
-            match status {
-                Status::Ready(it) if is_due => return Ok(Indexed { index, value: Some(it) }),
-                Status::Absent if is_due => return Ok(Indexed { index, value: None }),
-                Status::Pending(Some(fault)) => {
-                    return Err(ProxyError::NotReady(fault.to_string()));
-                }
-                Status::Pending(None) if is_over => {
-                    return Err(ProxyError::NotReady("they are still being issued".to_owned()));
-                }
-                _ => wait.add_ends(&deadline, &watch),
+        let clock = self.slot.common.clock().clone();
+        let is_answer = |_: Option<&_>, now: &Result<Indexed<Status>, ProxyError>| match now {
+            Ok(Indexed { value: Status::Pending(fault), .. }) => fault.is_some(),
+            Ok(Indexed { index, .. }) => *index != wait.index(),
+            Err(_) => true,
+        };
+        let found = wait.block(&clock, reruns(|watch| self.look(watch)), is_answer).await?;
+        let value = match found.value {
+            Status::Ready(snapshot) => Some(snapshot),
+            Status::Absent => None,
+            Status::Pending(Some(fault)) => return Err(ProxyError::NotReady(fault.to_string())),
+            Status::Pending(None) => {
+                return Err(ProxyError::NotReady("they are still being issued".to_owned()));
             }
-            pace.wait(watch.changed()).await;
-        }
+        };
+        Ok(Indexed { index: found.index, value })
     }
 
     /// `watch` fires when there is more to see.

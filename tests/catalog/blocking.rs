@@ -212,11 +212,11 @@ fn an_error_ends_the_wait_in_any_round() {
 }
 
 #[test]
-fn a_restore_returns_the_old_result_and_the_next_call_reads_the_new() {
+fn a_restore_returns_the_restored_data() {
     both_ways(|rig| {
         let query = rig.start(Wait::after(10), count_web).asleep_after(1);
         rig.catalog.restore(&Catalog::new().read());
-        assert_eq!(parts(query.result_after(1)), (10, 1));
+        assert_eq!(parts(query.result_after(2)), (1, 0));
         assert_eq!(parts(rig.start(Wait::after(10), count_web).result_after(1)), (1, 0));
     });
 }
@@ -257,7 +257,17 @@ fn a_restore_between_a_wake_up_and_the_next_round_ends_the_wait_too() {
     let query = pending(&rig.catalog, &wait);
     rig.catalog.at(11, on("b", "web"));
     rig.catalog.restore(&Catalog::new().read());
-    assert_eq!(block_on(poll_once(query)).map(parts), Some((10, 1)));
+    assert_eq!(block_on(poll_once(query)).map(parts), Some((1, 0)));
+}
+
+#[test]
+fn a_wait_that_is_stopped_just_after_a_restore_returns_the_restored_data() {
+    let (rig, stop) = (Rig::new(), Signal::new());
+    let wait = Wait::after(10).until(&stop);
+    let query = pending(&rig.catalog, &wait);
+    rig.catalog.restore(&Catalog::new().read());
+    stop.fire();
+    assert_eq!(block_on(poll_once(query)).map(parts), Some((1, 0)));
 }
 
 #[test]

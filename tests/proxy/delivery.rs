@@ -74,6 +74,22 @@ fn the_index_rises_as_a_proxy_comes_changes_and_goes() {
 }
 
 #[test]
+fn a_restore_ends_a_wait_with_the_restored_snapshot() {
+    let rig = Rig::new();
+    let (mut watch, first) = rig.start(sidecar("web"));
+    let saved = rig.catalog.read();
+    rig.add(sidecar("web").with_port(1));
+    next(&mut watch);
+    let wait = Wait::after(port_after(&mut watch, 0).0);
+    let mut waiting = pin!(watch.wait_async(&wait));
+    assert!(block_on(poll_once(&mut waiting)).is_none());
+    rig.catalog.restore(&saved);
+    let found = block_on(waiting).unwrap();
+    assert!(found.index > wait.index());
+    assert_eq!(found.value, Some(first));
+}
+
+#[test]
 fn a_wait_ends_with_the_same_snapshot_at_its_limit_or_its_signal() {
     let rig = Rig::new();
     let (mut watch, snapshot) = rig.start(sidecar("web"));

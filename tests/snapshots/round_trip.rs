@@ -100,7 +100,7 @@ fn a_blocked_query_returns_on_restore_and_the_next_read_sees_the_saved_rows() {
         });
         runs.recv().unwrap();
         catalog.restore(&reloaded(&sample()).read());
-        assert!(blocked.join().unwrap().value.is_empty());
+        assert_eq!(blocked.join().unwrap(), catalog.read().view().health("web"));
     });
     let web = catalog.read().view().health("web");
     assert_eq!((web.index, web.value.len()), (10, 1));

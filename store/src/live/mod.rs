@@ -74,6 +74,8 @@ struct Progress<T> {
     latest: Option<Arc<Outcome<T>>>,
     /// What the reader that is running the query fires when it stops.
     running: Option<Signal>,
+    /// For [`Live::outdated`], if a reader has asked for it since the latest result came.
+    outdated: Option<Signal>,
     earlier: Vec<Earlier<T>>,
 }
 
@@ -94,8 +96,8 @@ type Versioned<T> = (Arc<T>, u64);
 
 impl<T: PartialEq> Live<T> {
     pub(crate) fn new(shared: Arc<Shared>, run: Box<Run<T>>) -> Self {
-        let (latest, running, earlier) = Default::default();
-        let progress = Mutex::new(Progress { runs_started: 0, latest, running, earlier });
+        let (latest, running, outdated, earlier) = Default::default();
+        let progress = Mutex::new(Progress { runs_started: 0, latest, running, outdated, earlier });
         Self {
             query: Arc::new(Query { shared, run, name: Mutex::default(), progress }),
             seen: None,
@@ -141,6 +143,40 @@ impl<T: PartialEq> Live<T> {
         };
         nesting::pass_to_outer(&outcome.reads);
         Ok(Arc::clone(&self.seen.insert(outcome.result.clone()).0))
+    }
+
+    /// A signal that fires once a run gives another result than this reader last saw, or panics.
+    /// Readers of one result get equal signals, and a reader that has seen none gets a fired one.
+    ///
+    /// With it, one [`WatchSet`](crate::WatchSet) can wait on many live queries, and sleep through
+    /// runs that change nothing. Only readers run the query, so one of them must keep receiving.
+    ///
+    /// ```
+    /// use watchpost_store::{Store, Table};
+    ///
+    /// static SCORES: Table<u32, u32> = Table::new("scores", |score| *score);
+    ///
+    /// let store = Store::builder().table(&SCORES).build()?;
+    /// let mut best = store.live(|view| view.all(&SCORES).last().copied());
+    /// for (score, is_news) in [(7, true), (3, false)] {
+    ///     best.get()?;
+    ///     let outdated = best.outdated();
+    ///     let mut txn = store.write();
+    ///     txn.put(&SCORES, score)?;
+    ///     txn.commit();
+    ///     best.clone().get()?;
+    ///     assert_eq!(outdated.is_fired(), is_news);
+    /// }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn outdated(&self) -> Signal {
+        let mut progress = self.query.progress.lock();
+        match (&self.seen, &progress.latest) {
+            (Some((_, seen)), Some(latest)) if *seen == latest.result.1 => {
+                progress.outdated.get_or_insert_default().clone()
+            }
+            _ => receive::fired_signal(),
+        }
     }
 
     /// Blocks until the result differs from the last one that this reader saw, if it has seen any.
@@ -201,6 +237,14 @@ impl<T: PartialEq> Live<T> {
         } else {
             Attempt::after_any(outcome.reads.clone())
         })
+    }
+}
+
+impl View<'_, '_> {
+    /// As [`Snapshot::generation`]. A live query that puts this in its result, and reads any table,
+    /// tells its readers of every replace.
+    pub fn generation(self) -> u64 {
+        self.state.replaced_at
     }
 }
 
@@ -312,21 +356,27 @@ impl<'q, T: PartialEq> Claim<'q, T> {
             Some(same) if *same.0 == value => same.clone(),
             other => (Arc::new(value), other.map_or(0, |(_, version)| version + 1)),
         };
+        let is_news = previous.is_none_or(|previous| previous.result.1 != result.1);
         let revision = snapshot.0.revision;
         let outcome = Arc::new(Outcome { run: self.run, result, revision, reads });
         let mut progress = self.query.progress.lock();
         let _replaced = (progress.latest.replace(Arc::clone(&outcome)), progress.take_unused());
+        let outdated = progress.outdated.take_if(|_| is_news);
         drop(progress);
+        if let Some(outdated) = outdated {
+            outdated.fire();
+        }
         Ok(outcome)
     }
 }
 
 impl<T> Drop for Claim<'_, T> {
     fn drop(&mut self) {
-        let running = self.query.progress.lock().running.take();
-        if let Some(stopped) = running {
-            stopped.fire();
-        }
+        let mut progress = self.query.progress.lock();
+        let has_failed = progress.latest.as_ref().is_none_or(|latest| latest.run != self.run);
+        let signals = [progress.running.take(), progress.outdated.take_if(|_| has_failed)];
+        drop(progress);
+        Signal::fire_all(signals.iter().flatten());
     }
 }
 

@@ -141,3 +141,25 @@ fn even_a_query_that_reads_nothing_ends_with_the_store() {
     assert!(task.woken().is_err());
     assert!(live.get().is_err());
 }
+
+#[test]
+fn a_result_is_outdated_by_another_or_a_panic_even_if_it_then_comes_back() {
+    let store = store_of([("a", 1)]);
+    let mut live = store.live(|view| 10 / value(view, "a").unwrap());
+    let mut other = live.clone();
+    assert!(live.outdated().is_fired(), "it has seen nothing");
+    live.get().unwrap();
+    let first = live.outdated();
+    for divisor in [2, 1] {
+        put(&store, &ITEMS, [("a", divisor)]);
+        other.get().unwrap();
+    }
+    assert!(first.is_fired() && live.outdated().is_fired());
+
+    live.get().unwrap();
+    let second = live.outdated();
+    assert!(second == other.outdated() && !second.is_fired());
+    put(&store, &ITEMS, [("a", 0)]);
+    panic_message(|| other.get());
+    assert!(second.is_fired());
+}
