@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use watchpost_store::Live;
 
 use crate::catalog::{Catalog, CatalogView, Indexed, IntentionFormat};
-use crate::model::entry::{ConfigEntry, Intention};
+use crate::model::config::{ConfigEntry, Intention};
 use crate::model::{ServiceHealth, ServiceKind, clip, folded};
 use crate::runtime::{BoxFuture, SourceError, Updates};
 

@@ -1,5 +1,6 @@
 //! Bounds how many watches are open, and sheds the excess gradually when the bound is lowered.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -15,7 +16,7 @@ pub(super) struct Limiter(Arc<Mutex<State>>);
 struct State {
     /// 0 for none.
     limit: usize,
-    holders: std::collections::BTreeMap<u64, Ending>,
+    holders: BTreeMap<u64, Ending>,
     shedding: Option<Job>,
 }
 
@@ -66,21 +67,26 @@ impl State {
     fn is_over(&self) -> bool {
         self.limit != 0 && self.holders.len() > self.limit
     }
+
+    /// Returns `false`, and lets go of the shedding job, once the limit is met.
+    fn evict_one(&mut self, wakes: &mut Wakes) -> bool {
+        if !self.is_over() {
+            self.shedding = None;
+            return false;
+        }
+        if let Some((_, holder)) = self.holders.pop_first() {
+            holder.end(ProxyError::Evicted, wakes);
+        }
+        true
+    }
 }
 
 async fn shed(state: Weak<Mutex<State>>, clock: Clock, interval: Duration) {
     loop {
         let pause = clock.timer(interval);
-        {
-            let (mut wakes, Some(state)) = (Wakes::default(), state.upgrade()) else { return };
-            let mut state = state.lock();
-            if !state.is_over() {
-                state.shedding = None;
-                return;
-            }
-            if let Some((_, holder)) = state.holders.pop_first() {
-                holder.end(ProxyError::Evicted, &mut wakes);
-            }
+        let Some(state) = state.upgrade() else { return };
+        if !Wakes::after(move |wakes| state.lock().evict_one(wakes)) {
+            return;
         }
         pause.elapsed().await;
     }

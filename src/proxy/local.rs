@@ -7,9 +7,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::build::Claim;
-use super::sync::ProxySync;
-use super::{Manager, Owner, ProxyError, ProxyId, ProxyWatch};
-use crate::catalog::CatalogView;
+use super::ending::Ending;
+use super::registration::{self, ClaimQuery, Owner};
+use super::{Manager, ProxyError, ProxyId, ProxyWatch};
 use crate::model::{SecretHash, Service, same_name};
 use crate::runtime::Wakes;
 
@@ -25,7 +25,8 @@ pub trait LocalSource: Send + Sync {
 pub struct LocalProxies {
     manager: Manager,
     node: String,
-    proxies: Mutex<HashMap<ProxyId, (Claim, ProxySync)>>,
+    /// As they were added, so that one whose registration has failed can be tried again.
+    proxies: Mutex<HashMap<ProxyId, Claim>>,
 }
 
 impl LocalProxies {
@@ -45,52 +46,54 @@ impl LocalProxies {
         service.validate_stored()?;
         let id = ProxyId::new(&self.node, &service.id, None);
         let claim = Claim { service: Arc::new(service), token };
-        claim.check(self.manager.catalog().read().view())?;
-        let mut wakes = Wakes::default();
-        let mut proxies = self.proxies.lock();
-        proxies.remove(&id).into_iter().for_each(|(_, sync)| sync.hand_over());
-        let sync = self.start_sync(&id, claim.clone());
-        sync.catch_up(&mut wakes)?;
-        proxies.insert(id, (claim, sync));
-        Ok(())
+        Wakes::after(|wakes| {
+            let mut proxies = self.proxies.lock();
+            self.manager.proxy(&id).register(Owner::LocalProxies, self.query(&claim), wakes)?;
+            proxies.insert(id, claim);
+            Ok(())
+        })
     }
 
     /// Removes a proxy, if it is there.
     pub fn remove(&self, service_id: &str) {
-        let mut wakes = Wakes::default();
-        let mut proxies = self.proxies.lock();
-        let removed = proxies.remove(&ProxyId::new(&self.node, service_id, None));
-        removed.into_iter().for_each(|(_, sync)| sync.stop(&mut wakes));
+        let id = ProxyId::new(&self.node, service_id, None);
+        Wakes::after(|wakes| {
+            let mut proxies = self.proxies.lock();
+            if proxies.remove(&id).is_some() {
+                self.manager.withdraw(&id, Owner::LocalProxies, wakes);
+            }
+        });
     }
 
-    fn start_sync(&self, id: &ProxyId, Claim { service, token }: Claim) -> ProxySync {
-        let find = move |_: CatalogView<'_, '_>| Some(Arc::clone(&service));
-        ProxySync::start(&self.manager, id, (Owner::Local, token), find)
+    fn query(&self, claim: &Claim) -> ClaimQuery {
+        let service = Arc::clone(&claim.service);
+        registration::merged(self.manager.catalog(), claim.token, move |_| Some(service.clone()))
     }
 }
 
 impl LocalSource for LocalProxies {
     fn watch(&self, node: &str, service_id: &str) -> Option<ProxyWatch> {
         let id = ProxyId::new(&self.node, service_id, None);
-        let mut wakes = Wakes::default();
-        let mut proxies = self.proxies.lock();
-        let (claim, sync) = proxies.get_mut(&id).filter(|_| same_name(node, &self.node))?;
-        // The token that it failed on may be good again.
-        if sync.ending().check().is_err() {
-            *sync = self.start_sync(&id, claim.clone());
-        }
-        let mut watch = self.manager.watch(&id);
-        if sync.catch_up(&mut wakes).is_err() {
-            watch.end_with(sync.ending().clone());
-        }
-        Some(watch)
+        Wakes::after(|wakes| {
+            let proxies = self.proxies.lock();
+            let claim = proxies.get(&id).filter(|_| same_name(node, &self.node))?;
+            let proxy = self.manager.proxy(&id);
+            // The watch never leaves again: the registration lasts until the proxy is removed.
+            let failure = proxy.join(Owner::LocalProxies, &|| self.query(claim), wakes);
+            let mut watch = ProxyWatch::new(proxy);
+            watch.end_with(failure.unwrap_or_else(Ending::past));
+            Some(watch)
+        })
     }
 }
 
 impl Drop for LocalProxies {
     fn drop(&mut self) {
-        let mut wakes = Wakes::default();
-        self.proxies.get_mut().drain().for_each(|(_, (_, sync))| sync.stop(&mut wakes));
+        Wakes::after(|wakes| {
+            for id in self.proxies.get_mut().keys() {
+                self.manager.withdraw(id, Owner::LocalProxies, wakes);
+            }
+        });
     }
 }
 

@@ -1,14 +1,14 @@
 //! Merges proxy-defaults and service-defaults into a proxy's registration.
 
 use std::cell::Cell;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use serde::Serialize;
 
 use super::UpstreamId;
 use crate::catalog::CatalogView;
-use crate::model::entry::{ProxyDefaults, ServiceDefaults, UpstreamConfig};
+use crate::model::config::{ProxyDefaults, ServiceDefaults, UpstreamConfig};
 use crate::model::{
     ConfigValue, MeshGateway, Proxy, ProxyMode, Service, ServiceKind, Upstream, UpstreamType,
     WILDCARD, overlay,
@@ -109,20 +109,18 @@ impl Central<'_, '_, '_> {
         own.write_into(&mut own_config);
         overlay(&mut merged.config, own_config);
         overlay(&mut merged.config, registered.config.clone());
-        macro_rules! layered {
-            ($($($field:ident).+),*) => {$(
-                merged$(.$field)+ =
-                    topmost([&global$(.$field)+, &own$(.$field)+, &registered$(.$field)+]);
-            )*};
-        }
-        layered!(
-            mode,
-            mesh_gateway,
-            transparent_proxy.outbound_listener_port,
-            transparent_proxy.dialed_directly,
-            expose.checks,
-            expose.paths
-        );
+        merged.mode = topmost([&global.mode, &own.mode, &registered.mode]);
+        merged.mesh_gateway =
+            topmost([&global.mesh_gateway, &own.mesh_gateway, &registered.mesh_gateway]);
+        let transparent =
+            [&global.transparent_proxy, &own.transparent_proxy, &registered.transparent_proxy];
+        merged.transparent_proxy.outbound_listener_port =
+            topmost(transparent.map(|it| &it.outbound_listener_port));
+        merged.transparent_proxy.dialed_directly =
+            topmost(transparent.map(|it| &it.dialed_directly));
+        let expose = [&global.expose, &own.expose, &registered.expose];
+        merged.expose.checks = topmost(expose.map(|it| &it.checks));
+        merged.expose.paths = topmost(expose.map(|it| &it.paths));
         merged.access_logs = topmost([&global.access_logs, &registered.access_logs]);
         merged.envoy_extensions =
             [&global.envoy_extensions, &own.envoy_extensions, &registered.envoy_extensions]
@@ -139,14 +137,15 @@ impl Central<'_, '_, '_> {
         let overrides = self.overrides().rev().map(|it| (override_key(&it.name, &it.peer), it));
         let overrides: HashMap<_, _> = overrides.collect();
         if mode == ProxyMode::Transparent {
-            let listed =
-                BTreeSet::from_iter(upstreams.iter().map(|it| UpstreamId::of(it).folded()));
+            let listed: HashSet<_> =
+                upstreams.iter().map(|it| UpstreamId::of(it).folded()).collect();
             let has_defaults = self.defaults().is_some()
                 || self.gateway(None, &MeshGateway::default()) != MeshGateway::default();
             let overridden = self.overrides().map(|it| UpstreamId::service(&it.name, &it.peer));
             let wanted = overridden.chain(has_defaults.then(|| UpstreamId::service(WILDCARD, "")));
-            let mut added = BTreeMap::from_iter(wanted.map(|id| (id.clone().folded(), id)));
-            added.retain(|folded, _| !listed.contains(folded));
+            let mut added = BTreeMap::new();
+            let by_key = wanted.map(|id| (id.clone().folded(), id));
+            added.extend(by_key.filter(|(key, _)| !listed.contains(key)));
             upstreams.extend(added.into_values().map(|id| Upstream {
                 centrally_configured: true,
                 ..Upstream::new(id.name).with_destination_peer(id.peer)

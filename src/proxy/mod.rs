@@ -36,19 +36,21 @@ mod id;
 mod inputs;
 mod limiter;
 mod local;
+mod managed;
 mod manager;
 pub(crate) mod merge;
-mod slot;
+mod options;
+mod published;
+mod registration;
 mod snapshot;
 mod source;
-mod sync;
 mod watch;
 
 pub use self::error::{Fault, ProxyError};
 pub use self::id::{ProxyId, UpstreamId};
 pub use self::local::{LocalProxies, LocalSource};
-use self::manager::Owner;
-pub use self::manager::{Manager, ManagerOptions, ManagerStats};
+pub use self::manager::{Manager, ManagerStats};
+pub use self::options::ManagerOptions;
 pub use self::snapshot::{
     Endpoints, ExposedCheck, Ingress, ProxySnapshot, TargetState, UpstreamState,
 };

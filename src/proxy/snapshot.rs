@@ -9,7 +9,7 @@ use super::{Fault, ProxyId, UpstreamId};
 use crate::catalog::IngressBinding;
 use crate::certificates::Leaf;
 use crate::chain::{Chain, TargetId};
-use crate::model::entry::{IngressGateway, Intention, Mesh};
+use crate::model::config::{IngressGateway, Intention, Mesh};
 use crate::model::{CaRoots, Service, ServiceHealth, TrustBundle, Upstream};
 
 /// Instances with their nodes and checks, healthy or not. Proxies that see the same share them.
@@ -166,7 +166,8 @@ impl UpstreamState {
             let in_order = [&resolver.target].into_iter().chain(&resolver.failover);
             in_order.filter_map(|id| self.target(id)).find(can_serve)
         });
-        let by_id = BTreeMap::from_iter(first_up.map(|target| (&target.id, target)));
+        let mut by_id = BTreeMap::new();
+        by_id.extend(first_up.map(|target| (&target.id, target)));
         by_id.into_values().collect()
     }
 }

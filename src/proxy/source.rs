@@ -2,17 +2,16 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
-
-use parking_lot::Mutex;
 
 use super::ending::Ending;
 use super::limiter::Limiter;
-use super::sync::{ProxySync, may_wait};
-use super::{LocalSource, Manager, Owner, ProxyError, ProxyId, ProxyWatch};
-use crate::catalog::CatalogView;
+use super::managed::ManagedProxy;
+use super::registration::{self, ClaimQuery, Owner};
+use super::{LocalSource, Manager, ProxyError, ProxyId, ProxyWatch};
 use crate::model::SecretHash;
-use crate::runtime::{Job, Member, Pool, Wakes, spawn};
+use crate::runtime::Wakes;
 
 /// The settings of a [`ConfigSource`].
 #[derive(Clone)]
@@ -76,34 +75,24 @@ pub struct ConfigSource {
     manager: Manager,
     options: SourceOptions,
     limiter: Limiter,
-    proxies: Pool<ProxyId, Mutex<Demand>>,
+    owner: Owner,
     closed: Ending,
 }
 
-/// Its lock orders one proxy's start and end, and holds up no other proxy.
-type SharedDemand = Arc<Member<ProxyId, Mutex<Demand>>>;
-
-#[derive(Default)]
-struct Demand {
-    watchers: usize,
-    /// How many watchers there have ever been, which tells one grace period from the next.
-    arrivals: u64,
-    sync: Option<ProxySync>,
-    grace: Option<Job>,
-}
-
-/// One watcher's share in a proxy's sync.
+/// One watch's share in a proxy's registration, which it gives up when dropped.
 struct Share {
-    demand: SharedDemand,
-    manager: Manager,
+    proxy: Arc<ManagedProxy>,
+    failure: Ending,
     grace_period: Duration,
 }
 
 impl ConfigSource {
     /// A source that registers the proxies of `manager`'s catalog with it.
     pub fn new(manager: &Manager, options: SourceOptions) -> Self {
-        let (limiter, (proxies, closed)) = (Limiter::new(options.watch_limit), Default::default());
-        Self { manager: manager.clone(), options, limiter, proxies, closed }
+        static SOURCES: AtomicU64 = AtomicU64::new(0);
+        let owner = Owner::Source(SOURCES.fetch_add(1, Ordering::Relaxed));
+        let limiter = Limiter::new(options.watch_limit);
+        Self { manager: manager.clone(), options, limiter, owner, closed: Ending::default() }
     }
 
     /// Watches the proxy with this ID on a node, for the caller who presented `token`.
@@ -144,77 +133,40 @@ impl ConfigSource {
 
     /// Deregisters every proxy, ends every watch and refuses later ones. It may be called again.
     pub fn shutdown(&self) {
-        let mut wakes = Wakes::default();
-        self.closed.end(ProxyError::Shutdown, &mut wakes);
-        self.proxies.members().iter().for_each(|demand| demand.lock().stop(&mut wakes));
+        Wakes::after(|wakes| {
+            self.closed.end(ProxyError::Shutdown, wakes);
+            self.manager.withdraw_all(self.owner, wakes);
+        });
     }
 
     fn watch_catalog(&self, id: &ProxyId) -> Result<ProxyWatch, ProxyError> {
         let permit = self.limiter.admit()?;
-        may_wait(self.manager.catalog().read().view(), id.token())?;
+        registration::may_wait(self.manager.catalog().read().view(), id.token())?;
 
-        let shared = self.proxies.join(id, Mutex::default);
-        let mut wakes = Wakes::default();
-        let mut demand = shared.lock();
-        self.closed.check()?;
-        let mut join = |sync: ProxySync| {
-            let watch = self.manager.watch(id);
-            sync.catch_up(&mut wakes).map(|()| (watch, sync))
-        };
-        // A sync that has failed may have done so for a reason that no longer holds.
-        let joined = demand.sync.take().and_then(|running| join(running).ok());
-        let (mut watch, sync) = joined.map_or_else(|| join(self.start_sync(id)), Ok)?;
-        watch.end_with(sync.ending().clone());
-        let (watchers, arrivals) = (demand.watchers + 1, demand.arrivals + 1);
-        *demand = Demand { watchers, arrivals, sync: Some(sync), grace: None };
-        drop(demand);
-
-        let (manager, grace_period) = (self.manager.clone(), self.options.grace_period);
-        watch.end_with(permit.evicted.clone());
-        watch.hold((Share { demand: shared, manager, grace_period }, permit));
-        Ok(watch)
+        let (proxy, grace_period) = (self.manager.proxy(id), self.options.grace_period);
+        Wakes::after(|wakes| {
+            let failure = proxy.join(self.owner, &|| self.query(id), wakes)?;
+            // A shutdown at this moment may have passed the proxy before it was joined.
+            self.closed.check().inspect_err(|_| self.manager.withdraw(id, self.owner, wakes))?;
+            let mut watch = ProxyWatch::new(Arc::clone(&proxy));
+            watch.end_with(failure.clone());
+            watch.end_with(permit.evicted.clone());
+            watch.hold((Share { proxy, failure, grace_period }, permit));
+            Ok(watch)
+        })
     }
 
-    fn start_sync(&self, id: &ProxyId) -> ProxySync {
-        let key = id.clone();
-        let find =
-            move |view: CatalogView<'_, '_>| view.service(key.node(), key.service_id()).value;
-        ProxySync::start(&self.manager, id, (Owner::Catalog, id.token()), find)
-    }
-}
-
-impl Demand {
-    fn stop(&mut self, wakes: &mut Wakes) {
-        self.grace = None;
-        self.sync.take().into_iter().for_each(|sync| sync.stop(wakes));
+    fn query(&self, id: &ProxyId) -> ClaimQuery {
+        let id = id.clone();
+        registration::merged(self.manager.catalog(), id.token(), move |view| {
+            view.service(id.node(), id.service_id()).value
+        })
     }
 }
 
 impl Drop for Share {
     fn drop(&mut self) {
-        let mut wakes = Wakes::default();
-        let mut demand = self.demand.lock();
-        demand.watchers -= 1;
-        if demand.watchers > 0 {
-            return;
-        }
-        let is_running = demand.sync.as_ref().is_some_and(|sync| sync.ending().check().is_ok());
-        if !is_running || self.grace_period.is_zero() {
-            return demand.stop(&mut wakes);
-        }
-        let grace = self.manager.catalog().clock().timer(self.grace_period);
-        let (shared, arrivals) = (Arc::clone(&self.demand), demand.arrivals);
-        // The slot is held too, so that an absent proxy keeps its index.
-        let slot = self.manager.watch(self.demand.key());
-        demand.grace = Some(spawn(async move {
-            grace.elapsed().await;
-            let mut wakes = Wakes::default();
-            let mut demand = shared.lock();
-            if demand.arrivals == arrivals {
-                demand.stop(&mut wakes);
-            }
-            drop(slot);
-        }));
+        Wakes::after(|wakes| self.proxy.leave(&self.failure, self.grace_period, wakes));
     }
 }
 

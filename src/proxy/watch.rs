@@ -9,7 +9,8 @@ use watchpost_store::{Pace, WatchSet};
 
 use super::build::Claim;
 use super::ending::Ending;
-use super::slot::{SharedSlot, Status};
+use super::managed::ManagedProxy;
+use super::published::Status;
 use super::{Fault, ProxyError, ProxySnapshot};
 use crate::catalog::{Indexed, Wait, reruns};
 use crate::model::SecretHash;
@@ -21,9 +22,9 @@ use crate::runtime::Clock;
 /// After an error that [is final](ProxyError::is_final), every call gives that error.
 #[must_use = "dropping it cancels the watch"]
 pub struct ProxyWatch {
-    /// First, so that they are dropped while the slot is still held.
+    /// What the watch gives back when it is dropped.
     guards: Vec<Box<dyn Send + Sync>>,
-    slot: Arc<SharedSlot>,
+    proxy: Arc<ManagedProxy>,
     endings: Vec<Ending>,
     seen: Option<Arc<ProxySnapshot>>,
     seen_fault: Option<Fault>,
@@ -34,9 +35,9 @@ pub struct ProxyWatch {
 type Delivery = Result<Arc<ProxySnapshot>, ProxyError>;
 
 impl ProxyWatch {
-    pub(super) fn new(slot: Arc<SharedSlot>) -> Self {
-        let endings = vec![slot.common.closed.clone(), slot.outlet.lock().ending.clone()];
-        Self { slot, endings, seen: None, seen_fault: None, reader: None, guards: Vec::new() }
+    pub(super) fn new(proxy: Arc<ManagedProxy>) -> Self {
+        let endings = vec![proxy.common.closed.clone(), proxy.published.lock().ending.clone()];
+        Self { proxy, endings, seen: None, seen_fault: None, reader: None, guards: Vec::new() }
     }
 
     pub(super) fn end_with(&mut self, ending: Ending) {
@@ -128,7 +129,7 @@ impl ProxyWatch {
         &mut self,
         wait: &Wait,
     ) -> Result<Indexed<Option<Arc<ProxySnapshot>>>, ProxyError> {
-        let clock = self.slot.common.clock().clone();
+        let clock = self.proxy.clock().clone();
         let is_answer = |_: Option<&_>, now: &Result<Indexed<Status>, ProxyError>| match now {
             Ok(Indexed { value: Status::Pending(fault), .. }) => fault.is_some(),
             Ok(Indexed { index, .. }) => *index != wait.index(),
@@ -149,14 +150,16 @@ impl ProxyWatch {
     /// `watch` fires when there is more to see.
     fn look(&mut self, watch: &WatchSet) -> Result<Indexed<Status>, ProxyError> {
         let (now, claim, changed) = {
-            let outlet = self.slot.outlet.lock();
-            let now = Indexed { index: outlet.index, value: outlet.status.clone() };
-            (now, outlet.claim.clone(), outlet.changed.clone())
+            let published = self.proxy.published.lock();
+            let now = Indexed { index: published.index, value: published.status.clone() };
+            (now, published.claim.clone(), published.changed.clone())
         };
         watch.add_signal(&changed);
-        // The slot itself follows the token that the proxy was registered with.
-        if let Some((token, claim)) = self.reader.zip(claim).filter(|(own, it)| *own != it.token) {
-            let catalog = self.slot.common.host.catalog.read();
+        // The registration's own query checks the token that the proxy was registered with.
+        if let (Some(token), Some(claim)) = (self.reader, claim)
+            && token != claim.token
+        {
+            let catalog = self.proxy.common.inputs.catalog.read();
             if let Err(refusal) = (Claim { token, ..claim }).check(catalog.watching(watch)) {
                 self.endings.push(Ending::past(refusal));
                 self.reader = None;
@@ -176,6 +179,6 @@ impl ProxyWatch {
 
 impl fmt::Debug for ProxyWatch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("ProxyWatch").field(self.slot.key()).finish()
+        f.debug_tuple("ProxyWatch").field(self.proxy.key()).finish()
     }
 }

@@ -11,7 +11,7 @@ pub(crate) struct Backoff {
 }
 
 impl Backoff {
-    pub(super) const OF_SOURCES: Self =
+    pub(crate) const OF_SOURCES: Self =
         Self::new(Duration::from_millis(250), Duration::from_secs(30));
 
     pub(crate) const fn new(first: Duration, longest: Duration) -> Self {

@@ -7,6 +7,7 @@
 //! A panic in your code, or a waker of yours, is logged and treated as a failure of that call.
 
 mod backoff;
+mod error;
 mod panics;
 mod pool;
 mod random;
@@ -16,13 +17,14 @@ mod watched;
 mod workers;
 
 pub(crate) use backoff::Backoff;
-pub(crate) use panics::{catch_panic, restart_on_panic};
+pub use error::SourceError;
+pub(crate) use panics::{catch_panic, catch_panic_in, restart_on_panic};
 // For this workspace's server. Any release may change them.
 #[doc(hidden)]
 pub use pool::{Member, Pool};
 pub(crate) use random::random_uuid;
 pub(crate) use updates::follow;
-pub use updates::{BoxFuture, SourceError, Updates};
+pub use updates::{BoxFuture, Updates};
 pub(crate) use wakes::{Turns, Wakes};
 pub(crate) use watched::Watched;
 pub use watchpost_store::{Clock, ManualClock, Timer};

@@ -16,11 +16,18 @@ const RECOVERED_AFTER: Duration = Duration::from_secs(60);
 
 /// Logs a panic, and gives it as an error.
 pub(crate) async fn catch_panic<T>(work: impl Future<Output = T>) -> Result<T, SourceError> {
-    AssertUnwindSafe(work).catch_unwind().await.map_err(|panic| {
-        let cause = String::from_iter(message(&*panic).chars().take(LONGEST_MESSAGE));
-        tracing::error!(?cause, "a background job panicked");
-        SourceError::new(format_args!("a background job panicked: {cause}"))
-    })
+    AssertUnwindSafe(work).catch_unwind().await.map_err(logged)
+}
+
+/// As [`catch_panic`], for work that does not wait.
+pub(crate) fn catch_panic_in<T>(work: impl FnOnce() -> T) -> Result<T, SourceError> {
+    catch_unwind(AssertUnwindSafe(work)).map_err(logged)
+}
+
+fn logged(panic: Box<dyn Any + Send>) -> SourceError {
+    let cause = String::from_iter(message(&*panic).chars().take(LONGEST_MESSAGE));
+    tracing::error!(?cause, "a background job panicked");
+    SourceError::new(format_args!("a background job panicked: {cause}"))
 }
 
 fn message(panic: &(dyn Any + Send)) -> &str {
@@ -39,7 +46,9 @@ pub(crate) async fn restart_on_panic<F: Future<Output = ()>>(
     loop {
         let started = clock.uptime();
         let Err(panic) = catch_panic(async { start().await }).await else { return };
-        pauses = pauses.filter(|_| clock.uptime() - started < RECOVERED_AFTER);
+        if clock.uptime() - started >= RECOVERED_AFTER {
+            pauses = None;
+        }
         let pause = clock.pause(pauses.as_mut().map_or(Duration::ZERO, Backoff::fail));
         pauses.get_or_insert(Backoff::OF_SOURCES);
         // Reporting wakes watchers, and it may be one of their wakers that panics.

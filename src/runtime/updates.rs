@@ -1,11 +1,10 @@
 //! How the library follows a value that its host provides.
 
-use std::fmt;
 use std::pin::Pin;
 
 use futures_lite::future::yield_now;
 
-use super::{Backoff, Clock, catch_panic};
+use super::{Backoff, Clock, SourceError, catch_panic, catch_panic_in};
 
 /// The future of a trait's method. It is polled on the library's own threads, where there is no
 /// async runtime, and must not block them.
@@ -24,18 +23,6 @@ pub trait Updates<T>: Send {
     /// the value gets this as a fault.
     fn withheld(&self) -> Option<String> {
         None
-    }
-}
-
-/// Why something outside the catalog gave no value.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct SourceError(String);
-
-impl SourceError {
-    /// An error with this text, which is logged and so must hold no secret.
-    pub fn new(cause: impl fmt::Display) -> Self {
-        Self(cause.to_string())
     }
 }
 
@@ -60,10 +47,10 @@ pub(crate) async fn follow<T>(
             }
         };
         let (Ok(error) | Err(error)) = catch_panic(reading).await;
-        tracing::warn!(cause = ?error.0, "a source failed, and will be asked again");
+        tracing::warn!(cause = ?error.to_string(), "a source failed, and will be asked again");
         // Set first, so that whoever learns of the failure finds the timer running.
         let pause = clock.pause(retry.fail());
-        _ = catch_panic(async { report(Err(error)) }).await;
+        _ = catch_panic_in(|| report(Err(error)));
         pause.elapsed().await;
     }
 }

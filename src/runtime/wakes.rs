@@ -1,14 +1,27 @@
-//! Signals that fire when their holder lets go, even in a panic or a cancelled job.
+//! Signals that are gathered under a lock, and fired after it.
 
 use watchpost_store::Signal;
 
-/// Fires its signals when it is dropped, which its owner does after releasing its locks.
+/// Firing a signal runs wakers, which are the user's code and so may run under no lock of ours.
+/// A panic or a cancelled job loses no wake-up: signals that are left fire when this is dropped.
 #[derive(Default)]
 pub(crate) struct Wakes(Vec<Signal>);
 
 impl Wakes {
     pub(super) fn of(signal: &Signal) -> Self {
         Self(vec![signal.clone()])
+    }
+
+    /// Runs `work`, which takes and releases its own locks, and then fires what it gathered.
+    pub(crate) fn after<T>(work: impl FnOnce(&mut Self) -> T) -> T {
+        let mut wakes = Self::default();
+        let result = work(&mut wakes);
+        wakes.wake();
+        result
+    }
+
+    pub(crate) fn wake(mut self) {
+        Signal::fire_all(&std::mem::take(&mut self.0));
     }
 
     pub(crate) fn add(&mut self, signal: Signal) {

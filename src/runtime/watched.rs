@@ -23,8 +23,12 @@ impl<T> Watched<T> {
         look(value, changed)
     }
 
-    /// `edit` says whether readers are to wake. They do when the result is dropped.
-    pub(crate) fn edit(&self, edit: impl FnOnce(&mut T) -> bool) -> Wakes {
+    /// Wakes the readers if `edit` returns `true`.
+    pub(crate) fn edit(&self, edit: impl FnOnce(&mut T) -> bool) {
+        self.edit_quietly(edit).wake();
+    }
+
+    fn edit_quietly(&self, edit: impl FnOnce(&mut T) -> bool) -> Wakes {
         let (value, changed) = &mut *self.0.lock();
         if edit(value) { Wakes::of(&std::mem::take(changed)) } else { Wakes::default() }
     }
@@ -42,13 +46,20 @@ impl<T: Clone + PartialEq> Watched<T> {
         value
     }
 
+    /// An equal value is dropped, so that readers go on sharing the one that they have.
     pub(crate) fn set(&self, value: T) {
-        self.update(|stored| *stored = value);
+        self.edit(|stored| {
+            let differs = *stored != value;
+            if differs {
+                *stored = value;
+            }
+            differs
+        });
     }
 
-    /// As [`edit`](Self::edit), waking readers if the value differs.
+    /// If the value then differs, the result wakes the readers, once the caller's locks are released.
     pub(crate) fn update(&self, edit: impl FnOnce(&mut T)) -> Wakes {
-        self.edit(|value| {
+        self.edit_quietly(|value| {
             let before = value.clone();
             edit(value);
             *value != before

@@ -6,7 +6,7 @@ use async_task::Runnable;
 use crossbeam_channel::Sender;
 use watchpost_store::Signal;
 
-use super::{Wakes, catch_panic};
+use super::{BoxFuture, Wakes, catch_panic};
 
 const THREADS: usize = 2;
 
@@ -26,6 +26,11 @@ static READY: LazyLock<Sender<Runnable>> = LazyLock::new(|| {
 /// A job that panics is logged and ends. One that others wait on needs
 /// [`restart_on_panic`](super::restart_on_panic).
 pub(crate) fn spawn(job: impl Future<Output = ()> + Send + 'static) -> Job {
+    spawn_boxed(Box::pin(job))
+}
+
+/// Not generic, so that a task's code is compiled once.
+fn spawn_boxed(job: BoxFuture<'static, ()>) -> Job {
     let job = async { _ = catch_panic(job).await };
     let (runnable, job) = async_task::spawn(job, |runnable| _ = READY.send(runnable));
     runnable.schedule();
@@ -35,12 +40,11 @@ pub(crate) fn spawn(job: impl Future<Output = ()> + Send + 'static) -> Job {
 /// The signal fires when the job has ended, in whatever way.
 pub(crate) fn spawn_tracked(job: impl Future<Output = ()> + Send + 'static) -> (Job, Signal) {
     let done = Signal::new();
-    // In this order, so that a job that never ran is dropped before the signal fires too.
-    let held = (job, Wakes::of(&done));
-    let tracked = spawn(async move {
-        let whole = held;
-        let (job, _guard) = whole;
-        job.await;
+    // A tuple drops its parts in order, so even a job that never ran is gone before the signal fires.
+    let tracked = (Box::pin(job), Wakes::of(&done));
+    let job = spawn(async move {
+        let mut tracked = tracked;
+        tracked.0.as_mut().await;
     });
-    (tracked, done)
+    (job, done)
 }

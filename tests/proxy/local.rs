@@ -6,6 +6,7 @@ use std::task::{Context, Poll, Wake, Waker};
 
 use serde_json::json;
 use watchpost::acl::{Access, AclError, Rules, SecretHash, Token};
+use watchpost::mesh::{Proxy, Upstream};
 use watchpost::proxy::*;
 use watchpost::*;
 
@@ -137,6 +138,18 @@ fn a_local_proxy_works_again_once_its_token_does() {
     assert_eq!(first(), Err(ProxyError::Acl(AclError::UnknownToken)));
     writer_of(&rig, "agent", "web");
     assert_eq!(first().unwrap().service.port, 1);
+}
+
+#[test]
+fn defaults_that_grow_too_large_end_a_local_proxys_watch() {
+    let (rig, local) = with_local();
+    let upstream = |port: u16| Upstream::new(format!("db{port}")).with_local_bind_port(port);
+    let proxy = (1..=100).map(upstream).fold(Proxy::new("web"), Proxy::with_upstream);
+    local.add(sidecar("web").with_proxy(proxy), None).unwrap();
+    let mut watch = rig.watch("web-proxy");
+    let defaults = json!({"Defaults": {"EnvoyClusterJSON": "x".repeat(400_000)}});
+    rig.configure(json!({"Kind": "service-defaults", "Name": "web", "UpstreamConfig": defaults}));
+    assert!(matches!(failure(&mut watch), ProxyError::TooLarge(_)));
 }
 
 #[test]

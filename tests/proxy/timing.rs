@@ -50,6 +50,34 @@ fn a_new_watcher_sees_every_earlier_write_even_within_a_burst() {
 }
 
 #[test]
+fn a_burst_holds_back_neither_a_proxys_going_nor_its_return() {
+    let rig = Rig::with(|options| options.with_burst_window(WINDOW), SourceOptions::new());
+    let (mut watch, _) = rig.start(sidecar("web"));
+    rig.add(sidecar("web").with_port(1));
+    next(&mut watch);
+    rig.add(sidecar("web").with_port(2));
+    rig.await_timer(WINDOW);
+    rig.apply(watchpost::Deregistration::node("home"));
+    eventually("its queries stop", || rig.manager.stats().queries == 0);
+    rig.add(sidecar("web").with_port(3));
+    assert_eq!(next(&mut watch).service.port, 3);
+}
+
+#[test]
+fn changes_still_come_after_a_new_watcher_has_cut_a_burst_short() {
+    let rig = Rig::with(|options| options.with_burst_window(WINDOW), SourceOptions::new());
+    let (mut watch, _) = rig.start(calling("web", "db"));
+    rig.apply(on("a", sidecar("db")));
+    next(&mut watch);
+    rig.apply(on("b", sidecar("db")));
+    rig.await_timer(WINDOW);
+    drop(rig.watch("web-proxy"));
+    rig.time.advance(WINDOW);
+    rig.apply(on("c", sidecar("db")));
+    until(&mut watch, |it| nodes(it) == ["a", "b", "c"]);
+}
+
+#[test]
 fn a_proxy_that_reconnects_within_the_grace_period_keeps_its_leaf() {
     let rig = Rig::with_source(SourceOptions::new().with_grace_period(GRACE));
     let (_, first) = rig.start(sidecar("web"));

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use super::pass::Pass;
+use super::passthrough;
 use super::upstream::Wanted;
-use super::{Pass, passthrough};
 use crate::model::{Proxy, ProxyMode, Service, ServiceKind, Upstream, WILDCARD};
 use crate::proxy::inputs::Inputs;
 use crate::proxy::inputs::queries::{AllowedFor, ChecksOf, Imported, InboundBundles, IntentionsTo};
@@ -35,12 +36,13 @@ impl<I: Inputs> Pass<'_, I> {
     }
 
     fn wanted_by(&mut self, proxy: &Proxy, transparent: bool) -> Vec<Wanted> {
-        let by_id = proxy.upstreams.iter().map(|it| (UpstreamId::of(it).folded(), it));
-        let registered = BTreeMap::from_iter(by_id);
-        let explicit = registered.iter().filter(|(_, it)| is_explicit(it)).map(|(key, &it)| {
-            (key.clone(), Wanted { config: it.clone(), explicit: true, implicit: false })
-        });
-        let mut wanted = BTreeMap::from_iter(explicit);
+        let mut registered = BTreeMap::new();
+        registered.extend(proxy.upstreams.iter().map(|it| (UpstreamId::of(it).folded(), it)));
+        let mut wanted = BTreeMap::new();
+        for (key, &upstream) in registered.iter().filter(|(_, it)| is_explicit(it)) {
+            let config = upstream.clone();
+            wanted.insert(key.clone(), Wanted { config, explicit: true, implicit: false });
+        }
         if transparent {
             let allowed = self.read(AllowedFor(proxy.destination_service_name.clone()));
             let lists = [allowed, self.read(Imported())].map(Option::unwrap_or_default);

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Pass;
+use super::pass::Pass;
 use super::upstream::Wanted;
-use crate::model::entry::IngressGateway;
+use crate::model::config::IngressGateway;
 use crate::model::{Upstream, folded};
 use crate::proxy::inputs::Inputs;
 use crate::proxy::inputs::queries::IngressOf;
@@ -18,9 +18,12 @@ impl<I: Inputs> Pass<'_, I> {
         let dns_names = ingress.entry.as_deref().map(|entry| self.dns_names(entry));
         snapshot.leaf = self.leaf(&snapshot.service, dns_names.unwrap_or_default());
 
-        let services = ingress.bindings.iter().map(|it| (folded(&it.service), &it.service));
-        let wanted = BTreeMap::<String, _>::from_iter(services).into_values().map(|service| {
-            Wanted { config: Upstream::new(service), explicit: true, implicit: false }
+        let mut services = BTreeMap::new();
+        services.extend(ingress.bindings.iter().map(|it| (folded(&it.service), &it.service)));
+        let wanted = services.into_values().map(|service| Wanted {
+            config: Upstream::new(service),
+            explicit: true,
+            implicit: false,
         });
         snapshot.upstreams = self.upstreams(wanted, false);
         snapshot.ingress = Some(ingress);
@@ -41,7 +44,9 @@ impl<I: Inputs> Pass<'_, I> {
         });
         let services = entry.listeners.iter().flat_map(|listener| &listener.services);
         let hosts = services.flat_map(|service| &service.hosts).filter_map(|host| name_in(host));
-        BTreeSet::from_iter(own.chain(hosts)).into_iter().collect()
+        let mut names = BTreeSet::new();
+        names.extend(own.chain(hosts));
+        names.into_iter().collect()
     }
 }
 

@@ -6,6 +6,7 @@
 mod connect;
 mod ingress;
 mod overrides;
+mod pass;
 mod passthrough;
 #[cfg(test)]
 mod tests;
@@ -14,13 +15,13 @@ mod upstream;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::inputs::queries::{Caller, Gateways, LeafFor, MeshSettings, Roots};
-use super::inputs::{Inputs, Query};
+use self::pass::Pass;
+use super::inputs::Inputs;
+use super::inputs::queries::{Caller, Gateways, MeshSettings, Roots};
 use super::merge::identity;
 use super::{Fault, ManagerOptions, ProxyError, ProxyId, ProxySnapshot, UpstreamState};
 use crate::acl::{AclError, Authorizer, Permissions};
 use crate::catalog::CatalogView;
-use crate::certificates::{Leaf, LeafRequest};
 use crate::model::{Access, Resource, SecretHash, Service, ServiceKind, clip};
 
 /// What a proxy was registered with.
@@ -58,7 +59,7 @@ pub(super) fn build(
     options: &ManagerOptions,
     inputs: &mut impl Inputs,
 ) -> Result<Built, ProxyError> {
-    let caller = inputs.read(Caller(claim.token)).value.ok_or(ProxyError::Shutdown)??;
+    let caller = caller(inputs, claim.token)?;
     claim.check_for(&caller)?;
     let roots = inputs.read(Roots());
     let Some(known_roots) = roots.value else { return Ok(Built::Pending(roots.fault)) };
@@ -79,15 +80,8 @@ pub(super) fn build(
         ingress: None,
         faults: Vec::new(),
     };
-    let mut pass = Pass {
-        inputs,
-        options,
-        caller,
-        trust_domain: &known_roots.trust_domain,
-        faults: Vec::from_iter(roots.fault),
-        wants_local_gateways: false,
-        chain_bytes: 0,
-    };
+    let mut pass = Pass::new(inputs, options, caller, &known_roots.trust_domain);
+    pass.faults.extend(roots.fault);
     let needs_leaf = pass.fill(&mut snapshot);
     if needs_leaf && snapshot.leaf.is_none() {
         let is_failure = |fault: &Fault| matches!(fault, Fault::Unavailable(_));
@@ -105,24 +99,18 @@ pub(super) fn rebuild_upstreams(
     options: &ManagerOptions,
     inputs: &mut impl Inputs,
 ) -> Option<ProxySnapshot> {
-    let caller = inputs.read(Caller(token)).value?.ok()?;
-    let (trust_domain, faults) = (&*old.roots.trust_domain, Vec::new());
-    let mut pass = Pass {
-        inputs,
-        options,
-        caller,
-        trust_domain,
-        faults,
-        wants_local_gateways: false,
-        chain_bytes: 0,
-    };
+    let caller = caller(inputs, token).ok()?;
+    let mut pass = Pass::new(inputs, options, caller, &old.roots.trust_domain);
     let (mut snapshot, transparent) = (old.clone(), connect::is_transparent(&old.service));
     for &position in outdated {
         let UpstreamState { ref config, explicit, implicit, ref chain, .. } =
             *old.upstreams[position];
         let wanted = upstream::Wanted { config: config.clone(), explicit, implicit };
         let new = pass.upstream(position, wanted, transparent);
-        snapshot.upstreams[position] = Some(new).filter(|new| new.chain == *chain)?;
+        if new.chain != *chain {
+            return None;
+        }
+        snapshot.upstreams[position] = new;
     }
     if transparent {
         passthrough::assign(&mut snapshot.upstreams, &options.datacenter);
@@ -130,16 +118,8 @@ pub(super) fn rebuild_upstreams(
     Some(snapshot)
 }
 
-struct Pass<'a, I> {
-    inputs: &'a mut I,
-    options: &'a ManagerOptions,
-    caller: Permissions,
-    trust_domain: &'a str,
-    /// Those of the part that is being made.
-    faults: Vec<Fault>,
-    wants_local_gateways: bool,
-    /// Of the upstreams so far, as JSON.
-    chain_bytes: usize,
+fn caller(inputs: &mut impl Inputs, token: Option<SecretHash>) -> Result<Permissions, AclError> {
+    inputs.read(Caller(token)).value.expect("the catalog always answers")
 }
 
 impl<I: Inputs> Pass<'_, I> {
@@ -155,26 +135,5 @@ impl<I: Inputs> Pass<'_, I> {
         }
         snapshot.faults = std::mem::take(&mut self.faults);
         snapshot.service.kind == ServiceKind::ConnectProxy || !snapshot.upstreams.is_empty()
-    }
-
-    fn read<Q: Query>(&mut self, query: Q) -> Option<Q::Value> {
-        let reading = self.inputs.read(query);
-        reading.fault.into_iter().for_each(|fault| self.note(fault));
-        reading.value
-    }
-
-    fn note(&mut self, fault: Fault) {
-        if !self.faults.contains(&fault) {
-            self.faults.push(fault);
-        }
-    }
-
-    fn leaf(&mut self, service: &Service, dns_names: Vec<String>) -> Option<Arc<Leaf>> {
-        let request = LeafRequest::new(identity(service), &self.options.datacenter);
-        self.read(LeafFor(request.with_dns_names(dns_names)))
-    }
-
-    fn may_read(&self, service: &str) -> bool {
-        crate::acl::may_read(&self.caller, None, Some(service))
     }
 }

@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Pass, overrides};
+use super::overrides;
+use super::pass::Pass;
 use crate::acl::{Authorizer, may_read};
 use crate::chain::{Chain, ChainRequest, Target, TargetId};
 use crate::model::{
     Access, MeshGatewayMode, Resource, ServiceHealth, Upstream, folded, parse_ip, same_name,
 };
-use crate::proxy::inputs::queries::{BundleOf, ChainFor, Gateways, Instances, Origin};
-use crate::proxy::inputs::{Inputs, Query};
+use crate::proxy::inputs::Inputs;
+use crate::proxy::inputs::queries::{BundleOf, ChainFor, Gateways, Instances, Origin, Query};
 use crate::proxy::{Endpoints, Fault, TargetState, UpstreamId, UpstreamState};
 
 /// A large entry is compiled again for each upstream that leads to it, as in another datacenter.

@@ -2,53 +2,68 @@
 
 use std::sync::Arc;
 
-use super::shared::Shared;
-use super::{Pooled, Query, Source};
+use super::provider::Provider;
 use crate::acl::{AclError, Permissions};
 use crate::catalog::CatalogView;
 use crate::certificates::{Leaf, LeafRequest};
 use crate::chain::{Chain, ChainRequest};
 use crate::filter::Filter;
-use crate::model::entry::{Intention, Mesh};
+use crate::model::config::{Intention, Mesh};
 use crate::model::{
     CaRoots, Scope, SecretHash, ServiceHealth, ServiceKind, TrustBundle, clip, same_name,
 };
 use crate::proxy::{Endpoints, ExposedCheck, Fault, Ingress, ManagerOptions, UpstreamId};
-use crate::runtime::{BoxFuture, Pool, SourceError, Updates};
 
-/// Declares each query as `pool: Name(keys) -> Value = |options| source;`.
+/// One kind of input. The kinds share one [`Key`] and one [`Value`], so that there is one pool of
+/// running queries, whose code is compiled once.
+pub(in crate::proxy) trait Query: Into<Key> {
+    /// Cheap to clone.
+    type Value;
+
+    /// `value` is what this kind's provider gave.
+    fn unwrap(value: Value) -> Self::Value;
+}
+
+/// Declares each kind as `Name(keys) -> Value = |options| provider;`.
 macro_rules! queries {
-    ($(
-        $pool:ident: $name:ident($($key:ident: $type:ty),*) -> $value:ty
-            = |$options:pat_param| $source:expr;
-    )*) => {
-        #[derive(Default)]
-        pub(in crate::proxy) struct Pools {
-            $($pool: Pool<$name, Shared<$value>>,)*
+    ($($name:ident($($key:ident: $type:ty),*) -> $value:ty = |$options:pat_param| $provider:expr;)*) => {
+        #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+        pub(in crate::proxy) enum Key {
+            $($name($($type),*),)*
         }
 
-        impl Pools {
-            pub(in crate::proxy) fn running(&self) -> usize {
-                0 $(+ self.$pool.count())*
+        #[derive(Clone, PartialEq)]
+        pub(in crate::proxy) enum Value {
+            $($name($value),)*
+        }
+
+        impl Key {
+            pub(in crate::proxy) fn provider(self, options: &ManagerOptions) -> Provider<Value> {
+                match self {
+                    $(Self::$name($($key),*) => {
+                        let $options = options;
+                        let provider: Provider<$value> = $provider;
+                        provider.and_then(|value| Ok(Value::$name(value)))
+                    })*
+                }
             }
         }
 
         $(
-            #[derive(Clone, Debug, PartialEq, Eq, Hash)]
             pub(in crate::proxy) struct $name($(pub $type),*);
 
-            impl Pooled for $name {
-                fn pool(pools: &Pools) -> &Pool<Self, Shared<$value>> {
-                    &pools.$pool
+            impl From<$name> for Key {
+                fn from($name($($key),*): $name) -> Self {
+                    Self::$name($($key),*)
                 }
             }
 
             impl Query for $name {
                 type Value = $value;
 
-                fn source(self, $options: &ManagerOptions) -> Source<$value> {
-                    let Self($($key),*) = self;
-                    $source
+                fn unwrap(value: Value) -> $value {
+                    let Value::$name(value) = value else { unreachable!("it is of another kind") };
+                    value
                 }
             }
         )*
@@ -64,56 +79,56 @@ pub(in crate::proxy) enum Origin {
 }
 
 queries! {
-    callers: Caller(token: Option<SecretHash>) -> Result<Permissions, AclError> = |_| {
-        local(move |view| Permissions::resolve(view, token).map(|found| found.value))
+    Caller(token: Option<SecretHash>) -> Result<Permissions, AclError> = |_| {
+        Provider::local(move |view| Permissions::resolve(view, token).map(|found| found.value))
     };
-    roots: Roots() -> Arc<CaRoots> = |options| {
+    Roots() -> Arc<CaRoots> = |options| {
         let certificates = Arc::clone(&options.certificates);
-        outside(move || certificates.roots(), |roots| Ok(Arc::new(roots)))
+        Provider::outside(move || certificates.roots()).and_then(|roots| Ok(Arc::new(roots)))
     };
-    leaves: LeafFor(request: LeafRequest) -> Arc<Leaf> = |options| {
+    LeafFor(request: LeafRequest) -> Arc<Leaf> = |options| {
         let certificates = Arc::clone(&options.certificates);
-        outside(move || certificates.leaf(&request), |leaf| Ok(Arc::new(leaf)))
+        Provider::outside(move || certificates.leaf(&request)).and_then(|leaf| Ok(Arc::new(leaf)))
     };
-    mesh: MeshSettings() -> (Option<Arc<Mesh>>, bool) = |_| {
-        local(|view| (view.config(Mesh::NAME).value, view.allows_by_default().value))
+    MeshSettings() -> (Option<Arc<Mesh>>, bool) = |_| {
+        Provider::local(|view| (view.config(Mesh::NAME).value, view.allows_by_default().value))
     };
-    intentions: IntentionsTo(service: String) -> Arc<[Intention]> = |_| {
-        local(move |view| view.intentions_to(&service).value.into())
+    IntentionsTo(service: String) -> Arc<[Intention]> = |_| {
+        Provider::local(move |view| view.intentions_to(&service).value.into())
     };
-    inbound_bundles: InboundBundles(service: String) -> Vec<Arc<TrustBundle>> = |_| {
-        local(move |view| {
+    InboundBundles(service: String) -> Vec<Arc<TrustBundle>> = |_| {
+        Provider::local(move |view| {
             let peers = view.peers_importing(&service).value;
             peers.iter().filter_map(|peer| view.trust_bundle(peer).value).collect()
         })
     };
-    bundles: BundleOf(peer: String) -> Option<Arc<TrustBundle>> = |_| {
-        local(move |view| view.trust_bundle(&peer).value)
+    BundleOf(peer: String) -> Option<Arc<TrustBundle>> = |_| {
+        Provider::local(move |view| view.trust_bundle(&peer).value)
     };
-    checks: ChecksOf(node: String, id: String, service: String) -> Vec<ExposedCheck> = |_| {
-        local(move |view| exposed_checks(view, &node, &id, &service))
+    ChecksOf(node: String, id: String, service: String) -> Vec<ExposedCheck> = |_| {
+        Provider::local(move |view| exposed_checks(view, &node, &id, &service))
     };
-    allowed: AllowedFor(service: String) -> Arc<[UpstreamId]> = |_| {
-        local(move |view| {
+    AllowedFor(service: String) -> Arc<[UpstreamId]> = |_| {
+        Provider::local(move |view| {
             let names = view.intention_upstreams(&service).value;
             names.iter().map(|name| UpstreamId::service(name, "")).collect()
         })
     };
-    imported: Imported() -> Arc<[UpstreamId]> = |_| {
-        local(|view| {
+    Imported() -> Arc<[UpstreamId]> = |_| {
+        Provider::local(|view| {
             let held = view.imported_virtual_ips().value;
             held.iter().map(|it| UpstreamId::service(&it.service, &it.peer)).collect()
         })
     };
-    ingress: IngressOf(gateway: String) -> Arc<Ingress> = |_| {
-        local(move |view| {
+    IngressOf(gateway: String) -> Arc<Ingress> = |_| {
+        Provider::local(move |view| {
             let bindings = view.ingress_services(&gateway).value;
             Arc::new(Ingress { entry: view.config(&gateway).value, bindings })
         })
     };
     // With its bytes as JSON.
-    chains: ChainFor(request: ChainRequest) -> (Arc<Chain>, usize) = |_| {
-        Source::Catalog(Box::new(move |view| match view.discovery_chain(&request) {
+    ChainFor(request: ChainRequest) -> (Arc<Chain>, usize) = |_| {
+        Provider::Catalog(Box::new(move |view| match view.discovery_chain(&request) {
             Ok(chain) => {
                 let bytes = serde_json::to_vec(&chain.value).map_or(0, |json| json.len());
                 Ok((Arc::new(chain.value), bytes))
@@ -121,42 +136,17 @@ queries! {
             Err(error) => Err(Fault::Invalid(error.to_string())),
         }))
     };
-    instances: Instances(origin: Origin, service: String, filter: String) -> Endpoints = |options| {
+    Instances(origin: Origin, service: String, filter: String) -> Endpoints = |options| {
         instances(options, origin, service, filter)
     };
-    gateways: Gateways(datacenter: Option<String>) -> Endpoints = |options| match datacenter {
-        None => local(|view| view.health_of_kind(ServiceKind::MeshGateway).value.into()),
+    Gateways(datacenter: Option<String>) -> Endpoints = |options| match datacenter {
+        None => Provider::local(|view| view.health_of_kind(ServiceKind::MeshGateway).value.into()),
         Some(datacenter) => {
             let others = Arc::clone(&options.datacenters);
-            outside(move || others.mesh_gateways(&datacenter), |rows| Ok(rows.into()))
+            Provider::outside(move || others.mesh_gateways(&datacenter))
+                .and_then(|rows| Ok(rows.into()))
         }
     };
-}
-
-fn local<T>(read: impl Fn(CatalogView<'_, '_>) -> T + Send + Sync + 'static) -> Source<T> {
-    Source::Catalog(Box::new(move |view| Ok(read(view))))
-}
-
-fn outside<S: 'static, T: 'static>(
-    open: impl Fn() -> Box<dyn Updates<S>> + Send + Sync + 'static,
-    convert: impl Fn(S) -> Result<T, Fault> + Clone + Send + Sync + 'static,
-) -> Source<T> {
-    struct Converted<S, F>(Box<dyn Updates<S>>, F);
-
-    impl<S, T, F: Fn(S) -> Result<T, Fault> + Send> Updates<T> for Converted<S, F> {
-        fn next(&mut self) -> BoxFuture<'_, Result<T, SourceError>> {
-            Box::pin(async move {
-                let value = self.0.next().await?;
-                self.1(value).map_err(SourceError::new)
-            })
-        }
-
-        fn withheld(&self) -> Option<String> {
-            self.0.withheld()
-        }
-    }
-
-    Source::Outside(Box::new(move || Box::new(Converted(open(), convert.clone()))))
 }
 
 fn instances(
@@ -164,7 +154,7 @@ fn instances(
     origin: Origin,
     service: String,
     filter: String,
-) -> Source<Endpoints> {
+) -> Provider<Endpoints> {
     // Compiled on first use, which is outside the pool's lock.
     let filter = Arc::new(std::sync::LazyLock::new(move || {
         Filter::<ServiceHealth>::parse(&filter).map_err(|error| {
@@ -175,17 +165,18 @@ fn instances(
         let filter = Result::as_ref(&filter).map_err(Fault::clone)?;
         Ok(rows.into_iter().filter(|row| filter.matches(row)).collect())
     };
-    let scope = match origin {
-        Origin::Local => Scope::local(),
-        Origin::Peer(peer) => Scope::peer(peer),
+    let in_scope = |scope: Scope, service: String| {
+        Provider::local(move |view| view.in_scope(&scope).connect_health(&service).value)
+    };
+    let all = match origin {
+        Origin::Local => in_scope(Scope::local(), service),
+        Origin::Peer(peer) => in_scope(Scope::peer(peer), service),
         Origin::Datacenter(datacenter) => {
             let others = Arc::clone(&options.datacenters);
-            return outside(move || others.connect_health(&datacenter, &service), subset);
+            Provider::outside(move || others.connect_health(&datacenter, &service))
         }
     };
-    Source::Catalog(Box::new(move |view| {
-        subset(view.in_scope(&scope).connect_health(&service).value)
-    }))
+    all.and_then(subset)
 }
 
 fn exposed_checks(

@@ -20,9 +20,10 @@ use crate::acl::AclError;
 use crate::catalog::*;
 use crate::certificates::{Certificates, Leaf, LeafRequest};
 use crate::datacenters::*;
-use crate::model::entry::{ConfigEntry, ConfigKind, Intention, IntentionAction};
+use crate::model::config::{ConfigEntry, ConfigKind, Intention, IntentionAction};
 use crate::model::*;
-use crate::proxy::inputs::{Inputs, Query, Reading, Source};
+use crate::proxy::inputs::queries::{self, Key};
+use crate::proxy::inputs::{Inputs, Provider, Reading};
 use crate::proxy::*;
 use crate::runtime::{BoxFuture, SourceError, Updates};
 
@@ -70,11 +71,11 @@ struct Recorder<'a> {
 }
 
 impl Inputs for Recorder<'_> {
-    fn read<Q: Query>(&mut self, query: Q) -> Reading<Q::Value> {
-        self.asked.insert(format!("{query:?}").replace('"', "'"));
-        match query.source(self.options) {
-            Source::Catalog(read) => read(self.catalog.view()).into(),
-            Source::Outside(open) => match block_on(poll_once(open().next())) {
+    fn read_key(&mut self, key: Key) -> Reading<queries::Value> {
+        self.asked.insert(format!("{key:?}").replace('"', "'"));
+        match key.provider(self.options) {
+            Provider::Catalog(read) => read(self.catalog.view()).into(),
+            Provider::Outside(open) => match block_on(poll_once(open().next())) {
                 Some(answer) => answer.map_err(|it| Fault::Unavailable(it.to_string())).into(),
                 None => Reading { value: None, fault: None },
             },
