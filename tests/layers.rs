@@ -224,13 +224,9 @@ fn circles(modules: &BTreeMap<Module, String>) -> BTreeSet<String> {
     found
 }
 
-/// The parts of `src/` that still have circles inside them. Remove names, and add none.
-const TANGLED: &[&str] = &["acl/", "chain/", "model/", "proxy/", "runtime/"];
-
 #[test]
 fn no_files_or_folders_import_each_other_in_a_circle() {
     let mut found = circles(&modules("src"));
-    found.retain(|import| !TANGLED.iter().any(|part| import.starts_with(part)));
     // The library's published package comes without the server.
     if Path::new("server").exists() {
         found.extend(circles(&modules("server/src")).iter().map(|it| format!("server: {it}")));

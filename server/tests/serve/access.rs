@@ -45,7 +45,7 @@ fn blocked_queries_with_different_tokens_share_nothing() {
     let [root, web] = [ROOT, WEB]
         .map(|secret| server.send(&format!("GET /v1/catalog/services?index={index}"), secret, ""));
     server.until_metric(ROOT, "distinct_blocked_queries 2");
-    server.until_armed(ROOT, 4);
+    server.until_armed(ROOT, 2);
     server.register(ROOT, "db", 80).is(200, "true");
     assert_eq!(Answer::from(root).json(), json!({"consul": [], "db": []}));
     server.register(ROOT, "web", 80).is(200, "true");

@@ -12,8 +12,8 @@ fn block_on_web(server: &Server, count: usize) -> Vec<TcpStream> {
     let callers =
         (0..count).map(|n| server.send(&format!("{request}&wait={}s", 100 + n), "", "")).collect();
     server.until_metric("", &format!("blocked_queries {count}"));
-    // One set for each caller's deadline, and one for the query.
-    server.until_armed("", count + 1);
+    // Only the query reads the catalog, however many callers wait on it.
+    server.until_armed("", 1);
     callers
 }
 
