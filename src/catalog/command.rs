@@ -6,7 +6,9 @@ use super::Edition;
 use super::intentions::{FederationChange, FederationOp, IntentionOp};
 use super::peering::{PeeringChange, PeeringOp};
 use crate::model::config::{ConfigEntry, ConfigKind, Entry, Intention};
-use crate::model::{Authority, Deregistration, Node, Registration, Token, TrustBundle, TxnOp};
+use crate::model::{
+    Authority, Deregistration, Node, Registration, Scope, Token, TrustBundle, TxnOp,
+};
 
 /// One write to the catalog, applied in one transaction.
 ///
@@ -155,6 +157,29 @@ impl Command {
     /// A [`LegacyIntentions`](Self::LegacyIntentions) that only writes rows.
     pub fn legacy_intentions(rows: Vec<Intention>) -> Self {
         Self::edit_legacy_intentions(Vec::new(), rows)
+    }
+
+    /// Puts the local nodes, instances and checks that the command names in the partition and
+    /// namespace of `scope`, unless they name their own.
+    ///
+    /// ```
+    /// use watchpost::{Catalog, Command, Node, Registration, Scope, Service};
+    ///
+    /// let (catalog, billing) = (Catalog::new(), Scope::local().with_namespace("billing"));
+    /// let web = Registration::new(Node::new("ash", "10.0.0.1")).with_service(Service::new("web"));
+    /// catalog.apply(Command::from(web).with_default_scope(&billing))?;
+    /// assert_eq!(catalog.read().view().in_scope(&billing).health("web").value.len(), 1);
+    /// # Ok::<(), watchpost::ApplyError>(())
+    /// ```
+    #[must_use]
+    pub fn with_default_scope(mut self, scope: &Scope) -> Self {
+        match &mut self {
+            Self::Register(request) => request.fill_scope(scope),
+            Self::Deregister(request) => scope.fill(&mut request.partition, &mut request.namespace),
+            Self::Txn(operations) => operations.iter_mut().for_each(|it| it.fill_scope(scope)),
+            _ => {}
+        }
+        self
     }
 
     /// Puts the local nodes that the command writes in `datacenter`, unless they name one.

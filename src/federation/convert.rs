@@ -41,6 +41,6 @@ pub(super) fn convert(mut rows: Vec<Intention>) -> Result<Converted, ApplyError>
         });
         kept.insert((source, destination));
     }
-    entries.values_mut().for_each(ServiceIntentions::normalize_legacy);
+    entries.values_mut().for_each(ServiceIntentions::normalize_by_id);
     Ok(Converted { entries: entries.into_values().map(ConfigEntry::from).collect(), left_out })
 }

@@ -54,8 +54,8 @@ pub(crate) fn prepare_edit(edit: &mut EntryEdit) -> Result<(), ApplyError> {
         EntryEdit::Put(ConfigEntry::ServiceIntentions(entry))
             if entry.sources.iter().any(|source| !source.legacy_id.is_empty()) =>
         {
-            Arc::make_mut(entry).normalize_legacy();
-            Ok(entry.validate_legacy()?)
+            Arc::make_mut(entry).normalize_by_id();
+            Ok(entry.validate_by_id()?)
         }
         EntryEdit::Put(entry) => prepare_entry(entry),
         EntryEdit::Delete(..) => Ok(()),

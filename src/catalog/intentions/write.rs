@@ -128,8 +128,8 @@ impl Writer<'_> {
             });
         }
         replace_or_add(&mut entry.sources, is_same, IntentionSource::of(intention));
-        entry.normalize_legacy();
-        entry.validate_legacy()?;
+        entry.normalize_by_id();
+        entry.validate_by_id()?;
         self.put_entry(entry.into());
         Ok(())
     }

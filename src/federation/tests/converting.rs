@@ -8,7 +8,7 @@ fn converted(rows: &[Intention]) -> (Vec<String>, Vec<String>) {
     let backwards = convert(rows.iter().rev().cloned().collect());
     assert_eq!(backwards.as_ref(), Ok(&outcome), "the order of the rows matters");
     let entries = outcome.entries.iter().filter_map(ServiceIntentions::of).map(|entry| {
-        assert_eq!(entry.validate_legacy(), Ok(()));
+        assert_eq!(entry.validate_by_id(), Ok(()));
         let sources = entry.sources.iter();
         let sources = sources.map(|it| format!(" {}/{}/{}", it.legacy_id, it.name, it.precedence));
         format!("{}:{}", entry.name, String::from_iter(sources))

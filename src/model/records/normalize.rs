@@ -2,11 +2,23 @@
 //! Normalising twice changes nothing more.
 
 use super::scope::clear_default;
-use super::{Check, Deregistration, Node, Registration, Service, Weights};
+use super::{Check, Deregistration, Node, Registration, Scope, Service, TxnOp, Weights};
 use crate::model::json::{Part, is_default};
 use crate::model::same_name;
 
 impl Registration {
+    pub(crate) fn fill_scope(&mut self, scope: &Scope) {
+        fill(&mut self.node.partition, scope.partition());
+        if let Some(service) = &mut self.service {
+            fill(&mut service.namespace, scope.namespace());
+            // Its checks follow an instance that names a namespace of its own.
+            if service.namespace != scope.namespace() {
+                return;
+            }
+        }
+        self.checks.iter_mut().for_each(|check| fill(&mut check.namespace, scope.namespace()));
+    }
+
     pub(crate) fn normalize(&mut self) {
         let node = &mut self.node;
         node.normalize();
@@ -24,6 +36,23 @@ impl Registration {
             let service = self.service.as_ref().filter(|service| check.is_of(service));
             inherit(&mut check.namespace, service.map_or("", |s| &s.namespace));
         }
+    }
+}
+
+impl TxnOp {
+    pub(crate) fn fill_scope(&mut self, scope: &Scope) {
+        match self {
+            Self::Node { node, .. } => fill(&mut node.partition, scope.partition()),
+            Self::Service { service: it, .. } => scope.fill(&mut it.partition, &mut it.namespace),
+            Self::Check { check: it, .. } => scope.fill(&mut it.partition, &mut it.namespace),
+        }
+    }
+}
+
+impl Scope {
+    pub(crate) fn fill(&self, partition: &mut String, namespace: &mut String) {
+        fill(partition, self.partition());
+        fill(namespace, self.namespace());
     }
 }
 
@@ -45,6 +74,13 @@ impl Node {
 }
 
 impl Service {
+    /// Puts the instance in the partition and namespace of `scope`, unless it names its own.
+    #[must_use]
+    pub fn with_default_scope(mut self, scope: &Scope) -> Self {
+        scope.fill(&mut self.partition, &mut self.namespace);
+        self
+    }
+
     pub(crate) fn normalize(&mut self) {
         self.fill_defaults();
         clear_default(&mut self.partition);

@@ -105,7 +105,8 @@ impl Params {
         command: impl Into<Command>,
     ) -> Result<Result<Applied, ApplyError>, ApiError> {
         self.require_local()?;
-        Ok(self.server.apply(self.reading.secret, command.into()).await?)
+        let command = command.into().with_default_scope(&self.reading.scope);
+        Ok(self.server.apply(self.reading.secret, command).await?)
     }
 
     /// For a write.
@@ -114,17 +115,6 @@ impl Params {
             return Ok(());
         }
         Err(ApiError::bad_request("?peer is for reads: a peer's records can only be imported"))
-    }
-
-    /// `?partition` and `?ns` stand in for what a record leaves out.
-    pub fn fill_scope(&self, partition: &mut String, namespace: Option<&mut String>) {
-        let scope = &self.reading.scope;
-        for (field, given) in [(Some(partition), scope.partition()), (namespace, scope.namespace())]
-        {
-            if let Some(field) = field.filter(|field| field.is_empty()) {
-                given.clone_into(field);
-            }
-        }
     }
 
     /// The service mesh has one scope. To ignore another would answer another question than the

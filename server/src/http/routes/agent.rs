@@ -74,7 +74,7 @@ pub async fn register(params: Params, body: Body) -> Answer {
             "Connect.SidecarService; register the proxy as a service of its own",
         ));
     }
-    params.fill_scope(&mut service.partition, Some(&mut service.namespace));
+    let service = service.with_default_scope(&params.reading.scope);
     let replaces_checks = params.flag("replace-existing-checks")?;
     params.require_local()?;
     params.server.register_service(params.reading.secret, &service, replaces_checks).await?;

@@ -16,25 +16,15 @@ const MOST_OPERATIONS: usize = 128;
 
 pub async fn register(params: Params, body: Body) -> Answer {
     let body = read_body(body).await?;
-    let mut request: Registration = parse_request(&body)?;
+    let request: Registration = parse_request(&body)?;
     params.server.require_own_datacenter(&request.node.datacenter)?;
-    params.fill_scope(
-        &mut request.node.partition,
-        request.service.as_mut().map(|it| &mut it.namespace),
-    );
-    // Checks follow an instance that names a namespace of its own.
-    let follow =
-        request.service.as_ref().is_some_and(|it| it.namespace != params.reading.scope.namespace());
-    for check in request.checks.iter_mut().filter(|_| !follow) {
-        params.fill_scope(&mut request.node.partition, Some(&mut check.namespace));
-    }
     params.apply(request).await??;
     params.json(&true)
 }
 
 pub async fn deregister(params: Params, body: Body) -> Answer {
     let body = read_body(body).await?;
-    let mut request: Deregistration = parse_request(&body)?;
+    let request: Deregistration = parse_request(&body)?;
     refuse_repeats(&body)?;
     params
         .server
@@ -45,14 +35,13 @@ pub async fn deregister(params: Params, body: Body) -> Answer {
             "PeerName is not allowed: a peer's records go with its export, or with the peering",
         ));
     }
-    params.fill_scope(&mut request.partition, Some(&mut request.namespace));
     params.apply(request).await??;
     params.json(&true)
 }
 
 pub async fn txn(params: Params, body: Body) -> Answer {
     let body = read_body(body).await?;
-    let mut operations: Vec<TxnOp> = parse_request(&body)?;
+    let operations: Vec<TxnOp> = parse_request(&body)?;
     if operations.len() > MOST_OPERATIONS {
         let cause = format!(
             "Transaction contains too many operations ({} > {MOST_OPERATIONS})",
@@ -60,19 +49,9 @@ pub async fn txn(params: Params, body: Body) -> Answer {
         );
         return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, cause));
     }
-    for operation in &mut operations {
-        match operation {
-            TxnOp::Node { node, .. } => {
-                params.server.require_own_datacenter(&node.datacenter)?;
-                params.fill_scope(&mut node.partition, None);
-            }
-            TxnOp::Service { service: it, .. } => {
-                params.fill_scope(&mut it.partition, Some(&mut it.namespace));
-            }
-            TxnOp::Check { check: it, .. } => {
-                params.fill_scope(&mut it.partition, Some(&mut it.namespace));
-            }
-            _ => {}
+    for operation in &operations {
+        if let TxnOp::Node { node, .. } = operation {
+            params.server.require_own_datacenter(&node.datacenter)?;
         }
     }
     let outcome = params.apply(operations).await?;

@@ -31,7 +31,7 @@ impl Rules for ServiceIntentions {
             source.legacy_id.clear();
             (source.legacy_create_time, source.legacy_update_time) = (None, None);
         }
-        self.normalize_legacy();
+        self.normalize_by_id();
     }
 
     fn check(&self) -> Verdict {
@@ -58,7 +58,7 @@ impl Rules for ServiceIntentions {
 
 impl ServiceIntentions {
     /// Normalises, keeping the IDs and times.
-    pub(crate) fn normalize_legacy(&mut self) {
+    pub(crate) fn normalize_by_id(&mut self) {
         for source in &mut self.sources {
             source.precedence =
                 precedence([DEFAULT_NAMESPACE, &source.name], [DEFAULT_NAMESPACE, &self.name]);
@@ -69,7 +69,7 @@ impl ServiceIntentions {
     }
 
     /// Checks an entry whose sources were all written by ID.
-    pub(crate) fn validate_legacy(&self) -> Result<(), InvalidEntry> {
+    pub(crate) fn validate_by_id(&self) -> Result<(), InvalidEntry> {
         let verdict = ensure(self.meta.is_empty(), "Meta", Forbidden(NOT_BY_ID)).and_then(|()| {
             self.check_sources(|source| {
                 legacy_action(source.action, &source.permissions)?;

@@ -23,7 +23,7 @@ fn legacy_source(changes: &Value) -> Value {
 
 fn legacy_entry(fields: Value) -> ServiceIntentions {
     let mut entry = ServiceIntentions::of(&read(KIND, fields)).expect("its kind").as_ref().clone();
-    entry.normalize_legacy();
+    entry.normalize_by_id();
     entry
 }
 
@@ -145,10 +145,10 @@ fn a_permission_has_an_action_and_a_test() {
 fn a_legacy_entry_has_ids_and_times_and_nothing_newer() {
     let entry = |changes: &Value| legacy_entry(json!({"Sources": [legacy_source(changes)]}));
     let valid = entry(&json!({"LegacyMeta": {"a": "b"}}));
-    assert_eq!(valid.validate_legacy(), Ok(()));
-    says(valid.clone().with_meta("a", "b").validate_legacy(), "Meta must be omitted");
+    assert_eq!(valid.validate_by_id(), Ok(()));
+    says(valid.clone().with_meta("a", "b").validate_by_id(), "Meta must be omitted");
     let twice = valid.clone().with_source(valid.sources[0].clone());
-    says(twice.validate_legacy(), "Sources[1].Name is a duplicate");
+    says(twice.validate_by_id(), "Sources[1].Name is a duplicate");
     for (changes, expected) in [
         (json!({"LegacyID": ""}), "LegacyID is required"),
         (json!({"LegacyCreateTime": null}), "LegacyCreateTime is required"),
@@ -158,7 +158,7 @@ fn a_legacy_entry_has_ids_and_times_and_nothing_newer() {
         (json!({"Peer": "east"}), "Peer must be omitted"),
         (json!({"Permissions": [{}]}), "Permissions must be omitted"),
     ] {
-        says(entry(&changes).validate_legacy(), &format!("Sources[0].{expected}"));
+        says(entry(&changes).validate_by_id(), &format!("Sources[0].{expected}"));
     }
 }
 
