@@ -141,7 +141,7 @@ fn freed_with<T>(value: T) -> f64 {
 
 fn memory(rows: usize) {
     let show = |what: &str, bytes: f64, each: usize| {
-        println!("{what}/{rows}: {:.0} B", bytes / each as f64)
+        println!("{what}/{rows}: {:.0} B", bytes / each as f64);
     };
     let unread = |_: View<'_, '_>, row: &Row| Some((row.node.clone(), row.id.clone(), 0));
     let without = held_by(|| loaded(rows, |builder| builder.derive(&JOINED, &SERVICES, unread)));

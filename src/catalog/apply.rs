@@ -91,7 +91,7 @@ impl Catalog {
     /// # Errors
     ///
     /// As [`apply`](Self::apply), or if `index` is not above the
-    /// [last index](CatalogSnapshot::last_index), which is 1 in an empty catalog.
+    /// [last index](crate::CatalogSnapshot::last_index), which is 1 in an empty catalog.
     pub fn apply_at(&self, index: u64, command: impl Into<Command>) -> Result<Applied, ApplyError> {
         let terms = Terms { index: Some(index), ..Terms::logged(Edition::LATEST) };
         self.apply_on(terms, command.into())

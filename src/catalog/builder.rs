@@ -32,7 +32,7 @@ impl Catalog {
         Self::builder().clock(clock).build().expect(DISTINCT_NAMES)
     }
 
-    /// An empty catalog whose [last index](CatalogSnapshot::last_index) is `index`.
+    /// An empty catalog whose [last index](crate::CatalogSnapshot::last_index) is `index`.
     ///
     /// If clients outlive the catalog, give one above all that they can have seen, such as the
     /// time in microseconds. Their [blocking queries](Self::blocking_query) then return at once.

@@ -59,7 +59,7 @@ pub(super) fn prepare(command: &mut Command) -> Result<(), ApplyError> {
         Command::Intention(operation) => intentions::prepare_operation(operation)?,
         Command::Peering(change) => peering::prepare_change(&mut change.0)?,
         Command::LegacyIntentions { put, .. } => {
-            put.iter_mut().try_for_each(intentions::prepare_row)?
+            put.iter_mut().try_for_each(intentions::prepare_row)?;
         }
         Command::Federation(change) => intentions::prepare_step(&mut change.0)?,
         Command::SetToken(_)

@@ -24,7 +24,6 @@ pub use mesh::*;
 pub use records::*;
 
 pub(crate) use abridge::clip;
-pub(crate) use config as entry;
 pub(crate) use error::{MAX_META_KEY, MAX_META_PAIRS, MAX_META_VALUE};
 pub(crate) use host::{is_host_and_port, is_host_name, is_label, parse_ip};
 pub(crate) use json::{GoDuration, Keyword};

@@ -32,6 +32,10 @@ impl<K: Hash + Eq + Clone, V> Pool<K, V> {
     }
 
     /// As [`join`](Self::join), for a value that may be refused.
+    ///
+    /// # Errors
+    ///
+    /// If `make` fails, which leaves the pool as it was.
     pub fn try_join<E>(
         &self,
         key: &K,

@@ -161,9 +161,9 @@ impl WriterLock {
     fn release(&self, guard: MutexGuard<'_, ()>) {
         // Among tasks, a thread must be handed the mutex, or a later task could get it first.
         if self.has_line.load(SeqCst) {
-            unlock_fair(guard)
+            unlock_fair(guard);
         } else {
-            drop(guard)
+            drop(guard);
         }
         // A task joins the line and then tries the mutex, so either it gets that or is seen here.
         fence(SeqCst);

@@ -189,7 +189,7 @@ mod tests {
 
     fn write(hints: &mut Hints, store: StoreId, numbers: Range<u32>, edit: Edit) {
         hints.edit(store, &|note| {
-            numbers.clone().for_each(|n| note(&n.to_be_bytes(), Slot(n), edit))
+            numbers.clone().for_each(|n| note(&n.to_be_bytes(), Slot(n), edit));
         });
     }
 

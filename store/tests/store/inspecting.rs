@@ -17,7 +17,7 @@ fn waiters_are_listed_by_set_and_index_without_their_keys() {
     let (store, named) = (store_of([("secret", 1)]), WatchSet::named("router"));
     let snapshot = store.read();
     let view = snapshot.watching(&named);
-    (
+    let _ = (
         view.get(&ITEMS, "secret"),
         view.prefix(&ITEMS, "sec").count(),
         view.list(&BY_VALUE, 1).count(),

@@ -60,7 +60,7 @@ pub(crate) fn growth_by_operations(
                 writes.instance(service.place(), node, service);
             }
             TxnOp::Check { verb: Verb::Set | Verb::Cas, check } => {
-                writes.check(check.place(), check)
+                writes.check(check.place(), check);
             }
             _ => {}
         }
