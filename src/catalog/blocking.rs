@@ -87,8 +87,11 @@ impl Wait {
             None
         });
         let mut pace = Pace::new();
-        // The end is asked first, or constant writes could keep a caller past it.
-        while let Some(result) = pace.wait(or(&mut over, results.next())).await {
+        // The end is checked after each result, or constant writes could keep a caller past it. A
+        // change that comes together with the end is still taken.
+        while ends.fired().is_none()
+            && let Some(result) = pace.wait(or(results.next(), &mut over)).await
+        {
             if is_answer(Some(&last), &result) {
                 return result;
             }

@@ -110,7 +110,25 @@ impl Command {
         match self {
             Self::CreateToken(_) => Edition::V2,
             Self::Peering(change) if change.is_new() => Edition::V2,
-            _ => Edition::V1,
+            // Named one by one, so that a new command cannot pass for an old one.
+            Self::Register(_)
+            | Self::Import(_)
+            | Self::Deregister(_)
+            | Self::Txn(_)
+            | Self::SetSystemMetadata { .. }
+            | Self::DeleteSystemMetadata { .. }
+            | Self::SetToken(_)
+            | Self::DeleteToken { .. }
+            | Self::ReplaceTokens(_)
+            | Self::SetAuthority(_)
+            | Self::SetTrustBundle(_)
+            | Self::DeleteTrustBundle { .. }
+            | Self::SetConfig { .. }
+            | Self::DeleteConfig { .. }
+            | Self::Intention(_)
+            | Self::Peering(_)
+            | Self::LegacyIntentions { .. }
+            | Self::Federation(_) => Edition::V1,
         }
     }
 

@@ -18,8 +18,10 @@ pub enum Edition {
 }
 
 impl Edition {
+    const ALL: &[Self] = &[Self::V1, Self::V2];
+
     /// The one that [`Catalog::apply`](crate::Catalog::apply) uses.
-    pub const LATEST: Self = Self::V2;
+    pub const LATEST: Self = Self::ALL[Self::ALL.len() - 1];
 
     /// Its number, counted from 1.
     pub const fn number(self) -> u32 {
@@ -28,7 +30,7 @@ impl Edition {
 
     /// The edition with this number, if this release knows it.
     pub fn from_number(number: u32) -> Option<Self> {
-        [Self::V1, Self::V2].into_iter().find(|edition| edition.number() == number)
+        Self::ALL.iter().copied().find(|edition| edition.number() == number)
     }
 }
 

@@ -40,6 +40,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use watchpost_store::{
     Feed, InspectError, Live, Snapshot, Stats, Store, View, Waiter, WatchSet, WriterStats,
+    for_hosts,
 };
 
 pub use self::apply::{Applied, Apply};
@@ -197,6 +198,11 @@ impl CatalogSnapshot {
 
     pub(crate) fn from_store(snapshot: Snapshot) -> Self {
         Self(snapshot)
+    }
+
+    /// As [`for_hosts::wait_until_fired`].
+    pub(crate) fn wait_until_fired(&self) {
+        for_hosts::wait_until_fired(&self.0);
     }
 
     /// Differs between snapshots that have a restore between them.

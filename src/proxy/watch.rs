@@ -28,8 +28,13 @@ pub struct ProxyWatch {
     endings: Vec<Ending>,
     seen: Option<Arc<ProxySnapshot>>,
     seen_fault: Option<Fault>,
-    /// The watcher's token, if it is to be checked.
-    reader: Option<Option<SecretHash>>,
+    /// `None` unless the watcher's access is to be checked.
+    reader: Option<Reader>,
+}
+
+#[derive(Clone, Copy)]
+struct Reader {
+    token: Option<SecretHash>,
 }
 
 type Delivery = Result<Arc<ProxySnapshot>, ProxyError>;
@@ -50,7 +55,7 @@ impl ProxyWatch {
 
     /// Ends the watch once `token` may not have the proxy, which somebody else may register.
     pub(super) fn only_for(mut self, token: Option<SecretHash>) -> Result<Self, ProxyError> {
-        self.reader = Some(token);
+        self.reader = Some(Reader { token });
         self.look(&WatchSet::new())?;
         Ok(self)
     }
@@ -156,7 +161,7 @@ impl ProxyWatch {
         };
         watch.add_signal(&changed);
         // The registration's own query checks the token that the proxy was registered with.
-        if let (Some(token), Some(claim)) = (self.reader, claim)
+        if let (Some(Reader { token }), Some(claim)) = (self.reader, claim)
             && token != claim.token
         {
             let catalog = self.proxy.common.inputs.catalog.read();

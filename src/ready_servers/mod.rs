@@ -107,7 +107,6 @@ impl Tracker {
     }
 
     fn refresh(&self, update: Option<Vec<ServerState>>, watch: &WatchSet) {
-        // Subscribers wake when this is dropped, after the lock is released.
         let mut wakes = Wakes::default();
         self.published.update(|published| {
             // Under the lock, so that each of two concurrent updates is published.
@@ -125,6 +124,7 @@ impl Tracker {
                     .expect("the index has risen");
             }
         });
+        wakes.wake();
     }
 }
 

@@ -25,7 +25,7 @@ pub use pool::{Member, Pool};
 pub(crate) use random::random_uuid;
 pub(crate) use updates::follow;
 pub use updates::{BoxFuture, Updates};
-pub(crate) use wakes::{Turns, Wakes};
+pub(crate) use wakes::{Turn, Turns, Wakes};
 pub(crate) use watched::Watched;
 pub use watchpost_store::{Clock, ManualClock, Timer};
 pub(crate) use workers::{Job, spawn, spawn_tracked};

@@ -39,12 +39,21 @@ impl Drop for Wakes {
 #[derive(Default)]
 pub(crate) struct Turns(Option<Signal>);
 
+/// The next caller goes on once this is dropped, in a panic or a cancelled job too.
+pub(crate) struct Turn(Signal);
+
 impl Turns {
-    /// The turn lasts until the result is dropped. If it is another's, gives the signal of its end.
-    pub(crate) fn take(&mut self) -> Result<Wakes, Signal> {
+    /// If the turn is another's, gives the signal of its end.
+    pub(crate) fn take(&mut self) -> Result<Turn, Signal> {
         match &mut self.0 {
             Some(ended) if !ended.is_fired() => Err(ended.clone()),
-            free => Ok(Wakes::of(free.insert(Signal::new()))),
+            free => Ok(Turn(free.insert(Signal::new()).clone())),
         }
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        self.0.fire();
     }
 }

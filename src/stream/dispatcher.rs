@@ -77,10 +77,7 @@ impl Dispatcher {
 
     /// Subscribers wake after the lock is released, since their wakers are users' code.
     fn edit_then_wake<T>(&self, edit: impl FnOnce(&mut State, &mut Wakes) -> T) -> T {
-        let mut wakes = Wakes::default();
-        let result = edit(&mut self.state.lock(), &mut wakes);
-        drop(wakes);
-        result
+        Wakes::after(|wakes| edit(&mut self.state.lock(), wakes))
     }
 
     pub(super) async fn keep_running(self: Arc<Self>) {

@@ -9,7 +9,7 @@ use watchpost_store::WatchSet;
 use super::audience::{Audience, Backlog, Batch, Cached, Inbox};
 use super::{Payload, StreamError, TopicError, TopicOptions};
 use crate::catalog::Indexed;
-use crate::runtime::{Clock, SourceError, Wakes};
+use crate::runtime::{Clock, SourceError, Turn, Wakes};
 
 /// A subject, or `None` for the wildcard.
 pub(super) type Choice<P> = Option<<P as Payload>::Subject>;
@@ -143,8 +143,7 @@ impl<P: Payload> Seat<P> {
     /// snapshot already shows.
     pub(super) fn snapshot(&self) -> Result<Arc<Batch<P>>, StreamError> {
         let Router { options, clock, handler, state, .. } = &*self.router;
-        let _turn =
-            if options.snapshot_ttl.is_zero() { Wakes::default() } else { self.await_turn()? };
+        let _turn = if options.snapshot_ttl.is_zero() { None } else { Some(self.await_turn()?) };
         // The inbox opens before the handler runs, so that nothing falls between the two.
         let cached = self.with_audience(&mut state.lock(), |audience, inbox| {
             let cached = audience.cached.as_ref().filter(|it| !it.expiry.signal().is_fired());
@@ -174,8 +173,7 @@ impl<P: Payload> Seat<P> {
     }
 
     /// Lets one of a subject's subscribers through at a time, so that the rest find its snapshot.
-    /// The turn ends when the result is dropped, in a panic too.
-    fn await_turn(&self) -> Result<Wakes, StreamError> {
+    fn await_turn(&self) -> Result<Turn, StreamError> {
         loop {
             let take = |audience: &mut Audience<P>, _: &mut Inbox<P>| audience.turns.take();
             let turn = self.with_audience(&mut self.router.state.lock(), take)?;

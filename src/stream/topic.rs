@@ -40,7 +40,7 @@ impl<P: Payload> Topic<P> {
         if self.router.options.built_in {
             return Err(TopicError::BuiltIn(self.router.name.clone()));
         }
-        self.route(index, payloads, &mut Wakes::default())
+        Wakes::after(|wakes| self.route(index, payloads, wakes))
     }
 
     /// How many subscriptions are open.

@@ -295,3 +295,14 @@ fn the_system_clock_ends_a_short_wait_while_a_long_one_is_pending() {
         assert_eq!(parts(rig.start(short.clone(), count_web).result_after(1)), (10, 1));
     }
 }
+
+#[test]
+fn a_change_that_comes_together_with_the_end_is_returned() {
+    let (catalog, stop) = (Catalog::new(), Signal::new());
+    let wait = Wait::after(1).until(&stop);
+    let blocked = pending(&catalog, &wait);
+    let host = watchpost::Registration::new(watchpost::Node::new("ash", "10.0.0.1"));
+    catalog.apply(host.with_service(watchpost::Service::new("web"))).unwrap();
+    stop.fire();
+    assert_eq!(parts(block_on(blocked)), (2, 1));
+}

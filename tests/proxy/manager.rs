@@ -1,5 +1,6 @@
 //! A manager on its own.
 
+use futures_lite::future::{block_on, poll_once};
 use watchpost::proxy::*;
 use watchpost::*;
 
@@ -78,4 +79,17 @@ fn a_shutdown_ends_every_watch_and_refuses_all_that_follows() {
     }
     drop(watch);
     rig.await_idle();
+}
+
+#[test]
+fn a_shutdown_that_comes_together_with_the_end_of_a_wait_is_reported() {
+    let (rig, stop) = (Rig::new(), Signal::new());
+    register(&rig, 1);
+    let mut watch = rig.manager.watch(&id());
+    let wait = Wait::after(watch.wait(&Wait::after(0)).unwrap().index).until(&stop);
+    let mut blocked = Box::pin(watch.wait_async(&wait));
+    assert!(block_on(poll_once(&mut blocked)).is_none());
+    rig.manager.shutdown();
+    stop.fire();
+    assert_eq!(block_on(blocked).err(), Some(ProxyError::Shutdown));
 }

@@ -60,12 +60,10 @@ fn registration(
     service: &Service,
     replaces_checks: bool,
 ) -> Command {
-    let id = if service.id.is_empty() { &service.name } else { &service.id };
     let scope =
         Scope::local().with_partition(&service.partition).with_namespace(&service.namespace);
     let checks = replaces_checks.then(|| view.in_scope(&scope).node_checks(&node.name).value);
-    let own =
-        checks.iter().flatten().filter(|it| it.service_id.to_lowercase() == id.to_lowercase());
+    let own = checks.iter().flatten().filter(|check| check.is_of(service));
     let mut operations =
         Vec::from_iter(own.map(|it| TxnOp::check(Verb::DeleteCas, Check::clone(it))));
     if operations.is_empty() {

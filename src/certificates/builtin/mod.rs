@@ -145,7 +145,6 @@ impl BuiltinCa {
         watch: &WatchSet,
     ) -> Result<Option<CaRoots>, SourceError> {
         let turn = self.shared.turns.lock().take();
-        // The others wait until this is dropped, however the call ends.
         let _turn = match turn {
             Ok(_) if watch.fired().is_some() => return Ok(None),
             Ok(turn) => turn,

@@ -116,8 +116,10 @@ impl Check {
         }
     }
 
-    pub(super) fn is_of(&self, service: &Service) -> bool {
-        !self.service_id.is_empty() && same_name(&self.service_id, &service.id)
+    /// Whether it checks this instance, given that the two are on one node.
+    pub fn is_of(&self, service: &Service) -> bool {
+        let id = if service.id.is_empty() { &service.name } else { &service.id };
+        !self.service_id.is_empty() && same_name(&self.service_id, id)
     }
 }
 

@@ -170,7 +170,8 @@ impl Exporter {
         if self.due.is_empty() {
             return Vec::new();
         }
-        wait_until_queued(round.snapshot);
+        // A round with only some of a commit's jobs could send a service that is no longer exported.
+        round.snapshot.wait_until_fired();
         self.take_jobs();
 
         let mut responses = Vec::new();
@@ -279,13 +280,4 @@ impl Exporter {
             .expect("no two names fold alike");
         txn.commit();
     }
-}
-
-/// Waits until the commit that made `snapshot` has queued all its jobs, which it does just after it
-/// becomes visible. A round with only some could send a service that is no longer exported.
-fn wait_until_queued(snapshot: &CatalogSnapshot) {
-    // Arming any read takes the lock that the commit holds until then.
-    let watch = WatchSet::new();
-    snapshot.watching(&watch).node("");
-    drop(watch.selectable());
 }

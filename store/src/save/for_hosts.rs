@@ -37,6 +37,12 @@ pub fn is_guests<R, K: Key>(view: View<'_, '_>, table: &Table<R, K>) -> bool {
     view.state.schema.expect_place(table.identity()).table < view.state.declarations().hosts.start
 }
 
+/// Returns once the commit that made `snapshot` has fired all its sets and queued all their jobs,
+/// which it does just after it becomes visible.
+pub fn wait_until_fired(snapshot: &Snapshot) {
+    snapshot.0.schema.store.registry().wait_for_commit();
+}
+
 /// Whether `view` is the one given to a derived table's function.
 pub fn is_deriving(view: View<'_, '_>) -> bool {
     view.is_deriving()

@@ -127,6 +127,11 @@ impl Registry {
         Self { armed_sets, armed_spans, revision: AtomicU64::new(revision), state, names }
     }
 
+    /// Returns once any commit that is firing sets has fired them all.
+    pub fn wait_for_commit(&self) {
+        drop(self.lock());
+    }
+
     /// Runs `publish`, which makes `revision` visible, and fires the watchers of what it wrote.
     ///
     /// If an unlisted index has watchers, it does nothing and gives `None`.

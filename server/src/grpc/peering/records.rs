@@ -15,7 +15,7 @@ use crate::grpc::proto::service as wire;
 
 /// Lists the fields that have one name on both sides, then those that are renamed as `ours: wire`,
 /// then lists of a type of our own, then those that the wire groups in a message of their own.
-macro_rules! record {
+macro_rules! mapped {
     (
         $ours:ty => $wire:ty { $($same:ident),* }
         $(renamed { $($from:ident: $to:ident),* })?
@@ -77,11 +77,11 @@ field!(ServiceHealth => wire::CheckServiceNode,
     ))
 );
 
-record!(Node => wire::Node { id, address, datacenter, partition, tagged_addresses, meta, locality }
+mapped!(Node => wire::Node { id, address, datacenter, partition, tagged_addresses, meta, locality }
     renamed { name: node, peer: peer_name }
     grouped { raft_index: RaftIndex { create_index, modify_index } }
 );
-record!(Service => wire::NodeService {
+mapped!(Service => wire::NodeService {
         kind, id, tags, address, tagged_addresses, meta, port, socket_path, weights,
         enable_tag_override, locality, proxy, connect
     }
@@ -91,7 +91,7 @@ record!(Service => wire::NodeService {
         enterprise_meta: EnterpriseMeta { namespace, partition }
     }
 );
-record!(Check => wire::HealthCheck {
+mapped!(Check => wire::HealthCheck {
         node, name, status, notes, output, service_id, service_name, interval,
         timeout, exposed_port, definition
     }
@@ -102,7 +102,7 @@ record!(Check => wire::HealthCheck {
         enterprise_meta: EnterpriseMeta { namespace, partition }
     }
 );
-record!(CheckDefinition => wire::HealthCheckDefinition {
+mapped!(CheckDefinition => wire::HealthCheckDefinition {
         http, header, method, body, disable_redirects, tls_server_name, tls_skip_verify, tcp,
         tcp_use_tls, udp, h2ping, grpc, grpc_use_tls, os_service, script_args, docker_container_id,
         shell, alias_node, alias_service, ttl, interval, timeout, deregister_critical_service_after,
@@ -110,35 +110,35 @@ record!(CheckDefinition => wire::HealthCheckDefinition {
     }
     renamed { h2ping_use_tls: h2_ping_use_tls }
 );
-record!(Proxy => wire::ConnectProxyConfig {
+mapped!(Proxy => wire::ConnectProxyConfig {
     destination_service_name, destination_service_id, local_service_address, local_service_port,
     local_service_socket_path, mode, config, upstreams, mesh_gateway, expose, transparent_proxy,
     envoy_extensions, access_logs
 });
-record!(Upstream => wire::Upstream {
+mapped!(Upstream => wire::Upstream {
     destination_type, destination_partition, destination_namespace, destination_peer,
     destination_name, datacenter, local_bind_address, local_bind_port, local_bind_socket_path,
     local_bind_socket_mode, config, mesh_gateway, centrally_configured
 });
-record!(MeshGateway => wire::MeshGatewayConfig { mode });
-record!(Expose => wire::ExposeConfig { checks, paths });
-record!(ExposePath => wire::ExposePath {
+mapped!(MeshGateway => wire::MeshGatewayConfig { mode });
+mapped!(Expose => wire::ExposeConfig { checks, paths });
+mapped!(ExposePath => wire::ExposePath {
     listener_port, path, local_path_port, protocol, parsed_from_check
 });
-record!(TransparentProxy => wire::TransparentProxyConfig { outbound_listener_port, dialed_directly });
-record!(EnvoyExtension => wire::EnvoyExtension {
+mapped!(TransparentProxy => wire::TransparentProxyConfig { outbound_listener_port, dialed_directly });
+mapped!(EnvoyExtension => wire::EnvoyExtension {
     name, required, arguments, consul_version, envoy_version
 });
-record!(AccessLogs => wire::AccessLogsConfig {
+mapped!(AccessLogs => wire::AccessLogsConfig {
         enabled, disable_listener_logs, path, json_format, text_format
     }
     renamed { sink: r#type }
 );
-record!(Connect => wire::ServiceConnect { native, peer_meta });
-record!(PeerMeta => wire::PeeringServiceMeta { sni, spiffe_id, protocol });
-record!(ServiceAddress => wire::ServiceAddress { address, port });
-record!(Locality => wire::Locality { region, zone });
-record!(TrustBundle => PeeringTrustBundle {
+mapped!(Connect => wire::ServiceConnect { native, peer_meta });
+mapped!(PeerMeta => wire::PeeringServiceMeta { sni, spiffe_id, protocol });
+mapped!(ServiceAddress => wire::ServiceAddress { address, port });
+mapped!(Locality => wire::Locality { region, zone });
+mapped!(TrustBundle => PeeringTrustBundle {
         trust_domain, exported_partition, create_index, modify_index
     }
     renamed { peer: peer_name, root_pems: root_pe_ms }
