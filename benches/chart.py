@@ -13,9 +13,16 @@ from compare import THEM, US, Line, median
 
 LABELS = {
     "get": "Get",
+    "hit": "Get, with random keys",
+    "miss": "Get an absent key",
+    "list10": "List 10 rows",
+    "list100": "List 100 rows",
     "scan": "Scan 100 rows",
     "commit1": "Update one row",
+    "rekey": "Update an indexed key",
     "batch": "Update in batches",
+    "churn": "Insert or delete one row",
+    "fill": "Insert in batches",
     "load": "Load",
     "memory_heap": "Memory",
     "watchget": "Watched gets",

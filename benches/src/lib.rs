@@ -1,4 +1,4 @@
-//! The table, rows and random stream that the benchmarks share with `baseline/main.go`.
+//! The table, rows and random stream that the benchmarks share with `baseline/`.
 
 mod fixture;
 mod harness;
