@@ -122,15 +122,15 @@ pub use catalog::{
 };
 pub use model::{
     BestAddress, Check, CheckDefinition, CheckStatus, Deregistration, InvalidRecord, Locality,
-    Node, NodeId, Registration, Scope, Secret, Service, ServiceAddress, ServiceHealth, ServiceKind,
-    ServiceNode, Tags, Timestamp, TxnOp, TxnResult, Verb, Weights,
+    Meta, Node, NodeId, Registration, Scope, Secret, Service, ServiceAddress, ServiceHealth,
+    ServiceKind, ServiceNode, Tags, Timestamp, TxnOp, TxnResult, Verb, Weights,
 };
 
 /// For this workspace's server, tests and benchmarks, which pin the version. Any release may
 /// change or remove what is here.
 #[doc(hidden)]
 pub mod unstable {
-    pub use crate::catalog::Allowance;
+    pub use crate::catalog::{Allowance, Fate, KeptList, KeptServices, Listed};
     pub use crate::model::{abridge, is_blank, parse_duration};
     pub use crate::peering::import::Importer;
     pub use crate::proxy::merge::{CentralConfig, TooMuchToMerge};

@@ -57,6 +57,12 @@ impl Sample for Tags {
     }
 }
 
+impl Sample for Meta {
+    fn sample() -> BoxedStrategy<Self> {
+        BTreeMap::<String, String>::sample().prop_map(Self::from).boxed()
+    }
+}
+
 impl<T: Sample> Sample for Vec<T> {
     fn sample() -> BoxedStrategy<Self> {
         vec(T::sample(), 0..3).boxed()

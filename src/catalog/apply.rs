@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use watchpost_store::{Snapshot, Txn};
 
 use super::counters::last_index;
-use super::dispatch::{growth, prepare};
+use super::dispatch::{growth, narrow, prepare};
 use super::limits::Growth;
 use super::{ApplyError, Catalog, CatalogView, Command, Edition, Writer, own_tables};
 use crate::model::TxnResult;
@@ -114,7 +114,9 @@ impl Catalog {
         command.check_size()?;
         let mut command = command.clone();
         prepare(&mut command)?;
-        Ok(growth(self.store.read().view(), &command)? == Growth::Multiplied)
+        let snapshot = self.store.read();
+        narrow(snapshot.view(), &mut command);
+        Ok(growth(snapshot.view(), &command)? == Growth::Multiplied)
     }
 
     /// Applies a logged command at the next index, with no limits, exactly as every release that
@@ -173,8 +175,9 @@ impl Catalog {
         &self,
         txn: Txn<'_>,
         terms: Terms,
-        command: Command,
+        mut command: Command,
     ) -> Result<Applied, ApplyError> {
+        narrow(txn.view(), &mut command);
         if terms.is_new {
             growth(txn.view(), &command)?;
         }
@@ -188,7 +191,7 @@ impl Catalog {
 
     /// Gives the transaction back, which after an error may hold part of the command's writes.
     pub(super) fn apply_prepared<'a>(
-        &self,
+        &'a self,
         txn: Txn<'a>,
         before: Snapshot,
         terms: Terms,
@@ -201,7 +204,7 @@ impl Catalog {
         if index <= last {
             return (txn, Err(ApplyError::IndexNotAhead { index, last }));
         }
-        let mut writer = Writer::new(txn, before, index, terms.edition);
+        let mut writer = Writer::new(txn, before, index, terms.edition, &self.sharing);
         let outcome = writer.run(command).map(|results| {
             let changed = writer.changed;
             Applied { index: if changed { index } else { last }, changed, results }

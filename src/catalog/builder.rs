@@ -102,6 +102,7 @@ impl CatalogBuilder {
             store: for_hosts::build(self.tables, add_all)?,
             clock: self.clock,
             abandoned_index: Arc::default(),
+            sharing: Arc::default(),
             restored_peerings: RestoredPeerings::default(),
         })
     }

@@ -1,4 +1,4 @@
-//! Hands each command to its topic, in the four steps that a command goes through, in their order.
+//! Hands each command to its topic, in the five steps that a command goes through, in their order.
 
 use watchpost_store::View;
 
@@ -72,6 +72,13 @@ pub(super) fn prepare(command: &mut Command) -> Result<(), ApplyError> {
         | Command::DeleteTrustBundle { .. } => {}
     }
     Ok(())
+}
+
+/// Takes out of a prepared command what is stored already, so that the next steps cost only what it changes.
+pub(super) fn narrow(view: View<'_, 'static>, command: &mut Command) {
+    if let Command::Peering(change) = command {
+        peering::narrow(view, &mut change.0);
+    }
 }
 
 /// Checks a new command, once prepared, against the limits that depend on what is stored.

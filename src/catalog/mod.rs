@@ -38,6 +38,7 @@ mod transaction;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use parking_lot::Mutex;
 use watchpost_store::{
     Feed, InspectError, Live, Snapshot, Stats, Store, View, Waiter, WatchSet, WriterStats,
     for_hosts,
@@ -68,7 +69,8 @@ pub use self::place::Place;
 use self::place::{HOME, PLACES, PlaceKey, Placed};
 use self::schema::Schema;
 pub use self::services::{
-    CHECKS, INSTANCES, Instance, NODES, NodeInfo, NodeKey, NodeServices, OnNodeKey, VirtualIp,
+    CHECKS, Fate, INSTANCES, Instance, KeptList, KeptServices, Listed, NODES, NodeInfo, NodeKey,
+    NodeServices, OnNodeKey, VirtualIp,
 };
 pub(crate) use self::services::{InstanceChange, instance_changes};
 pub use self::shared::SharedQuery;
@@ -77,6 +79,7 @@ pub use self::transaction::CatalogTxn;
 use self::view::weight;
 pub use self::view::{Allowance, CatalogView, Indexed, Selection};
 use self::writer::{Writer, compare, stamped, written};
+use crate::model::Sharing;
 use crate::runtime::Clock;
 
 /// Nodes, service instances and health checks, in memory. Clones are the same catalog.
@@ -105,6 +108,8 @@ pub struct Catalog {
     clock: Clock,
     /// Indexes up to this one may have been given out for other contents, before a restore or a start.
     abandoned_index: Arc<AtomicU64>,
+    /// Only the holder of the writer's lock takes it.
+    sharing: Arc<Mutex<Sharing>>,
     pub(crate) restored_peerings: peering::RestoredPeerings,
 }
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use watchpost_store::{Encoder, Folded, Key, Table};
 
-use crate::model::{Check, Deregistration, Node, Service, same_name};
+use crate::model::{Check, Deregistration, Node, Service, same_name, same_text};
 
 /// A peer, a partition and a namespace, none of them a wildcard. Empty parts are the defaults,
 /// so `Place::default()` is where a record is unless it says otherwise.
@@ -56,12 +56,20 @@ impl<'a> Place<'a> {
 }
 
 /// A place that holds a record, for wildcards to range over.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub(super) struct KnownPlace {
     pub(super) peer: String,
     pub(super) partition: String,
     pub(super) namespace: String,
+}
+
+impl PartialEq for KnownPlace {
+    fn eq(&self, other: &Self) -> bool {
+        same_text(&self.peer, &other.peer)
+            && same_text(&self.partition, &other.partition)
+            && same_text(&self.namespace, &other.namespace)
+    }
 }
 
 pub(super) static PLACES: Table<KnownPlace, (Folded, Folded, Folded)> =

@@ -4,7 +4,7 @@ use std::io;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use watchpost_store::for_hosts::{SectionReader, SectionWriter};
+use watchpost_store::for_hosts::{SectionReader, SectionWriter, copy_table};
 use watchpost_store::{
     Key, SaveErrorKind, Secondary, Snapshot, StoreBuilder, Table, Txn, View, WriteError,
 };
@@ -12,7 +12,7 @@ use watchpost_store::{
 /// Every table and index that a topic declares. Listing one here puts it in the store, in saved
 /// snapshots and in restores.
 pub(super) struct Schema {
-    pub(super) tables: &'static [&'static dyn AnyTable],
+    pub(super) tables: &'static [&'static dyn SavedTable],
     pub(super) indexes: &'static [&'static dyn AnyIndex],
 }
 
@@ -32,14 +32,14 @@ pub(super) trait AnyTable: Sync {
     fn copy(&self, from: View<'_, 'static>, into: &mut Txn<'_>);
     /// Takes back what was written between two checkpoints, at a cost that follows those writes.
     fn undo(&self, txn: &mut Txn<'_>, before: &Snapshot, after: &Snapshot);
+}
+
+pub(super) trait SavedTable: AnyTable {
     fn save(&self, from: View<'_, 'static>, into: &mut SectionWriter<'_>) -> io::Result<()>;
     fn load(&self, from: &mut SectionReader<'_>, into: &mut Txn<'_>) -> Result<(), LoadError>;
 }
 
-impl<R, K: Key> AnyTable for Table<R, K>
-where
-    R: Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static,
-{
+impl<R: Clone + PartialEq + Send + Sync + 'static, K: Key> AnyTable for Table<R, K> {
     fn name(&self) -> &'static str {
         Table::name(self)
     }
@@ -49,9 +49,7 @@ where
     }
 
     fn copy(&self, from: View<'_, 'static>, into: &mut Txn<'_>) {
-        for row in from.all(self) {
-            into.put(self, row.clone()).expect("rows of one catalog fit another");
-        }
+        copy_table(into, self, from).expect("rows of one catalog fit another");
     }
 
     fn undo(&self, txn: &mut Txn<'_>, before: &Snapshot, after: &Snapshot) {
@@ -60,7 +58,12 @@ where
             txn.apply(self, &back).expect("the table held these rows before");
         }
     }
+}
 
+impl<R, K: Key> SavedTable for Table<R, K>
+where
+    R: Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static,
+{
     fn save(&self, from: View<'_, 'static>, into: &mut SectionWriter<'_>) -> io::Result<()> {
         into.section(self.name(), from.all(self))
     }

@@ -3,7 +3,7 @@
 use watchpost_store::StoreBuilder;
 
 use super::counters::COUNTERS;
-use super::schema::AnyTable;
+use super::schema::{AnyTable, SavedTable};
 use super::{PLACES, Schema, config, intentions, metadata, peering, services, tokens, trust};
 
 /// Snapshots hold the tables in this order.
@@ -19,8 +19,12 @@ static SCHEMAS: &[&Schema] = &[
     &Schema { tables: &[&PLACES, &COUNTERS], indexes: &[] },
 ];
 
-pub(super) fn all_tables() -> impl Iterator<Item = &'static dyn AnyTable> {
+pub(super) fn saved_tables() -> impl Iterator<Item = &'static dyn SavedTable> {
     SCHEMAS.iter().flat_map(|schema| schema.tables).copied()
+}
+
+pub(super) fn all_tables() -> impl Iterator<Item = &'static dyn AnyTable> {
+    saved_tables().map(|table| table as &dyn AnyTable).chain(services::UNSAVED_TABLES)
 }
 
 pub(super) fn add_all(builder: StoreBuilder) -> StoreBuilder {
@@ -56,7 +60,7 @@ mod tests {
         let declared =
             Vec::from_iter(declaration.captures_iter(&source).map(|it| it[1].to_owned()));
 
-        let listed: usize = SCHEMAS.iter().map(|it| it.tables.len() + it.indexes.len()).sum();
+        let listed = all_tables().count() + SCHEMAS.iter().flat_map(|it| it.indexes).count();
         assert_eq!(
             declared.len(),
             listed,

@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use watchpost_store::{Txn, for_hosts};
 
 use super::apply::{Applied, Terms};
-use super::dispatch::{growth, prepare};
+use super::dispatch::{growth, narrow, prepare};
 use super::tables::all_tables;
 use super::{ApplyError, Catalog, CatalogSnapshot, CatalogView, Command, own_tables};
 
@@ -82,6 +82,7 @@ impl<'a> CatalogTxn<'a> {
         let mut command = command.into();
         command.check_size()?;
         prepare(&mut command)?;
+        narrow(self.view().tables(), &mut command);
         growth(self.view().tables(), &command)?;
 
         let mut txn = self.txn.take().expect(INTERRUPTED);

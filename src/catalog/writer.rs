@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use watchpost_store::{Key, Snapshot, Table, Txn, View, WriteError};
 
 use super::place::KnownPlace;
 use super::{ApplyError, CatalogView, Counted, Edition, HOME, Place};
 use crate::model::config::ConfigKind;
-use crate::model::{Check, Node, Service, Tags, Verb};
+use crate::model::{Check, Node, Service, Sharing, Verb};
 
 /// Each topic adds its writes as methods.
 pub(super) struct Writer<'a> {
@@ -21,8 +22,7 @@ pub(super) struct Writer<'a> {
     pub(super) touched: Vec<Touched>,
     /// The places that it removed records from.
     pub(super) vacated: BTreeSet<KnownPlace>,
-    /// The tags that the last check took, and the instance that it took them from.
-    pub(super) last_tags: Option<(Arc<Service>, Tags)>,
+    pub(super) sharing: &'a Mutex<Sharing>,
     /// The config entries that it stored or removed.
     pub(super) edited_entries: BTreeSet<(ConfigKind, String)>,
 }
@@ -35,7 +35,13 @@ pub(super) enum Touched {
 }
 
 impl<'a> Writer<'a> {
-    pub(super) fn new(txn: Txn<'a>, before: Snapshot, index: u64, edition: Edition) -> Self {
+    pub(super) fn new(
+        txn: Txn<'a>,
+        before: Snapshot,
+        index: u64,
+        edition: Edition,
+        sharing: &'a Mutex<Sharing>,
+    ) -> Self {
         Self {
             txn,
             before,
@@ -44,7 +50,7 @@ impl<'a> Writer<'a> {
             changed: false,
             touched: Vec::new(),
             vacated: BTreeSet::new(),
-            last_tags: None,
+            sharing,
             edited_entries: BTreeSet::new(),
         }
     }

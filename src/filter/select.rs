@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::pattern::Budget;
 use super::syntax::{Operator, Test, Word, dotted};
 use super::{FilterError, FilterErrorKind, literal};
-use crate::model::clip;
+use crate::model::{Meta, Tags, clip};
 
 pub(super) type Predicate<T> = Box<dyn Fn(&T) -> bool + Send + Sync>;
 pub(super) type Bound<T> = Result<Predicate<T>, FilterError>;
@@ -183,18 +183,39 @@ impl<T: Select> Select for Vec<T> {
 }
 
 impl<T: Select> Select for BTreeMap<String, T> {
-    fn bind(mut binding: Binding<'_>) -> Bound<Self> {
-        if let Some(key) = binding.next_name() {
-            let (key, missing) = (key.text.clone(), binding.when_missing());
-            let entry = T::bind(binding)?;
-            return Ok(Box::new(move |map| map.get(&key).map_or(missing, &entry)));
-        }
-        let key = binding.text();
-        match binding.test.operator {
-            Operator::Contains => binding.finish(move |map: &Self| map.contains_key(&key)),
-            Operator::IsEmpty => binding.finish(Self::is_empty),
-            _ => Err(binding.wrong_operator("a map, which takes `in`, `contains` and `is empty`")),
-        }
+    fn bind(binding: Binding<'_>) -> Bound<Self> {
+        map(binding, |map, key| map.get(key), Self::is_empty)
+    }
+}
+
+impl Select for Meta {
+    fn bind(binding: Binding<'_>) -> Bound<Self> {
+        map(binding, Self::get, Self::is_empty)
+    }
+}
+
+fn map<M: 'static, T: Select>(
+    mut binding: Binding<'_>,
+    get: for<'m> fn(&'m M, &str) -> Option<&'m T>,
+    is_empty: fn(&M) -> bool,
+) -> Bound<M> {
+    if let Some(key) = binding.next_name() {
+        let (key, missing) = (key.text.clone(), binding.when_missing());
+        let entry = T::bind(binding)?;
+        return Ok(Box::new(move |map| get(map, &key).map_or(missing, &entry)));
+    }
+    let key = binding.text();
+    match binding.test.operator {
+        Operator::Contains => binding.finish(move |map: &M| get(map, &key).is_some()),
+        Operator::IsEmpty => binding.finish(is_empty),
+        _ => Err(binding.wrong_operator("a map, which takes `in`, `contains` and `is empty`")),
+    }
+}
+
+impl Select for Tags {
+    fn bind(binding: Binding<'_>) -> Bound<Self> {
+        let list = Vec::<String>::bind(binding)?;
+        Ok(Box::new(move |tags| list(tags)))
     }
 }
 

@@ -17,3 +17,10 @@ pub(crate) fn fold(name: &str) -> impl Iterator<Item = char> {
 pub(crate) fn folded(name: &str) -> String {
     if name.is_ascii() { name.to_ascii_lowercase() } else { fold(name).collect() }
 }
+
+/// As `==`, without calling `memcmp` on empty strings. They point to no memory, which makes its
+/// AVX-512 version a hundred times slower, and most of a record's strings are empty.
+#[inline]
+pub(crate) fn same_text(a: &str, b: &str) -> bool {
+    a.len() == b.len() && (a.is_empty() || a == b)
+}

@@ -86,7 +86,7 @@ impl Payload for ReadyServerList {
 }
 
 fn grpc_port(service: &Service) -> Option<u16> {
-    PORT_KEYS.iter().find_map(|key| service.meta.get(*key)?.parse().ok().filter(|&port| port != 0))
+    PORT_KEYS.iter().find_map(|key| service.meta.get(key)?.parse().ok().filter(|&port| port != 0))
 }
 
 /// The host of `host`, `host:port`, `[host]`, `[host]:port` or a bare IPv6 address.

@@ -75,6 +75,26 @@ impl<R> TableData<R> {
         self.maps[0].read(&self.rows).len()
     }
 
+    /// Takes `source`'s rows under new revisions, and shares its indexes, if the two have the same.
+    /// Returns whether they do.
+    #[cfg(feature = "save")]
+    pub(crate) fn adopt(&mut self, source: &Self, revisions: &crate::draft::Revisions) -> bool
+    where
+        R: Clone,
+    {
+        let indexes = |it: &Self| {
+            Vec::from_iter(it.layout.secondaries.iter().map(|it| it.identity().number()))
+        };
+        if indexes(self) != indexes(source) {
+            return false;
+        }
+        self.maps = source.maps.iter().map(|map| map.settled(&source.rows)).collect();
+        self.rows = (source.rows)
+            .map(&mut |row| Stored::new(row.key().clone(), revisions.next(), R::clone(row)));
+        self.hints = Hints::default();
+        true
+    }
+
     /// The map of the index with this store-wide number.
     #[inline]
     pub(crate) fn map(&self, index: usize) -> &Map {

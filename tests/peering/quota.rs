@@ -14,7 +14,7 @@ fn with_quota() -> Cluster {
 /// A service on a node of the same name.
 fn weighing(name: &str, kib: usize) -> Response {
     let mut service = Service::new(name).with_id(name);
-    service.tags = vec!["x".repeat(KIB / 4); kib * 4];
+    service.tags = vec!["x".repeat(KIB / 4); kib * 4].into();
     upsert(name, [ServiceHealth::new(Node::new(name, "10.0.0.1"), service, Vec::new())])
 }
 

@@ -1,12 +1,13 @@
 //! Plays a run on the model, a catalog and its replica, and compares them after every step.
 
 use watchpost::{
-    Applied, ApplyError, Catalog, Command, Fired, Indexed, Node, Registration, Service, TxnOp,
-    WatchSet,
+    Applied, ApplyError, Catalog, Command, Fired, Indexed, Node, Registration, Service,
+    ServiceKind, TxnOp, WatchSet,
 };
 use watchpost_fuzz::Reached;
 
 use crate::answers::Visible;
+use crate::kept::Kept;
 use crate::model::{Draft, Records, Refusal};
 use crate::query::{self, Lens, Query, Row};
 use crate::steps::{Action, Guess, Run, Step};
@@ -41,6 +42,9 @@ pub fn play(run: &Run, reached: &Reached) {
         replica: Catalog::new(),
     };
     let mut before = machine.read_everything();
+    // The first follow every command. The others follow several at once, and go back in between.
+    let [mut eager, mut lazy] = [(); 2].map(|()| Vec::from_iter(run.lenses.iter().map(Kept::new)));
+    let mut older = machine.catalog.read();
     for (number, step) in run.steps.iter().enumerate() {
         if number == run.steps.len() / 2 {
             machine.restore_replica();
@@ -52,8 +56,20 @@ pub fn play(run: &Run, reached: &Reached) {
         before.iter().zip(&after).for_each(|(before, after)| machine.compare(before, after, wrote));
         drop(waiters);
         before = after;
+
+        let now = machine.catalog.read();
+        eager.iter_mut().for_each(|kept| kept.check(&now, reached));
+        if number % 7 == 6 {
+            for kept in &mut lazy {
+                [&now, &older, &now]
+                    .into_iter()
+                    .for_each(|snapshot| kept.rewind(snapshot, reached));
+            }
+            older = now;
+        }
     }
     machine.catalog.restore(&through_bytes(&machine.replica).read());
+    lazy.iter_mut().for_each(|kept| kept.check(&machine.catalog.read(), reached));
     for (Reading { lens, query, watch, found }, after) in
         before.into_iter().zip(machine.read_everything())
     {
@@ -154,6 +170,13 @@ impl<'a> Machine<'a> {
                 let copy = query.ask(replica.view().in_scope(&lens.scope).only(&selection));
                 assert_eq!(copy, found, "the replica's {query:?} in {lens:?}");
                 readings.push(Reading { lens, query, found, watch });
+            }
+            if !lens.is_wild() {
+                let view = snapshot.view().in_scope(&lens.scope);
+                let typical = view.services_where(|it| it.service.kind == ServiceKind::Typical);
+                let mut names = Vec::from_iter(typical.value.into_keys());
+                names.sort_by_key(|name| name.to_lowercase());
+                assert_eq!(view.typical_service_names().value, names, "in {lens:?}");
             }
         }
         readings

@@ -2,6 +2,7 @@
 //! those answers. The same runs drive the model of event streams.
 
 mod answers;
+mod kept;
 mod machine;
 mod model;
 mod query;
@@ -37,6 +38,9 @@ const SITUATIONS: &[&str] = &[
     "selected result changed",
     "result emptied",
     "found by ID prefix",
+    "kept result changed",
+    "kept result stayed",
+    "kept services hid some",
 ];
 
 #[test]

@@ -303,8 +303,7 @@ impl Draft {
         self.records.node(check_key(&check)).ok_or(Refusal::MissingNode)?;
         if !check.service_id.is_empty() {
             let owner = self.records.instance(owner_key(&check)).ok_or(Refusal::MissingService)?;
-            (check.service_name, check.service_tags) =
-                (owner.name.clone(), owner.tags.clone().into());
+            (check.service_name, check.service_tags) = (owner.name.clone(), owner.tags.clone());
         }
         let old = self.records.check(check_key(&check));
         stamp_or_return!(self, check, &old);

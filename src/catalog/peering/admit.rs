@@ -18,7 +18,7 @@ pub(crate) fn check_size(operation: &PeeringOp) -> Verdict {
 }
 
 pub(crate) fn growth(view: View<'_, '_>, operation: &PeeringOp) -> Result<Growth, ApplyError> {
-    if let PeeringOp::Import { id, import: Import::Service { rows, .. } } = operation
+    if let PeeringOp::Import { id, import: Import::Difference { rows, .. } } = operation
         && let Some(peering) = view.get(&PEERING_BY_ID, id)
     {
         return growth_by_rows(view, Place { peer: &peering.name, ..HOME }, rows);

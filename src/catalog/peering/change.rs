@@ -92,6 +92,14 @@ pub(crate) enum Import {
         name: String,
         rows: Vec<ServiceHealth>,
     },
+    /// What `Service` becomes once it has been compared with what is stored. It is never logged.
+    #[serde(skip)]
+    Difference {
+        /// All the rows of each node on which any differs.
+        rows: Vec<ServiceHealth>,
+        /// The stored instances that the update lacks: each one's node and ID.
+        gone: Vec<(String, String)>,
+    },
     List(Vec<String>),
     TrustBundle(TrustBundle),
     Addresses(Vec<String>),

@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use super::SIDECAR_SUFFIX;
 use super::change::Import;
+use super::difference::difference;
 use super::rules::ensure;
-use crate::catalog::services::{
-    CHECKS_BY_OWNER, INSTANCES_BY_NAME, INSTANCES_BY_NODE, distinct_names,
-};
+use crate::catalog::services::{CHECKS_BY_OWNER, distinct_names, instances_on};
 use crate::catalog::{ApplyError, HOME, PeeringRefusal, Place, Writer};
 use crate::model::{Check, Node, Peering, Service, ServiceHealth, clip, folded};
 
@@ -45,14 +44,18 @@ impl Writer<'_> {
     pub(super) fn import(&mut self, peering: Peering, import: Import) -> Result<(), ApplyError> {
         let place = Place { peer: &peering.name, ..HOME };
         match import {
-            Import::Service { name, rows } => self.import_service(place, &name, group(rows)?)?,
+            Import::Service { name, rows } => {
+                let difference = difference(self.view(), place, &name, rows);
+                self.import(peering, difference)?;
+            }
+            Import::Difference { rows, gone } => self.import_service(place, group(rows)?, &gone)?,
             Import::List(names) => {
                 let listed: HashSet<_> = names.iter().map(|name| folded(name)).collect();
-                for name in distinct_names(self.view(), &INSTANCES_BY_NAME, place) {
+                for name in distinct_names(self.view(), place) {
                     let key = folded(&name);
                     let base = key.strip_suffix(SIDECAR_SUFFIX).unwrap_or(&key);
                     if !listed.contains(&key) && !listed.contains(base) {
-                        self.import_service(place, &name, BTreeMap::new())?;
+                        self.import(peering.clone(), Import::Service { name, rows: Vec::new() })?;
                     }
                 }
             }
@@ -73,16 +76,10 @@ impl Writer<'_> {
     fn import_service(
         &mut self,
         place: Place<'_>,
-        name: &str,
         groups: BTreeMap<String, Group>,
+        gone: &[(String, String)],
     ) -> Result<(), ApplyError> {
-        let stored = self.view().list(&INSTANCES_BY_NAME, (place, name));
-        let stale = stored.filter(|it| {
-            let group = groups.get(&folded(&it.node));
-            !group.is_some_and(|group| group.services.contains_key(&folded(&it.service.id)))
-        });
-        let stale = Vec::from_iter(stale.cloned());
-        stale.iter().for_each(|it| self.delete_instance(place, &it.node, &it.service.id));
+        gone.iter().for_each(|(node, id)| self.delete_instance(place, node, id));
         // Nodes come first: one that takes another's ID removes that node and what is on it.
         for group in groups.values() {
             self.put_exported_node(Node {
@@ -91,9 +88,9 @@ impl Writer<'_> {
             })?;
         }
         groups.into_values().try_for_each(|group| self.import_onto_node(place, group))?;
-        for instance in &stale {
-            if self.view().list(&INSTANCES_BY_NODE, (place, &instance.node)).first().is_none() {
-                self.delete_node(place, &instance.node);
+        for (node, _) in gone {
+            if instances_on(self.view(), place, node).next().is_none() {
+                self.delete_node(place, node);
             }
         }
         Ok(())

@@ -2,6 +2,7 @@
 
 pub(super) mod admit;
 mod change;
+mod difference;
 mod import;
 mod query;
 mod restored;
@@ -14,6 +15,7 @@ use watchpost_store::{Folded, Table, UniqueIndex, View};
 
 pub use self::change::PeeringChange;
 pub(crate) use self::change::{Import, PeeringOp};
+pub(super) use self::difference::narrow;
 pub(crate) use self::restored::{RestoredPeerings, foreign_peerings};
 pub(super) use self::rules::prepare_change;
 pub(crate) use self::rules::{check_address_count, check_peering, continued};

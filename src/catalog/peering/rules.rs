@@ -68,6 +68,7 @@ fn prepare_import(import: &mut Import) -> Result<(), ApplyError> {
             )?;
             rows.iter_mut().try_for_each(|row| prepare_row(name, row))?;
         }
+        Import::Difference { .. } => {}
         Import::List(names) => at_most("services in the list", names.len(), MOST_SERVICES)?,
         Import::TrustBundle(bundle) => {
             at_most("roots in a trust bundle", bundle.root_pems.len(), MOST_ROOTS)?;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use watchpost_store::{Change, Commit, Stored};
 
-use super::{CHECKS, INSTANCES, INSTANCES_BY_NODE, Instance, NODES};
-use crate::catalog::{CatalogView, Placed};
+use super::{CHECKS, INSTANCES, Instance, Joined, NODES, instances_on};
+use crate::catalog::Placed;
 use crate::model::{Node, ServiceHealth, folded};
 
 /// One instance whose record, node or checks a commit changed.
@@ -26,7 +26,9 @@ pub(crate) fn instance_changes(commit: &Commit) -> Vec<InstanceChange> {
         let key = [place.peer, place.partition, place.namespace, &instance.node, id];
         changed.entry(key.map(folded)).or_insert_with(|| InstanceChange {
             replaced: old.map(outline),
-            now: new.and_then(|new| CatalogView::new(view).health_of(new)),
+            now: new
+                .and_then(|new| Joined::of(view, &new.node, &new.service))
+                .map(Joined::to_health),
         });
     };
 
@@ -49,9 +51,8 @@ pub(crate) fn instance_changes(commit: &Commit) -> Vec<InstanceChange> {
         }
     }
     whole_nodes.dedup_by_key(|(place, name)| (place.peer, place.partition, *name));
-    for node in whole_nodes {
-        view.list(&INSTANCES_BY_NODE, node)
-            .for_each(|instance| note(instance, None, Some(instance)));
+    for (place, name) in whole_nodes {
+        instances_on(view, place, name).for_each(|instance| note(instance, None, Some(instance)));
     }
     changed.into_values().collect()
 }

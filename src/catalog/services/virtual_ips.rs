@@ -3,7 +3,7 @@
 use std::net::Ipv4Addr;
 
 use serde::{Deserialize, Serialize};
-use watchpost_store::{Folded, Index, Table};
+use watchpost_store::{Folded, Index, Table, View};
 
 use crate::catalog::metadata::SYSTEM_METADATA;
 use crate::catalog::{
@@ -58,17 +58,29 @@ pub(in crate::catalog) static VIRTUAL_IP_SCHEMA: Schema =
 
 const FIRST: Ipv4Addr = Ipv4Addr::new(240, 0, 0, 1);
 
+/// Tags an instance with its service's address. Returns false if the service is yet to be given one.
+/// A service keeps an address that it has even once the switch is off.
+pub(in crate::catalog) fn tag_with_held_virtual_ip(
+    view: View<'_, '_>,
+    service: &mut Service,
+) -> bool {
+    let Some(name) = service.connect_name() else { return true };
+    let Some(held) = view.get(&VIRTUAL_IPS, (service.place(), name)) else {
+        return view.get(&SYSTEM_METADATA, VirtualIp::SWITCH).is_none_or(|it| it.value.is_empty());
+    };
+    let tagged = ServiceAddress::new(held.address.to_string(), service.port);
+    service.tagged_addresses.insert(VirtualIp::TAG.to_owned(), tagged);
+    true
+}
+
 impl Writer<'_> {
-    /// A service keeps an address that it has even once the switch is off.
     pub(super) fn tag_with_virtual_ip(&mut self, service: &mut Service) -> Result<(), ApplyError> {
-        let Some(name) = service.connect_name() else { return Ok(()) };
-        let address = match self.view().get(&VIRTUAL_IPS, (service.place(), name)) {
-            Some(held) => held.address,
-            None if self.gives_virtual_ips() => self.assign(service.place(), name)?,
-            None => return Ok(()),
-        };
-        let tagged = ServiceAddress::new(address.to_string(), service.port);
-        service.tagged_addresses.insert(VirtualIp::TAG.to_owned(), tagged);
+        if !tag_with_held_virtual_ip(self.view(), service)
+            && let Some(name) = service.connect_name()
+        {
+            self.assign(service.place(), name)?;
+            tag_with_held_virtual_ip(self.view(), service);
+        }
         Ok(())
     }
 
@@ -91,11 +103,7 @@ impl Writer<'_> {
         );
     }
 
-    fn gives_virtual_ips(&self) -> bool {
-        self.view().get(&SYSTEM_METADATA, VirtualIp::SWITCH).is_some_and(|it| !it.value.is_empty())
-    }
-
-    fn assign(&mut self, place: Place<'_>, name: &str) -> Result<Ipv4Addr, ApplyError> {
+    fn assign(&mut self, place: Place<'_>, name: &str) -> Result<(), ApplyError> {
         let freed = self.view().all(&FREE_VIRTUAL_IPS).first().copied();
         let address = freed.unwrap_or_else(|| {
             let highest = self.view().all(&VIRTUAL_IP_BY_ADDRESS).last();
@@ -114,7 +122,7 @@ impl Writer<'_> {
         };
         written(self.txn.put(&VIRTUAL_IPS, assigned));
         self.raise(HOME, &[Counted::VirtualIps]);
-        Ok(address)
+        Ok(())
     }
 }
 

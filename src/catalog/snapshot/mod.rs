@@ -134,7 +134,7 @@ impl CatalogBuilder {
         let catalog = self.empty().map_err(SnapshotError::Tables)?;
         let mut sections = SectionReader::start(input, MAGIC).map_err(SnapshotError::of)?;
         let (empty, mut loading) = (catalog.read(), Loading::begin(&catalog.store));
-        let own = rows::read(&mut sections, loading.txn(), &empty.0)?;
+        let own = rows::read(&mut sections, loading.txn(), &empty.0, &mut catalog.sharing.lock())?;
         let txn = loading.fill(own).map_err(SnapshotError::of)?;
         let loaded = CatalogSnapshot(own_tables::commit_loaded(&catalog, txn));
         catalog.abandon_indexes(loaded.last_index());

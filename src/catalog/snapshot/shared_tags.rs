@@ -1,7 +1,6 @@
-//! Checks that repeat a long list of tags: saved with one copy of it, and loaded with one.
+//! Checks that repeat a long list of tags: saved with one copy of it.
 
-use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 use watchpost_store::View;
@@ -63,38 +62,4 @@ fn is_long(tags: &[String]) -> bool {
     // Quotes and a comma.
     let bytes = |tag: &String| tag.len() + 3;
     tags.len() > LONG_BYTES / 3 || tags.iter().map(bytes).sum::<usize>() > LONG_BYTES
-}
-
-/// The lists that have been loaded.
-#[derive(Default)]
-pub(super) struct LoadedTags {
-    all: HashSet<Tags>,
-    last: Tags,
-}
-
-impl LoadedTags {
-    /// For a check that was saved with its own copy.
-    pub(super) fn share(&mut self, mut check: Check) -> Arc<Check> {
-        if !check.service_tags.is_empty() {
-            if self.last != check.service_tags {
-                self.last =
-                    self.all.get(&check.service_tags).unwrap_or(&check.service_tags).clone();
-                self.all.insert(self.last.clone());
-            }
-            check.service_tags = self.last.clone();
-        }
-        Arc::new(check)
-    }
-
-    pub(super) fn follow(&mut self, line: Line) -> Option<Arc<Check>> {
-        match line {
-            Line::Tags(tags) => {
-                self.last = tags;
-                None
-            }
-            Line::Check(check) => {
-                Some(Arc::new(Check { service_tags: self.last.clone(), ..*check }))
-            }
-        }
-    }
 }

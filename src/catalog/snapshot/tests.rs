@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::catalog::tables::all_tables;
+use crate::catalog::tables::saved_tables;
 use crate::catalog::{Catalog, CatalogSnapshot};
 use crate::model::InvalidRecord;
 use crate::model::config::ConfigKind;
@@ -15,7 +15,7 @@ fn fixtures() -> Vec<CatalogSnapshot> {
 }
 
 fn tables_without_rows(snapshots: &[CatalogSnapshot]) -> Vec<&'static str> {
-    let mut empty = Vec::from_iter(all_tables().map(|table| table.name()));
+    let mut empty = Vec::from_iter(saved_tables().map(|table| table.name()));
     for snapshot in snapshots {
         for table in snapshot.0.fork().stats().tables {
             empty.retain(|name| *name != table.name || table.rows == 0);

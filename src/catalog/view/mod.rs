@@ -13,7 +13,7 @@ pub use self::indexed::Indexed;
 pub use self::selection::Selection;
 use super::counters::{FIRST_INDEX, last_index};
 use super::{Counted, HOME, PLACES, Place};
-use crate::model::{Scope, WILDCARD};
+use crate::model::{Scope, WILDCARD, same_name};
 
 /// Queries on one [`CatalogSnapshot`](crate::CatalogSnapshot).
 ///
@@ -107,6 +107,17 @@ impl<'s, 'w> CatalogView<'s, 'w> {
         }
     }
 
+    /// Whether the scope takes in `place`'s partition.
+    pub(super) fn has_partition_of(self, place: Place<'_>) -> bool {
+        same_name(self.scope.peer_name(), place.peer)
+            && matches_name(self.scope.partition(), place.partition)
+    }
+
+    /// Whether the scope takes in `place`.
+    pub(super) fn has_place(self, place: Place<'_>) -> bool {
+        self.has_partition_of(place) && matches_name(self.scope.namespace(), place.namespace)
+    }
+
     /// Counts `rows` against the allowance, if there is one. Returns whether to go on.
     pub(super) fn spend(self, rows: usize) -> bool {
         self.allowance.is_none_or(|allowance| allowance.spend(rows))
@@ -191,4 +202,8 @@ impl<'s, 'w> CatalogView<'s, 'w> {
             self.each_namespace(nodes, &mut |place| query(place, rows))
         })
     }
+}
+
+fn matches_name(pattern: &str, name: &str) -> bool {
+    pattern == WILDCARD || same_name(pattern, name)
 }

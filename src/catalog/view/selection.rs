@@ -1,6 +1,8 @@
 //! Narrowing results by tags, node meta and health.
 
-use crate::model::{Node, Service, ServiceHealth, same_name};
+use std::sync::Arc;
+
+use crate::model::{Check, CheckStatus, Node, Service, same_name};
 
 /// Conditions that all must hold, for [`CatalogView::only`](crate::CatalogView::only).
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -30,7 +32,7 @@ impl Selection {
         self
     }
 
-    /// Keeps only [`ServiceHealth`] rows whose every check passes. Other rows are not affected.
+    /// Keeps only [`ServiceHealth`](crate::ServiceHealth) rows whose every check passes. Other rows are not affected.
     #[must_use]
     pub fn passing(mut self) -> Self {
         self.passing = true;
@@ -41,6 +43,10 @@ impl Selection {
         !self.node_meta.is_empty()
     }
 
+    pub(in crate::catalog) fn looks_at_instances(&self) -> bool {
+        self.looks_at_nodes() || !self.tags.is_empty()
+    }
+
     pub(in crate::catalog) fn has_node(&self, node: &Node) -> bool {
         self.node_meta.iter().all(|(key, value)| node.meta.get(key) == Some(value))
     }
@@ -49,7 +55,10 @@ impl Selection {
         self.tags.iter().all(|wanted| service.tags.iter().any(|tag| same_name(tag, wanted)))
     }
 
-    pub(in crate::catalog) fn has_health(&self, row: &ServiceHealth) -> bool {
-        !self.passing || row.is_passing()
+    pub(in crate::catalog) fn has_checks<'c>(
+        &self,
+        mut checks: impl Iterator<Item = &'c Arc<Check>>,
+    ) -> bool {
+        !self.passing || checks.all(|check| check.status == CheckStatus::Passing)
     }
 }

@@ -22,7 +22,7 @@ pub(crate) use part::Part;
 pub(super) use deserializer::read_object;
 pub(super) use keyword::keywords;
 pub(super) use part::is_default;
-pub(super) use read::{FieldValue, FromJson, Input, Read, ReadFields};
+pub(super) use read::{FieldValue, FromJson, Input, Read, ReadFields, read_or_default};
 pub(super) use record::record;
 pub(super) use strict::{decode, read_strictly};
 pub(super) use write::{Out, Plain, ToJson, WriteFields, nanos, write_object};

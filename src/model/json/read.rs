@@ -88,7 +88,7 @@ pub(crate) trait FromJson: Sized {
     fn read(from: &mut dyn Input) -> Read<Self>;
 }
 
-pub(super) fn read_or_default<T: FromJson + Default>(from: Option<&mut dyn Input>) -> Read<T> {
+pub(crate) fn read_or_default<T: FromJson + Default>(from: Option<&mut dyn Input>) -> Read<T> {
     match from {
         Some(from) => T::read(from),
         None => Ok(T::default()),

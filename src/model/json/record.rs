@@ -34,10 +34,16 @@ macro_rules! record {
         $(writes $writes:tt)?
     ) => {
         $(#[$attribute])*
-        #[derive(Clone, Debug, Default, PartialEq, Eq)]
+        #[derive(Clone, Debug, Default, Eq)]
         #[non_exhaustive]
         pub struct $name {
             $($(#[$field_attribute])* pub $field: $outer $(<$($inner),+ $(<$innermost>)?>)?,)*
+        }
+
+        impl PartialEq for $name {
+            fn eq(&self, other: &Self) -> bool {
+                true $(&& record!(@same $outer &self.$field, &other.$field))*
+            }
         }
 
         impl $name {
@@ -124,6 +130,9 @@ macro_rules! record {
         impl $crate::model::json::Plain for Option<$name> {}
     };
 
+    (@same String $ours:expr, $theirs:expr) => { $crate::model::same_text($ours, $theirs) };
+    (@same $type:ident $ours:expr, $theirs:expr) => { PartialEq::eq($ours, $theirs) };
+
     (@reader) => { $crate::model::json::read_object };
     (@reader strict) => { $crate::model::json::read_strictly };
 
@@ -178,6 +187,12 @@ macro_rules! record {
     };
     (@setter [$method:ident] $field:ident Vec String) => {
         $crate::model::setters!($method => texts $field;);
+    };
+    (@setter [$method:ident] $field:ident Tags) => {
+        $crate::model::setters!($method => texts $field;);
+    };
+    (@setter [$method:ident] $field:ident Meta) => {
+        $crate::model::setters!($method => entry $field: String;);
     };
     (@setter [$method:ident] $field:ident Vec $item:ident) => {
         $crate::model::setters!($method => push $field: $item;);

@@ -2,6 +2,7 @@
 
 mod check;
 mod join;
+mod meta;
 mod node;
 mod normalize;
 mod peering;
@@ -9,6 +10,7 @@ mod request;
 mod scope;
 mod secret;
 mod service;
+mod sharing;
 mod tags;
 mod timestamp;
 mod token;
@@ -21,6 +23,7 @@ mod tests;
 
 pub use check::{Check, CheckDefinition, CheckStatus};
 pub use join::{BestAddress, ServiceHealth, ServiceNode};
+pub use meta::Meta;
 pub use node::{Locality, Node, NodeId};
 pub(crate) use peering::{Hold, PeeringSecrets};
 pub use peering::{Peering, PeeringState};
@@ -28,6 +31,7 @@ pub use request::{Deregistration, Registration};
 pub use scope::Scope;
 pub use secret::Secret;
 pub use service::{Connect, Service, ServiceAddress, Weights};
+pub(crate) use sharing::Sharing;
 pub use tags::Tags;
 pub use timestamp::Timestamp;
 pub use token::{Access, Resource, Rules, SecretHash, Token};

@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use uuid::Uuid;
 use uuid::fmt::Hyphenated;
 
+use super::Meta;
 use crate::model::json::{FromJson, Input, Part, Read, ToJson, record};
 use crate::model::{InvalidRecord, clip};
 
@@ -40,7 +41,7 @@ record! {
         "TaggedAddresses" (always) tagged_addresses: BTreeMap<String, String>
             => with_tagged_address,
         /// Free-form labels.
-        "Meta" (always) meta: BTreeMap<String, String> => with_meta,
+        "Meta" (always) meta: Meta => with_meta,
         /// Where the node runs.
         "Locality" locality: Option<Box<Locality>> => with_locality,
         /// The index of the write that created the record.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::Locality;
+use super::{Locality, Meta, Tags};
 use crate::model::json::{
     FieldValue, FromJson, Input, Plain, Read, ReadFields, ToJson, WriteFields, read_object, record,
 };
@@ -32,14 +32,14 @@ record! {
         /// The name that all instances of the service share. `Service` in JSON.
         "Service" (always) name: String,
         /// Labels that queries can ask for, ignoring case.
-        "Tags" (always) tags: Vec<String> => with_tags,
+        "Tags" (always) tags: Tags => with_tags,
         /// Where the instance listens; empty for its node's address.
         "Address" (always) address: String => with_address,
         /// Further addresses, under keys such as `lan` and `wan`.
         "TaggedAddresses" tagged_addresses: BTreeMap<String, ServiceAddress> => with_tagged_address,
         /// At most 64 labels. A key is 1 to 128 of `A-Z a-z 0-9 _ -` and does not start with
         /// `consul-`; a value is at most 512 bytes.
-        "Meta" (always) meta: BTreeMap<String, String> => with_meta,
+        "Meta" (always) meta: Meta => with_meta,
         /// The port; 0 for none.
         "Port" (always) port: u16 => with_port,
         /// A Unix socket that the instance listens on in place of a port.

@@ -22,7 +22,7 @@ use crate::model::json::{FromJson, Input, Plain, Read};
 /// ```
 #[derive(Clone, Default, Deserialize)]
 #[serde(from = "Vec<String>")]
-pub struct Tags(Option<Arc<Vec<String>>>);
+pub struct Tags(pub(super) Option<Arc<Vec<String>>>);
 
 impl Deref for Tags {
     type Target = Vec<String>;
@@ -40,8 +40,7 @@ impl DerefMut for Tags {
 }
 
 impl From<Vec<String>> for Tags {
-    fn from(mut tags: Vec<String>) -> Self {
-        tags.shrink_to_fit();
+    fn from(tags: Vec<String>) -> Self {
         Self((!tags.is_empty()).then(|| Arc::new(tags)))
     }
 }

@@ -161,19 +161,21 @@ impl Encoder {
 /// Copies the commonest lengths as two overlapping blocks, which is cheaper than calling `memcpy`.
 #[inline(always)]
 pub(crate) fn copy_short(to: &mut [u8], from: &[u8]) {
-    let mut both_ends = |width: usize| {
-        let tail = from.len() - width;
-        to[..width].copy_from_slice(&from[..width]);
-        to[tail..tail + width].copy_from_slice(&from[tail..]);
-    };
     match from.len() {
         0 => {}
         1 => to[0] = from[0],
-        2..4 => both_ends(2),
-        4..8 => both_ends(4),
-        8..16 => both_ends(8),
-        16..32 => both_ends(16),
-        32..64 => both_ends(32),
+        2..4 => copy_ends::<2>(to, from),
+        4..8 => copy_ends::<4>(to, from),
+        8..16 => copy_ends::<8>(to, from),
+        16..32 => copy_ends::<16>(to, from),
+        32..64 => copy_ends::<32>(to, from),
         _ => to.copy_from_slice(from),
     }
+}
+
+#[inline(always)]
+fn copy_ends<const WIDTH: usize>(to: &mut [u8], from: &[u8]) {
+    let tail = from.len() - WIDTH;
+    to[..WIDTH].copy_from_slice(&from[..WIDTH]);
+    to[tail..tail + WIDTH].copy_from_slice(&from[tail..]);
 }

@@ -7,8 +7,10 @@ pub use super::file::replace_file;
 pub use super::frames::Magic;
 pub use super::loading::Loading;
 pub use super::sections::{SectionReader, SectionWriter};
+use crate::change::changes_between;
 use crate::handle::sealed::Identified;
-use crate::{BuildError, Key, Snapshot, Store, StoreBuilder, Table, Txn, View};
+use crate::slots::Slots;
+use crate::{BuildError, Change, Key, Snapshot, Store, StoreBuilder, Table, Txn, View, WriteError};
 
 /// A store of the guest's tables and those that `host` adds.
 pub fn build(
@@ -29,6 +31,32 @@ pub fn reserve(txn: &mut Txn<'_>, is_reserved: bool) {
 /// The tables as `txn` has them now, to read while it goes on. Derived ones may be out of date.
 pub fn checkpoint(txn: &mut Txn<'_>) -> Snapshot {
     txn.checkpoint()
+}
+
+/// Fills an empty table of a [`Loading`] with its rows in `source`. Where both stores give the table
+/// the same indexes, those are shared and not built again.
+pub fn copy_table<R: Clone + PartialEq + Send + Sync + 'static, K: Key>(
+    txn: &mut Txn<'_>,
+    table: &Table<R, K>,
+    source: View<'_, 'static>,
+) -> Result<(), WriteError> {
+    txn.copy_table(table, source)
+}
+
+/// One version of one table, to diff against. Like a follower, it holds no other table.
+#[expect(missing_debug_implementations, reason = "rows stay out of logs")]
+pub struct Mark<R>(Slots<R>);
+
+impl<R: PartialEq + 'static> Mark<R> {
+    /// Watches nothing.
+    pub fn of<K: Key>(view: View<'_, '_>, table: &Table<R, K>) -> Self {
+        Self(view.open::<R>(table.identity()).1.rows.clone())
+    }
+
+    /// As [`Snapshot::changes_since`].
+    pub fn changes_since(&self, older: &Self) -> Vec<Change<R>> {
+        changes_between(&older.0, &self.0)
+    }
 }
 
 /// Whether `table` is the guest's.

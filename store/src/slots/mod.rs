@@ -117,6 +117,12 @@ impl<R> Slots<R> {
         self.root.for_each(self.shift, 0, visit);
     }
 
+    /// Other rows, each in the slot of the one that it is made from.
+    #[cfg(feature = "save")]
+    pub(crate) fn map(&self, make: &mut dyn FnMut(&Stored<R>) -> Stored<R>) -> Self {
+        Self { root: self.root.map(make), shift: self.shift, nursery: Nursery::new() }
+    }
+
     /// The lowest free slot, which keeps the rows dense.
     pub(crate) fn vacant(&self) -> Slot {
         let (mut link, mut shift, mut slot) = (&self.root, self.shift, 0);
@@ -204,6 +210,22 @@ impl<R> Link<R> {
                         visit(Slot::numbered(first + at), row);
                     }
                 }
+            }
+        }
+    }
+
+    #[cfg(feature = "save")]
+    fn map(&self, make: &mut dyn FnMut(&Stored<R>) -> Stored<R>) -> Self {
+        match self {
+            Self::Empty => Self::Empty,
+            Self::Branch(branch) => {
+                let children = branch.children.each_ref().map(|child| child.map(make));
+                Self::Branch(Arc::new(Branch { full: branch.full, children }))
+            }
+            Self::Leaf(leaf) => {
+                warm(leaf.rows.iter().flatten().map(Stored::holders));
+                let rows = leaf.rows.each_ref().map(|row| row.as_ref().map(&mut *make));
+                Self::Leaf(Arc::new(Leaf { used: leaf.used, rows }))
             }
         }
     }

@@ -6,9 +6,11 @@ use super::Txn;
 use crate::draft::{Draft, Revisions};
 use crate::error::WriteError;
 use crate::handle::Table;
+use crate::handle::sealed::Identified;
 use crate::key::Key;
 use crate::snapshot::Snapshot;
 use crate::stored::Stored;
+use crate::view::View;
 
 impl<'a> Txn<'a> {
     /// Inserts a row that has its revision already.
@@ -22,6 +24,24 @@ impl<'a> Txn<'a> {
             return Err(WriteError::Exists { table: target.name });
         }
         self.write_stamped(target, row).map(drop)
+    }
+
+    /// Fills an empty table of a replace with its rows in `source`, which may be another store's.
+    pub(crate) fn copy_table<R, K: Key>(
+        &mut self,
+        table: &Table<R, K>,
+        source: View<'_, 'static>,
+    ) -> Result<(), WriteError>
+    where
+        R: Clone + PartialEq + Send + Sync + 'static,
+    {
+        assert!(self.journal.is_none(), "only a replace can do without a journal");
+        let (place, revisions) = (self.place_of(table)?, self.work.revisions);
+        let (_, rows) = source.open::<R>(table.identity());
+        if self.work.draft_mut().table_mut(place.table).adopt(rows, revisions) {
+            return Ok(());
+        }
+        source.all(table).try_for_each(|row| self.insert(table, row.clone()))
     }
 
     pub(crate) fn revisions(&self) -> &'a Revisions {

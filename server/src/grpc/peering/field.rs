@@ -8,7 +8,7 @@ use prost_types::value::Kind;
 use prost_types::{ListValue, NullValue, Struct, Value};
 use watchpost::mesh::{ConfigValue, LogSink, MeshGatewayMode, ProxyMode, UpstreamType};
 use watchpost::unstable::parse_duration;
-use watchpost::{CheckStatus, NodeId, ServiceKind};
+use watchpost::{CheckStatus, Meta, NodeId, ServiceKind, Tags};
 
 /// A value whose form on the wire is `W`.
 pub trait Field<W>: Sized {
@@ -34,6 +34,8 @@ macro_rules! field {
 pub(super) use field;
 
 field!(String => String, |text| text.clone(), |text| Ok(text));
+field!(Tags => Vec<String>, |tags| tags.to_vec(), |tags| Ok(tags.into()));
+field!(Meta => BTreeMap<String, String>, |meta| meta.clone().into(), |meta| Ok(meta.into()));
 field!(bool, u32, u64 => Self, |value| *value, |value| Ok(value));
 field!(u16 => i32, |port| (*port).into(), |port| {
     port.try_into().map_err(|_| format!("port {port} is out of range"))

@@ -14,12 +14,11 @@ use crate::grpc::proto::peering::PeeringTrustBundle;
 use crate::grpc::proto::service as wire;
 
 /// Lists the fields that have one name on both sides, then those that are renamed as `ours: wire`,
-/// then lists of a type of our own, then those that the wire groups in a message of their own.
+/// then those that the wire groups in a message of their own.
 macro_rules! mapped {
     (
         $ours:ty => $wire:ty { $($same:ident),* }
         $(renamed { $($from:ident: $to:ident),* })?
-        $(converted { $($list:ident),* })?
         $(grouped { $($group:ident: $group_type:ident { $($member:ident),* }),* })?
     ) => {
         impl Field<$wire> for $ours {
@@ -27,7 +26,6 @@ macro_rules! mapped {
                 let mut sent = <$wire>::default();
                 $(sent.$same = self.$same.write();)*
                 $($(sent.$to = self.$from.write();)*)?
-                $($(sent.$list = self.$list.to_vec();)*)?
                 $($(
                     let group = wire::$group_type { $($member: self.$member.write()),* };
                     sent.$group = unless_default(group);
@@ -39,7 +37,6 @@ macro_rules! mapped {
                 let mut record = Self::default();
                 $(record.$same = Field::read(sent.$same)?;)*
                 $($(record.$from = Field::read(sent.$to)?;)*)?
-                $($(record.$list = sent.$list.into();)*)?
                 $($(
                     let group = sent.$group.unwrap_or_default();
                     $(record.$member = group.$member;)*
@@ -92,11 +89,10 @@ mapped!(Service => wire::NodeService {
     }
 );
 mapped!(Check => wire::HealthCheck {
-        node, name, status, notes, output, service_id, service_name, interval,
+        node, name, status, notes, output, service_id, service_name, service_tags, interval,
         timeout, exposed_port, definition
     }
     renamed { id: check_id, check_type: r#type, peer: peer_name }
-    converted { service_tags }
     grouped {
         raft_index: RaftIndex { create_index, modify_index },
         enterprise_meta: EnterpriseMeta { namespace, partition }

@@ -9,7 +9,7 @@ use watchpost_store::View;
 
 use super::sizes;
 use crate::catalog::limits::{Growth, at_most};
-use crate::catalog::services::{CHECKS, CHECKS_BY_OWNER, INSTANCES, INSTANCES_BY_NODE, NODES};
+use crate::catalog::services::{CHECKS, CHECKS_BY_OWNER, INSTANCES, NODES, instances_on};
 use crate::catalog::{ApplyError, Place, Placed};
 use crate::model::{Check, Node, Service, clip, folded, same_name};
 
@@ -24,11 +24,18 @@ const ORDINARY_TAGS: usize = 4 << 10;
 /// Consul's agents cut output to this. It is never the reason to refuse a check's new result.
 const ORDINARY_OUTPUT: usize = 4 << 10;
 
+/// A partition or namespace, and a name in it. Comparing empty strings is [slow](crate::model::same_text).
+type Key = (Option<String>, String);
+
+fn key(scope: &str, name: &str) -> Key {
+    ((!scope.is_empty()).then(|| folded(scope)), folded(name))
+}
+
 /// The records that a command writes. What it removes is not counted in its favour.
 pub(super) struct Writes<'a> {
     view: View<'a, 'static>,
     /// By partition and name, as one command writes for one peer.
-    nodes: BTreeMap<[String; 2], OnNode<'a>>,
+    nodes: BTreeMap<Key, OnNode<'a>>,
 }
 
 #[derive(Default)]
@@ -38,9 +45,9 @@ struct OnNode<'a> {
     /// The largest version that is written.
     size: Option<usize>,
     /// Its own, by namespace and ID.
-    checks: BTreeMap<[String; 2], (Place<'a>, &'a Check)>,
+    checks: BTreeMap<Key, (Place<'a>, &'a Check)>,
     /// By namespace and ID.
-    instances: BTreeMap<[String; 2], OnInstance<'a>>,
+    instances: BTreeMap<Key, OnInstance<'a>>,
 }
 
 #[derive(Default)]
@@ -73,7 +80,7 @@ impl<'a> Writes<'a> {
 
     pub(super) fn check(&mut self, place: Place<'a>, check: &'a Check) {
         if check.service_id.is_empty() {
-            let key = [place.namespace, &check.id].map(folded);
+            let key = key(place.namespace, &check.id);
             self.on_node(place, &check.node).checks.insert(key, (place, check));
         } else if stored_for_same_owner(self.view, place, check).is_none() {
             self.on_node(place, &check.node).on_instance(place, &check.service_id).new_checks += 1;
@@ -87,14 +94,14 @@ impl<'a> Writes<'a> {
 
     fn on_node(&mut self, place: Place<'a>, name: &'a str) -> &mut OnNode<'a> {
         let new = || OnNode { place: place.of_nodes(), name, ..OnNode::default() };
-        self.nodes.entry([place.partition, name].map(folded)).or_insert_with(new)
+        self.nodes.entry(key(place.partition, name)).or_insert_with(new)
     }
 }
 
 impl<'a> OnNode<'a> {
     fn on_instance(&mut self, place: Place<'a>, id: &'a str) -> &mut OnInstance<'a> {
         let new = || OnInstance { place, id, ..OnInstance::default() };
-        self.instances.entry([place.namespace, id].map(folded)).or_insert_with(new)
+        self.instances.entry(key(place.namespace, id)).or_insert_with(new)
     }
 
     fn judge(&self, view: View<'_, '_>) -> Result<Growth, ApplyError> {
@@ -130,8 +137,7 @@ impl<'a> OnNode<'a> {
         if size <= ORDINARY_NODE {
             return Ok(growth);
         }
-        let instances =
-            view.list(&INSTANCES_BY_NODE, (self.place, self.name)).count() + new_instances;
+        let instances = instances_on(view, self.place, self.name).count() + new_instances;
         at_most(size.saturating_mul(instances), MOST_REPEATED_IN_INSTANCES, || {
             format!(
                 "bytes that answers would repeat for node {:?} ({size} of the node and its own \

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::catalog::services::{CHECKS, CHECKS_BY_SERVICE, CHECKS_BY_STATUS};
+use crate::catalog::services::{CHECKS, CHECKS_BY_SERVICE, CHECKS_BY_STATUS, passing};
 use crate::catalog::{CatalogView, Counted, Indexed, Place, weight};
 use crate::model::{Check, CheckStatus, fold};
 
@@ -29,7 +29,17 @@ impl<'s> CatalogView<'s, '_> {
 
     /// The checks with this status.
     pub fn checks_in_state(self, status: CheckStatus) -> Indexed<Vec<Arc<Check>>> {
-        self.checks_from(|place| self.view.list(&CHECKS_BY_STATUS, (place, status as u8)))
+        if status != CheckStatus::Passing {
+            return self
+                .checks_from(|place| self.view.list(&CHECKS_BY_STATUS, (place, status as u8)));
+        }
+        self.checks_from(|place| {
+            passing::watch(self.view, place);
+            let all = self.view.untracked().under(&CHECKS, (place,));
+            // Those that are left out count against an allowance too.
+            all.take_while(move |it| it.status == status || self.spend(1))
+                .filter(move |it| it.status == status)
+        })
     }
 
     /// The checks that count as down: those that are critical or in maintenance.

@@ -6,36 +6,43 @@ use std::sync::Arc;
 
 use watchpost_store::{Folded, Index};
 
+use super::names::TagsByName;
+use crate::catalog::services::joined::{JOINED, JOINED_BY_CONNECT_NAME, Joined};
 use crate::catalog::services::{
-    CHECKS_BY_OWNER, INSTANCES, INSTANCES_BY_CONNECT_NAME, INSTANCES_BY_KIND, INSTANCES_BY_NAME,
-    Instance, NODES,
+    INSTANCES, INSTANCES_BY_CONNECT_NAME, INSTANCES_BY_KIND, INSTANCES_BY_NAME, Instance, NODES,
 };
-use crate::catalog::{CatalogView, Counted, Indexed, Place, PlaceKey, Placed, weight};
-use crate::model::{Node, Service, ServiceHealth, ServiceKind, ServiceNode, fold, folded};
+use crate::catalog::{CatalogView, Counted, Indexed, Place, PlaceKey, weight};
+use crate::model::{Node, Service, ServiceHealth, ServiceKind, ServiceNode, fold};
 
 type ByName = Index<Instance, (PlaceKey, Folded)>;
 
-const JOIN_BATCH: usize = 128;
+const BATCH: usize = 128;
 
 impl<'s> CatalogView<'s, '_> {
     /// The instances of a service, each with its node and checks.
     ///
     /// Its cost depends on the service's size alone, and it records one read, whatever that size.
     pub fn health(self, service: &str) -> Indexed<Vec<ServiceHealth>> {
-        self.health_by(&INSTANCES_BY_NAME, service, Counted::Service(service))
+        let view = self.view.untracked();
+        self.health_by(|place| view.under(&JOINED, (place, service)), Counted::Service(service))
     }
 
     /// As [`health`](Self::health), for the proxies and Connect-native instances through which
     /// the mesh reaches a service.
     pub fn connect_health(self, service: &str) -> Indexed<Vec<ServiceHealth>> {
-        self.health_by(&INSTANCES_BY_CONNECT_NAME, service, Counted::ConnectName(service))
+        let find = |place| self.view.untracked().under(&JOINED_BY_CONNECT_NAME, (place, service));
+        self.health_by(find, Counted::ConnectName(service))
     }
 
     /// As [`health`](Self::health), for all instances of a kind.
     pub fn health_of_kind(self, kind: ServiceKind) -> Indexed<Vec<ServiceHealth>> {
         self.across(|place, rows| {
-            let instances = self.view.untracked().list(&INSTANCES_BY_KIND, (place, kind.as_str()));
-            self.untracked().join_health(instances, rows);
+            let view = self.view.untracked();
+            let instances = match kind {
+                ServiceKind::Typical => view.under(&INSTANCES, (place,)),
+                _ => view.list(&INSTANCES_BY_KIND, (place, kind as u8)),
+            };
+            self.copy_health(self.joined(instances.filter(|it| it.service.kind == kind)), rows);
             self.index_of_kind(place, Counted::Kind(kind))
         })
     }
@@ -43,7 +50,7 @@ impl<'s> CatalogView<'s, '_> {
     /// Every instance, with its node and checks.
     pub fn service_dump(self) -> Indexed<Vec<ServiceHealth>> {
         self.across(|place, rows| {
-            self.untracked().join_health(self.view.untracked().under(&INSTANCES, (place,)), rows);
+            self.copy_health(self.joined(self.view.untracked().under(&INSTANCES, (place,))), rows);
             let kinds = Counted::watch_kinds(self.view, place);
             kinds.max(self.highest(place, &[Counted::Nodes, Counted::Services, Counted::Checks]))
         })
@@ -68,7 +75,13 @@ impl<'s> CatalogView<'s, '_> {
 
     /// Each service's name, with the tags of all its instances. Of names that differ only in case,
     /// the first instance's spelling stands for all.
+    ///
+    /// Without a selection, its cost follows the services and their different lists of tags, and not
+    /// the instances.
     pub fn services(self) -> Indexed<BTreeMap<String, BTreeSet<String>>> {
+        if !self.selection.looks_at_instances() {
+            return self.all_services();
+        }
         self.services_from(|place| self.view.under(&INSTANCES, (place,))).map(tags_by_name)
     }
 
@@ -115,10 +128,10 @@ impl<'s> CatalogView<'s, '_> {
 
     /// Every instance of every peer, partition and namespace.
     pub(crate) fn health_everywhere(self) -> Vec<ServiceHealth> {
-        self.view.all(&INSTANCES).filter_map(|instance| self.health_of(instance)).collect()
+        self.joined(self.view.all(&INSTANCES)).map(Joined::to_health).collect()
     }
 
-    pub(super) fn spend_on_service(self, service: &Service) -> bool {
+    pub(in crate::catalog::services) fn spend_on_service(self, service: &Service) -> bool {
         self.allowance.is_none() || self.spend(weight(service.tags.len(), 0))
     }
 
@@ -145,14 +158,13 @@ impl<'s> CatalogView<'s, '_> {
     }
 
     /// `counter` moves exactly when one of the joined rows does, so it is all that is watched.
-    fn health_by(
+    fn health_by<I: Iterator<Item = &'s Joined>>(
         self,
-        index: &ByName,
-        name: &str,
+        find: impl Fn(Place<'s>) -> I,
         counter: Counted<'_>,
     ) -> Indexed<Vec<ServiceHealth>> {
         self.across(|place, rows| {
-            self.untracked().join_health(self.view.untracked().list(index, (place, name)), rows);
+            self.copy_health(find(place), rows);
             let absent = || {
                 self.index_of_absent(place, &[Counted::Nodes, Counted::Services, Counted::Checks])
             };
@@ -200,55 +212,53 @@ impl<'s> CatalogView<'s, '_> {
             .then(|| ServiceNode::new(Arc::clone(node), Arc::clone(service)))
     }
 
-    fn join_health(
+    fn joined(
         self,
         instances: impl Iterator<Item = &'s Instance>,
-        rows: &mut Vec<ServiceHealth>,
-    ) {
-        let mut instances = self.allowed(instances).peekable();
-        while instances.peek().is_some() {
-            let batch = Vec::from_iter(instances.by_ref().take(JOIN_BATCH));
+    ) -> impl Iterator<Item = &'s Joined> {
+        let view = self.view.untracked();
+        instances.filter_map(move |it| Joined::of(view, &it.node, &it.service))
+    }
+
+    fn copy_health(self, found: impl Iterator<Item = &'s Joined>, rows: &mut Vec<ServiceHealth>) {
+        let is_allowed = |row: &&Joined| {
+            self.allowance.is_none()
+                || self.spend_on_service(&row.service)
+                    && row.checks().all(|check| self.spend_on_check(check))
+        };
+        let (mut found, mut batch) = (found.fuse(), Vec::with_capacity(BATCH));
+        loop {
+            batch.extend(found.by_ref().take(BATCH));
             warm(&batch);
-            rows.extend(batch.into_iter().filter_map(|instance| self.health_of(instance)));
+            let allowed = batch.iter().copied().take_while(is_allowed);
+            rows.extend(allowed.filter(|row| self.selects(row)).map(Joined::to_health));
+            if batch.len() < BATCH || !self.spend(0) {
+                return;
+            }
+            batch.clear();
         }
     }
 
-    pub(in crate::catalog::services) fn health_of(
-        self,
-        instance: &Instance,
-    ) -> Option<ServiceHealth> {
-        let place = instance.service.place();
-        let ServiceNode { node, service } = self.join_node(place, instance)?;
-        let of_node = self.view.list(&CHECKS_BY_OWNER, (place.of_nodes(), &instance.node, ""));
-        let of_service = self.view.list(&CHECKS_BY_OWNER, (place, &instance.node, &service.id));
-        let checks = of_node.chain(of_service).take_while(|check| self.spend_on_check(check));
-        let row = ServiceHealth::new(node, service, checks.cloned().collect());
-        self.selection.has_health(&row).then_some(row)
+    fn selects(self, row: &Joined) -> bool {
+        self.selection.has_service(&row.service)
+            && self.selection.has_node(&row.host.node)
+            && self.selection.has_checks(row.checks())
     }
 }
 
-/// Reads what the instances' keys are made of. In this short loop the cache misses overlap, where
-/// in the join each would wait for the last.
-fn warm(instances: &[&Instance]) {
-    let first_byte = |text: &str| text.bytes().next().map_or(0, usize::from);
-    let touch = |Instance { node, service }: &&Instance| {
-        let Place { peer, partition, namespace } = service.place();
-        let scope = peer.len() + partition.len() + namespace.len();
-        scope + first_byte(node) + first_byte(&service.id) + Arc::strong_count(service)
+/// Reads the counts that copying the rows will change. In these short loops the cache misses overlap,
+/// where each atomic update would wait for the last.
+fn warm(rows: &[&Joined]) {
+    let first = |row: &&Joined| Arc::strong_count(&row.service) + Arc::strong_count(&row.host);
+    black_box(rows.iter().map(first).sum::<usize>());
+    let second = |row: &&Joined| {
+        Arc::strong_count(&row.host.node) + row.checks().map(Arc::strong_count).sum::<usize>()
     };
-    black_box(instances.iter().map(touch).sum::<usize>());
+    black_box(rows.iter().map(second).sum::<usize>());
 }
 
 fn tags_by_name(instances: Vec<&Arc<Service>>) -> BTreeMap<String, BTreeSet<String>> {
-    let mut by_spelling = BTreeMap::<&str, BTreeSet<&str>>::new();
-    let mut spellings = BTreeMap::<String, &str>::new();
-    for service in instances {
-        let name = match by_spelling.get_key_value(&*service.name) {
-            Some((name, _)) => name,
-            None => *spellings.entry(folded(&service.name)).or_insert(&service.name),
-        };
-        by_spelling.entry(name).or_default().extend(service.tags.iter().map(String::as_str));
-    }
-    let owned = |tags: BTreeSet<&str>| tags.into_iter().map(str::to_owned).collect();
-    by_spelling.into_iter().map(|(name, tags)| (name.to_owned(), owned(tags))).collect()
+    let mut all = TagsByName::default();
+    instances.into_iter().for_each(|service| all.add(&service.name, &service.tags));
+    all.finish()
 }

@@ -21,7 +21,7 @@ impl CatalogView<'_, '_> {
     }
 
     /// Reads the node only if the selection asks about it, so as not to watch it otherwise.
-    fn selects_node_named(self, place: Place<'_>, name: &str) -> bool {
+    pub(super) fn selects_node_named(self, place: Place<'_>, name: &str) -> bool {
         let node = || self.view.get(&NODES, (place.of_nodes(), name));
         !self.selection.looks_at_nodes() || node().is_some_and(|node| self.selection.has_node(node))
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::catalog::services::{CHECKS, CHECKS_BY_OWNER, INSTANCES, Instance};
+use crate::catalog::services::{CHECKS, CHECKS_BY_OWNER, INSTANCES, Instance, passing, variants};
 use crate::catalog::{ApplyError, Counted, Place, Placed, Writer, written};
 use crate::model::{Service, clip};
 
@@ -34,6 +34,13 @@ impl Writer<'_> {
         {
             return Ok(unchanged);
         }
+        match old.as_ref().filter(|old| old.tags == service.tags) {
+            // Its checks hold this copy, and comparing with it again is quick.
+            Some(old) => service.tags.clone_from(&old.tags),
+            None => self.sharing.lock().share_tags(&mut service.tags),
+        }
+        self.sharing.lock().share_meta(&mut service.meta);
+        variants::replace(&mut self.txn, old.as_deref(), Some(&service));
         let service = Arc::new(service);
         let place = service.place();
         self.remember(place);
@@ -50,9 +57,12 @@ impl Writer<'_> {
         let Some(old) = written(self.txn.delete(&INSTANCES, (place, node, id))) else {
             return;
         };
-        written(
-            self.txn.delete_all(&CHECKS, |view| view.list(&CHECKS_BY_OWNER, (place, node, id))),
-        );
+        variants::replace(&mut self.txn, Some(&old.service), None);
+        for check in Vec::from_iter(self.view().list(&CHECKS_BY_OWNER, (place, node, id)).cloned())
+        {
+            written(self.txn.delete(&CHECKS, CHECKS.key(&check)));
+            passing::replace(&mut self.txn, Some(&check), None);
+        }
         self.raise(
             place,
             &[Counted::Checks, Counted::Services, Counted::Nodes, Counted::Node(node)],

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::catalog::services::{CHECKS, CHECKS_BY_OWNER, INSTANCES_BY_NODE, NODE_BY_ID, NODES};
+use crate::catalog::services::{CHECKS, CHECKS_BY_OWNER, NODE_BY_ID, NODES, instances_on};
 use crate::catalog::writer::Touched;
 use crate::catalog::{ApplyError, Counted, Place, Placed, Writer, written};
 use crate::model::{CheckStatus, Node, clip, same_name};
@@ -47,6 +47,7 @@ impl Writer<'_> {
         if let Some(old) = renamed {
             self.delete_node(old.place(), &old.name);
         }
+        self.sharing.lock().share_meta(&mut node.meta);
         let node = Arc::new(node);
         written(self.txn.put(&NODES, Arc::clone(&node)));
         let place = node.place();
@@ -92,8 +93,7 @@ impl Writer<'_> {
         if self.node(place, name).is_none() {
             return;
         }
-        for instance in Vec::from_iter(self.view().list(&INSTANCES_BY_NODE, (place, name)).cloned())
-        {
+        for instance in Vec::from_iter(instances_on(self.view(), place, name).cloned()) {
             self.delete_instance(instance.service.place(), name, &instance.service.id);
         }
         for check in Vec::from_iter(self.view().list(&CHECKS_BY_OWNER, (place, name, "")).cloned())

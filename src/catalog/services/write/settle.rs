@@ -6,12 +6,8 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use watchpost_store::View;
-
-use crate::catalog::services::{
-    INSTANCES_BY_CONNECT_NAME, INSTANCES_BY_KIND, INSTANCES_BY_NAME, INSTANCES_BY_NODE,
-    TYPICAL_BY_NAME,
-};
+use crate::catalog::services::variants::{has_kind, typical_spelling};
+use crate::catalog::services::{INSTANCES_BY_CONNECT_NAME, INSTANCES_BY_NAME, instances_on};
 use crate::catalog::writer::Touched;
 use crate::catalog::{Counted, Place, Placed, Writer, written};
 use crate::model::{Check, Service, ServiceKind, folded, same_name};
@@ -22,7 +18,9 @@ impl Writer<'_> {
         let mut whole_nodes = HashSet::new();
         // The two versions of an instance, or those of an import, come in a run under one name.
         let mut last_named = None;
-        for touched in &std::mem::take(&mut self.touched) {
+        let touched = std::mem::take(&mut self.touched);
+        self.rejoin(&touched);
+        for touched in &touched {
             let (place, node) = match touched {
                 Touched::Node(node) => (node.place(), &node.name),
                 Touched::Instance { node, service } => {
@@ -57,15 +55,15 @@ impl Writer<'_> {
 
     /// Raises or frees what goes with a name rather than with its instances.
     fn settle_name(&mut self, service: &Service) {
-        let key = (service.place(), &*service.name);
-        let spelling = |view| typical_spelling(view, key);
+        let place = service.place();
+        let spelling = |view| typical_spelling(view, place, &service.name);
         if service.kind == ServiceKind::Typical
             && spelling(self.before.view()) != spelling(self.view())
         {
             self.raise_for_kind(service.place(), service.kind, Counted::TypicalNames);
         }
         if let Some(name) = service.connect_name()
-            && self.view().list(&INSTANCES_BY_CONNECT_NAME, (key.0, name)).first().is_none()
+            && self.view().list(&INSTANCES_BY_CONNECT_NAME, (place, name)).first().is_none()
         {
             self.free_virtual_ip(service.place(), name);
         }
@@ -101,7 +99,7 @@ impl Writer<'_> {
     }
 
     fn raise_for_instances_on(&mut self, place: Place<'_>, node: &str) {
-        let instances = self.view().list(&INSTANCES_BY_NODE, (place.of_nodes(), node));
+        let instances = instances_on(self.view(), place, node);
         for service in Vec::from_iter(instances.map(|instance| Arc::clone(&instance.service))) {
             self.raise_for_instance(&service);
         }
@@ -110,9 +108,7 @@ impl Writer<'_> {
     /// Where the place may be freed, the counter goes with the kind's last instance. Going later,
     /// with the place, it would wake its watchers for nothing.
     fn raise_for_kind<'p>(&mut self, place: Place<'p>, kind: ServiceKind, counter: Counted<'p>) {
-        if self.may_free(place)
-            && self.view().list(&INSTANCES_BY_KIND, (place, kind.as_str())).first().is_none()
-        {
+        if self.may_free(place) && !has_kind(self.view(), place, kind) {
             written(counter.remove(&mut self.txn, place));
             self.raise(place, &[Counted::KindExtinction]);
         } else {
@@ -142,8 +138,4 @@ impl Writer<'_> {
 fn is_named_alike(a: &Service, b: &Service) -> bool {
     (a.kind, &a.name, a.connect_name()) == (b.kind, &b.name, b.connect_name())
         && a.place().is_same(b.place())
-}
-
-fn typical_spelling<'s>(view: View<'s, '_>, key: (Place<'_>, &str)) -> Option<&'s str> {
-    view.list(&TYPICAL_BY_NAME, key).first().map(|instance| &*instance.service.name)
 }

@@ -1,0 +1,124 @@
+//! Reduces a peer's update, which has every instance of a service, to what it changes.
+
+use std::collections::HashSet;
+use std::mem::swap;
+use std::sync::Arc;
+
+use watchpost_store::View;
+
+use super::PEERING_BY_ID;
+use super::change::{Import, PeeringOp};
+use crate::catalog::services::{JOINED, Joined, NODE_BY_ID, VirtualIp, tag_with_held_virtual_ip};
+use crate::catalog::{HOME, Place};
+use crate::model::{Service, ServiceHealth, folded, same_name};
+
+pub(in crate::catalog) fn narrow(view: View<'_, 'static>, operation: &mut PeeringOp) {
+    if let PeeringOp::Import { id, import } = operation
+        && let Import::Service { name, rows } = import
+        && let Some(peering) = view.get(&PEERING_BY_ID, id)
+    {
+        let place = Place { peer: &peering.name, ..HOME };
+        *import = difference(view, place, name, std::mem::take(rows));
+    }
+}
+
+/// A node's rows bear on each other, since they repeat the node and its checks. So they stay or go together.
+pub(super) fn difference(
+    view: View<'_, 'static>,
+    place: Place<'_>,
+    name: &str,
+    mut rows: Vec<ServiceHealth>,
+) -> Import {
+    let (mut sent, mut changed_nodes) = (Vec::with_capacity(rows.len()), HashSet::new());
+    let (mut moves_an_id, mut spare) = (false, Spare::default());
+    for row in &mut rows {
+        let stored = view.get(&JOINED, (place, name, &row.node.name, &row.service.id));
+        sent.extend(stored.map(std::ptr::from_ref));
+        if stored.is_none_or(|stored| !is_stored_as(view, row, stored, &mut spare)) {
+            changed_nodes.insert(folded(&row.node.name));
+            let holder =
+                row.node.id.and_then(|id| view.get(&NODE_BY_ID, (place.peer, id.as_u128())));
+            moves_an_id |= holder.is_some_and(|holder| !same_name(&holder.name, &row.node.name));
+        }
+    }
+    // Such a node removes another, or clashes with it, so no row can be left out.
+    if !moves_an_id {
+        rows.retain(|row| {
+            !changed_nodes.is_empty() && changed_nodes.contains(&folded(&row.node.name))
+        });
+    }
+    sent.sort_unstable();
+    sent.dedup();
+    let stored = || view.under(&JOINED, (place, name));
+    let mut gone = Vec::new();
+    if sent.len() < stored().count() {
+        let unsent = stored().filter(|row| sent.binary_search(&std::ptr::from_ref(*row)).is_err());
+        gone.extend(unsent.map(|row| (row.host.node.name.clone(), row.service.id.clone())));
+    }
+    Import::Difference { rows, gone }
+}
+
+/// Texts that are lent to one record after another, so that comparing allocates nothing.
+#[derive(Default)]
+struct Spare {
+    peer: String,
+    service_name: String,
+}
+
+/// Whether writing `row` would change nothing. To tell, it gives `row` what a write would fill in.
+fn is_stored_as(
+    view: View<'_, '_>,
+    row: &mut ServiceHealth,
+    stored: &Joined,
+    spare: &mut Spare,
+) -> bool {
+    let (node, held) = (Arc::make_mut(&mut row.node), &*stored.host.node);
+    (node.create_index, node.modify_index) = (held.create_index, held.modify_index);
+    spare.peer.clone_from(&held.peer);
+    if !lend(&mut spare.peer, node, |it| &mut it.peer, |node| node == held) {
+        return false;
+    }
+
+    let (service, held) = (Arc::make_mut(&mut row.service), &*stored.service);
+    (service.create_index, service.modify_index) = (held.create_index, held.modify_index);
+    let is_same =
+        |service: &mut Service| tag_with_held_virtual_ip(view, service) && service == held;
+    let is_same = lend(&mut spare.peer, service, |it| &mut it.peer, is_same);
+    service.tagged_addresses.remove(VirtualIp::TAG);
+
+    is_same
+        && row.checks.len() == stored.checks().count()
+        && row.checks.iter_mut().map(Arc::make_mut).zip(stored.checks()).all(|(check, held)| {
+            (check.create_index, check.modify_index) = (held.create_index, held.modify_index);
+            let owner = Some(&stored.service).filter(|_| !check.service_id.is_empty());
+            check.service_tags = owner.map(|it| it.tags.clone()).unwrap_or_default();
+            spare.service_name.clear();
+            spare.service_name.extend(owner.map(|it| &*it.name));
+            lend(
+                &mut spare.peer,
+                check,
+                |it| &mut it.peer,
+                |check| {
+                    lend(
+                        &mut spare.service_name,
+                        check,
+                        |it| &mut it.service_name,
+                        |it| *it == **held,
+                    )
+                },
+            )
+        })
+}
+
+/// Tests `record` while it has `text` in one field.
+fn lend<R>(
+    text: &mut String,
+    record: &mut R,
+    field: fn(&mut R) -> &mut String,
+    test: impl FnOnce(&mut R) -> bool,
+) -> bool {
+    swap(field(record), text);
+    let holds = test(record);
+    swap(field(record), text);
+    holds
+}
