@@ -7,6 +7,7 @@ use std::time::Duration;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::value::RawValue;
+use tokio::sync::oneshot;
 use watchpost::acl::{AclError, Authorizer, Permissions};
 use watchpost::runtime::BoxFuture;
 use watchpost::{Applied, Apply, ApplyError, CatalogSnapshot, Command, Edition};
@@ -126,12 +127,19 @@ impl Cluster {
             self.propose(edition, action).await.map_err(unavailable)?.map(drop)
         };
         let (upload, mut outcome) = (fastrand::u64(..), Ok(()));
-        for piece in bytes.chunks(PIECE_BYTES) {
+        let (loading, loaded) = oneshot::channel();
+        self.ledger.loading.lock().insert(upload, loading);
+        for piece in bytes.chunks(PIECE_BYTES).chain([&[][..]]) {
             outcome =
                 perform(Action::Upload { upload, piece: STANDARD.encode(piece).into() }).await;
             if outcome.is_err() {
                 break;
             }
+        }
+        self.ledger.loading.lock().remove(&upload);
+        if outcome.is_ok() {
+            // Writes go on meanwhile, where they would wait behind the restore's entry.
+            _ = loaded.await;
         }
         // Even after a failure, as it frees the pieces. The earlier error is then the cause.
         let restored = perform(Action::Restore { upload, is_seed }).await;

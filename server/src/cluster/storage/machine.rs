@@ -3,6 +3,7 @@
 //! Each command is applied at the catalog's next index, not at its place in the log. Every server
 //! applies the same ones in the same order, so they agree on every index all the same.
 
+use std::collections::btree_map::Entry::{Occupied, Vacant};
 use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::sync::Arc;
@@ -20,6 +21,7 @@ use watchpost::acl::{AclError, keep_tokens};
 use watchpost::{Applied, ApplyError, Catalog, CatalogSnapshot, Command, Edition};
 
 use super::snapshots::{Image, Snapshot, Snapshots};
+use super::upload::Upload;
 use super::weight::Weight;
 use crate::cluster::first_write::is_blank;
 use crate::cluster::types::{
@@ -45,6 +47,8 @@ const DONE: Outcome = Ok(Ok(None));
 pub struct Ledger {
     /// This server's own proposals, by ID.
     pub waiting: Mutex<HashMap<u64, oneshot::Sender<Outcome>>>,
+    /// This server's own uploads, by ID. Each sender is dropped once its snapshot is loaded here.
+    pub loading: Mutex<HashMap<u64, oneshot::Sender<()>>>,
     pub weight: Weight,
     /// The latest that an applied entry had.
     pub edition: watch::Sender<Edition>,
@@ -56,8 +60,7 @@ pub struct Machine {
     ledger: Arc<Ledger>,
     snapshots: Snapshots,
     state: SnapshotMeta,
-    /// Each with the index of its last piece.
-    uploads: BTreeMap<u64, (Vec<u8>, u64)>,
+    uploads: BTreeMap<u64, Upload>,
 }
 
 pub struct Builder {
@@ -77,6 +80,7 @@ impl Machine {
         }
         let ledger = Arc::new(Ledger {
             waiting: Mutex::default(),
+            loading: Mutex::default(),
             weight: Weight::default(),
             edition: watch::Sender::new(edition),
             snapshots_installed: AtomicU64::new(0),
@@ -90,7 +94,7 @@ impl Machine {
 
     fn apply_entry(&mut self, entry: Entry) -> io::Result<()> {
         let index = entry.log_id.index;
-        self.uploads.retain(|_, (_, last_piece)| index - *last_piece < UPLOAD_PATIENCE);
+        self.uploads.retain(|_, upload| index - upload.last_piece < UPLOAD_PATIENCE);
         match entry.payload {
             // A new leader's first entry.
             EntryPayload::Blank => self.uploads.clear(),
@@ -134,13 +138,20 @@ impl Machine {
             Action::Apply { caller, ref command } => (caller, command.get()),
             Action::ApplyText { caller, ref command } => (caller, &**command),
             Action::Upload { upload, ref piece } => {
-                let (bytes, last_piece) = self.uploads.entry(upload).or_default();
-                STANDARD.decode_vec(&**piece, bytes).map_err(|_| unreadable())?;
-                *last_piece = index;
+                let piece = STANDARD.decode(&**piece).map_err(|_| unreadable())?;
+                let upload = match self.uploads.entry(upload) {
+                    Occupied(known) => known.into_mut(),
+                    Vacant(new) => {
+                        new.insert(Upload::start(self.ledger.loading.lock().remove(&upload))?)
+                    }
+                };
+                upload.last_piece = index;
+                upload.add(piece);
                 return Ok(DONE);
             }
             Action::Restore { upload, is_seed } => {
-                let restored = self.restore(edition, upload, is_seed).map(|()| None);
+                let staged = self.uploads.remove(&upload).map(Upload::finish).transpose()?;
+                let restored = self.restore(edition, staged.flatten(), is_seed).map(|()| None);
                 return Ok(Outcome::Ok(restored));
             }
             Action::Nothing => return Ok(DONE),
@@ -154,21 +165,28 @@ impl Machine {
         Ok(outcome.map(|applied| applied.map(Some)))
     }
 
-    fn restore(&mut self, edition: Edition, upload: u64, is_seed: bool) -> Result<(), ApplyError> {
-        let (bytes, _) = self.uploads.remove(&upload).unwrap_or_default();
+    fn restore(
+        &mut self,
+        edition: Edition,
+        staged: Option<Catalog>,
+        is_seed: bool,
+    ) -> Result<(), ApplyError> {
         if is_seed && !is_blank(&self.catalog) {
             return Ok(());
         }
         // One that lost pieces to a change of leader fails its checksum everywhere.
-        let staged = Catalog::read_from(&*bytes)
-            .map_err(|_| ApplyError::Unavailable(RESTORE_INTERRUPTED.to_owned()))?;
+        let staged =
+            staged.ok_or_else(|| ApplyError::Unavailable(RESTORE_INTERRUPTED.to_owned()))?;
         // The upload has the tokens of when it began, and one may have been revoked since.
         if edition > Edition::V1
             && let Some(command) = keep_tokens(self.catalog.read().view())
         {
             staged.replay(edition, command)?;
         }
+        let replaced = self.catalog.read();
         self.catalog.restore(&staged.read());
+        // Freeing them takes longer than the swap, and the log need not wait for it.
+        spawn_blocking(move || drop((replaced, staged)));
         Ok(())
     }
 }

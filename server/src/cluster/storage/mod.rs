@@ -7,6 +7,7 @@ mod machine;
 mod snapshots;
 #[cfg(test)]
 mod tests;
+mod upload;
 mod weight;
 
 use std::sync::Arc;
