@@ -38,6 +38,15 @@ impl Budget {
     pub fn buffer(&'static self, longest: usize) -> Buffer {
         Buffer { budget: self, bytes: Vec::with_capacity(256), counted: 0, longest }
     }
+
+    /// Counts all of `bytes`, which are one part of a large body, unless they do not fit.
+    pub fn hold_part(&'static self, mut bytes: Vec<u8>) -> Option<Bytes> {
+        let counted = bytes.len();
+        let add = |held: usize| Some(held + counted).filter(|&sum| sum <= self.limit / 2);
+        self.held.fetch_update(Relaxed, Relaxed, add).ok()?;
+        bytes.shrink_to_fit();
+        Some(Buffer { budget: self, bytes, counted, longest: counted }.into())
+    }
 }
 
 impl Buffer {

@@ -6,8 +6,9 @@ use std::sync::{Arc, LazyLock};
 
 use axum::body::{Body, Bytes};
 use axum::http::HeaderValue;
-use axum::http::header::CONTENT_TYPE;
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
+use futures_util::stream;
 use serde::Serialize;
 
 use super::ApiError;
@@ -22,6 +23,8 @@ type Encode = dyn Fn(&mut BufWriter<&mut dyn Write>) -> io::Result<()> + Send + 
 #[derive(Clone)]
 pub enum Json {
     Kept(Bytes),
+    /// In parts, which it shares with the other versions of the same answer.
+    Parts(Arc<[Bytes]>),
     /// It holds the value, whose records are the catalog's own. The number is a hash of the text.
     Streamed(Arc<Encode>, Option<u64>),
 }
@@ -31,9 +34,19 @@ impl Json {
     where
         T: Serialize + Send + Sync + 'static,
     {
-        Ok(Self::kept(&value, pretty, usize::MAX)?.unwrap_or_else(|| {
-            Self::Streamed(Arc::new(move |output| encode(&value, pretty, output)), None)
-        }))
+        Ok(Self::kept(&value, pretty, usize::MAX)?.unwrap_or_else(|| Self::streamed(value, pretty)))
+    }
+
+    fn streamed(value: impl Serialize + Send + Sync + 'static, pretty: bool) -> Self {
+        Self::Streamed(Arc::new(move |output| encode(&value, pretty, output)), None)
+    }
+
+    pub fn bytes_held(&self) -> usize {
+        match self {
+            Self::Kept(text) => text.len(),
+            Self::Parts(parts) => length(parts),
+            Self::Streamed(..) => 0,
+        }
     }
 
     /// Lets a streamed body equal another with the same text.
@@ -48,6 +61,7 @@ impl Json {
     pub async fn into_response(self, queue: Queue) -> Result<Response, ApiError> {
         match self {
             Self::Kept(text) => Ok(json_response(text.into())),
+            Self::Parts(parts) => Ok(response_of_parts(parts)),
             Self::Streamed(..) => self.into_response_from(STREAMS.take(queue).await?),
         }
     }
@@ -56,6 +70,7 @@ impl Json {
     pub fn into_response_from(self, seat: Seat) -> Result<Response, ApiError> {
         Ok(json_response(match self {
             Self::Kept(text) => text.into(),
+            Self::Parts(parts) => return Ok(response_of_parts(parts)),
             Self::Streamed(encode, _) => seat.stream(move |output| buffered(&*encode, output))?,
         }))
     }
@@ -80,10 +95,43 @@ impl PartialEq for Json {
     fn eq(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Kept(ours), Self::Kept(theirs)) => ours == theirs,
+            (Self::Parts(ours), Self::Parts(theirs)) => have_same_text(ours, theirs),
             (Self::Streamed(_, Some(ours)), Self::Streamed(_, Some(theirs))) => ours == theirs,
             _ => false,
         }
     }
+}
+
+/// The two may be cut in different places. A part that they share is not read.
+fn have_same_text(ours: &[Bytes], theirs: &[Bytes]) -> bool {
+    if length(ours) != length(theirs) {
+        return false;
+    }
+    let (mut theirs, mut left) = (theirs.iter(), &[][..]);
+    ours.iter().map(|part| &**part).all(|mut part| {
+        while !part.is_empty() {
+            while left.is_empty() {
+                left = theirs.next().expect("the lengths are equal");
+            }
+            let common = ..part.len().min(left.len());
+            let (own, other) = (part.split_off(common), left.split_off(common));
+            if own.map(<[u8]>::as_ptr) != other.map(<[u8]>::as_ptr) && own != other {
+                return false;
+            }
+        }
+        true
+    })
+}
+
+fn length(parts: &[Bytes]) -> usize {
+    parts.iter().map(Bytes::len).sum()
+}
+
+fn response_of_parts(parts: Arc<[Bytes]>) -> Response {
+    let length = HeaderValue::from(length(&parts));
+    let each = (0..parts.len()).map(move |at| Ok::<_, io::Error>(parts[at].clone()));
+    ([(CONTENT_LENGTH, length)], json_response(Body::from_stream(stream::iter(each))))
+        .into_response()
 }
 
 pub fn encode(value: &impl Serialize, pretty: bool, output: impl Write) -> io::Result<()> {
@@ -125,9 +173,18 @@ mod tests {
     fn streamed_bodies_are_compared_by_their_text() {
         let streamed = |last: u32| {
             let value = Vec::from_iter((0..20_000).chain([last]));
-            let body = Json::Streamed(Arc::new(move |output| encode(&value, false, output)), None);
-            body.comparable().unwrap()
+            Json::streamed(value, false).comparable().unwrap()
         };
         assert!(streamed(1) == streamed(1) && streamed(1) != streamed(2));
+    }
+
+    #[test]
+    fn parts_are_compared_wherever_they_are_cut() {
+        let parts = |text: &'static str| Json::Parts(text.split('|').map(Bytes::from).collect());
+        for (other, is_equal) in
+            [("a|bc|d", true), ("|abcd|", true), ("ab|cx", false), ("ab|c", false)]
+        {
+            assert_eq!(parts("ab|cd") == parts(other), is_equal, "{other}");
+        }
     }
 }

@@ -87,6 +87,7 @@ fn a_blocked_query_that_outgrows_the_small_ones_is_still_answered_whole() {
     server.until_metric("", "blocked_queries 1");
     register("b", 2);
     assert_eq!(count(caller.into()), 2);
+    displace_kept_answers(&server);
     server.until_metric("", "answer_bytes 0");
     server.until_armed("", 0);
 }
@@ -97,8 +98,12 @@ fn unread_answers_hold_bounded_memory_and_arrive_whole_later() {
     let rows = file(&Vec::from_iter(rows.map(|row| row.to_string())).join("\n"));
     let server = Server::start(&["--load", path(&rows)]);
     // In HTTP/1.0, a streamed body is not cut into chunks.
-    let ask = || server.raw("GET /v1/catalog/nodes HTTP/1.0\r\nHost: localhost\r\n\r\n");
-    let callers = Vec::from_iter((0..10).map(|_| ask()));
+    let ask = |n| {
+        server.raw(&format!(
+            "GET /v1/catalog/nodes?filter=Node!=x{n} HTTP/1.0\r\nHost: localhost\r\n\r\n"
+        ))
+    };
+    let callers = Vec::from_iter((0..10).map(ask));
     callers.iter().for_each(|caller| _ = caller.peek(&mut [0]).unwrap());
 
     let metrics = server.get("/metrics").body;
@@ -108,7 +113,18 @@ fn unread_answers_hold_bounded_memory_and_arrive_whole_later() {
     assert!(answers.iter().any(|it| !it.head.contains("content-length")));
     assert!(answers.iter().all(|it| it.status == 200 && it.body == answers[0].body));
     assert!(answers[0].body.len() > 16_000_000);
+    displace_kept_answers(&server);
     server.until_metric("", "answer_bytes 0");
+}
+
+/// Makes as many large reads with empty answers as the server keeps.
+fn displace_kept_answers(server: &Server) {
+    let checks = Vec::from_iter((0..600).map(|n| json!({"Name": format!("c{n}")})));
+    let body = json!({"Node": "many", "Address": "127.0.0.1", "Checks": checks});
+    server.ask("PUT /v1/catalog/register", "", &body.to_string()).is(200, "true");
+    for n in 0..64 {
+        server.get(&format!("/v1/health/node/many?filter=Node==x{n}")).is(200, "[]");
+    }
 }
 
 #[test]

@@ -12,6 +12,7 @@ mod grpc;
 mod grpc_client;
 mod intentions;
 mod keys;
+mod large_reads;
 mod limits;
 mod parameters;
 mod peer_stream;

@@ -1,5 +1,7 @@
 //! The queries that requests are blocked on. Equal ones share an evaluation and an encoded body.
 
+mod memo;
+mod reading;
 mod size;
 
 use std::sync::Arc;
@@ -7,61 +9,14 @@ use std::sync::Arc;
 use axum::http::StatusCode;
 use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use watchpost::acl::SecretHash;
-use watchpost::chain::ChainRequest;
 use watchpost::runtime::Pool;
-use watchpost::{Indexed, Scope, Selection, SharedQuery, Wait};
+use watchpost::{SharedQuery, Wait};
 
+use self::memo::Memos;
+pub use self::memo::{Held, Memo};
+pub use self::reading::{Encoded, Encoding, Found, Halt, Key, Reading};
 pub use self::size::Size;
 use crate::http::ApiError;
-use crate::http::json::Json;
-
-/// With the path, all that decides the body of a read.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct Reading {
-    pub secret: Option<SecretHash>,
-    pub scope: Scope,
-    pub selection: Selection,
-    pub filter: String,
-    pub pretty: bool,
-    /// The parameters that only some routes read, in order.
-    pub arguments: Vec<(&'static str, String)>,
-    /// What a request for a discovery chain asks, its body included.
-    pub chain: Option<Box<ChainRequest>>,
-}
-
-/// The outer error is answered at once. The inner one, a 404, has an index and can be waited out.
-pub type Found<T> = Result<Indexed<Result<T, ApiError>>, ApiError>;
-
-pub type Encoded = Result<Indexed<Encoding>, Halt>;
-
-#[derive(Clone, PartialEq)]
-pub struct Encoding {
-    pub body: Result<Json, ApiError>,
-    /// Whether the caller is told that their token left rows out.
-    pub is_filtered: bool,
-}
-
-#[derive(Clone)]
-pub enum Halt {
-    Refused(ApiError),
-    /// The query does not fit the size that it was tried at.
-    TooLarge,
-}
-
-impl<E: Into<ApiError>> From<E> for Halt {
-    fn from(error: E) -> Self {
-        Self::Refused(error.into())
-    }
-}
-
-/// A path and its parameters. The token is among them, so different permissions never share.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Key {
-    pub path: String,
-    pub reading: Reading,
-    pub size: Size,
-}
 
 /// A compiled regex can take a hundred times the memory of the rest of a blocked query.
 const MOST_WITH_REGEXES: usize = 256;
@@ -69,6 +24,7 @@ const MOST_WITH_REGEXES: usize = 256;
 /// The queries that callers are blocked on.
 pub struct SharedQueries {
     queries: Pool<Key, Blocked>,
+    pub memos: Memos<Key>,
     regex_places: Arc<Semaphore>,
 }
 
@@ -81,7 +37,11 @@ struct Blocked {
 
 impl Default for SharedQueries {
     fn default() -> Self {
-        Self { queries: Pool::default(), regex_places: Arc::new(Semaphore::new(MOST_WITH_REGEXES)) }
+        Self {
+            queries: Pool::default(),
+            memos: Memos::default(),
+            regex_places: Arc::new(Semaphore::new(MOST_WITH_REGEXES)),
+        }
     }
 }
 
@@ -91,11 +51,11 @@ impl SharedQueries {
         (self.queries.holders(), self.queries.count())
     }
 
-    /// Gives `key` the size at which its query is being waited on, or else the smallest.
+    /// Gives `key` the size at which its query is being waited on or was lately answered, or else the smallest.
     pub fn find_size(&self, key: &mut Key) {
         for size in Size::ALL.into_iter().rev() {
             key.size = size;
-            if self.queries.get(key).is_some() {
+            if self.queries.get(key).is_some() || self.memos.has(key) {
                 return;
             }
         }

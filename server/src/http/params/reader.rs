@@ -25,6 +25,13 @@ impl Reader {
         }))
     }
 
+    /// For rows that were judged without [`readable`](Authorizer::readable).
+    pub fn note_hidden(&self, has_hidden: bool) {
+        if has_hidden {
+            self.has_hidden.store(true, Relaxed);
+        }
+    }
+
     /// As in Consul, a caller without a secret is not told that there is more.
     pub fn is_told_of_hidden_rows(&self) -> bool {
         !self.is_anonymous && self.has_hidden.load(Relaxed)
@@ -48,9 +55,7 @@ impl Authorizer for Reader {
     fn readable<T: Readable>(&self, rows: impl IntoIterator<Item = T>) -> Vec<T> {
         let mut given = 0;
         let kept = self.permissions.readable(rows.into_iter().inspect(|_| given += 1));
-        if kept.len() < given {
-            self.has_hidden.store(true, Relaxed);
-        }
+        self.note_hidden(kept.len() < given);
         kept
     }
 }

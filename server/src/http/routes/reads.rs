@@ -9,12 +9,11 @@ use watchpost::acl::{Authorizer, Readable};
 use watchpost::config::ProxyDefaults;
 use watchpost::filter::{Filter, Filterable};
 use watchpost::unstable::CentralConfig;
-use watchpost::{
-    CatalogView, CheckStatus, Indexed, Node, NodeServices, Selection, Service, ServiceNode,
-};
+use watchpost::{CatalogView, CheckStatus, Indexed, Node, NodeServices, Selection, Service};
 
 use crate::http::ApiError;
 use crate::http::answer::Answer;
+use crate::http::pages::Shared;
 use crate::http::params::Params;
 
 pub async fn service_nodes(Path(name): Path<String>, params: Params) -> Answer {
@@ -34,7 +33,7 @@ pub async fn connect_health(Path(name): Path<String>, params: Params) -> Answer 
 }
 
 /// Answers with the instances of a service, merged with their defaults if that is asked for.
-async fn instances<T: Filterable + Readable + Serialize + Send + Sync + 'static>(
+async fn instances<T: Shared + Filterable + Readable>(
     params: Params,
     query: impl Fn(CatalogView<'_, '_>) -> Indexed<Vec<T>> + Send + Sync + 'static,
     service_of: fn(&mut T) -> &mut Arc<Service>,
@@ -63,22 +62,24 @@ pub async fn service_checks(Path(name): Path<String>, params: Params) -> Answer 
 }
 
 pub async fn nodes(params: Params) -> Answer {
-    params.rows(|view| view.nodes()).await
+    params.table_rows(|view| view.nodes(), |_| true).await
 }
 
 pub async fn checks_in_state(Path(state): Path<String>, params: Params) -> Answer {
     if state.eq_ignore_ascii_case("any") {
-        return params.rows(|view| view.checks()).await;
+        return params.table_rows(|view| view.checks(), |_| true).await;
     }
     let status: CheckStatus = state.parse().map_err(|_| {
         ApiError::bad_request(format_args!(
             "Invalid state {state:?}: expected any, passing, warning or critical"
         ))
     })?;
-    match status {
-        CheckStatus::Critical => params.rows(|view| view.failing_checks()).await,
-        _ => params.rows(move |view| view.checks_in_state(status)).await,
+    if status == CheckStatus::Critical {
+        return params
+            .table_rows(|view| view.failing_checks(), move |it| it.status >= status)
+            .await;
     }
+    params.table_rows(move |view| view.checks_in_state(status), move |it| it.status == status).await
 }
 
 pub async fn services(params: Params) -> Answer {
@@ -92,15 +93,7 @@ pub async fn services(params: Params) -> Answer {
     }
     // As in Consul, the filter sees each instance as a row of `/v1/catalog/service`. Choosing by
     // node says something about it, so only readable rows count.
-    let filter = Filter::<ServiceNode>::parse(&params.reading.filter)?;
-    params
-        .answer(move |view, caller| {
-            // Access first, or the header for hidden rows would tell which of them the filter keeps.
-            view.services_where(|row| {
-                !caller.readable([row.clone()]).is_empty() && filter.matches(row)
-            })
-        })
-        .await
+    params.services_of_instances().await
 }
 
 pub async fn node(Path(name): Path<String>, params: Params) -> Answer {

@@ -10,10 +10,12 @@ use serde_json::json;
 use watchpost::Indexed;
 use watchpost::acl::{Authorizer, Permissions};
 use watchpost::config::IntentionCheck;
+use watchpost::filter::Filter;
 
 use self::name::{Names, local_name};
 use crate::http::ApiError;
 use crate::http::answer::Answer;
+use crate::http::lists::shown;
 use crate::http::params::{MeshParams, Params};
 
 /// Each name repeats every intention with a `*` in the answer.
@@ -23,7 +25,11 @@ const MOST_REPEATED_MIB: usize = 16;
 
 pub async fn list(params: Params) -> Answer {
     params.require_mesh_scope()?;
-    params.copying().rows(|view| view.intentions()).await
+    let filter = Filter::parse(&params.reading.filter)?;
+    params
+        .copying()
+        .answer(move |view, caller| view.intentions().map(|all| shown(all, caller, &filter)))
+        .await
 }
 
 pub async fn check(MeshParams(params): MeshParams) -> Answer {

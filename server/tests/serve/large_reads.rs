@@ -1,0 +1,102 @@
+//! Reads that are large enough to be kept, and brought up to date for the next request.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const NODES: usize = 600;
+
+fn instance(node: usize, zone: &str, service: &str, status: &str) -> Value {
+    json!({
+        "Node": format!("node-{node}"), "Address": "127.0.0.1", "NodeMeta": {"zone": zone},
+        "Service": {"ID": "main", "Service": service, "Tags": [format!("in-{zone}")]},
+        "Check": {"CheckID": "alive", "ServiceID": "main", "Status": status},
+    })
+}
+
+/// Every node runs `web`, but for the first, which runs `db`.
+fn large_server() -> Server {
+    let name = |node| if node == 0 { "db" } else { "web" };
+    let all = Value::from_iter((0..NODES).map(|node| instance(node, "a", name(node), "passing")));
+    with_tokens(&["--load", path(&file(&all.to_string()))])
+}
+
+fn write(server: &Server, route: &str, body: &Value) {
+    server.ask(&format!("PUT /v1/{route}"), ROOT, &body.to_string()).is(200, "");
+}
+
+fn hides_rows(answer: &Answer) -> bool {
+    answer.head.contains("x-consul-results-filtered-by-acls: true")
+}
+
+#[test]
+fn a_kept_answer_equals_one_that_is_asked_for_the_first_time() {
+    let server = large_server();
+    let paths = [
+        "catalog/nodes?node-meta=zone:a",
+        "catalog/services?node-meta=zone:a",
+        "catalog/service/web?",
+        "health/service/web?passing&pretty",
+        "health/checks/web?",
+        "health/state/any?node-meta=zone:a",
+        "health/state/passing?pretty",
+    ];
+    let writes = [
+        ("catalog/register", instance(7, "a", "web", "critical")),
+        ("catalog/register", instance(8, "b", "web", "passing")),
+        ("catalog/register", instance(NODES, "a", "Cache", "passing")),
+        ("catalog/deregister", json!({"Node": "node-0"})),
+        ("catalog/deregister", json!({"Node": format!("node-{NODES}"), "ServiceID": "main"})),
+        ("catalog/register", instance(7, "a", "web", "passing")),
+    ];
+    for (number, (route, body)) in writes.iter().enumerate() {
+        write(&server, route, body);
+        for (path, secret) in paths.iter().flat_map(|path| [(path, READER), (path, WEB)]) {
+            let ask = |more: &str| server.ask(&format!("GET /v1/{path}{more}"), secret, "");
+            // The route ignores the parameter, but it makes the request a new one.
+            let (kept, first) = (ask(""), ask(&format!("&compile-dc={number}")));
+            assert!(kept.status == 200 && kept.body == first.body, "{path} after {body}");
+            assert_eq!((kept.index(), hides_rows(&kept)), (first.index(), hides_rows(&first)));
+        }
+    }
+    let checks = server.ask("GET /v1/health/state/any?node-meta=zone:a", WEB, "").json();
+    assert_eq!(checks.as_array().unwrap().len(), NODES - 2);
+}
+
+#[test]
+fn a_kept_answer_follows_its_token() {
+    let server = large_server();
+    let ask = |path| server.ask(&format!("GET /v1/{path}"), WEB, "");
+    let seen = || {
+        let (services, checks) =
+            (ask("catalog/services?node-meta=zone:a"), ask("health/state/any"));
+        let has_db = [services.json().get("db").is_some(), checks.body.contains(r#""db""#)];
+        (has_db, [&services, &checks].map(hides_rows))
+    };
+    assert_eq!(seen(), ([false; 2], [true; 2]));
+
+    let allow = |access| {
+        let rules =
+            json!({"ServicePrefix": {"": "read", "db": access}, "NodePrefix": {"": "read"}});
+        let root = json!({"Name": "root", "Secret": ROOT, "Rules": {"Operator": "write"}});
+        write(&server, "tokens", &json!([root, {"Name": "web", "Secret": WEB, "Rules": rules}]));
+    };
+    allow("read");
+    assert_eq!(seen(), ([true; 2], [false; 2]));
+    allow("deny");
+    assert_eq!(seen(), ([false; 2], [true; 2]));
+}
+
+#[test]
+fn a_blocked_list_of_services_sleeps_until_its_answer_changes() {
+    let server = large_server();
+    let request = "GET /v1/catalog/services?node-meta=zone:b";
+    let index = server.ask(request, READER, "").index();
+    let blocked = server.send(&format!("{request}&index={index}"), READER, "");
+    server.until_metric(ROOT, "blocked_queries 1");
+    server.until_armed(ROOT, 1);
+
+    write(&server, "catalog/register", &instance(NODES, "a", "cache", "passing"));
+    write(&server, "catalog/register", &instance(0, "b", "db", "passing"));
+    assert_eq!(Answer::from(blocked).json(), json!({"db": ["in-b"]}));
+}
