@@ -3,6 +3,7 @@
 
   fanout    server CPU per change, with 200 queries blocked on a service of 500 instances
   register  registrations per second; Consul syncs a Raft log, and Watchpost is in memory
+  routes    server CPU for one read of each route, at 20,000 instances
   hold      Watchpost's memory with 10,000 blocked queries, which come and go ten times
 
 Each part starts its own servers, one at a time, and drives both with the same client, without
@@ -13,7 +14,6 @@ from __future__ import annotations
 
 import itertools
 import json
-import os
 import resource
 import selectors
 import socket
@@ -33,12 +33,18 @@ from harness import (  # noqa: E402
     free_ports, option_parser, run_main, running, wait_for, watchpost,
 )  # fmt: skip
 
-PARTS = ("fanout", "register", "hold")
+PARTS = ("fanout", "register", "routes", "hold")
 WATCHERS, INSTANCES = 200, 500
-# The kernel counts CPU time in ticks of 10 ms, so a figure rests on at least a hundred.
 LEAST_CHANGES, LEAST_CPU_S = 5, 1.0
 WRITERS, WRITING_S = 16, 3.0
 HELD, HELD_NODES, ROUNDS = 10_000, 100, 10
+LISTED, READING_S = 20_000, 1.0
+ROUTES = (
+    "catalog/services", "catalog/services?node-meta=zone:zone-1", "catalog/nodes",
+    "catalog/service/service-7", "catalog/node/node-7", "catalog/node-services/node-7",
+    "health/service/service-7", "health/checks/service-7", "health/node/node-7",
+    "health/state/any", "health/state/passing", "health/state/critical",
+)  # fmt: skip
 LEAST_RATIO, MOST_KB, MOST_GROWTH = 10, 40, 0.10
 
 Start = Callable[[], AbstractContextManager[Server]]
@@ -125,23 +131,9 @@ def consul(program: str) -> Iterator[Server]:
         yield Server(process, http)
 
 
-def cpu_seconds(server: Server) -> float:
-    fields = Path(f"/proc/{server.process.handle.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
 def resident_kb(server: Server) -> float:
     pages = Path(f"/proc/{server.process.handle.pid}/statm").read_text().split()[1]
     return int(pages) * resource.getpagesize() / 1000
-
-
-def wait_until_idle(server: Server) -> None:
-    def spent() -> float:
-        before = cpu_seconds(server)
-        time.sleep(0.1)
-        return cpu_seconds(server) - before
-
-    wait_for("the server's CPU time in 0.1 s", spent, 0)
 
 
 def instance(number: int, output: str = "") -> Json:
@@ -183,7 +175,7 @@ def fanout_cost(start: Start) -> tuple[float, int, int]:
             def block_all(index: int) -> None:
                 for watcher in watchers:
                     watcher.block("web", index)
-                wait_until_idle(server)
+                server.wait_until_idle()
                 if selector.select(0):
                     raise Failure("a query returned although nothing had changed")
 
@@ -192,8 +184,8 @@ def fanout_cost(start: Start) -> tuple[float, int, int]:
             watchers[0].send("/v1/health/service/web")
             index, body = watchers[0].receive()
             block_all(index)
-            before, changes = cpu_seconds(server), 0
-            while changes < LEAST_CHANGES or cpu_seconds(server) - before < LEAST_CPU_S:
+            before, changes = server.cpu_seconds(), 0
+            while changes < LEAST_CHANGES or server.cpu_seconds() - before < LEAST_CPU_S:
                 changes += 1
                 change = instance(changes % INSTANCES, f"change {changes}")
                 server.register(change)
@@ -204,7 +196,7 @@ def fanout_cost(start: Start) -> tuple[float, int, int]:
                     if len(rows) != INSTANCES or shown[change["Node"]] != f"change {changes}":
                         raise Failure(f"an answer of {len(rows)} rows lacks change {changes}")
                 block_all(index)
-            return (cpu_seconds(server) - before) / changes, changes, len(body)
+            return (server.cpu_seconds() - before) / changes, changes, len(body)
 
 
 def fanout(them: Start, us: Start) -> Iterator[Row]:
@@ -222,11 +214,11 @@ def fanout(them: Start, us: Start) -> Iterator[Row]:
 def register_rate(start: Start) -> tuple[float, float]:
     """Registrations per second, each of a new node, instance and check; CPU seconds for each."""
     with start() as server:
-        before, began = cpu_seconds(server), time.monotonic()
+        before, began = server.cpu_seconds(), time.monotonic()
         numbers = itertools.count()
         in_time = itertools.takewhile(lambda _: time.monotonic() < began + WRITING_S, numbers)
         made = register_all(server, map(instance, in_time))
-        elapsed, spent = time.monotonic() - began, cpu_seconds(server) - before
+        elapsed, spent = time.monotonic() - began, server.cpu_seconds() - before
         if (kept := len(json.loads(fetch(server.port, "/v1/health/checks/web")))) != made:
             raise Failure(f"{made} registrations left {kept} checks")
         return made / elapsed, spent / made
@@ -243,6 +235,59 @@ def register(them: Start, us: Start) -> Iterator[Row]:
         "server CPU per registration",
         f"{our_cpu * 1e6:,.0f} µs", f"{their_cpu * 1e6:,.0f} µs", f"{their_cpu / our_cpu:.1f}x",
     )  # fmt: skip
+
+
+def listed_instance(number: int) -> Json:
+    """10 on a node and 100 of a service, with a check of its own and one of its node."""
+    name, service = f"instance-{number}", number % (LISTED // 100)
+    own = {"CheckID": name, "Name": "alive", "ServiceID": name}
+    return {
+        "Node": f"node-{number // 10}",
+        "Address": HOST,
+        "NodeMeta": {"zone": f"zone-{number // 10 % 4}"},
+        "Service": {
+            "ID": name, "Service": f"service-{service}", "Port": 8000, "Tags": ["v1", "http"],
+            "Meta": {"version": "1.0", "team": f"team-{service % 50}"},
+        },
+        "Checks": [
+            {**own, "Status": "passing" if number % 100 else "critical"},
+            {"CheckID": "up", "Name": "up", "Status": "passing"},
+        ],
+    }  # fmt: skip
+
+
+def route_costs(start: Start) -> dict[str, tuple[float, float]]:
+    """For each route, the CPU seconds of its first read, and of each of those that follow."""
+    costs = {}
+    with start() as server:
+        register_all(server, map(listed_instance, range(LISTED)))
+        for route in ROUTES:
+            with closing(Connection(server)) as reader:
+
+                def read(least_s: float) -> float:
+                    before, began, reads = server.cpu_seconds(), time.monotonic(), 0
+                    while not reads or time.monotonic() < began + least_s:
+                        reader.send(f"/v1/{route}")
+                        if len(reader.receive()[1]) < 100:
+                            raise Failure(f"{route} gave next to nothing")
+                        reads += 1
+                    return (server.cpu_seconds() - before) / reads
+
+                server.wait_until_idle()
+                costs[route] = read(0), read(READING_S)
+    return costs
+
+
+def routes(them: Start, us: Start) -> Iterator[Row]:
+    their_costs, our_costs = route_costs(them), route_costs(us)
+    for route in ROUTES:
+        (their_first, theirs), (our_first, ours) = their_costs[route], our_costs[route]
+        yield Row(
+            f"server CPU for {route} (the first time)",
+            f"{ours * 1e6:,.0f} µs ({our_first * 1e6:,.0f})",
+            f"{theirs * 1e6:,.0f} µs ({their_first * 1e6:,.0f})",
+            f"{theirs / ours:.1f}x ({their_first / our_first:.1f}x)",
+        )
 
 
 def hold(start: Start, label: str, services: int) -> Iterator[Row]:
@@ -268,7 +313,7 @@ def hold(start: Start, label: str, services: int) -> Iterator[Row]:
                     held[-1].block(f"s{number % services}", index)
                 wait_for("blocked and distinct queries", blocked, [HELD, services])
                 wait_for("sets armed", lambda: server.gauges("armed_sets")[0] >= services, True)
-                wait_until_idle(server)
+                server.wait_until_idle()
                 full.append(resident_kb(server))
                 if mark % 2:
                     register_all(server, (node(n, mark) for n in range(min(services, HELD_NODES))))
@@ -278,7 +323,7 @@ def hold(start: Start, label: str, services: int) -> Iterator[Row]:
                         if shown != [(f"s{number % services}", {"round": str(mark)})]:
                             raise Failure(f"query {number} of round {mark} got {shown}")
             wait_for("blocked queries and armed sets", leftovers, idle)
-            wait_until_idle(server)
+            server.wait_until_idle()
             after.append(resident_kb(server))
         left = [now - before for now, before in zip(leftovers(), idle)]
 
@@ -326,6 +371,7 @@ def main() -> int:
     parts = {
         "fanout": fanout(them, us),
         "register": register(them, us),
+        "routes": routes(them, us),
         "hold": itertools.chain(hold(us, "all identical", 1), hold(us, "all different", HELD)),
     }
     print(f"| figure | {title} | Watchpost | ratio | target |\n|---|--:|--:|--:|---|", flush=True)

@@ -51,12 +51,15 @@ def run_main(main: Callable[[], int]) -> None:
         sys.exit(128 + signal.SIGINT)
 
 
-def option_parser(description: str | None, tools: bool = True) -> argparse.ArgumentParser:
+def option_parser(
+    description: str | None, tools: bool = True, server: bool = True
+) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     add = parser.add_argument
-    add("--server", type=Path, metavar="PATH", help="the watchpost program (default: build it)")
+    if server:
+        add("--server", type=Path, metavar="PATH", help="the watchpost program (default: build it)")
     if tools:
         add("--tools", type=Path, metavar="DIR", help="where to look for programs before PATH")
     return parser
@@ -196,6 +199,18 @@ class Server:
 
     def register(self, body: Json) -> None:
         fetch(self.port, "/v1/catalog/register", body)
+
+    def cpu_seconds(self) -> float:
+        """From Linux's CPU clock for the process, which counts all its threads in nanoseconds."""
+        return time.clock_gettime(~self.process.handle.pid << 3 | 2)
+
+    def wait_until_idle(self, seconds: float = PATIENCE_S) -> None:
+        def is_idle() -> bool:
+            before = self.cpu_seconds()
+            time.sleep(0.05)
+            return self.cpu_seconds() - before < 0.001
+
+        wait_for("the server to be idle", is_idle, True, seconds)
 
     def gauges(self, *names: str) -> list[int]:
         """Watchpost's metrics of these names, from one scrape."""

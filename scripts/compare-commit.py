@@ -1,0 +1,178 @@
+#!/usr/bin/env python3
+"""Measures a large catalog in this checkout and at another commit, in turn. Linux only.
+
+  embedded  benches/scale.rs: queries, commands, a restore and memory
+  blocked   server CPU for one write, while large queries are blocked
+  restore   the longest wait of a write, while a cluster of three restores a snapshot
+
+It prints a Markdown table of medians. A ratio above 1 is in this checkout's favour.
+"""
+
+from __future__ import annotations
+
+import itertools
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "server" / "scripts"))
+
+from harness import ROOT, Failure, find_server, option_parser, run_main
+from large_catalog import Figure, blocked_costs, restore_stall
+
+PARTS = ("embedded", "blocked", "restore")
+BENCH_ENTRY = '\n[[bench]]\nname = "scale"\npath = "scale.rs"\nharness = false\n'
+
+
+@dataclass
+class Side:
+    bench: str
+    server: str
+
+
+def build(folder: Path, name: str, *command: str) -> str:
+    """Runs cargo, and gives the path of the program with this name."""
+    built = subprocess.run(
+        ["cargo", *command, "--message-format=json-render-diagnostics"],
+        cwd=folder,
+        env={**os.environ, "CARGO_TARGET_DIR": str(folder / "target")},
+        stdout=subprocess.PIPE,
+        text=True,
+        check=True,
+    )
+    for message in map(json.loads, built.stdout.splitlines()):
+        if message.get("executable") and message["target"]["name"] == name:
+            return str(message["executable"])
+    raise Failure(f"cargo built no {name} program in {folder}")
+
+
+def checkout(commit: str) -> Path:
+    """The commit's files with today's benchmark, in a folder that is kept for the next run."""
+    find = [
+        "git",
+        "rev-parse",
+        "--verify",
+        "--quiet",
+        "--end-of-options",
+        f"{commit}^{{commit}}",
+    ]
+    found = subprocess.run(
+        find, check=False, cwd=ROOT, stdout=subprocess.PIPE, text=True
+    )
+    if found.returncode:
+        raise Failure(f"{commit!r} is not a commit of this repository")
+    full_name = found.stdout.strip()
+    folder = ROOT / "target" / "commits" / full_name
+    if not folder.exists():
+        archive = subprocess.check_output(["git", "archive", full_name], cwd=ROOT)
+        folder.mkdir(parents=True)
+        subprocess.run(["tar", "-x"], cwd=folder, input=archive, check=True)
+    shutil.copy2(ROOT / "benches" / "scale.rs", folder / "benches")
+    manifest = folder / "benches" / "Cargo.toml"
+    if BENCH_ENTRY not in (text := manifest.read_text(encoding="utf-8")):
+        manifest.write_text(text + BENCH_ENTRY, encoding="utf-8")
+    return folder
+
+
+def prepare(
+    folder: Callable[[], Path], programs: Path | None, needs_server: bool
+) -> Side:
+    if programs:
+        server = find_server(programs / "watchpost") if needs_server else ""
+        return Side(str(programs / "scale"), server)
+    source = folder()
+    bench = build(
+        source, "scale", "bench", "-p", "watchpost-benches", "--bench=scale", "--no-run"
+    )
+    if not needs_server:
+        return Side(bench, "")
+    return Side(
+        bench,
+        build(source, "watchpost", "build", "--release", "-p", "watchpost-server"),
+    )
+
+
+def embedded(side: Side, flags: list[str]) -> Iterator[Figure]:
+    for line in subprocess.check_output([side.bench, *flags], text=True).splitlines():
+        yield Figure(**json.loads(line))
+
+
+def main() -> int:
+    parser = option_parser(__doc__, tools=False, server=False)
+    add = parser.add_argument
+    add("commit", help="the commit to compare with")
+    add("--only", default=",".join(PARTS), metavar="A,B", help="the parts to run")
+    add("--rounds", type=int, default=3, help="how often to run each side (default 3)")
+    add(
+        "--instances",
+        type=int,
+        default=100_000,
+        help="the catalog's size (default 100000)",
+    )
+    add(
+        "--unique",
+        action="store_true",
+        help="give each instance a tag and meta of its own",
+    )
+    add(
+        "--built",
+        type=Path,
+        nargs=2,
+        metavar="DIR",
+        help="its and our `scale` and `watchpost`",
+    )
+    options = parser.parse_args()
+    chosen = set(options.only.split(","))
+    if not chosen <= set(PARTS):
+        parser.error(f"--only takes {', '.join(PARTS)}")
+    if options.rounds < 1 or options.instances < 1000 or options.instances % 1000:
+        parser.error(
+            "--rounds must be positive, and --instances a positive multiple of 1000"
+        )
+
+    needs_server = chosen != {"embedded"}
+    their_programs, our_programs = options.built or (None, None)
+    theirs = prepare(lambda: checkout(options.commit), their_programs, needs_server)
+    ours = prepare(lambda: ROOT, our_programs, needs_server)
+    flags = [f"--instances={options.instances}"] + ["--unique"] * options.unique
+    seen: dict[tuple[str, str], tuple[list[float], list[float]]] = defaultdict(
+        lambda: ([], [])
+    )
+    with tempfile.TemporaryDirectory(prefix="watchpost-") as folder:
+        snapshot = Path(folder, "catalog.snap")
+        if needs_server:
+            # Every later release reads what an earlier one saved.
+            subprocess.check_output([theirs.bench, *flags, f"--save={snapshot}"])
+        for _, (number, side) in itertools.product(
+            range(options.rounds), enumerate([theirs, ours])
+        ):
+            parts = {
+                "embedded": embedded(side, flags),
+                "blocked": blocked_costs(side.server, snapshot),
+                "restore": restore_stall(side.server, snapshot),
+            }
+            for found in itertools.chain(
+                *(parts[name] for name in PARTS if name in chosen)
+            ):
+                print(f"{(options.commit, 'here')[number]}: {found}", file=sys.stderr)
+                seen[found.figure, found.unit][number].append(found.value)
+
+    print(f"| figure | {options.commit} | here | unit | ratio |\n|---|--:|--:|---|--:|")
+    for (figure, unit), sides in seen.items():
+        before, now = map(statistics.median, sides)
+        print(
+            f"| {figure} | {before:,.2f} | {now:,.2f} | {unit} | {before / now:.2f}x |"
+        )
+    return 0
+
+
+if __name__ == "__main__":
+    run_main(main)
