@@ -118,6 +118,8 @@ impl Cluster {
                             is_founder: false,
                         });
                     }
+                    // The first release says so while it starts, and names its cluster soon after.
+                    Ok(Hello { has_history: true, .. }) => {}
                     // It knows of a cluster that this server cannot see now.
                     Ok(it) if it.identity.is_some_and(|theirs| !theirs.is_founder) => {}
                     Ok(it) if it.intended == self.intended() => willing += 1,

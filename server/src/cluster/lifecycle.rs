@@ -62,6 +62,10 @@ impl Cluster {
         };
         let (folder, log, machine) =
             open().with_context(|| format!("data folder {}", path.display()))?;
+        // Before anyone can ask, or a server with an empty folder would take this for a fellow founder.
+        if let Some(identity) = folder.identity() {
+            _ = links.identity.set(identity);
+        }
         Ok(Some(Arc::new(Self {
             catalog: host.catalog.clone(),
             datacenter: host.datacenter.to_owned(),

@@ -56,7 +56,9 @@ fn a_leader_finishes_a_replacement_that_it_finds_half_made() -> Result<()> {
     let mut log = logs.iter().max_by_key(age).unwrap().clone();
     let (last, mut entry) = log.last_key_value().map(|(at, it)| (*at, it.clone())).unwrap();
     entry["log_id"]["index"] = json!(last + 1);
-    entry["payload"] = log[&0]["payload"].clone();
+    // The latest, since a member that started late was added under an ID that the first lacks.
+    let membership = log.values().rfind(|it| it["payload"].get("Membership").is_some());
+    entry["payload"] = membership.unwrap()["payload"].clone();
     let members = &mut entry["payload"]["Membership"];
     members["configs"] = json!([[LOST, ids[0], ids[1]], ids]);
     members["nodes"][LOST.to_string()] = json!({"addr": group[2].grpc});

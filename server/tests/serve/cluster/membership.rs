@@ -160,6 +160,7 @@ fn a_member_that_is_starting_never_says_that_it_has_no_past() {
                     let answer: Value =
                         serde_json::from_slice(&answer.unwrap().to_bytes()).unwrap();
                     assert_eq!(answer["HasHistory"], true);
+                    assert!(answer["Identity"].is_object(), "{answer}");
                 }
             };
             join_all((0..32).map(keep_asking)).await;
