@@ -1,11 +1,10 @@
 //! Bounds what one peer can have stored here. It is judged before the write, so a log replays whole.
 
 use std::collections::{HashMap, HashSet};
-use std::io;
 
 use super::{Code, Content, Operation, Response, Status};
 use crate::catalog::{Catalog, SIDECAR_SUFFIX};
-use crate::model::{Scope, ServiceHealth, clip, folded};
+use crate::model::{Scope, ServiceHealth, clip, folded, json_size};
 
 /// One stream's account of its peer's imports, in bytes.
 pub(super) struct Quota {
@@ -91,25 +90,11 @@ impl Quota {
 
 /// As JSON, with the copy of its service's tags that each check gets when it is stored.
 fn size(rows: &[ServiceHealth]) -> usize {
-    let mut counted = Counted(0);
-    for row in rows {
-        _ = serde_json::to_writer(&mut counted, row);
+    let size = |row: &ServiceHealth| {
         let bare =
             row.checks.iter().filter(|it| it.service_tags.is_empty() && !it.service_id.is_empty());
-        counted.0 += bare.count() * row.service.tags.iter().map(|tag| tag.len() + 3).sum::<usize>();
-    }
-    counted.0
-}
-
-struct Counted(usize);
-
-impl io::Write for Counted {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0 += bytes.len();
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
+        let tags = row.service.tags.iter().map(|tag| tag.len() + 3).sum::<usize>();
+        json_size(row) + bare.count() * tags
+    };
+    rows.iter().map(size).sum()
 }

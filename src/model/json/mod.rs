@@ -8,6 +8,7 @@ mod part;
 mod port;
 mod read;
 mod record;
+mod size;
 mod strict;
 mod value;
 mod write;
@@ -18,6 +19,7 @@ pub use value::{ConfigNumber, ConfigValue, is_blank};
 pub(crate) use duration::GoDuration;
 pub(crate) use keyword::Keyword;
 pub(crate) use part::Part;
+pub(crate) use size::json_size;
 
 pub(super) use deserializer::read_object;
 pub(super) use keyword::keywords;
