@@ -5,7 +5,6 @@
 
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_lite::future::{block_on, or};
@@ -269,7 +268,9 @@ impl Catalog {
                 || progress.is_answer(last.map(|it| &it.result), &run.result, held_at.last_index)
                 || self.has_fallen(&run.result, wait)
         };
-        let run = wait.block(&self.clock, runs, is_answer).await;
+        let patience = self.past.patience(wait.min_index, || self.clock.uptime());
+        let shorter = patience.map(|limit| wait.clone().at_most(limit.min(wait.limit)));
+        let run = shorter.as_ref().unwrap_or(wait).block(&self.clock, runs, is_answer).await;
         // An index can rise without the rows changing, so a run from before the call may hold a
         // lower one than the caller has seen. And a restore may have come together with a timeout.
         let is_current = run.at >= arrival && run.at.generation == self.store.read().generation();
@@ -279,7 +280,7 @@ impl Catalog {
     /// Whether the caller's index can only have come from contents that a restore or a start has replaced.
     /// It was between two calls then, so nothing has told it.
     pub(super) fn has_fallen(&self, result: &impl HasIndex, wait: &Wait) -> bool {
-        wait.min_index <= self.abandoned_index.load(Ordering::SeqCst)
+        wait.min_index <= self.past.abandoned_index()
             && result.indexed().is_some_and(|now| now.index < wait.min_index)
     }
 }

@@ -51,7 +51,7 @@ impl Catalog {
         let index = start.max(last_index(txn.view()));
         written(Counted::Everything.raise(&mut txn, HOME, index));
         txn.commit();
-        self.abandon_indexes(start);
+        self.past.abandon(start);
     }
 }
 
@@ -101,7 +101,7 @@ impl CatalogBuilder {
         Ok(Catalog {
             store: for_hosts::build(self.tables, add_all)?,
             clock: self.clock,
-            abandoned_index: Arc::default(),
+            past: Arc::default(),
             sharing: Arc::default(),
             restored_peerings: RestoredPeerings::default(),
         })

@@ -9,6 +9,7 @@ mod counters;
 mod edition;
 mod error;
 mod limits;
+mod past;
 mod place;
 mod schema;
 mod view;
@@ -36,7 +37,6 @@ mod tables;
 mod transaction;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use watchpost_store::{
@@ -106,8 +106,7 @@ use crate::runtime::Clock;
 pub struct Catalog {
     store: Store,
     clock: Clock,
-    /// Indexes up to this one may have been given out for other contents, before a restore or a start.
-    abandoned_index: Arc<AtomicU64>,
+    past: Arc<past::Past>,
     /// Only the holder of the writer's lock takes it.
     sharing: Arc<Mutex<Sharing>>,
     pub(crate) restored_peerings: peering::RestoredPeerings,
@@ -155,12 +154,7 @@ impl Catalog {
     /// The index for a new write. One that a client may hold for other rows would let it sleep through
     /// the write. Only under the writer's lock, which a restore holds too.
     fn unused_index(&self, view: View<'_, '_>) -> u64 {
-        let abandoned = self.abandoned_index.load(Ordering::SeqCst);
-        counters::last_index(view).max(abandoned).saturating_add(1)
-    }
-
-    fn abandon_indexes(&self, highest: u64) {
-        self.abandoned_index.fetch_max(highest, Ordering::SeqCst);
+        counters::last_index(view).max(self.past.abandoned_index()).saturating_add(1)
     }
 
     pub(crate) fn clock(&self) -> &Clock {

@@ -46,6 +46,10 @@ impl<T> Attempt<T> {
 }
 
 impl Wait {
+    pub(crate) fn block(&self) {
+        block_on(self.over(), None);
+    }
+
     async fn over(&self) {
         let mut sets: SmallVec<[_; 1]> = self.sets.iter().map(|set| set.changed()).collect();
         poll_fn(|context| {
@@ -73,8 +77,8 @@ pub(crate) fn block<T, E>(mut attempt: impl FnMut() -> Result<Attempt<T>, E>) ->
     loop {
         match attempt()? {
             Attempt::Ready(value) => return Ok(value),
-            Attempt::After(wait) => block_on(wait.over(), None),
-        };
+            Attempt::After(wait) => wait.block(),
+        }
     }
 }
 

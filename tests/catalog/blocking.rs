@@ -234,8 +234,23 @@ fn an_index_that_a_restore_took_away_returns_at_once_even_after_other_writes_pas
         // One index still holds, and the other never did.
         for index in [10, 21] {
             let query = rig.start(Wait::after(index), count_web).asleep_after(1);
-            rig.time_out();
+            assert!(rig.time_out() >= Duration::from_secs(300));
             assert_eq!(parts(query.result_after(1)), (10, 1));
+        }
+    });
+}
+
+#[test]
+fn an_index_that_another_catalog_gave_to_other_rows_waits_no_longer_than_the_restore_is_old() {
+    both_ways(|rig| {
+        rig.catalog.restore(&catalog_with(10, on("b", "web")).read());
+        let nodes =
+            |view: CatalogView<'_, '_>| view.health("web").map(|it| it[0].node.name.clone());
+        for (pause, seconds) in [(0, 1..2), (99, 100..107), (1000, 300..319)] {
+            rig.time.advance(Duration::from_secs(pause));
+            let query = rig.start(Wait::after(10), nodes).asleep_after(1);
+            assert!(seconds.contains(&rig.time_out().as_secs()));
+            assert_eq!(parts(query.result_after(1)), (10, "b".to_owned()));
         }
     });
 }

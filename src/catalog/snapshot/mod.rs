@@ -137,7 +137,7 @@ impl CatalogBuilder {
         let own = rows::read(&mut sections, loading.txn(), &empty.0, &mut catalog.sharing.lock())?;
         let txn = loading.fill(own).map_err(SnapshotError::of)?;
         let loaded = CatalogSnapshot(own_tables::commit_loaded(&catalog, txn));
-        catalog.abandon_indexes(loaded.last_index());
+        catalog.past.abandon(loaded.last_index());
         catalog.restored_peerings.note(empty.view(), loaded.view());
         catalog.start_at(start);
         Ok(catalog)

@@ -1,8 +1,9 @@
 //! Replacing a running catalog's contents.
 
-use watchpost_store::for_hosts::{Contents, Loading};
+use watchpost_store::for_hosts::{Contents, Loading, has_same_origin};
 
 use super::error::SnapshotError;
+use crate::catalog::counters::FIRST_INDEX;
 use crate::catalog::tables::all_tables;
 use crate::catalog::{Catalog, CatalogSnapshot, own_tables};
 
@@ -35,10 +36,22 @@ impl Catalog {
     pub fn try_restore(&self, snapshot: &CatalogSnapshot) -> Result<(), SnapshotError> {
         let own = Contents::copy(&snapshot.0, &self.read().0).map_err(SnapshotError::of)?;
         let mut txn = Loading::begin(&self.store).fill(own).map_err(SnapshotError::of)?;
-        self.restored_peerings.note(self.read().view(), snapshot.view());
-        self.abandon_indexes(self.read().last_index().max(snapshot.last_index()));
+        let present = self.read();
+        self.restored_peerings.note(present.view(), snapshot.view());
+        self.past.abandon(present.last_index().max(snapshot.last_index()));
+        if present.last_index() > FIRST_INDEX && !share_history(&present, snapshot) {
+            self.past.note_foreign(present.last_index(), self.clock.uptime());
+        }
+        drop(present);
         all_tables().for_each(|table| table.copy(snapshot.0.view(), &mut txn));
         own_tables::commit_loaded(self, txn);
         Ok(())
     }
+}
+
+/// Whether one index is known to stand for the same rows in both.
+fn share_history(one: &CatalogSnapshot, other: &CatalogSnapshot) -> bool {
+    let identity = one.view().identity().value;
+    has_same_origin(&one.0, &other.0)
+        || identity.is_some() && identity == other.view().identity().value
 }

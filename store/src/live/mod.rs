@@ -13,6 +13,7 @@ use watchpost_internals::sync::Mutex;
 use watchpost_watch::Signal;
 
 pub(crate) use self::nesting::run_derivations;
+use self::nesting::{Maker, Run};
 use crate::error::Closed;
 use crate::receive::{self, Attempt, Name, Receiving, Sets};
 use crate::snapshot::Snapshot;
@@ -26,7 +27,8 @@ use crate::view::View;
 /// ask runs it again, and all get the same `Arc`. Nothing runs while nobody asks, so a slow reader
 /// skips to the latest result.
 ///
-/// A query may [`get`](Self::get) the result of another live query, and then follows that too.
+/// A query may [`get`](Self::get) the result of another live query, and then follows that too. A
+/// reader that the query clones counts as the query's on any thread, until the run ends.
 ///
 /// It is a [`Stream`] of what [`recv_async`](Self::recv_async) gives, which ends with the store.
 ///
@@ -57,13 +59,14 @@ pub struct Live<T> {
     receiving: Receiving,
     /// For [`Query::refresh`], while the stream is waiting.
     stream_asked_after: Option<u64>,
+    maker: Maker,
 }
 
-type Run<T> = dyn Fn(View<'_, '_>) -> T + Send + Sync;
+type Function<T> = dyn Fn(View<'_, '_>) -> T + Send + Sync;
 
 struct Query<T> {
     shared: Arc<Shared>,
-    run: Box<Run<T>>,
+    run: Box<Function<T>>,
     name: Mutex<Name>,
     progress: Mutex<Progress<T>>,
 }
@@ -95,7 +98,7 @@ struct Outcome<T> {
 type Versioned<T> = (Arc<T>, u64);
 
 impl<T: PartialEq> Live<T> {
-    pub(crate) fn new(shared: Arc<Shared>, run: Box<Run<T>>) -> Self {
+    pub(crate) fn new(shared: Arc<Shared>, run: Box<Function<T>>) -> Self {
         let (latest, running, outdated, earlier) = Default::default();
         let progress = Mutex::new(Progress { runs_started: 0, latest, running, outdated, earlier });
         Self {
@@ -103,6 +106,7 @@ impl<T: PartialEq> Live<T> {
             seen: None,
             receiving: Receiving::default(),
             stream_asked_after: None,
+            maker: Maker::default().passed_on(),
         }
     }
 
@@ -120,29 +124,14 @@ impl<T: PartialEq> Live<T> {
     /// If the store was dropped.
     pub fn get(&mut self) -> Result<Arc<T>, Closed> {
         let (query, mut asked_after) = (&self.query, None);
-        // A live query that reads this one must not get a result from a later commit than its own.
-        let outer = nesting::outer_snapshot(query.address());
-        let left_behind = || {
-            let newest = outer.as_ref().and_then(|_| query.shared.newest().ok())?;
-            outer.as_ref().filter(|it| {
-                it.0.schema.id == newest.0.schema.id && it.0.revision < newest.0.revision
-            })
+        let outcome = match self.maker.asking_for(query.address()) {
+            Some(outer) => query.outcome_for(&outer)?,
+            None => receive::block(|| query.refresh(None, &mut asked_after))?,
         };
-        let newest = match left_behind() {
-            Some(_) => None,
-            None => Some(receive::block(|| query.refresh(&mut asked_after))?),
-        };
-        let outcome = match (left_behind(), newest) {
-            (None, Some(newest)) => newest,
-            (Some(snapshot), _) => {
-                let outcome = query.outcome_in(snapshot);
-                nesting::pass_to_outer(&outcome.reads);
-                return Ok(Arc::clone(&outcome.result.0));
-            }
-            (None, None) => return Err(Closed),
-        };
-        nesting::pass_to_outer(&outcome.reads);
-        Ok(Arc::clone(&self.seen.insert(outcome.result.clone()).0))
+        if outcome.is_shared() {
+            self.seen = Some(outcome.result.clone());
+        }
+        Ok(Arc::clone(&outcome.result.0))
     }
 
     /// A signal that fires once a run gives another result than this reader last saw, or panics.
@@ -216,14 +205,21 @@ impl<T: PartialEq> Live<T> {
     }
 
     fn attempt(&mut self, asked_after: &mut Option<u64>) -> Result<Attempt<Arc<T>>, Closed> {
-        // For its checks of who is asking.
-        nesting::outer_snapshot(self.query.address());
-        let outcome = match self.query.refresh(asked_after)? {
-            Attempt::Ready(outcome) => outcome,
-            Attempt::After(running) => return Ok(Attempt::After(running)),
+        let outcome = match self.maker.asking_for(self.query.address()) {
+            Some(outer) => {
+                let outcome = self.query.newest_for(&outer)?;
+                outer.inherit(&outcome.reads);
+                if !outcome.is_shared() {
+                    return Ok(Attempt::Ready(Arc::clone(&outcome.result.0)));
+                }
+                outcome
+            }
+            None => match self.query.refresh(None, asked_after)? {
+                Attempt::Ready(outcome) => outcome,
+                Attempt::After(running) => return Ok(Attempt::After(running)),
+            },
         };
         *asked_after = None;
-        nesting::pass_to_outer(&outcome.reads);
         let (value, version) = &outcome.result;
         // Neighbouring versions differ, but a reader that skipped some may be back where it was.
         let is_news = self.seen.as_ref().is_none_or(|(seen, at)| match version - at {
@@ -263,7 +259,11 @@ impl<T: PartialEq> Stream for Live<T> {
 impl<T: PartialEq> Query<T> {
     /// An outcome that was current at some moment since the first call with this `asked_after`.
     /// Accepting any run that started later keeps a reader from starving under constant writes.
-    fn refresh(&self, asked_after: &mut Option<u64>) -> Result<Attempt<Arc<Outcome<T>>>, Closed> {
+    fn refresh(
+        &self,
+        outer: Option<&Arc<Run>>,
+        asked_after: &mut Option<u64>,
+    ) -> Result<Attempt<Arc<Outcome<T>>>, Closed> {
         loop {
             let progress = self.progress.lock();
             let (started, latest) = (progress.runs_started, progress.latest.clone());
@@ -280,7 +280,37 @@ impl<T: PartialEq> Query<T> {
                 return Ok(Attempt::after(&stopped));
             }
             if let Some(claim) = Claim::after(self, started) {
-                return claim.run(latest.as_deref()).map(Attempt::Ready);
+                return claim.run(outer, latest.as_deref()).map(Attempt::Ready);
+            }
+        }
+    }
+
+    /// The result for another live query, which must not get one from a later commit than its own.
+    fn outcome_for(&self, outer: &Arc<Run>) -> Result<Arc<Outcome<T>>, Closed> {
+        let own = &outer.snapshot.0;
+        let is_left_behind = || {
+            let newest = self.shared.newest();
+            newest.is_ok_and(|it| it.0.schema.id == own.schema.id && own.revision < it.0.revision)
+        };
+        let newest = (!is_left_behind()).then(|| self.newest_for(outer)).transpose()?;
+        let outcome = newest
+            .filter(|_| !is_left_behind())
+            .unwrap_or_else(|| self.outcome_in(outer, &outer.snapshot));
+        outer.inherit(&outcome.reads);
+        Ok(outcome)
+    }
+
+    fn newest_for(&self, outer: &Arc<Run>) -> Result<Arc<Outcome<T>>, Closed> {
+        let mut asked_after = None;
+        loop {
+            let running = match self.refresh(Some(outer), &mut asked_after)? {
+                Attempt::Ready(outcome) => return Ok(outcome),
+                Attempt::After(running) => running,
+            };
+            match outer.wait_for(self.address()) {
+                Some(_waiting) => running.block(),
+                // A run on this thread ends, or finds that the queries do read each other.
+                None => return Ok(self.outcome_in(outer, &self.shared.newest()?)),
             }
         }
     }
@@ -291,15 +321,15 @@ impl<T> Query<T> {
         std::ptr::from_ref(self).addr()
     }
 
-    fn run_on(&self, snapshot: &Snapshot) -> (T, Sets) {
+    fn run_on(&self, outer: Option<&Arc<Run>>, snapshot: &Snapshot) -> (T, Sets) {
         let reads = receive::set_named(self.name.lock().as_ref());
         // A query that reads nothing must still end with the store.
         reads.add_signal(&self.shared.closed);
-        nesting::run_query(self.address(), snapshot, reads, &self.run)
+        nesting::run_query(self.address(), outer, snapshot, reads, &self.run)
     }
 
-    /// The result in a snapshot that the store has left behind, for a live query that is reading it.
-    fn outcome_in(&self, snapshot: &Snapshot) -> Arc<Outcome<T>> {
+    /// The result in one snapshot, without waiting for another reader's run.
+    fn outcome_in(&self, outer: &Arc<Run>, snapshot: &Snapshot) -> Arc<Outcome<T>> {
         let (revision, progress) = (snapshot.0.revision, self.progress.lock());
         let known = progress.latest.iter().chain(progress.earlier.iter().map(|(_, it)| it));
         let known = Vec::from_iter(known.cloned());
@@ -307,7 +337,7 @@ impl<T> Query<T> {
         let holds =
             |it: &Arc<Outcome<T>>| it.revision == revision || it.revision < revision && it.holds();
         known.into_iter().find(holds).unwrap_or_else(|| {
-            let (value, reads) = self.run_on(snapshot);
+            let (value, reads) = self.run_on(Some(outer), snapshot);
             let outcome =
                 Arc::new(Outcome { run: 0, result: (Arc::new(value), 0), revision, reads });
             let mut progress = self.progress.lock();
@@ -327,6 +357,11 @@ impl<T> Progress<T> {
 }
 
 impl<T> Outcome<T> {
+    /// Whether it has a place among the results that all readers get.
+    fn is_shared(&self) -> bool {
+        self.run > 0
+    }
+
     fn holds(&self) -> bool {
         self.reads.iter().all(|set| set.fired().is_none())
     }
@@ -349,9 +384,13 @@ impl<'q, T: PartialEq> Claim<'q, T> {
         })
     }
 
-    fn run(self, previous: Option<&Outcome<T>>) -> Result<Arc<Outcome<T>>, Closed> {
+    fn run(
+        self,
+        outer: Option<&Arc<Run>>,
+        previous: Option<&Outcome<T>>,
+    ) -> Result<Arc<Outcome<T>>, Closed> {
         let snapshot = self.query.shared.newest()?;
-        let (value, reads) = self.query.run_on(&snapshot);
+        let (value, reads) = self.query.run_on(outer, &snapshot);
         let result = match previous.map(|previous| &previous.result) {
             Some(same) if *same.0 == value => same.clone(),
             other => (Arc::new(value), other.map_or(0, |(_, version)| version + 1)),
@@ -388,6 +427,7 @@ impl<T> Clone for Live<T> {
             seen: None,
             receiving: Receiving::default(),
             stream_asked_after: None,
+            maker: self.maker.passed_on(),
         }
     }
 }

@@ -2,24 +2,29 @@
 
 use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
-use watchpost_internals::sync::thread_local;
+use watchpost_internals::sync::{Mutex, thread_local};
 use watchpost_watch::WatchSet;
 
 use crate::receive::Sets;
 use crate::snapshot::Snapshot;
 use crate::view::View;
 
+/// One run of a live query.
+pub(super) struct Run {
+    /// The query's address.
+    query: usize,
+    pub(super) snapshot: Snapshot,
+    /// The run that is waiting for this one, on this thread or another.
+    outer: Option<Arc<Run>>,
+    /// The reads of the live queries that it has read. `None` once it is over.
+    inherited: Mutex<Option<Sets>>,
+}
+
 /// Code of the user's that is under way, and whose reads are tracked.
 enum Running {
-    Query {
-        /// The query's address.
-        query: usize,
-        snapshot: Snapshot,
-        /// The reads of the live queries that it has read.
-        inherited: Sets,
-    },
+    Query(Arc<Run>),
     Derivations,
 }
 
@@ -28,26 +33,25 @@ thread_local! {
     static RUNNING: RefCell<Vec<Running>> = const { RefCell::new(Vec::new()) };
 }
 
-fn inside<T>(running: Running, code: impl FnOnce() -> T) -> (T, Option<Running>) {
+fn inside<T>(running: Running, code: impl FnOnce() -> T) -> T {
     RUNNING.with(|all| all.borrow_mut().push(running));
     let value = catch_unwind(AssertUnwindSafe(code));
-    let running = RUNNING.with(|all| all.borrow_mut().pop());
-    (value.unwrap_or_else(|panic| resume_unwind(panic)), running)
+    let _finished = RUNNING.with(|all| all.borrow_mut().pop());
+    value.unwrap_or_else(|panic| resume_unwind(panic))
 }
 
 /// Runs a live query on a snapshot, and gives `reads` with those of the live queries that it read.
 pub(super) fn run_query<T>(
     query: usize,
+    outer: Option<&Arc<Run>>,
     snapshot: &Snapshot,
     reads: WatchSet,
-    run: impl FnOnce(View<'_, '_>) -> T,
+    code: impl FnOnce(View<'_, '_>) -> T,
 ) -> (T, Sets) {
-    let running = Running::Query { query, snapshot: snapshot.clone(), inherited: Sets::new() };
-    let (value, running) = inside(running, || run(snapshot.watching(&reads)));
-    let mut sets = match running {
-        Some(Running::Query { inherited, .. }) => inherited,
-        _ => Sets::new(),
-    };
+    let (outer, inherited) = (outer.cloned(), Mutex::new(Some(Sets::new())));
+    let run = Arc::new(Run { query, snapshot: snapshot.clone(), outer, inherited });
+    let value = inside(Running::Query(Arc::clone(&run)), || code(snapshot.watching(&reads)));
+    let mut sets = run.inherited.lock().take().unwrap_or_default();
     sets.sort_unstable_by_key(Arc::as_ptr);
     sets.dedup_by_key(|set| Arc::as_ptr(set));
     sets.push(Arc::new(reads));
@@ -59,33 +63,87 @@ pub(crate) fn run_derivations(run: impl FnOnce()) {
     inside(Running::Derivations, run);
 }
 
-/// The snapshot of the live query that is asking for `query`'s result, if one is.
-///
-/// # Panics
-///
-/// If the result could not be kept true for whoever is asking.
-pub(super) fn outer_snapshot(query: usize) -> Option<Snapshot> {
-    RUNNING.with(|all| {
-        let all = all.borrow();
-        let is_itself =
-            |it: &Running| matches!(it, Running::Query { query: outer, .. } if *outer == query);
-        assert!(!all.iter().any(is_itself), "a live query may not read its own result");
-        match all.last()? {
-            Running::Query { snapshot, .. } => Some(snapshot.clone()),
-            Running::Derivations => {
+/// The run that made a reader. The reader reports to it from whichever thread it is sent to.
+#[derive(Default)]
+pub(super) struct Maker(Weak<Run>);
+
+impl Maker {
+    /// For a reader that is made now, from one that has this maker.
+    pub(super) fn passed_on(&self) -> Self {
+        RUNNING.with(|all| match all.borrow().last() {
+            Some(Running::Query(run)) => Self(Arc::downgrade(run)),
+            _ => Self(self.0.clone()),
+        })
+    }
+
+    /// The run that is asking for `query`'s result, if one is.
+    ///
+    /// # Panics
+    ///
+    /// If the result could not be kept true for whoever is asking.
+    pub(super) fn asking_for(&self, query: usize) -> Option<Arc<Run>> {
+        let run = RUNNING.with(|all| match all.borrow().last() {
+            Some(Running::Query(run)) => Some(Arc::clone(run)),
+            Some(Running::Derivations) => {
                 panic!(
                     "a derived table's function may not read a live query; read through its view"
                 )
             }
-        }
-    })
+            None => self.0.upgrade().filter(|run| run.inherited.lock().is_some()),
+        })?;
+        assert!(run.queries().all(|it| it != query), "a live query may not read its own result");
+        Some(run)
+    }
 }
 
-/// Makes the live query that is running, if one is, depend on these reads too.
-pub(super) fn pass_to_outer(reads: &Sets) {
-    RUNNING.with(|all| {
-        if let Some(Running::Query { inherited, .. }) = all.borrow_mut().last_mut() {
+/// Which queries are waiting for which others. It is never held while waiting, so the model
+/// checker need not know of it.
+static WAITS: parking_lot::Mutex<Vec<(usize, usize)>> = parking_lot::Mutex::new(Vec::new());
+
+/// Entries in [`WAITS`], for as long as it is held.
+pub(super) struct Waiting(Vec<(usize, usize)>);
+
+impl Run {
+    /// Makes this run depend on these reads too.
+    pub(super) fn inherit(&self, reads: &Sets) {
+        if let Some(inherited) = &mut *self.inherited.lock() {
             inherited.extend(reads.iter().cloned());
         }
-    });
+    }
+
+    /// Notes that this run waits for another thread's run of `query`. `None` if that one is
+    /// waiting for this, so that neither would end.
+    pub(super) fn wait_for(&self, query: usize) -> Option<Waiting> {
+        let (mut waits, mut reached, mut next) = (WAITS.lock(), vec![query], 0);
+        while let Some(&from) = reached.get(next) {
+            for &(waiter, awaited) in waits.iter() {
+                if waiter == from && !reached.contains(&awaited) {
+                    reached.push(awaited);
+                }
+            }
+            next += 1;
+        }
+        if self.queries().any(|own| reached.contains(&own)) {
+            return None;
+        }
+        let own = Vec::from_iter(self.queries().map(|own| (own, query)));
+        waits.extend(&own);
+        Some(Waiting(own))
+    }
+
+    /// Its own, and those of the runs that it is inside.
+    fn queries(&self) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(self), |run| run.outer.as_deref()).map(|run| run.query)
+    }
+}
+
+impl Drop for Waiting {
+    fn drop(&mut self) {
+        let mut waits = WAITS.lock();
+        for own in &self.0 {
+            if let Some(position) = waits.iter().position(|it| it == own) {
+                waits.swap_remove(position);
+            }
+        }
+    }
 }

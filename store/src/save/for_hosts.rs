@@ -93,3 +93,8 @@ pub fn unrestored_tables(view: View<'_, '_>) -> Vec<&'static str> {
     let unsaved = guests.filter(|table| loses_rows && !state.is_saved(*table));
     unsaved.map(|table| state.tables[table].name()).collect()
 }
+
+/// Whether both are of one store, with no replace between them.
+pub fn has_same_origin(one: &Snapshot, other: &Snapshot) -> bool {
+    one.0.schema.id == other.0.schema.id && one.generation() == other.generation()
+}

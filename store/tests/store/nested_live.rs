@@ -1,7 +1,8 @@
 //! Live queries that read other live queries.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::{Arc, Barrier, OnceLock};
+use std::thread;
 use std::time::Duration;
 
 use watchpost_store::{Live, Store};
@@ -80,4 +81,47 @@ fn each_query_of_a_diamond_runs_once_although_commits_overtake_them_all() {
         });
     }
     assert_eq!((*top.get().unwrap(), runs.load(Ordering::Relaxed)), (1 << 12, 12));
+}
+
+#[test]
+fn a_reader_that_the_query_sends_to_another_thread_is_followed_in_the_same_snapshot() {
+    let store = store_of([("a", 1)]);
+    let (inner, writer) = (value_of_a(&store), store.clone());
+    let mut outer = store.live(move |_| {
+        put(&writer, &ITEMS, [("a", 2)]);
+        let sent = inner.clone();
+        thread::spawn(move || *sent.clone().get().unwrap()).join().unwrap()
+    });
+    assert_eq!([(); 2].map(|()| *outer.get().unwrap()), [1, 2]);
+}
+
+/// Two queries that are first run at once, on two threads. Each reads the other if `reads` says so.
+fn read_each_other(reads: impl Fn(usize) -> bool + Copy + Send + Sync + 'static) -> [String; 2] {
+    let (store, pair) = (store_of([]), Arc::new(OnceLock::<[Live<i64>; 2]>::new()));
+    let (both_run, runs) = (Arc::new(Barrier::new(2)), Arc::new(AtomicI64::new(0)));
+    let queries = [1, 0].map(|other| {
+        let (pair, both_run, runs) = (Arc::downgrade(&pair), both_run.clone(), runs.clone());
+        store.live(move |_| {
+            let run = runs.fetch_add(1, Ordering::SeqCst) as usize;
+            if run < 2 {
+                both_run.wait();
+            }
+            let mut other = pair.upgrade().unwrap().get().unwrap()[other].clone();
+            if reads(run) { 1 + *other.get().unwrap() } else { 0 }
+        })
+    });
+    let threads =
+        pair.get_or_init(|| queries).clone().map(|mut it| thread::spawn(move || it.get()));
+    let mut outcomes = threads.map(|thread| match thread.join() {
+        Ok(value) => value.unwrap().to_string(),
+        Err(panic) => panic.downcast_ref::<&str>().unwrap().to_string(),
+    });
+    outcomes.sort();
+    outcomes
+}
+
+#[test]
+fn queries_that_read_each_other_on_two_threads_never_wait_for_each_other() {
+    assert_eq!(read_each_other(|_| true), ["a live query may not read its own result"; 2]);
+    assert_eq!(read_each_other(|run| run < 2), ["1", "2"]);
 }
