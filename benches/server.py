@@ -29,8 +29,8 @@ from typing import NamedTuple
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "server" / "scripts"))
 
 from harness import (  # noqa: E402
-    HOST, PATIENCE_S, Failure, Json, Server, environment, fetch, find_server, find_tool,
-    free_ports, option_parser, run_main, running, wait_for, watchpost,
+    HOST, PATIENCE_S, Failure, Json, Server, consul, environment, fetch, find_server, find_tool,
+    option_parser, run_main, wait_for, watchpost,
 )  # fmt: skip
 
 PARTS = ("fanout", "register", "routes", "hold")
@@ -107,28 +107,6 @@ class Connection:
 def connections(server: Server, count: int) -> Iterator[list[Connection]]:
     with ExitStack() as stack:
         yield [stack.enter_context(closing(Connection(server))) for _ in range(count)]
-
-
-@contextmanager
-def consul(program: str) -> Iterator[Server]:
-    """A single server with a data directory. Not `-dev`, which pretty-prints every answer."""
-    http, lan, rpc = free_ports(3)
-    closed = dict.fromkeys(("dns", "grpc", "https", "serf_wan"), -1)
-    config = {
-        "node_name": "consul-1",
-        "bind_addr": HOST,
-        "client_addr": HOST,
-        "ports": {"http": http, "serf_lan": lan, "server": rpc, **closed},
-        "limits": {"http_max_conns_per_client": 4 * WATCHERS},
-        "disable_update_check": True,
-        "log_level": "warn",
-        # Shortens the election, which is all that a lone server uses these timeouts for.
-        "performance": {"raft_multiplier": 1},
-    }
-    flags = ["-server", "-bootstrap", "-data-dir=data", "-config-file=consul.json"]
-    with running([program, "agent", *flags], {"consul.json": json.dumps(config)}) as process:
-        process.wait_until_ready(lambda: json.loads(fetch(http, "/v1/catalog/service/consul")))
-        yield Server(process, http)
 
 
 def resident_kb(server: Server) -> float:

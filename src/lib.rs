@@ -30,6 +30,7 @@
 //! | Narrow results by an expression | [`filter`] |
 //! | Load registrations from a file | [`mod@file`] |
 //! | Follow changes as events | [`stream`], [`ready_servers`] |
+//! | Run health checks, and keep a node's records true | [`agent`] |
 //! | Serve callers who may not see everything | [`acl`] |
 //! | Run a service mesh | [`mesh`], [`config`], [`chain`], [`proxy`], [`certificates`] |
 //! | Span clusters and datacenters | [`peering`], [`federation`] |
@@ -57,6 +58,8 @@ struct Readme;
 enum Manual {
     #[doc = include_str!("../docs/access.md")]
     Access,
+    #[doc = include_str!("../docs/agents.md")]
+    Agents,
     #[doc = include_str!("../docs/catalog.md")]
     Catalog,
     #[doc = include_str!("../docs/changes.md")]
@@ -94,6 +97,7 @@ enum Manual {
 }
 
 pub mod acl;
+pub mod agent;
 mod catalog;
 pub mod certificates;
 pub mod chain;

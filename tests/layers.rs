@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 /// The last four only gather names for users.
-const LAYERS: [&str; 17] = [
+const LAYERS: [&str; 18] = [
     "runtime",
     "model",
     "filter",
@@ -20,6 +20,7 @@ const LAYERS: [&str; 17] = [
     "ready_servers",
     "certificates",
     "datacenters",
+    "agent",
     "proxy",
     "peering",
     "federation",

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Shows that the consul CLI, Prometheus, Traefik and grpcurl read the catalog and follow its changes.
+"""Shows that Consul's clients read the catalog, follow its changes and register with an agent.
 
 Each gets a server of its own. The configs are those of docs/clients.md, with free ports.
 """
@@ -16,6 +16,7 @@ from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlencode
 
+from agent_clients import AGENT, consul_services, dig, nomad, npm_consul, py_consul
 from consul_cli import ConsulCli, config_commands, intention_commands
 from harness import (
     FAULTS, HOST, NODE, PATIENCE_S, ROOT, Failure, Json, Process, Server, Steps, environment, fetch,
@@ -157,8 +158,8 @@ def consul_watches(program: str, server: Server, backends: Backends) -> Steps:
             service=[], services=["consul", "web"], nodes=["a", NODE], checks=["a critical"],
         )  # fmt: skip
     held = partial(server.gauges, "blocked_queries", "armed_sets")
-    # The three that remain are the server's own: its peerings, roots and format of intentions.
-    yield "stopped watches are freed", held, [0, 3]
+    # Those that remain are the server's own, such as those of its peerings and its agent.
+    yield "stopped watches are freed", held, [0, 5]
 
 
 def prometheus(program: str, server: Server, backends: Backends) -> Steps:
@@ -238,7 +239,14 @@ SCENARIOS = {
     "prometheus": ("prometheus", prometheus),
     "traefik": ("traefik", traefik),
     "grpcurl": ("grpcurl", grpcurl),
+    "consul services": ("consul", consul_services),
+    "py-consul": ("python3", py_consul),
+    "npm consul": ("node", npm_consul),
+    "nomad": ("nomad", nomad),
+    "dig": ("dig", dig),
 }
+# These talk to a host's agent, and not to the server.
+ON_A_HOST = (consul_services, py_consul, npm_consul, nomad)
 
 
 def main() -> int:
@@ -256,9 +264,14 @@ def main() -> int:
         try:
             with ExitStack() as stack:
                 backends = {node: stack.enter_context(backend(node)) for node in "ab"}
-                flags = ["--grpc", f"{HOST}:0"] if tool == "grpcurl" else []
+                flags = {"grpcurl": ["--grpc", f"{HOST}:0"], "dig": ["--dns", f"{HOST}:0"]}.get(tool, [])
                 server = stack.enter_context(watchpost(program, *flags))
                 server.register(instance("a", backends))
+                if scenario in ON_A_HOST:
+                    agent = watchpost(program, "--servers", server.address, node=AGENT, role="agent")
+                    server = stack.enter_context(agent)
+                if scenario is dig:
+                    scenario = partial(dig, tools=options.tools)
                 steps = stack.enter_context(closing(scenario(tools[tool], server, backends)))
                 for what, look, want in steps:
                     wait_for(what, look, want)

@@ -25,7 +25,7 @@ ROOT = Path(__file__).resolve().parents[2]
 HOST = "127.0.0.1"
 NODE = "watchpost-1"
 PATIENCE_S = 30.0
-INSTALL = "micromamba create -p DIR -c conda-forge consul=1.7.3 prometheus traefik grpcurl"
+INSTALL = "micromamba create -p DIR -c conda-forge consul=1.7.3 prometheus traefik grpcurl nomad"
 
 Json = Any
 T = TypeVar("T")
@@ -97,7 +97,7 @@ def free_ports(count: int) -> list[int]:
 
 def environment() -> dict[str, str]:
     """Ours, without the settings that could send a program to another server or a proxy."""
-    foreign = re.compile(r"(CONSUL|TRAEFIK|WATCHPOST)_.*|.*_PROXY", re.IGNORECASE)
+    foreign = re.compile(r"(CONSUL|NOMAD|TRAEFIK|WATCHPOST)_.*|.*_PROXY", re.IGNORECASE)
     kept = {name: value for name, value in os.environ.items() if not foreign.fullmatch(name)}
     return {**kept, "CHECKPOINT_DISABLE": "1"}
 
@@ -221,16 +221,41 @@ class Server:
 
 
 @contextmanager
-def watchpost(program: str, *flags: str, node: str = NODE) -> Iterator[Server]:
-    """An empty server on a free port. Unless it was killed, it must exit cleanly on SIGTERM."""
+def watchpost(
+    program: str, *flags: str, node: str = NODE, role: str = "serve"
+) -> Iterator[Server]:
+    """An empty server or agent on a free port. Unless it was killed, it must exit cleanly on SIGTERM."""
     listening = re.compile(rf"listening on http://{re.escape(HOST)}:(\d+)\s")
-    with running([program, "serve", "--http", f"{HOST}:0", "--node", node, *flags]) as process:
+    with running([program, role, "--http", f"{HOST}:0", "--node", node, *flags]) as process:
         process.wait_until_ready(lambda: listening.search(process.output()))
         yield Server(process, int(listening.findall(process.output())[0]))
         if (status := process.stop()) and not process.was_killed:
             raise process.failure(f"exited with status {status}")
         if "panicked at" in process.output():
             raise process.failure("panicked")
+
+
+@contextmanager
+def consul(program: str, dns: int = -1) -> Iterator[Server]:
+    """A single server with a data directory. Not `-dev`, which pretty-prints every answer."""
+    http, lan, rpc = free_ports(3)
+    closed = dict.fromkeys(("grpc", "https", "serf_wan"), -1)
+    config = {
+        "node_name": "consul-1",
+        "bind_addr": HOST,
+        "client_addr": HOST,
+        "ports": {"http": http, "serf_lan": lan, "server": rpc, "dns": dns, **closed},
+        "limits": {"http_max_conns_per_client": 1000},
+        "connect": {"enabled": True},
+        "disable_update_check": True,
+        "log_level": "warn",
+        # Shortens the election, which is all that a lone server uses these timeouts for.
+        "performance": {"raft_multiplier": 1},
+    }
+    flags = ["-server", "-bootstrap", "-data-dir=data", "-config-file=consul.json"]
+    with running([program, "agent", *flags], {"consul.json": json.dumps(config)}) as process:
+        process.wait_until_ready(lambda: json.loads(fetch(http, "/v1/catalog/service/consul")))
+        yield Server(process, http)
 
 
 def leader_first(servers: list[Server]) -> list[Server]:

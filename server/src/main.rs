@@ -1,19 +1,23 @@
-//! The `watchpost` binary: a server that speaks Consul's HTTP API, and a client for its snapshots
-//! and tokens.
+//! The `watchpost` binary: a server that speaks Consul's API, an agent for other hosts, and a client
+//! for the server's snapshots and tokens.
 //!
 //! Each folder uses only those on the lines above it, which `tests/layers.rs` checks.
 //!
 //! | Folder | Holds |
 //! |---|---|
 //! | `net` | Addresses, TLS, listeners and the HTTP client |
-//! | `cluster`, `remote` | The Raft log, and other datacenters |
+//! | `agent`, `cluster`, `remote` | An agent's probes and its file; the Raft log; other datacenters |
 //! | `node` | The running server, free of any transport |
-//! | `http`, `grpc` | One folder for each way in |
+//! | `host` | The running agent of a host without a server |
+//! | `dns`, `http`, `grpc` | One folder for each way in |
 //! | `cli` | The subcommands and their flags |
 
+mod agent;
 mod cli;
 mod cluster;
+mod dns;
 mod grpc;
+mod host;
 mod http;
 mod net;
 mod node;

@@ -3,8 +3,14 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const LAYERS: [&[&str]; 5] =
-    [&["net"], &["cluster", "remote"], &["node"], &["http", "grpc"], &["cli"]];
+const LAYERS: [&[&str]; 6] = [
+    &["net"],
+    &["agent", "cluster", "remote"],
+    &["node"],
+    &["host"],
+    &["dns", "http", "grpc"],
+    &["cli"],
+];
 
 /// A folder's own tests may use any other.
 fn sources(path: &Path) -> Vec<PathBuf> {

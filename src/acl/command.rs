@@ -2,7 +2,7 @@
 
 use super::caller::{AclError, Caller, Verdict};
 use super::config::{authorize_intention, require_entry};
-use crate::catalog::{CatalogView, Command};
+use crate::catalog::{AgentChanges, CatalogView, Command};
 use crate::model::{
     Access, Check, Deregistration, Node, Registration, Resource, Scope, Service, ServiceKind,
     TxnOp, Verb, same_name,
@@ -25,6 +25,7 @@ pub(super) fn authorize(
             judge.deregister(&request)
         }
         Command::Txn(operations) => operations.into_iter().try_for_each(|it| judge.operate(it)),
+        Command::Agent(changes) => judge.follow_agent(*changes),
         Command::SetConfig { entry, .. } => {
             require_entry(caller, entry.kind(), entry.name(), Access::Write)
         }
@@ -65,6 +66,18 @@ impl Judge<'_, '_, '_> {
         }
         service.map_or(Ok(()), |service| self.write_service(node.name, service))?;
         checks.iter().try_for_each(|check| self.write_check(check))
+    }
+
+    /// A node's agent runs all its checks, but each instance takes the right to its service.
+    fn follow_agent(&mut self, changes: AgentChanges) -> Verdict {
+        if changes.joins {
+            self.write_node(&changes.node)?;
+        }
+        let has_node = self.caller.has(Resource::Node(&changes.node.name)) == Access::Write;
+        let others = changes.operations.into_iter();
+        others
+            .filter(|operation| !(has_node && matches!(operation, TxnOp::Check { .. })))
+            .try_for_each(|operation| self.operate(operation))
     }
 
     fn deregister(&self, request: &Deregistration) -> Verdict {

@@ -6,7 +6,7 @@ use super::authorizer::Authorizer;
 use super::caller::AclError;
 use super::command;
 use crate::catalog::{Applied, ApplyError, Catalog, CatalogView, Command, Edition, Indexed};
-use crate::model::{Access, Resource, SecretHash, Token};
+use crate::model::{Access, Resource, Rules, SecretHash, Token};
 
 /// What the catalog's tokens allow one caller.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,6 +27,16 @@ impl Permissions {
     /// Whether the catalog has tokens, and the caller has none: no secret, and no anonymous token.
     pub fn lacks_token(&self) -> bool {
         self.0 == Grant::Nothing
+    }
+
+    /// The rules that these come to, for a host that judges callers itself. `None` while the
+    /// catalog has no tokens, and everything is allowed.
+    pub fn rules(&self) -> Option<Rules> {
+        match &self.0 {
+            Grant::Everything => None,
+            Grant::Nothing => Some(Rules::new()),
+            Grant::Token(token) => Some(token.rules.clone()),
+        }
     }
 
     /// Looks up the caller who presented `secret`. A watching view fires when the answer may change.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::caller::Caller;
 use super::config::{may_read_intention, require_entry};
-use crate::catalog::{IngressBinding, NodeInfo, NodeServices};
+use crate::catalog::{AgentNode, IngressBinding, NodeInfo, NodeServices};
 use crate::model::config::{ConfigEntry, Intention};
 use crate::model::{Access, Check, Node, Resource, Service, ServiceHealth, ServiceNode};
 
@@ -96,5 +96,19 @@ impl Redact for NodeInfo {
             services: keep_readable(caller, self.services),
             checks: keep_readable(caller, self.checks),
         })
+    }
+}
+
+impl Readable for AgentNode {}
+
+impl Redact for AgentNode {
+    fn readable_by(mut self, caller: &impl Caller) -> Option<Self> {
+        // The node's own agent must see what it is to remove.
+        if caller.has(Resource::Node(&self.node.clone()?.readable_by(caller)?.name)) < Access::Write
+        {
+            self.services.retain(|it| Arc::clone(&it.record).readable_by(caller).is_some());
+            self.checks.retain(|it| Arc::clone(&it.record).readable_by(caller).is_some());
+        }
+        Some(self)
     }
 }

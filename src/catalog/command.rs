@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Edition;
+use super::agents::AgentChanges;
 use super::intentions::{FederationChange, FederationOp, IntentionOp};
 use super::peering::{PeeringChange, PeeringOp};
 use crate::model::config::{ConfigEntry, ConfigKind, Entry, Intention};
@@ -102,13 +103,15 @@ pub enum Command {
     },
     /// A step of the migration of intentions, or of replication from the primary datacenter.
     Federation(Box<FederationChange>),
+    /// What a node's agent has found there.
+    Agent(Box<AgentChanges>),
 }
 
 impl Command {
     /// The earliest edition that can carry this command.
     pub fn edition(&self) -> Edition {
         match self {
-            Self::CreateToken(_) => Edition::V2,
+            Self::CreateToken(_) | Self::Agent(_) => Edition::V2,
             Self::Peering(change) if change.is_new() => Edition::V2,
             // Named one by one, so that a new command cannot pass for an old one.
             Self::Register(_)
@@ -210,6 +213,7 @@ impl Command {
         };
         match &mut self {
             Self::Register(request) => fill(&mut request.node),
+            Self::Agent(changes) => fill(&mut changes.node),
             Self::Txn(operations) => {
                 for operation in operations {
                     if let TxnOp::Node { node, .. } = operation {
@@ -268,6 +272,12 @@ impl From<IntentionOp> for Command {
 impl From<Vec<TxnOp>> for Command {
     fn from(operations: Vec<TxnOp>) -> Self {
         Self::Txn(operations)
+    }
+}
+
+impl From<AgentChanges> for Command {
+    fn from(changes: AgentChanges) -> Self {
+        Self::Agent(Box::new(changes))
     }
 }
 

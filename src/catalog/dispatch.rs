@@ -20,6 +20,7 @@ impl Command {
                 services::admit::check_registration(request)
             }
             Self::Txn(operations) => services::admit::check_operations(operations),
+            Self::Agent(changes) => changes.check_size(),
             Self::SetConfig { entry, .. } => short(&[("Name", entry.name())]),
             Self::Peering(change) => peering::admit::check_size(&change.0),
             _ => Ok(()),
@@ -47,6 +48,7 @@ pub(super) fn prepare(command: &mut Command) -> Result<(), ApplyError> {
             request.validate()?;
         }
         Command::Txn(operations) => services::prepare_operations(operations)?,
+        Command::Agent(changes) => changes.prepare()?,
         Command::SetSystemMetadata { key, .. } | Command::DeleteSystemMetadata { key } => {
             if key.is_empty() {
                 return Err(ApplyError::MissingMetadataKey);
@@ -88,6 +90,12 @@ pub(super) fn growth(view: View<'_, '_>, command: &Command) -> Result<Growth, Ap
             return services::admit::growth_by_registration(view, request);
         }
         Command::Txn(operations) => return services::admit::growth_by_operations(view, operations),
+        Command::Agent(changes) => {
+            let node =
+                changes.joining().map(|it| services::admit::growth_by_registration(view, &it));
+            let rest = services::admit::growth_by_operations(view, &changes.operations)?;
+            return Ok(node.transpose()?.map_or(rest, |node| node.max(rest)));
+        }
         Command::Peering(change) => return peering::admit::growth(view, &change.0),
         Command::SetConfig { entry, .. } => intentions::admit::check_entry(view, entry)?,
         Command::Intention(operation) => intentions::admit::check_edit(view, operation)?,
@@ -104,6 +112,7 @@ impl Writer<'_> {
             Command::Register(request) | Command::Import(request) => self.register(*request)?,
             Command::Deregister(request) => self.deregister(&request),
             Command::Txn(operations) => results = self.transact(operations)?,
+            Command::Agent(changes) => self.follow_agent(*changes)?,
             Command::SetSystemMetadata { key, .. } if self.keeps_identity(&key) => {}
             Command::SetSystemMetadata { key, value } => {
                 let is_virtual_ip_switch = same_name(&key, VirtualIp::SWITCH);

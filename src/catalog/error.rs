@@ -67,6 +67,11 @@ pub enum ApplyError {
     /// Another node holds the given name, and its `serfHealth` check says that it is alive.
     #[error("node name {0:?} is reserved by another node, whose serfHealth check is not critical")]
     NameReserved(String),
+    /// An agent's changes reach beyond its node.
+    #[error(
+        "an agent may only set and delete its own node's instances and checks, in the default partition"
+    )]
+    NotOfAgent,
     /// A node in another partition has the given ID.
     #[error("node ID {0} belongs to a node in another partition")]
     NodeIdTaken(NodeId),

@@ -16,6 +16,7 @@ mod view;
 mod writer;
 
 // The topics.
+mod agents;
 mod config;
 mod intentions;
 mod metadata;
@@ -44,6 +45,8 @@ use watchpost_store::{
     for_hosts,
 };
 
+pub(crate) use self::agents::SERVER_ID;
+pub use self::agents::{AgentChanges, AgentNode, AgentRecord, Held, Host};
 pub use self::apply::{Applied, Apply};
 pub(crate) use self::blocking::reruns;
 pub use self::blocking::{QueryResult, Wait};
@@ -193,6 +196,10 @@ impl CatalogSnapshot {
         table: &str,
     ) -> Result<impl Iterator<Item = &'s dyn std::fmt::Debug> + use<'s>, InspectError> {
         self.0.inspect(table)
+    }
+
+    pub(crate) fn store_snapshot(&self) -> &Snapshot {
+        &self.0
     }
 
     pub(crate) fn from_store(snapshot: Snapshot) -> Self {

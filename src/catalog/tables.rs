@@ -4,7 +4,9 @@ use watchpost_store::StoreBuilder;
 
 use super::counters::COUNTERS;
 use super::schema::{AnyTable, SavedTable};
-use super::{PLACES, Schema, config, intentions, metadata, peering, services, tokens, trust};
+use super::{
+    PLACES, Schema, agents, config, intentions, metadata, peering, services, tokens, trust,
+};
 
 /// Snapshots hold the tables in this order.
 static SCHEMAS: &[&Schema] = &[
@@ -16,6 +18,7 @@ static SCHEMAS: &[&Schema] = &[
     &trust::SCHEMA,
     &intentions::SCHEMA,
     &peering::SCHEMA,
+    &agents::SCHEMA,
     &Schema { tables: &[&PLACES, &COUNTERS], indexes: &[] },
 ];
 

@@ -10,13 +10,15 @@ use super::limiter::Limiter;
 use super::managed::ManagedProxy;
 use super::registration::{self, ClaimQuery, Owner};
 use super::{LocalSource, Manager, ProxyError, ProxyId, ProxyWatch};
-use crate::model::SecretHash;
+use crate::agent::Agent;
+use crate::model::{SecretHash, same_name};
 use crate::runtime::Wakes;
 
 /// The settings of a [`ConfigSource`].
 #[derive(Clone)]
 pub struct SourceOptions {
     local: Option<Arc<dyn LocalSource>>,
+    agent: Option<Agent>,
     grace_period: Duration,
     watch_limit: usize,
     eviction_interval: Duration,
@@ -26,13 +28,26 @@ impl SourceOptions {
     /// No local source, no grace period and no limit.
     pub fn new() -> Self {
         let eviction_interval = Duration::from_millis(10);
-        Self { local: None, grace_period: Duration::ZERO, watch_limit: 0, eviction_interval }
+        Self {
+            local: None,
+            agent: None,
+            grace_period: Duration::ZERO,
+            watch_limit: 0,
+            eviction_interval,
+        }
     }
 
     /// Asks `local` first about every proxy.
     #[must_use]
     pub fn with_local(self, local: Arc<dyn LocalSource>) -> Self {
         Self { local: Some(local), ..self }
+    }
+
+    /// Takes the proxies of `agent`'s node from the agent where it has them, so that they are
+    /// served before the catalog has them, and while it cannot be written.
+    #[must_use]
+    pub fn with_agent(self, agent: &Agent) -> Self {
+        Self { agent: Some(agent.clone()), ..self }
     }
 
     /// Keeps a proxy registered for this long after its last watcher has gone, so that one that
@@ -157,9 +172,11 @@ impl ConfigSource {
     }
 
     fn query(&self, id: &ProxyId) -> ClaimQuery {
-        let id = id.clone();
+        let agent = self.options.agent.as_ref().filter(|it| same_name(&it.node().name, id.node()));
+        let (local, id) = (agent.map(|it| it.follow_service(id.service_id())), id.clone());
         registration::merged(self.manager.catalog(), id.token(), move |view| {
-            view.service(id.node(), id.service_id()).value
+            let local = local.clone().and_then(|mut it| Option::clone(&*it.get().ok()?));
+            local.or_else(|| view.service(id.node(), id.service_id()).value)
         })
     }
 }

@@ -1,5 +1,7 @@
 //! The command line: a module for each subcommand.
 
+mod agent;
+mod process;
 mod serve;
 mod snapshot;
 mod target;
@@ -15,6 +17,8 @@ use self::target::with_runtime;
 enum Cli {
     /// Run the server
     Serve(Box<serve::Options>),
+    /// Run the agent of a host that has no server
+    Agent(Box<agent::Options>),
     /// Save a running server's catalog to a file, or restore it from one
     #[command(subcommand)]
     Snapshot(snapshot::Action),
@@ -26,6 +30,7 @@ enum Cli {
 pub fn run() -> anyhow::Result<()> {
     match Cli::parse() {
         Cli::Serve(options) => serve::run(*options),
+        Cli::Agent(options) => agent::run(*options),
         Cli::Snapshot(action) => with_runtime(|| snapshot::run(&action)),
         Cli::Token(action) => with_runtime(|| token::run(&action)),
     }

@@ -6,14 +6,16 @@ use std::time::Instant;
 use axum::http::{HeaderMap, HeaderValue};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
-use watchpost::{CatalogView, Indexed};
+use watchpost::runtime::Clock;
+use watchpost::store::Pace;
+use watchpost::{CatalogView, Indexed, Signal, WatchSet};
 
 use crate::http::ApiError;
 use crate::http::blocked::{Encoding, Found, Halt, Size};
 use crate::http::evaluation::{Evaluation, Keeps, Query, Run};
 use crate::http::json::{Json, encode, json_response};
 use crate::http::outflow::Queue;
-use crate::http::params::{Params, Reader};
+use crate::http::params::{Asked, Params, Reader};
 use crate::net::header;
 
 pub type Answer = Result<Response, ApiError>;
@@ -53,10 +55,10 @@ impl Params {
         let evaluation = Evaluation { query, keeps, queries, reading, blocks: self.blocks() };
         let mut seat = None;
         let (encoded, queue) = if self.blocks() && !server.is_foreign_index(&wait).await {
-            (evaluation.when_changed(server, self.path, wait, start).await, Queue::Unlimited)
+            (evaluation.when_changed(server, self.asked.path, wait, start).await, Queue::Unlimited)
         } else {
             let queue = if self.blocks() { Queue::Unlimited } else { Queue::Limited };
-            (evaluation.now(server, self.path, self.copies.then_some(&mut seat)).await, queue)
+            (evaluation.now(server, self.asked.path, self.copies.then_some(&mut seat)).await, queue)
         };
         let Indexed { index, value: Encoding { body, is_filtered }, .. } =
             encoded.map_err(|halt| match halt {
@@ -76,7 +78,9 @@ impl Params {
         };
         Ok((headers, response).into_response())
     }
+}
 
+impl Asked {
     /// Answers with a small value that has no index.
     pub fn json(&self, value: &impl Serialize) -> Answer {
         let mut text = Vec::new();
@@ -104,4 +108,25 @@ pub fn index_headers(index: u64) -> HeaderMap {
     headers.insert(header::KNOWN_LEADER, HeaderValue::from_static("true"));
     headers.insert(header::LAST_CONTACT, HeaderValue::from_static("0"));
     headers
+}
+
+/// Waits until what `read` gives has another hash than that of `?hash`, or the wait is over. It is
+/// for answers that have no index of their own.
+pub async fn when_hash_differs<T>(
+    asked: &Asked,
+    shutdown: &Signal,
+    mut read: impl FnMut(&WatchSet) -> Result<(u64, T), ApiError>,
+) -> Result<(String, T), ApiError> {
+    let (known, mut pace) = (asked.argument("hash")?, Pace::new());
+    let deadline = Clock::system().timer(asked.wait_until(shutdown).limit());
+    loop {
+        let (watch, ends) = (WatchSet::new(), [shutdown, deadline.signal()]);
+        let (hash, value) = read(&watch)?;
+        let hash = format!("{hash:016x}");
+        if known != Some(&hash) || ends.iter().any(|it| it.is_fired()) {
+            return Ok((hash, value));
+        }
+        ends.iter().for_each(|end| watch.add_signal(end));
+        pace.wait(watch.changed()).await;
+    }
 }

@@ -5,8 +5,10 @@ use std::fmt::Display;
 use axum::http::StatusCode;
 use axum::http::header::X_CONTENT_TYPE_OPTIONS;
 use axum::response::{IntoResponse, Response};
+use axum::routing::{MethodRouter, any};
 use watchpost::ApplyError;
 use watchpost::acl::{AclError, TokenEditError};
+use watchpost::agent::{AgentError, LinkError};
 use watchpost::filter::FilterError;
 use watchpost::peering::{Code, PeeringError};
 use watchpost::proxy::ProxyError;
@@ -51,6 +53,17 @@ impl ApiError {
     }
 }
 
+/// The route for a path that stops short of its name.
+pub fn nameless<S: Clone + Send + Sync + 'static>(expected: impl Display) -> MethodRouter<S> {
+    let error = ApiError::bad_request(format_args!("Missing name: expected /v1/{expected}"));
+    any(move || async move { error })
+}
+
+pub async fn wrong_method() -> ApiError {
+    let cause = "this route takes another method; see the Allow header";
+    ApiError::new(StatusCode::METHOD_NOT_ALLOWED, cause)
+}
+
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         // The cause may quote the request, so no browser may take it for anything but text.
@@ -84,6 +97,27 @@ impl From<ServerError> for ApiError {
             ServerError::Invalid(cause) => Self::bad_request(cause),
             ServerError::Unavailable(cause) => Self::new(StatusCode::SERVICE_UNAVAILABLE, cause),
             ServerError::Internal(error) => error.into(),
+        }
+    }
+}
+
+impl From<AgentError> for ApiError {
+    fn from(error: AgentError) -> Self {
+        match error {
+            AgentError::Acl(error) => error.into(),
+            AgentError::UnknownService(_) | AgentError::UnknownCheck(_) => Self::not_found(error),
+            AgentError::Storage(_) => Self::internal(error),
+            _ => Self::bad_request(error),
+        }
+    }
+}
+
+impl From<LinkError> for ApiError {
+    fn from(error: LinkError) -> Self {
+        match error {
+            LinkError::Denied(_) => Self::new(StatusCode::FORBIDDEN, error),
+            LinkError::Refused(_) => Self::bad_request(error),
+            _ => Self::new(StatusCode::SERVICE_UNAVAILABLE, error),
         }
     }
 }

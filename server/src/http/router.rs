@@ -1,34 +1,33 @@
 //! The table of routes.
 
-use std::fmt::Display;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::http::{StatusCode, Uri};
+use axum::http::Uri;
 use axum::middleware::{from_fn_with_state, map_response_with_state};
-use axum::routing::{MethodRouter, any, delete, get, post, put};
+use axum::routing::{MethodRouter, delete, get, post, put};
 
-use super::error::ApiError;
+use super::agent;
+use super::error::{ApiError, nameless, wrong_method};
 use super::middleware::{
     add_default_policy, forward_to_other_datacenters, keep_reads_fresh, refuse_foreign_pages,
 };
 use super::routes::{
-    agent, chain, config, intentions, metrics, operator, peering, proxy, reads, replication,
-    snapshot, tokens, writes,
+    chain, config, hosts, intentions, metrics, native, operator, peering, proxy, reads,
+    replication, snapshot, tokens, writes,
 };
 use super::state::Api;
+use crate::host::Local;
 
 /// What Consul serves under each path, and this server does not. The first match counts.
 const NOT_IMPLEMENTED: &[(&str, &str)] = &[
     ("kv", "the KV store"),
     ("session", "sessions"),
-    ("agent/check", "running checks; report their results through /v1/catalog/register"),
-    ("agent/connect/ca/leaf", "leaf certificates on their own; a proxy gets one from /v1/proxy"),
     ("agent", "this part of the agent API"),
     ("catalog/gateway-services", "gateway links"),
     ("health/ingress", "gateway links"),
     ("acl", "the ACL API; see /v1/tokens and `watchpost token`"),
-    ("query", "prepared queries or DNS"),
+    ("query", "prepared queries"),
     ("event", "user events"),
     ("coordinate", "network coordinates"),
     ("operator", "this part of the operator API"),
@@ -39,11 +38,8 @@ const NOT_IMPLEMENTED: &[(&str, &str)] = &[
 impl Api {
     pub fn router(&self) -> Router {
         let server = || Arc::clone(&self.server);
-        let wrong_method = || async {
-            let cause = "this route takes another method; see the Allow header";
-            ApiError::new(StatusCode::METHOD_NOT_ALLOWED, cause)
-        };
         catalog_routes()
+            .merge(agent::routes(Local::Server(server())))
             .merge(mesh_routes())
             .merge(operator_routes())
             .merge(leader_routes())
@@ -74,7 +70,7 @@ fn catalog_routes() -> Router<Api> {
         ("health/service", get(reads::health)),
         ("health/connect", get(reads::connect_health)),
         ("health/state", get(reads::checks_in_state)),
-        ("agent/service/deregister", put(agent::deregister)),
+        ("agent/connect/ca/leaf", get(native::leaf)),
         ("discovery-chain", get(chain::plain).post(chain::with_overrides)),
     ];
     let mut router = Router::new();
@@ -85,15 +81,15 @@ fn catalog_routes() -> Router<Api> {
             .route(&format!("/v1/{path}/"), nameless(format!("{path}/<name>")));
     }
     router
-        .route("/v1/catalog/datacenters", get(agent::datacenters))
+        .route("/v1/catalog/datacenters", get(reads::datacenters))
         .route("/v1/catalog/nodes", get(reads::nodes))
         .route("/v1/catalog/services", get(reads::services))
         .route("/v1/catalog/register", put(writes::register))
         .route("/v1/catalog/deregister", put(writes::deregister))
         .route("/v1/txn", put(writes::txn))
-        .route("/v1/agent/self", get(agent::describe))
-        .route("/v1/agent/services", get(agent::services))
-        .route("/v1/agent/service/register", put(agent::register))
+        .route("/v1/agent/members", get(hosts::members))
+        .route("/v1/host", get(hosts::read).put(hosts::write))
+        .route("/v1/host/rules", get(hosts::rules))
 }
 
 fn operator_routes() -> Router<Api> {
@@ -116,6 +112,7 @@ fn operator_routes() -> Router<Api> {
 /// A follower passes these on if `FOR_THE_LEADER`, in the middleware, has their paths.
 fn leader_routes() -> Router<Api> {
     Router::new()
+        .route("/v1/host/heartbeat", post(hosts::heartbeat))
         .route("/v1/peerings", get(peering::list))
         // One route, since a peer may be named `token` or `establish`.
         .route("/v1/peering/{name}", get(peering::read).delete(peering::delete).post(peering::act))
@@ -136,6 +133,7 @@ fn mesh_routes() -> Router<Api> {
         .route("/v1/config/{kind}/{*name}", get(config::read).delete(config::delete))
         .route("/v1/connect/ca/roots", get(proxy::roots))
         .route("/v1/agent/connect/ca/roots", get(proxy::roots))
+        .route("/v1/agent/connect/authorize", post(native::authorize))
         .route("/v1/connect/intentions", get(intentions::list).post(by_id::create))
         .route("/v1/connect/intentions/check", get(intentions::check))
         .route("/v1/connect/intentions/match", get(intentions::matching))
@@ -160,11 +158,6 @@ fn mesh_routes() -> Router<Api> {
         }
     }
     router
-}
-
-fn nameless(expected: impl Display) -> MethodRouter<Api> {
-    let error = ApiError::bad_request(format_args!("Missing name: expected /v1/{expected}"));
-    any(move || async move { error })
 }
 
 async fn unknown(uri: Uri) -> ApiError {

@@ -1,12 +1,40 @@
 //! Hosts and addresses.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 
+use anyhow::{Context, Result, anyhow, ensure};
 use axum::http::uri::{Scheme, Uri};
 
 /// The host of `host:port` or `[host]:port`.
 pub fn host_of(address: &str) -> &str {
     address.rsplit_once(':').map_or(address, |(host, _)| host).trim_matches(['[', ']'])
+}
+
+/// The scheme and authority of a URL that has nothing else.
+pub fn origin(url: &str) -> Result<String> {
+    let url = Uri::try_from(url).context("expected a URL such as http://10.0.0.5:8500")?;
+    let (Some(scheme @ ("http" | "https")), Some(authority)) = (url.scheme_str(), url.authority())
+    else {
+        return Err(anyhow!("the URL must start with http:// or https://"));
+    };
+    let is_bare = url.path() == "/" && url.query().is_none() && !authority.as_str().contains('@');
+    ensure!(is_bare, "the URL may have only a scheme, a host and a port");
+    ensure!(!authority.host().is_empty(), "the host is empty");
+    // The client would take a port that it cannot read for the scheme's usual one.
+    let has_no_port = authority.as_str() == authority.host();
+    ensure!(has_no_port || authority.port_u16() > Some(0), "the port must be from 1 to 65535");
+    Ok(format!("{scheme}://{authority}"))
+}
+
+pub fn to_listen_on(text: &str) -> Result<SocketAddr> {
+    let mut found = text.to_socket_addrs().context("expected HOST:PORT")?;
+    found.next().context("the host has no address")
+}
+
+pub fn diallable(text: &str) -> Result<IpAddr> {
+    let ip: IpAddr = text.parse()?;
+    ensure!(!ip.to_canonical().is_unspecified(), "nobody can dial that address");
+    Ok(ip)
 }
 
 /// Whether a connection to `host` stays on this machine, and so may go without TLS.

@@ -1,6 +1,7 @@
 //! One HTTP/2 connection to another server, which the client has opened.
 
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use anyhow::Result;
 use axum::body::Body;
@@ -10,6 +11,7 @@ use hyper::rt::{Executor, Read, Write};
 use hyper::{Request, Response, Uri};
 use hyper_util::rt::TokioTimer;
 use tokio_util::sync::{CancellationToken, DropGuard};
+use tonic::codegen::{BoxFuture, Service};
 
 use super::protocol::{PING_AFTER, PING_TIME};
 
@@ -23,7 +25,7 @@ pub struct Channel {
 }
 
 impl Channel {
-    pub(super) async fn over(
+    pub async fn over(
         stream: impl Read + Write + Unpin + Send + 'static,
         origin: Uri,
     ) -> Result<Self> {
@@ -51,6 +53,22 @@ impl Channel {
         uri.path_and_query = request.uri().path_and_query().cloned();
         *request.uri_mut() = Uri::from_parts(uri).unwrap_or_default();
         self.sender.send_request(request).await
+    }
+}
+
+/// For tonic's generated clients.
+impl Service<Request<tonic::body::Body>> for Channel {
+    type Response = Response<Incoming>;
+    type Error = hyper::Error;
+    type Future = BoxFuture<Self::Response, Self::Error>;
+
+    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<hyper::Result<()>> {
+        self.sender.poll_ready(context)
+    }
+
+    fn call(&mut self, request: Request<tonic::body::Body>) -> Self::Future {
+        let mut channel = self.clone();
+        Box::pin(async move { channel.send(request.map(Body::new)).await })
     }
 }
 

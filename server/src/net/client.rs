@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use axum::body::Body;
+use axum::body::{Body, Bytes};
 use axum::http::uri::{Authority, Scheme};
 use axum::http::{Request, Response, Uri};
+use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use hyper_rustls::{
     DefaultServerNameResolver, FixedServerNameResolver, HttpsConnector, ResolveServerName,
@@ -23,6 +24,8 @@ use super::protocol::{HEADER_TIME, Protocol};
 use super::tls::Trust;
 
 const CONNECT_TIME: Duration = Duration::from_secs(5);
+const TIME_TO_READ: Duration = Duration::from_secs(120);
+const MOST_ANSWER_BYTES: usize = 256 << 20;
 
 type Connector = HttpsConnector<HttpConnector>;
 
@@ -87,6 +90,16 @@ fn connector(trust: &Trust, protocol: Protocol) -> Result<Connector> {
         None => Arc::new(DefaultServerNameResolver::default()),
     };
     Ok(HttpsConnector::new(tcp, config, false, name))
+}
+
+/// The whole body of another server's answer, within limits of size and time.
+pub async fn read_answer(body: Incoming) -> Result<Bytes, String> {
+    let cause = match timeout(TIME_TO_READ, Limited::new(body, MOST_ANSWER_BYTES).collect()).await {
+        Ok(Ok(whole)) => return Ok(whole.to_bytes()),
+        Ok(Err(error)) => error.to_string(),
+        Err(late) => late.to_string(),
+    };
+    Err(format!("broke off its answer: {cause}"))
 }
 
 /// The outer errors of a failed request only say which layer it failed in.

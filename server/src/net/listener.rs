@@ -53,7 +53,7 @@ impl Room {
         Self { spare: Arc::new(Semaphore::new(SPARE_SEATS)), ..self.clone() }
     }
 
-    fn seat(&self) -> Option<OwnedSemaphorePermit> {
+    pub fn seat(&self) -> Option<OwnedSemaphorePermit> {
         [&self.seats, &self.spare]
             .into_iter()
             .find_map(|it| Arc::clone(it).try_acquire_owned().ok())
@@ -122,7 +122,7 @@ impl Listener {
     }
 }
 
-async fn accept(socket: &TcpListener) -> TcpStream {
+pub async fn accept(socket: &TcpListener) -> TcpStream {
     loop {
         match socket.accept().await {
             Ok((stream, _)) => return stream,
@@ -228,7 +228,8 @@ async fn converse_securely(
 
 /// Raises the process's limit on open files as far as it may, and returns the connections that fit.
 fn affordable(wanted: u64) -> usize {
-    let files = rlimit::increase_nofile_limit(wanted + SPARE_FILES).unwrap_or(wanted + SPARE_FILES);
+    // Beyond what is wanted too, as each probe under way takes one.
+    let files = rlimit::increase_nofile_limit(u64::MAX).unwrap_or(wanted + SPARE_FILES);
     let most = wanted.min(files.saturating_sub(SPARE_FILES).max(1));
     if most < wanted {
         tracing::warn!("the limit on open files allows {most} connections, not {wanted}");

@@ -33,6 +33,11 @@ impl<'a> Query<'a> {
         self.pairs().find_map(|(name, value)| (name == key && !value.is_empty()).then_some(value))
     }
 
+    /// A query of these keys and values.
+    pub fn encode<'p>(pairs: impl IntoIterator<Item = (&'p str, &'p str)>) -> String {
+        form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
+    }
+
     /// The query, with `value` as the only one of `key`.
     pub fn with(self, key: &str, value: &str) -> String {
         form_urlencoded::Serializer::new(String::new())

@@ -23,7 +23,7 @@ pub type Certificate = CertificateDer<'static>;
     deprecated,
     reason = "ring has no post-quantum key exchange, but builds anywhere in seconds"
 )]
-fn crypto() -> Arc<CryptoProvider> {
+pub(super) fn crypto() -> Arc<CryptoProvider> {
     ring::default_provider().into()
 }
 

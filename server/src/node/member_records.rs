@@ -9,7 +9,7 @@ use watchpost::{
     CatalogView, Check, CheckStatus, Command, Deregistration, Registration, ServiceHealth,
 };
 
-use super::own_records::{LIVENESS_CHECK, SERVER_SERVICE, liveness_check};
+use super::own_records::SERVER_SERVICE;
 use crate::cluster::Member;
 
 /// In the meta of a server's own service.
@@ -27,7 +27,7 @@ fn id_in(record: &ServiceHealth) -> Option<u64> {
 }
 
 fn liveness(record: &ServiceHealth) -> Option<&Arc<Check>> {
-    record.checks.iter().find(|check| check.id == LIVENESS_CHECK)
+    record.checks.iter().find(|check| check.id == Check::LIVENESS)
 }
 
 impl MemberRecord {
@@ -98,7 +98,7 @@ pub fn on_restore(current: CatalogView<'_, '_>, saved: CatalogView<'_, '_>) -> V
             commands.extend(liveness(server).and_then(|it| set_liveness(&record, it.status)));
         } else {
             // Nobody would keep it up to date for what stays on the node.
-            commands.push(Deregistration::check(&record.node.name, LIVENESS_CHECK).into());
+            commands.push(Deregistration::check(&record.node.name, Check::LIVENESS).into());
             commands.push(removal(&record, saved));
         }
     }
@@ -116,7 +116,7 @@ fn removal(record: &ServiceHealth, view: CatalogView<'_, '_>) -> Command {
 fn set_liveness(record: &ServiceHealth, status: CheckStatus) -> Option<Command> {
     liveness(record).is_none_or(|check| check.status != status).then(|| {
         let node = Registration::new((*record.node).clone()).with_skip_node_update(true);
-        node.with_check(liveness_check(status)).into()
+        node.with_check(Check::liveness(status)).into()
     })
 }
 
@@ -130,10 +130,7 @@ pub fn is_registered(
     let stored = records.iter().find(|it| it.node.name.eq_ignore_ascii_case(&own.node.name));
     let (Some(stored), Some(wanted)) = (stored, &own.service) else { return Ok(false) };
     let own_id = wanted.meta.get(ID_KEY).and_then(|id| id.parse().ok());
-    // A member at the same address is this server's former self, and is being replaced.
-    let own_address = members.iter().find(|it| Some(it.id) == own_id).map(|it| &it.address);
-    let mut others = members.iter().filter(|it| Some(&it.address) != own_address);
-    if let Some(rival) = others.find(|member| Some(member.id) == id_in(stored)) {
+    if let Some(rival) = rival(&own.node.name, own_id, members, view) {
         return Err(format!(
             "the member at {} has this server's node name: give another --node",
             rival.address
@@ -142,4 +139,17 @@ pub fn is_registered(
     Ok(stored.node.address == own.node.address
         && stored.service.port == wanted.port
         && stored.service.meta == wanted.meta)
+}
+
+/// The other member whose record is on the node with this name.
+pub fn rival<'m>(
+    node: &str,
+    own_id: Option<u64>,
+    members: &'m [Member],
+    view: CatalogView<'_, '_>,
+) -> Option<&'m Member> {
+    let holder: u64 = view.service(node, SERVER_SERVICE).value?.meta.get(ID_KEY)?.parse().ok()?;
+    // A member at the same address is this server's former self, and is being replaced.
+    let own_address = members.iter().find(|it| Some(it.id) == own_id).map(|it| &it.address);
+    members.iter().find(|it| it.id == holder && Some(&it.address) != own_address)
 }

@@ -3,7 +3,9 @@
 mod datacenters;
 mod duties;
 mod error;
+mod leaves;
 mod member_records;
+mod own_agent;
 mod own_records;
 mod peering;
 mod reads;
@@ -17,11 +19,11 @@ mod writes;
 
 pub use self::duties::Duties;
 pub use self::error::ServerError;
-pub use self::member_records::MemberRecord;
+pub use self::member_records::{MemberRecord, VERSION_KEY};
 pub use self::own_records::SERVER_SERVICE;
 pub use self::reads::Consistency;
 pub use self::restore::unused_index;
 pub use self::seed::Seed;
 pub use self::server::Server;
-pub use self::settings::{Advertised, Settings};
+pub use self::settings::{Advertised, Ports, Settings};
 pub use self::tokens::read_token_set;

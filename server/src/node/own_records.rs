@@ -11,11 +11,6 @@ use watchpost::{
 use super::settings::Settings;
 
 pub const SERVER_SERVICE: &str = "consul";
-pub const LIVENESS_CHECK: &str = "serfHealth";
-
-pub fn liveness_check(status: CheckStatus) -> Check {
-    Check::new(LIVENESS_CHECK, status).with_name("Serf Health Status")
-}
 
 pub struct OwnRecords {
     pub node: Node,
@@ -54,7 +49,7 @@ impl OwnRecords {
     pub(super) fn registration(&self, view: CatalogView<'_, '_>) -> Registration {
         let mut own = Registration::new(self.node.clone())
             .with_service(self.service.clone())
-            .with_check(liveness_check(CheckStatus::Passing));
+            .with_check(Check::liveness(CheckStatus::Passing));
         own.node.id = self.node_id(view);
         own
     }

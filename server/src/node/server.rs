@@ -4,7 +4,10 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
 use watchpost::acl::Token;
+use watchpost::agent::{Agent, AgentOptions, CatalogLink, Heartbeats, Link};
 use watchpost::certificates::BuiltinCa;
 use watchpost::federation::{Federation, FederationOptions};
 use watchpost::peering::{PeeringOptions, Transport};
@@ -13,9 +16,12 @@ use watchpost::ready_servers::{RaftRole, ReadyServers, ServerState};
 use watchpost::stream::Publisher;
 use watchpost::{Apply, Catalog, Node, Signal};
 
+use super::leaves::Leaves;
+use super::own_agent::ThroughCluster;
 use super::own_records::OwnRecords;
 use super::peering::Peers;
-use super::settings::Settings;
+use super::settings::{Ports, Settings};
+use crate::agent::AgentFile;
 use crate::cluster::{Cluster, ThroughLog};
 use crate::remote::Remotes;
 
@@ -28,6 +34,12 @@ pub struct Server {
     pub bound: SocketAddr,
     /// Where clients reach that.
     pub address: SocketAddr,
+    pub ports: Ports,
+    /// That of its own node.
+    pub agent: Agent,
+    /// Those of the other nodes' agents.
+    pub(super) heartbeats: Mutex<Heartbeats>,
+    pub leaves: Leaves,
     /// Fires once a member's flags and record have reached the catalog.
     pub(super) settled: Signal,
     /// Ends every blocked query and gRPC stream.
@@ -65,6 +77,27 @@ impl Server {
             Some(cluster) => Arc::new(ThroughLog(Arc::clone(cluster))),
             None => Arc::new(catalog.clone()),
         };
+        let (settled, local) =
+            (Signal::new(), CatalogLink::new(&catalog).with_apply(Arc::clone(&writer)));
+        let link: Arc<dyn Link> = match cluster.clone() {
+            Some(cluster) => {
+                let (catalog, settled) = (catalog.clone(), settled.clone());
+                Arc::new(ThroughCluster {
+                    local,
+                    catalog,
+                    cluster,
+                    settled,
+                    runtime: Handle::current(),
+                })
+            }
+            None => Arc::new(local),
+        };
+        let mut options = AgentOptions::new();
+        if let Some(folder) = &settings.data_dir {
+            options = options.with_storage(Arc::new(AgentFile::new(folder)));
+        }
+        let agent = Agent::start(own.node.clone(), link, options)?;
+
         let ca = Arc::new(BuiltinCa::new(&catalog).with_apply(Arc::clone(&writer)));
         let options = ManagerOptions::new(datacenter, ca.clone()).with_datacenters(remotes.clone());
         let manager = Manager::new(&catalog, options);
@@ -78,7 +111,7 @@ impl Server {
             federation.lead().await;
         }
 
-        let mut peering = PeeringOptions::new(datacenter, dialler, ca).with_apply(writer);
+        let mut peering = PeeringOptions::new(datacenter, dialler, ca.clone()).with_apply(writer);
         if !is_alone {
             peering = peering.start_as_follower();
         }
@@ -96,12 +129,16 @@ impl Server {
         Ok(Arc::new(Self {
             peers: Peers::start(&catalog, &settings, peering),
             address: advertised.address(settings.http),
-            proxies: ConfigSource::new(&manager, settings.proxies),
+            proxies: ConfigSource::new(&manager, settings.proxies.clone().with_agent(&agent)),
+            ports: Ports { grpc: settings.grpc, dns: settings.dns, has_tls: advertised.has_tls() },
+            agent,
+            heartbeats: Mutex::default(),
+            leaves: Leaves::new(ca),
             catalog,
             cluster,
             own,
             bound: settings.http,
-            settled: Signal::new(),
+            settled,
             shutdown: Signal::new(),
             remotes: settings.remotes,
             federation,

@@ -1,6 +1,7 @@
 //! What the flags say of a server.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use watchpost::acl::Token;
@@ -15,7 +16,11 @@ pub struct Settings {
     pub http: SocketAddr,
     /// Where it listens for gRPC.
     pub grpc: Option<SocketAddr>,
+    /// Where it listens for DNS.
+    pub dns: Option<SocketAddr>,
     pub advertised: Advertised,
+    /// Where its agent keeps its definitions.
+    pub data_dir: Option<PathBuf>,
     /// Those of `--tokens`, for a catalog that has none.
     pub tokens: Option<Vec<Token>>,
     /// Why tokens would not be safe with this server, if they would not.
@@ -25,6 +30,14 @@ pub struct Settings {
     pub import_quota: usize,
     pub proxies: SourceOptions,
     pub remotes: Arc<Remotes>,
+}
+
+/// The listeners besides that for HTTP.
+#[derive(Clone, Copy)]
+pub struct Ports {
+    pub grpc: Option<SocketAddr>,
+    pub dns: Option<SocketAddr>,
+    pub has_tls: bool,
 }
 
 /// How others reach this server, and how they know it.

@@ -5,10 +5,9 @@ use std::time::{Duration, Instant};
 
 use axum::body::Body;
 use axum::http::{HeaderMap, Request};
-use http_body_util::{BodyExt, Limited};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 use watchpost::ServiceHealth;
 use watchpost::certificates::CaRoots;
 use watchpost::config::{ConfigEntry, Intention};
@@ -17,13 +16,11 @@ use watchpost::runtime::{BoxFuture, SourceError, Updates};
 use watchpost::unstable::abridge;
 
 use super::{Remote, Remotes};
-use crate::net::header;
 use crate::net::tasks::run_on;
+use crate::net::{header, read_answer};
 
 /// A peer that vanishes without a word is noticed this much later.
 const WAIT: Duration = Duration::from_secs(60);
-const TIME_TO_READ: Duration = Duration::from_secs(120);
-const MOST_BYTES: usize = 256 << 20;
 /// Keeps a server that answers at once, with nothing new, from being asked in a tight loop.
 const AFTER_NO_NEWS: Duration = Duration::from_millis(250);
 
@@ -110,12 +107,7 @@ impl Remotes {
         let wait = if after == 0 { Duration::ZERO } else { WAIT };
         let asked = Instant::now();
         let (head, body) = self.send(from, request, wait).await?.into_parts();
-        let broke_off = |cause: String| failed(format!("broke off its answer: {cause}"));
-        let body = match timeout(TIME_TO_READ, Limited::new(body, MOST_BYTES).collect()).await {
-            Ok(Ok(whole)) => whole.to_bytes(),
-            Ok(Err(error)) => return Err(broke_off(error.to_string())),
-            Err(late) => return Err(broke_off(late.to_string())),
-        };
+        let body = read_answer(body).await.map_err(failed)?;
         if !head.status.is_success() {
             let cause = String::from_utf8_lossy(&body[..body.len().min(300)]);
             return Err(failed(format!("answered {}: {cause}", head.status)));

@@ -6,7 +6,6 @@ mod options;
 use std::time::Duration;
 
 use axum::body::Body;
-use axum::http::header::AUTHORIZATION;
 use axum::http::{HeaderValue, Request, Response, Uri};
 use hyper::body::Incoming;
 use tokio::runtime::Handle;
@@ -70,7 +69,7 @@ impl Remotes {
         mut request: Request<Body>,
         wait: Duration,
     ) -> Result<Response<Incoming>, String> {
-        if self.is_exposed(to) && has_secret(&request) {
+        if self.is_exposed(to) && header::has_secret(request.headers(), request.uri()) {
             return Err(format!(
                 "a token is not sent to datacenter {:?} over plain HTTP: give --remote an \
                  https:// URL, or --allow-plaintext if something else encrypts it",
@@ -90,10 +89,4 @@ impl Remotes {
             Err(_) => Err(unreachable(&"it did not answer in time")),
         }
     }
-}
-
-fn has_secret(request: &Request<Body>) -> bool {
-    let is_set = |name| request.headers().get(name).is_some_and(|it| !it.is_empty());
-    [AUTHORIZATION, header::TOKEN].into_iter().any(is_set)
-        || Query::of(request.uri()).value("token").is_some()
 }

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use axum::http::{HeaderValue, Uri};
+use anyhow::{Context, Result, ensure};
 use tokio::runtime::Handle;
 
 use super::{Remote, Remotes};
-use crate::net::{Client, Trust};
+use crate::net::address::origin;
+use crate::net::{Client, Trust, header};
 
 #[derive(Default, clap::Args)]
 pub struct RemoteOptions {
@@ -33,18 +33,7 @@ pub struct RemoteOptions {
 fn remote(text: &str) -> Result<Remote> {
     let (name, url) = text.split_once('=').context("expected NAME=URL")?;
     ensure!(!name.is_empty(), "the name is empty");
-    let url = Uri::try_from(url).context("expected a URL such as http://10.0.0.5:8500")?;
-    let (Some(scheme @ ("http" | "https")), Some(authority)) = (url.scheme_str(), url.authority())
-    else {
-        return Err(anyhow!("the URL must start with http:// or https://"));
-    };
-    let is_bare = url.path() == "/" && url.query().is_none() && !authority.as_str().contains('@');
-    ensure!(is_bare, "the URL may have only a scheme, a host and a port");
-    ensure!(!authority.host().is_empty(), "the host is empty");
-    // The client would take a port that it cannot read for the scheme's usual one.
-    let has_no_port = authority.as_str() == authority.host();
-    ensure!(has_no_port || authority.port_u16() > Some(0), "the port must be from 1 to 65535");
-    Ok(Remote { name: name.to_owned(), origin: format!("{scheme}://{authority}") })
+    Ok(Remote { name: name.to_owned(), origin: origin(url)? })
 }
 
 impl RemoteOptions {
@@ -60,12 +49,8 @@ impl RemoteOptions {
             ensure!(is_new, "--remote {name:?} is this datacenter, or is given twice");
             names.push(name);
         }
-        let token = self.replication_token.as_deref().map(str::trim).filter(|it| !it.is_empty());
-        let mut replication_token = token
-            .map(HeaderValue::try_from)
-            .transpose()
+        let replication_token = header::of_secret(self.replication_token.as_deref())
             .context("the replication token has a character that a header cannot hold")?;
-        replication_token.iter_mut().for_each(|token| token.set_sensitive(true));
 
         let trust = self.remote_ca.as_deref().map(Trust::from_file).transpose()?;
         let mut all = Remotes {

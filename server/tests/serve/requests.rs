@@ -31,7 +31,6 @@ fn agent_services_live_on_the_servers_own_node() {
     assert_eq!(Vec::from_iter(listed.as_object().unwrap().keys()), ["web/1"]);
 
     register(r#"{"Port": 80}"#).is(400, "Missing service name");
-    register(r#"{"Name": "db", "Check": {"TTL": "10s"}}"#).is(501, "running checks");
     server.ask("PUT /v1/agent/service/deregister/web/1", "", "").is(200, "");
     server.ask("PUT /v1/agent/service/deregister/web/1", "", "").is(404, "Unknown service ID");
     assert_eq!(server.get("/v1/agent/services").json(), json!({}));
@@ -74,9 +73,8 @@ fn bad_and_unsupported_requests_are_told_why() {
         ("PUT /v1/snapshot", "some text, which is no snapshot", 400, "snapshot"),
         ("DELETE /v1/catalog/nodes", "", 405, "another method"),
         ("GET /v1/kv/key", "", 501, "the KV store"),
-        ("PUT /v1/agent/check/register", "", 501, "running checks"),
+        ("PUT /v1/agent/join/127.0.0.1", "", 501, "this part of the agent API"),
         ("GET /v1/connect/ca/configuration", "", 501, "certificate authority"),
-        ("GET /v1/agent/connect/ca/leaf/web", "", 501, "/v1/proxy"),
         ("GET /elsewhere", "", 404, "no such route"),
     ] {
         server.ask(request, "", body).is(status, cause);

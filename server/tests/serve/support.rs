@@ -12,13 +12,15 @@ use tempfile::NamedTempFile;
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// The sets with which an idle server watches such things as its peerings and its roots.
-pub const OWN_WATCHES: usize = 4;
+pub const OWN_WATCHES: usize = 5;
 /// What those sets have read.
-pub const OWN_SPANS: usize = 6;
+pub const OWN_SPANS: usize = 12;
 
 pub fn watchpost(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_watchpost"));
-    for variable in ["CONSUL_HTTP_ADDR", "CONSUL_HTTP_TOKEN", "CONSUL_CACERT"] {
+    for variable in
+        ["CONSUL_HTTP_ADDR", "CONSUL_HTTP_TOKEN", "CONSUL_CACERT", "WATCHPOST_AGENT_TOKEN"]
+    {
         command.env_remove(variable);
     }
     command.args(arguments);
@@ -73,6 +75,7 @@ pub struct Server {
     pub process: Child,
     pub address: String,
     pub grpc: Option<String>,
+    pub dns: Option<String>,
     pub log: BufReader<ChildStderr>,
 }
 
@@ -84,11 +87,30 @@ pub struct Answer {
 
 impl Server {
     pub fn start(flags: &[&str]) -> Self {
-        let mut command = watchpost(&["serve", "--http", "127.0.0.1:0", "--node", "server-1"]);
-        let mut process = command.args(flags).stderr(Stdio::piped()).spawn().expect("it starts");
+        Self::run(&["serve", "--node", "server-1"], flags)
+    }
+
+    /// The agent of the node `host-1`.
+    pub fn agent_of(servers: &str, flags: &[&str]) -> Self {
+        Self::run(&["agent", "--node", "host-1", "--servers", servers], flags)
+    }
+
+    pub fn run(subcommand: &[&str], flags: &[&str]) -> Self {
+        Self::spawn(&mut watchpost(&[subcommand, flags].concat()))
+    }
+
+    pub fn spawn(command: &mut Command) -> Self {
+        let mut process = command
+            .args(["--http", "127.0.0.1:0"])
+            .stderr(Stdio::piped())
+            .spawn()
+            .expect("it starts");
         let log = BufReader::new(process.stderr.take().expect("it is piped"));
-        let mut server = Self { process, address: String::new(), grpc: None, log };
+        let mut server = Self { process, address: String::new(), grpc: None, dns: None, log };
         for line in server.log.by_ref().lines().map_while(Result::ok) {
+            if let Some((_, address)) = line.split_once("serving DNS on ") {
+                server.dns = Some(address.to_owned());
+            }
             match line.split_once("://") {
                 Some((what, address)) if what.contains("serving gRPC on") => {
                     server.grpc = Some(address.to_owned());
@@ -140,6 +162,27 @@ impl Server {
 
     pub fn configure(&self, secret: &str, entry: &Value) -> Answer {
         self.ask("PUT /v1/config", secret, &entry.to_string())
+    }
+
+    /// Registers a definition with the agent.
+    #[track_caller]
+    pub fn define(&self, secret: &str, definition: &Value) {
+        self.ask("PUT /v1/agent/service/register", secret, &definition.to_string()).is(200, "");
+    }
+
+    /// Gives the output once the catalog has the first check of `service` in this status.
+    #[track_caller]
+    pub fn until_check(&self, service: &str, status: &str) -> String {
+        let (start, mut index) = (Instant::now(), 0);
+        loop {
+            let answer = self.get(&format!("/v1/health/checks/{service}?index={index}&wait=1s"));
+            let check = &answer.json()[0];
+            if check["Status"] == status && check["Output"] != "" {
+                return check["Output"].as_str().expect("it is text").to_owned();
+            }
+            assert!(start.elapsed() < PATIENCE, "{service} is not {status}: {check}");
+            index = answer.index();
+        }
     }
 
     /// Blocks on `path`, which has no parameters. No other query may be blocked.

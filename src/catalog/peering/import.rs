@@ -82,7 +82,7 @@ impl Writer<'_> {
         gone.iter().for_each(|(node, id)| self.delete_instance(place, node, id));
         // Nodes come first: one that takes another's ID removes that node and what is on it.
         for group in groups.values() {
-            self.put_exported_node(Node {
+            self.put_settled_node(Node {
                 peer: place.peer.to_owned(),
                 ..Node::clone(&group.node)
             })?;

@@ -18,7 +18,7 @@ use watchpost_store::for_hosts::{
 
 pub use self::error::SnapshotError;
 use super::builder::CatalogBuilder;
-use super::{Catalog, CatalogSnapshot, Edition, own_tables, peering};
+use super::{Catalog, CatalogSnapshot, Edition, agents, own_tables, peering};
 
 const MAGIC: Magic = *b"WPSNAP\r\n";
 
@@ -53,7 +53,8 @@ impl CatalogSnapshot {
     ///
     /// If `output` fails, or such a release would lose some of the contents.
     pub fn write_for(&self, edition: Edition, mut output: impl Write) -> Result<(), SnapshotError> {
-        if edition < Edition::V2 && peering::has_new_fields(self.0.view()) {
+        let view = self.0.view();
+        if edition < Edition::V2 && (peering::has_new_fields(view) || agents::has_agents(view)) {
             return Err(SnapshotError::NeedsEdition(Edition::V2));
         }
         self.write_sections(edition, &mut output).map_err(SnapshotError::of)

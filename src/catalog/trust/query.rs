@@ -34,4 +34,9 @@ impl CatalogView<'_, '_> {
     pub fn trust_bundle(self, peer: &str) -> Indexed<Option<Arc<TrustBundle>>> {
         self.counted(Counted::TrustBundles, self.view.get(&TRUST_BUNDLES, ("", peer)).cloned())
     }
+
+    /// The roots of every peer, by peer.
+    pub fn trust_bundles(self) -> Indexed<Vec<Arc<TrustBundle>>> {
+        self.counted(Counted::TrustBundles, self.view.all(&TRUST_BUNDLES).cloned().collect())
+    }
 }

@@ -61,6 +61,14 @@ record! {
 }
 
 impl Check {
+    /// The ID of the check by which a node's agent shows that it is alive.
+    pub const LIVENESS: &str = "serfHealth";
+
+    /// That check, under Consul's name for it.
+    pub fn liveness(status: CheckStatus) -> Self {
+        Self::new(Self::LIVENESS, status).with_name("Serf Health Status")
+    }
+
     /// A check of a whole node, with `id` as both its ID and its name.
     pub fn new(id: impl Into<String>, status: CheckStatus) -> Self {
         let id = id.into();
@@ -159,7 +167,7 @@ impl CheckDefinition {
     }
 
     /// The value of `Check::check_type` that this definition implies.
-    pub(super) fn check_type(&self) -> &'static str {
+    pub(crate) fn check_type(&self) -> &'static str {
         let script = !self.script_args.is_empty();
         let types = [
             ("grpc", !self.grpc.is_empty()),

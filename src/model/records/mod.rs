@@ -1,6 +1,7 @@
 //! What the catalog holds besides config entries, the requests that write it, and their rules.
 
 mod check;
+mod definition;
 mod join;
 mod meta;
 mod node;
@@ -22,6 +23,8 @@ mod validate;
 mod tests;
 
 pub use check::{Check, CheckDefinition, CheckStatus};
+pub(crate) use definition::NO_SCRIPTS;
+pub use definition::{AgentCheck, ServiceDefinition};
 pub use join::{BestAddress, ServiceHealth, ServiceNode};
 pub use meta::Meta;
 pub use node::{Locality, Node, NodeId};
@@ -29,6 +32,7 @@ pub(crate) use peering::{Hold, PeeringSecrets};
 pub use peering::{Peering, PeeringState};
 pub use request::{Deregistration, Registration};
 pub use scope::Scope;
+pub(crate) use scope::clear_default;
 pub use secret::Secret;
 pub use service::{Connect, Service, ServiceAddress, Weights};
 pub(crate) use sharing::Sharing;

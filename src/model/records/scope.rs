@@ -63,7 +63,7 @@ impl Scope {
 }
 
 /// Gives the default partition or namespace its one spelling.
-pub(super) fn clear_default(name: &mut String) {
+pub(crate) fn clear_default(name: &mut String) {
     if name.eq_ignore_ascii_case("default") {
         *name = String::new();
     }

@@ -3,8 +3,9 @@
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
+use crate::net::address::diallable;
 use crate::net::tls::{self, read_certificates};
 use crate::node::Advertised;
 
@@ -24,12 +25,6 @@ pub struct AdvertiseOptions {
 fn server_name(text: &str) -> Result<String> {
     tls::server_name(text)?;
     Ok(text.to_owned())
-}
-
-fn diallable(text: &str) -> Result<IpAddr> {
-    let ip: IpAddr = text.parse()?;
-    ensure!(!ip.to_canonical().is_unspecified(), "nobody can dial that address");
-    Ok(ip)
 }
 
 impl AdvertiseOptions {

@@ -14,7 +14,8 @@ impl Options {
     /// Refuses flags that are unsafe as they stand. Otherwise it says why the server must not come
     /// to have tokens, if it must not.
     pub(super) fn check_exposure(&self, remotes: &Remotes) -> Result<Option<String>> {
-        if let Some(address) = self.address_off_loopback() {
+        let open_dns = self.dns.filter(|it| !is_loopback_ip(it.ip()));
+        if let Some(address) = self.address_off_loopback().or(open_dns) {
             ensure!(
                 self.tokens.is_some() || self.allow_unauthenticated,
                 "{address} is not a loopback address, and without --tokens anyone who reaches it \

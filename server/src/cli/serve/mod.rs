@@ -12,14 +12,18 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use futures_util::future::{FutureExt, OptionFuture, join, select};
 use tokio::runtime::{Handle, Runtime};
-use tracing_subscriber::filter::{LevelFilter, Targets};
-use tracing_subscriber::prelude::*;
+use tokio::time::timeout;
+use tokio_util::task::AbortOnDropHandle;
 use watchpost::proxy::SourceOptions;
 use watchpost::{Catalog, Command, Signal};
 
 pub use self::options::Options;
+use super::process::{TIME_TO_FLUSH, start_logging, stop_requested};
+use crate::agent::run_probes;
 use crate::cluster::{Cluster, Host, raft_runtime};
+use crate::dns::DnsListener;
 use crate::grpc::{self, peering::Dialler};
+use crate::host::Local;
 use crate::http::Api;
 use crate::net::tasks::{run_on, until_fired};
 use crate::net::{Listener, Protocol, Room, Trust, tls};
@@ -54,6 +58,8 @@ pub fn run(mut options: Options) -> Result<()> {
         let room = Room::new(options.max_connections);
         let bind = |address, protocol, room| Listener::bind(address, protocol, tls.clone(), room);
         let listener = bind(options.http, Protocol::Http1, room.clone())?;
+        let dns = OptionFuture::from(options.dns.map(|it| DnsListener::bind(it, room.clone())));
+        let dns = dns.await.transpose()?;
         let is_member = !options.cluster.cluster.is_empty();
         let grpc = {
             // A socket is watched by the runtime that binds it, and heartbeats arrive on this one.
@@ -84,7 +90,9 @@ pub fn run(mut options: Options) -> Result<()> {
             node: options.node.unwrap_or_else(|| default_node_name(in_cluster)),
             http: listener.address(),
             grpc: grpc_address,
+            dns: dns.as_ref().map(|it| it.address),
             advertised,
+            data_dir: options.cluster.data_dir.clone(),
             tokens,
             exposure,
             virtual_ips: options.virtual_ips,
@@ -97,23 +105,11 @@ pub fn run(mut options: Options) -> Result<()> {
         let dialler = Arc::new(Dialler(Handle::current()));
         let server = Server::start(served, cluster, settings, dialler).await?;
         let seed = Seed { catalog, tokens_to_reset: options.reset_tokens };
-        serve(server, listener, grpc, seed).await
+        serve(server, listener, grpc, dns, seed).await
     });
     // A transfer that outlasted the grace period must not hold up the exit.
     [runtime].into_iter().chain(raft).for_each(Runtime::shutdown_background);
     outcome
-}
-
-fn start_logging() {
-    // Raft reports every call that fails. What matters of that is logged in this server's own words.
-    let levels =
-        Targets::new().with_default(LevelFilter::INFO).with_target("openraft", LevelFilter::OFF);
-    tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .with_target(false)
-        .finish()
-        .with(levels)
-        .init();
 }
 
 /// Several members may share a host.
@@ -126,6 +122,7 @@ async fn serve(
     server: Arc<Server>,
     http: Listener,
     grpc: Option<Listener>,
+    dns: Option<DnsListener>,
     seed: Seed,
 ) -> Result<()> {
     let stop = stop_requested().context("could not listen for signals")?;
@@ -151,10 +148,16 @@ async fn serve(
         let serving = listener.serve(router, async move { until_fired(&stop).await });
         serving_grpc = Some(async move { run_on(&runtime, serving).await });
     }
+    let _dns = dns.map(|dns| {
+        tracing::info!("serving DNS on {}", dns.address);
+        AbortOnDropHandle::new(tokio::spawn(dns.serve(Local::Server(Arc::clone(&server)))))
+    });
+    let _probes = AbortOnDropHandle::new(tokio::spawn(run_probes(server.agent.clone())));
     let serving_http = async {
         select(pin!(server.until_started()), stopping.clone()).await;
         tracing::info!("listening on {}", http.url());
         http.serve(api.router(), stopping.clone()).await;
+        _ = timeout(TIME_TO_FLUSH, server.agent.flush()).await;
         // Another member that is stopping may have handed over to this one.
         server.hand_over().await;
         http_is_done.fire();
@@ -165,27 +168,7 @@ async fn serve(
         .map(|cluster| tokio::spawn(Duties { cluster, server: Arc::clone(&server) }.run(seed)));
     tokio::select! {
         Some(failure) = OptionFuture::from(duties) => failure?.map(|never| match never {}),
+        never = server.watch_agents() => match never {},
         _ = join(serving_http, OptionFuture::from(serving_grpc)) => Ok(()),
     }
-}
-
-/// Installs the handlers now, so that no signal is missed before the first poll.
-#[cfg(unix)]
-fn stop_requested() -> std::io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
-}
-
-#[cfg(not(unix))]
-fn stop_requested() -> std::io::Result<impl Future<Output = ()>> {
-    let mut interrupt = tokio::signal::windows::ctrl_c()?;
-    Ok(async move { _ = interrupt.recv().await })
 }

@@ -1,6 +1,6 @@
 //! The flags of `watchpost serve`.
 
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -9,17 +9,20 @@ use clap::builder::NonEmptyStringValueParser;
 
 use super::advertise::AdvertiseOptions;
 use crate::cluster::ClusterOptions;
-
+use crate::net::address::to_listen_on;
 use crate::remote::RemoteOptions;
 
 #[derive(clap::Args)]
 pub struct Options {
     /// Where to listen. Port 0 takes a free one
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8500", value_parser = address)]
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8500", value_parser = to_listen_on)]
     pub(super) http: SocketAddr,
     /// Also serve gRPC server discovery and peering, here
-    #[arg(long, value_name = "ADDR", value_parser = address)]
+    #[arg(long, value_name = "ADDR", value_parser = to_listen_on)]
     pub(super) grpc: Option<SocketAddr>,
+    /// Also answer DNS queries for `consul.`, here, over UDP and TCP
+    #[arg(long, value_name = "ADDR", value_parser = to_listen_on)]
+    pub(super) dns: Option<SocketAddr>,
     /// The datacenter's name
     #[arg(long, value_name = "NAME", default_value = "dc1", value_parser = NonEmptyStringValueParser::new())]
     pub(super) datacenter: String,
@@ -76,9 +79,4 @@ pub struct Options {
 
 fn duration(text: &str) -> Result<Duration> {
     watchpost::unstable::parse_duration(text).context("expected a duration such as 30s")
-}
-
-fn address(text: &str) -> Result<SocketAddr> {
-    let mut found = text.to_socket_addrs().context("expected HOST:PORT")?;
-    found.next().context("the host has no address")
 }

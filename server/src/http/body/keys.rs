@@ -4,8 +4,9 @@ use std::fmt;
 
 use serde::de::DeserializeOwned;
 use serde_ignored::Path;
+use watchpost::agent::{AgentCheck, ServiceDefinition};
 use watchpost::config::{ConfigEntry, Intention};
-use watchpost::{Deregistration, Registration, Service, TxnOp};
+use watchpost::{Deregistration, Registration, TxnOp};
 
 /// A request's body.
 pub trait Sent: DeserializeOwned {
@@ -24,8 +25,12 @@ impl Sent for Vec<TxnOp> {
     const PART: Part = Part::Operation;
 }
 
-impl Sent for Service {
+impl Sent for ServiceDefinition {
     const PART: Part = Part::AgentService;
+}
+
+impl Sent for AgentCheck {
+    const PART: Part = Part::AgentCheck;
 }
 
 impl Sent for Intention {
@@ -47,6 +52,7 @@ pub enum Part {
     CheckOperation,
     Service,
     AgentService,
+    AgentCheck,
     Connect,
     Proxy,
     Check,
@@ -91,9 +97,13 @@ impl Part {
             }
             Self::ServiceOperation => &[("Service", Self::Service)],
             Self::CheckOperation => &[("Check", Self::Check)],
-            Self::Service | Self::AgentService => {
-                &[("Proxy", Self::Proxy), ("Connect", Self::Connect)]
-            }
+            Self::Service => &[("Proxy", Self::Proxy), ("Connect", Self::Connect)],
+            Self::AgentService => &[
+                ("Proxy", Self::Proxy),
+                ("Connect", Self::Connect),
+                ("Check", Self::AgentCheck),
+                ("Checks", Self::AgentCheck),
+            ],
             Self::Connect => &[("SidecarService", Self::AgentService)],
             Self::Check => &[("Definition", Self::CheckDefinition)],
             _ => &[],
@@ -112,6 +122,7 @@ impl Part {
             Self::AgentService => {
                 &["Name", "Token", "ContentHash", "Datacenter", "Check", "Checks"]
             }
+            Self::AgentCheck => &["Token"],
             Self::Intention => &["Hash", "DefaultAddr", "DefaultPort"],
             _ => &[],
         }
@@ -122,7 +133,7 @@ impl Part {
             Self::Service | Self::AgentService => &["Ports", "ProxyDestination"],
             Self::Connect => &["Proxy"],
             Self::Proxy => &["MutualTLSMode"],
-            Self::CheckDefinition => &["SessionName"],
+            Self::CheckDefinition | Self::AgentCheck => &["SessionName"],
             _ => &[],
         }
     }

@@ -18,9 +18,17 @@ use crate::node::{Consistency, Server};
 
 /// They tell of this server, so they are answered whatever state the cluster is in.
 const ABOUT_THE_SERVER: &[&str] = &["/v1/status/", "/v1/agent/self"];
+/// The agent goes on without a leader. It catches up only before it would refuse a caller.
+const LOCAL: &[&str] = &[
+    "/v1/agent/service",
+    "/v1/agent/check",
+    "/v1/agent/health/",
+    "/v1/agent/maintenance",
+    "/v1/agent/members",
+];
 /// Only the leader has the streams and the routines that they tell of.
 const FOR_THE_LEADER: &[&str] =
-    &["/v1/peering", "/v1/replication/status", "/v1/replication/accept"];
+    &["/v1/host/heartbeat", "/v1/peering", "/v1/replication/status", "/v1/replication/accept"];
 /// They are judged by this server's tokens, before any entry of the log.
 const JUDGED_HERE: &[&str] = &["/v1/snapshot", "/v1/operator/", "/v1/tokens"];
 
@@ -33,7 +41,7 @@ pub async fn keep_reads_fresh(
     else {
         return Ok(next.run(request).await);
     };
-    let may_block = Query::of(request.uri()).has("index");
+    let may_block = ["index", "hash"].iter().any(|key| Query::of(request.uri()).has(key));
     let read = server.begin_read(consistency(&request)).await?;
     let request = if is_under(&request, FOR_THE_LEADER) && read.asked_leader() {
         match relay(&server, request).await? {
@@ -72,7 +80,7 @@ fn consistency(request: &Request) -> Consistency {
     }
     let most_stale = query.value("max_stale").and_then(|it| parse_duration(&it));
     match most_stale.filter(|most| !most.is_zero()) {
-        _ if request.uri().path() == "/metrics" => Consistency::Stale,
+        _ if request.uri().path() == "/metrics" || is_under(request, LOCAL) => Consistency::Stale,
         Some(most) => Consistency::StaleWithin(most),
         None if query.has("stale") => Consistency::Stale,
         None => fresh,

@@ -11,10 +11,13 @@ use axum::http::{HeaderName, Method};
 use watchpost::unstable::parse_duration;
 use watchpost::{Scope, Selection};
 
-use super::{ARGUMENTS, MeshParams, Params, flag, invalid, is_for_the_agent, secret, unsupported};
+use super::{
+    ARGUMENTS, Asked, MeshParams, Params, flag, invalid, is_for_the_agent, secret, unsupported,
+};
 use crate::http::blocked::Reading;
 use crate::http::{Api, ApiError};
 use crate::net::{Query, header};
+use crate::node::Server;
 
 /// A scope is copied into each record of a write.
 const MOST_SCOPE_BYTES: usize = 512;
@@ -30,16 +33,9 @@ impl FromRequestParts<Api> for Params {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, api: &Api) -> Result<Self, ApiError> {
-        let mut params = Self {
-            server: Arc::clone(&api.server),
-            queries: Arc::clone(&api.queries),
-            path: parts.uri.path().to_owned(),
-            reading: Reading { secret: secret(parts), ..Reading::default() },
-            copies: false,
-            index: 0,
-            wait: Duration::ZERO,
-        };
-        params.read(parts)?;
+        let (server, asked) = (Arc::clone(&api.server), Asked::of(parts)?);
+        require_own_datacenter(&server, parts)?;
+        let params = Self { server, queries: Arc::clone(&api.queries), asked, copies: false };
         // Before any work is done for the request, such as compiling its filter.
         api.server.permissions(params.reading.secret)?;
         Ok(params)
@@ -59,7 +55,23 @@ impl FromRequestParts<Api> for MeshParams {
     }
 }
 
-impl Params {
+/// Any route but the agent's has been forwarded, if it was for another that is known.
+pub fn require_own_datacenter(server: &Server, parts: &Parts) -> Result<(), ApiError> {
+    let datacenter = Query::of(&parts.uri).value("dc").unwrap_or_default();
+    if !is_for_the_agent(parts.uri.path()) || server.remotes.named(&datacenter).is_none() {
+        server.require_own_datacenter(&datacenter)?;
+    }
+    Ok(())
+}
+
+impl Asked {
+    pub fn of(parts: &Parts) -> Result<Self, ApiError> {
+        let reading = Reading { secret: secret(parts), ..Reading::default() };
+        let mut asked = Self { path: parts.uri.path().to_owned(), reading, ..Self::default() };
+        asked.read(parts)?;
+        Ok(asked)
+    }
+
     fn read(&mut self, parts: &Parts) -> Result<(), ApiError> {
         let query = Query::of(&parts.uri);
         let arguments = query.pairs().filter_map(|(key, value)| {
@@ -80,11 +92,6 @@ impl Params {
         let may_be_stale = query.has("stale") || !most_stale.is_zero();
         if may_be_stale && query.has("consistent") {
             return Err(ApiError::bad_request("Cannot specify ?stale with ?consistent"));
-        }
-        let datacenter = query.value("dc").unwrap_or_default();
-        // Any other route has been forwarded.
-        if !is_for_the_agent(&self.path) || self.server.remotes.named(&datacenter).is_none() {
-            self.server.require_own_datacenter(&datacenter)?;
         }
         self.refuse_unsupported(query, &parts.method)
     }

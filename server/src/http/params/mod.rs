@@ -3,14 +3,16 @@
 mod extract;
 mod reader;
 
+use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::request::Parts;
 use axum::http::{Method, Uri};
 use watchpost::acl::{Access, Authorizer, Resource, SecretHash};
-use watchpost::{Applied, ApplyError, Command, Wait};
+use watchpost::{Applied, ApplyError, Command, Signal, Wait};
 
+pub use self::extract::require_own_datacenter;
 pub use self::reader::Reader;
 use crate::http::ApiError;
 use crate::http::blocked::{Reading, SharedQueries};
@@ -18,7 +20,7 @@ use crate::net::{Query, header};
 use crate::node::Server;
 
 /// The parameters that only some routes read.
-const ARGUMENTS: [&str; 12] = [
+const ARGUMENTS: [&str; 18] = [
     "cas",
     "compile-dc",
     "source",
@@ -31,42 +33,54 @@ const ARGUMENTS: [&str; 12] = [
     "pem",
     "merge-central-config",
     "replace-existing-checks",
+    "hash",
+    "note",
+    "enable",
+    "reason",
+    "format",
+    "wan",
 ];
 
-/// Unknown parameters are ignored, as in Consul.
+/// What a request asks. Unknown parameters are ignored, as in Consul.
+#[derive(Clone, Default)]
+pub struct Asked {
+    pub path: String,
+    pub reading: Reading,
+    index: u64,
+    wait: Duration,
+}
+
+/// What a request asks of a server.
 #[derive(Clone)]
 pub struct Params {
     pub server: Arc<Server>,
     pub queries: Arc<SharedQueries>,
-    pub path: String,
-    pub reading: Reading,
+    pub asked: Asked,
     /// Whether the answer is made of copies, where most hold the catalog's own records.
     pub copies: bool,
-    index: u64,
-    wait: Duration,
+}
+
+impl Deref for Params {
+    type Target = Asked;
+
+    fn deref(&self) -> &Asked {
+        &self.asked
+    }
 }
 
 /// For the routes of the service mesh, which have one scope and no filters.
 pub struct MeshParams(pub Params);
 
-impl Params {
-    pub fn wait(&self) -> Wait {
-        let wait = Wait::after(self.index).until(&self.server.shutdown);
+impl Asked {
+    /// A wait that also ends at `shutdown`.
+    pub fn wait_until(&self, shutdown: &Signal) -> Wait {
+        let wait = Wait::after(self.index).until(shutdown);
         // As in Consul, zero asks for the default.
         if self.wait.is_zero() { wait } else { wait.at_most(self.wait) }
     }
 
     pub fn blocks(&self) -> bool {
         self.index > 0
-    }
-
-    pub fn copying(self) -> Self {
-        Self { copies: true, ..self }
-    }
-
-    /// The same request, to be answered without blocking.
-    pub fn at_once(&self) -> Self {
-        Self { index: 0, ..self.clone() }
     }
 
     /// Every value of one of [`ARGUMENTS`].
@@ -95,6 +109,29 @@ impl Params {
         value.ok_or_else(|| ApiError::bad_request(format_args!("Missing parameter ?{key}")))
     }
 
+    /// For a write.
+    pub fn require_local(&self) -> Result<(), ApiError> {
+        if self.reading.scope.peer_name().is_empty() {
+            return Ok(());
+        }
+        Err(ApiError::bad_request("?peer is for reads: a peer's records can only be imported"))
+    }
+}
+
+impl Params {
+    pub fn wait(&self) -> Wait {
+        self.wait_until(&self.server.shutdown)
+    }
+
+    pub fn copying(self) -> Self {
+        Self { copies: true, ..self }
+    }
+
+    /// The same request, to be answered without blocking.
+    pub fn at_once(&self) -> Self {
+        Self { asked: Asked { index: 0, ..self.asked.clone() }, ..self.clone() }
+    }
+
     pub fn require_operator(&self, needed: Access) -> Result<(), ApiError> {
         Ok(self.server.permissions(self.reading.secret)?.require(Resource::Operator, needed)?)
     }
@@ -107,14 +144,6 @@ impl Params {
         self.require_local()?;
         let command = command.into().with_default_scope(&self.reading.scope);
         Ok(self.server.apply(self.reading.secret, command).await?)
-    }
-
-    /// For a write.
-    pub fn require_local(&self) -> Result<(), ApiError> {
-        if self.reading.scope.peer_name().is_empty() {
-            return Ok(());
-        }
-        Err(ApiError::bad_request("?peer is for reads: a peer's records can only be imported"))
     }
 
     /// The service mesh has one scope. To ignore another would answer another question than the
@@ -150,9 +179,11 @@ pub fn is_for_the_agent(path: &str) -> bool {
     path.starts_with("/v1/agent/")
 }
 
-/// A discovery chain is asked for with a POST when there are overrides.
+/// Two questions are asked with a POST: a discovery chain with overrides, and whom to let in.
 pub fn is_read(method: &Method, uri: &Uri) -> bool {
-    matches!(*method, Method::GET | Method::HEAD) || uri.path().starts_with("/v1/discovery-chain")
+    let questions = ["/v1/discovery-chain", "/v1/agent/connect/authorize"];
+    matches!(*method, Method::GET | Method::HEAD)
+        || questions.iter().any(|it| uri.path().starts_with(it))
 }
 
 fn unsupported(key: &str, reason: &str) -> ApiError {

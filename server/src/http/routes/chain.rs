@@ -46,7 +46,7 @@ fn request(service: String, params: &Params) -> Result<ChainRequest, ApiError> {
 }
 
 async fn compile(mut params: Params, request: ChainRequest) -> Answer {
-    params.reading.chain = Some(Box::new(request.clone()));
+    params.asked.reading.chain = Some(Box::new(request.clone()));
     params
         .find(move |view, caller| {
             caller.require(Resource::Service(&request.service), Access::Read)?;

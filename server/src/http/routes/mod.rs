@@ -1,10 +1,11 @@
 //! The handlers. Each translates a request into a query or a command, and the result into JSON.
 
-pub mod agent;
 pub mod chain;
 pub mod config;
+pub mod hosts;
 pub mod intentions;
 pub mod metrics;
+pub mod native;
 pub mod operator;
 pub mod peering;
 pub mod proxy;

@@ -16,6 +16,11 @@ use crate::http::answer::Answer;
 use crate::http::pages::Shared;
 use crate::http::params::Params;
 
+pub async fn datacenters(params: Params) -> Answer {
+    let own = params.server.datacenter();
+    params.json(&Vec::from_iter([own].into_iter().chain(params.server.remotes.names())))
+}
+
 pub async fn service_nodes(Path(name): Path<String>, params: Params) -> Answer {
     instances(params, move |view| view.service_nodes(&name), |row| &mut row.service).await
 }
@@ -170,6 +175,6 @@ fn merge<'a>(
     Ok(view.config::<ProxyDefaults>(ProxyDefaults::NAME).map(drop))
 }
 
-pub fn by_id(services: Vec<Arc<Service>>) -> BTreeMap<String, Arc<Service>> {
+fn by_id(services: Vec<Arc<Service>>) -> BTreeMap<String, Arc<Service>> {
     services.into_iter().map(|service| (service.id.clone(), service)).collect()
 }

@@ -7,6 +7,7 @@ mod alone;
 mod client;
 mod failures;
 mod group;
+mod hosts;
 mod joint;
 mod load;
 mod member;

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::catalog::services::{CHECKS, CHECKS_BY_SERVICE, CHECKS_BY_STATUS, passing};
+use crate::catalog::services::{
+    CHECKS, CHECKS_BY_OWNER, CHECKS_BY_SERVICE, CHECKS_BY_STATUS, passing,
+};
 use crate::catalog::{CatalogView, Counted, Indexed, Place, weight};
 use crate::model::{Check, CheckStatus, fold};
 
@@ -20,6 +22,12 @@ impl<'s> CatalogView<'s, '_> {
     /// The checks of a node and of its instances.
     pub fn node_checks(self, node: &str) -> Indexed<Vec<Arc<Check>>> {
         self.checks_from(|place| self.view.under(&CHECKS, (place, node)))
+    }
+
+    /// The checks of one instance, or with an empty ID the node's own, from every namespace.
+    pub(crate) fn instance_checks(self, node: &str, id: &str) -> Vec<Arc<Check>> {
+        let owner = |place: Place<'s>| if id.is_empty() { place.of_nodes() } else { place };
+        self.checks_from(|place| self.view.list(&CHECKS_BY_OWNER, (owner(place), node, id))).value
     }
 
     /// The checks of a service's instances, by the name that each had when its check was written.

@@ -41,6 +41,7 @@ impl Writer<'_> {
             return;
         };
         passing::replace(&mut self.txn, Some(&old), None);
+        self.forget_kept_check(&old);
         self.touched.push(Touched::Check(Arc::clone(&old)));
         self.raise(place, &[Counted::Checks]);
         self.vacate(place);

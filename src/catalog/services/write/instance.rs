@@ -62,7 +62,9 @@ impl Writer<'_> {
         {
             written(self.txn.delete(&CHECKS, CHECKS.key(&check)));
             passing::replace(&mut self.txn, Some(&check), None);
+            self.forget_kept_check(&check);
         }
+        self.forget_kept_instance(place, node, id);
         self.raise(
             place,
             &[Counted::Checks, Counted::Services, Counted::Nodes, Counted::Node(node)],

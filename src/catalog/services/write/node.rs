@@ -5,10 +5,7 @@ use std::sync::Arc;
 use crate::catalog::services::{CHECKS, CHECKS_BY_OWNER, NODE_BY_ID, NODES, instances_on};
 use crate::catalog::writer::Touched;
 use crate::catalog::{ApplyError, Counted, Place, Placed, Writer, written};
-use crate::model::{CheckStatus, Node, clip, same_name};
-
-/// The check by which a node's agent shows that it is alive.
-const LIVENESS_CHECK: &str = "serfHealth";
+use crate::model::{Check, CheckStatus, Node, clip, same_name};
 
 impl Writer<'_> {
     pub(super) fn node(&self, place: Place<'_>, name: &str) -> Option<&Arc<Node>> {
@@ -27,8 +24,8 @@ impl Writer<'_> {
         self.put_node_over(node, Self::is_alive)
     }
 
-    /// Who holds a name in a peer's catalog has been settled there.
-    pub(crate) fn put_exported_node(&mut self, node: Node) -> Result<Arc<Node>, ApplyError> {
+    /// For a caller who has settled who holds the name, as a peer has in its own catalog.
+    pub(crate) fn put_settled_node(&mut self, node: Node) -> Result<Arc<Node>, ApplyError> {
         self.put_node_over(node, |_, _| false)
     }
 
@@ -84,7 +81,7 @@ impl Writer<'_> {
     }
 
     fn is_alive(&self, node: &Node) -> bool {
-        let check = self.view().get(&CHECKS, (node.place(), &node.name, LIVENESS_CHECK));
+        let check = self.view().get(&CHECKS, (node.place(), &node.name, Check::LIVENESS));
         check.is_some_and(|check| check.status < CheckStatus::Critical)
     }
 
@@ -100,6 +97,7 @@ impl Writer<'_> {
         {
             self.delete_check(check.place(), name, &check.id);
         }
+        self.forget_agent(place, name);
         written(self.txn.delete(&NODES, (place, name)));
         written(Counted::Node(name).remove(&mut self.txn, place));
         self.raise(place, &[Counted::Nodes, Counted::NodeExtinction]);

@@ -1,0 +1,75 @@
+//! `watchpost agent`, with one server.
+
+use std::io::Read;
+
+use serde_json::json;
+
+use crate::support::*;
+
+const HOST: &str = "host-s3cret";
+
+#[test]
+fn it_writes_each_instance_under_its_callers_token_and_lends_nobody_its_own() {
+    let server = with_tokens(&[]);
+    let token = json!([{"Name": "host", "Secret": HOST, "Rules": {"Node": {"host-1": "write"}}}]);
+    server.ask("POST /v1/tokens", ROOT, &token.to_string()).is(200, "");
+    let mut agent = Server::agent_of(&server.address, &["--token", HOST, "--node-meta", "rack:7"]);
+    agent.define(WEB, &json!({"Name": "web", "Check": {"TTL": "1h", "Header": {"K": ["s3cret"]}}}));
+    agent.ask("PUT /v1/agent/service/register", WEB, r#"{"Name": "db"}"#).is(403, "denied");
+    agent
+        .ask("PUT /v1/agent/service/register", "wrong", r#"{"Name": "web"}"#)
+        .is(403, "ACL not found");
+    agent.ask("PUT /v1/catalog/deregister", "", r#"{"Node": "host-1"}"#).is(403, "denied");
+    agent.ask("PUT /v1/agent/check/pass/service:web", WEB, "").is(200, "");
+    let row = &agent.ask("GET /v1/health/service/web?passing", WEB, "").json()[0];
+    assert_eq!(
+        (&row["Node"]["Node"], &row["Node"]["Meta"]),
+        (&json!("host-1"), &json!({"rack": "7"}))
+    );
+    let members = agent.ask("GET /v1/agent/members", READER, "").json();
+    assert_eq!(column(&members, "/Tags/role"), json!(["consul", "node"]));
+
+    // Without its servers it goes by what they last said of a token.
+    drop(server);
+    agent.ask("PUT /v1/agent/check/fail/service:web", WEB, "").is(200, "");
+    agent.ask("GET /v1/agent/checks", ROOT, "").is(503, "no server can be reached");
+    agent.get("/v1/catalog/nodes").is(503, "no server can be reached");
+    assert_eq!(agent.get("/v1/agent/self").json()["Config"]["Server"], false);
+    agent.process.kill().unwrap();
+    let mut log = String::new();
+    agent.log.read_to_string(&mut log).unwrap();
+    assert!(log.contains("cannot write") && !log.contains("s3cret"), "{log}");
+}
+
+#[test]
+fn it_passes_on_blocking_queries_and_refuses_web_pages() {
+    let server = Server::start(&[]);
+    let agent = Server::agent_of(&format!("127.0.0.1:1,http://{}", server.address), &[]);
+    agent.register("", "db", 1).is(200, "true");
+    let index = agent.get("/v1/health/service/db").index();
+    let blocked = agent.send(&format!("GET /v1/health/service/db?index={index}"), "", "");
+    server.until_metric("", "blocked_queries 1");
+    agent.register("", "db", 5432).is(200, "true");
+    assert_eq!(Answer::from(blocked).json()[0]["Service"]["Port"], 5432);
+    for header in ["Host: shop.example", "Host: localhost\r\nOrigin: http://shop.example"] {
+        let request =
+            format!("GET /v1/catalog/nodes HTTP/1.1\r\n{header}\r\nConnection: close\r\n\r\n");
+        Answer::from(agent.raw(&request)).is(403, "not this agent's");
+    }
+}
+
+#[test]
+fn unsafe_or_wrong_flags_stop_it() {
+    for (flags, cause) in [
+        (&["--servers", "127.0.0.1"][..], "has no port"),
+        (&["--servers", "127.0.0.1:1", "--http", "0.0.0.0:0"], "--allow-unauthenticated"),
+        (&["--servers", "127.0.0.1:1", "--http", "0.0.0.0:0", "--token", "t"], "--allow-plaintext"),
+        (
+            &["--servers", "192.0.2.1:1", "--advertise", "127.0.0.1", "--token", "t"],
+            "--allow-plaintext",
+        ),
+    ] {
+        let printed = failure(&[&["agent"], flags].concat());
+        assert!(printed.contains(cause), "{printed}");
+    }
+}

@@ -1,0 +1,124 @@
+//! Applying an agent's changes, and forgetting what was an agent's when it goes.
+
+use super::{AGENTS, AgentChanges, AgentRecord, KEPT, Kept, SERVER_ID, has_agents, is_kept};
+use crate::catalog::services::{CHECKS, INSTANCES};
+use crate::catalog::{ApplyError, Counted, HOME, Place, Placed, Verdict, Writer, written};
+use crate::model::{Check, CheckStatus, Node, TxnOp, Verb, clip};
+
+const COUNTER: Counted<'static> = Counted::Table("agents");
+
+impl Writer<'_> {
+    pub(crate) fn follow_agent(&mut self, changes: AgentChanges) -> Verdict {
+        let replaced = changes.replaced_checks(self.queries());
+        let AgentChanges { node, host, lineage, joins, operations, .. } = changes;
+        let name = node.name.clone();
+        if host.is_some() {
+            self.require_free_name(&node, joins)?;
+        }
+        if joins {
+            if host.is_some() || self.queries().node(&name).value.is_none() {
+                self.put_settled_node(node)?;
+            }
+            if host.is_none()
+                && self.view().get(&AGENTS, &name).is_some_and(|it| it.lineage != lineage)
+            {
+                self.release_unchecked(&name);
+            }
+            let agent =
+                AgentRecord { node: name.clone(), host, lineage, create_index: 0, modify_index: 0 };
+            written(self.put_record(&AGENTS, agent, COUNTER));
+        }
+        let agent = self.view().get(&AGENTS, &name).cloned();
+        let agent = agent.ok_or_else(|| ApplyError::MissingNode(clip(&name)))?;
+        replaced.iter().for_each(|check| self.delete_check(check.place(), &name, &check.id));
+        operations.into_iter().try_for_each(|operation| self.operate_for(&agent, operation))
+    }
+
+    /// Nothing says whether these still run, and a snapshot may be all that is left of them.
+    fn release_unchecked(&mut self, name: &str) {
+        let node = self.queries().agent_node(name);
+        for service in node.kept_services(false) {
+            self.delete_record(&KEPT, (name, false, &service.namespace, &service.id), COUNTER);
+        }
+    }
+
+    /// Two agents under one name would remove each other's records for ever.
+    fn require_free_name(&self, node: &Node, joins: bool) -> Verdict {
+        let queries = self.queries();
+        let is_rival = queries.node(&node.name).value.is_some_and(|holder| holder.id != node.id);
+        let liveness = queries.check(&node.name, Check::LIVENESS).value;
+        let is_alive = self.view().get(&AGENTS, &node.name).is_some()
+            && liveness.is_none_or(|check| check.status < CheckStatus::Critical);
+        if queries.service(&node.name, SERVER_ID).value.is_some()
+            || is_rival && (is_alive || !joins)
+        {
+            return Err(ApplyError::NameReserved(clip(&node.name)));
+        }
+        Ok(())
+    }
+
+    fn operate_for(&mut self, agent: &AgentRecord, operation: TxnOp) -> Verdict {
+        let (view, node) = (self.view(), &*agent.node);
+        match operation {
+            TxnOp::Service { verb: Verb::Set, service, .. } => {
+                let service = self.put_instance(node.to_owned(), service)?;
+                self.keep(node, false, &service.namespace, &service.id);
+            }
+            TxnOp::Check { verb: Verb::Set, check } => {
+                let check = self.put_check(check)?;
+                self.keep(node, true, &check.namespace, &check.id);
+            }
+            TxnOp::Service { service, .. } => {
+                let stored = view.get(&INSTANCES, (service.place(), node, &service.id));
+                let key = (false, &*service.namespace, &*service.id);
+                if stored.is_some_and(|it| is_kept(view, agent, key, it.service.create_index)) {
+                    self.delete_instance(service.place(), node, &service.id);
+                }
+            }
+            TxnOp::Check { check, .. } => {
+                let stored = view.get(&CHECKS, (check.place(), node, &check.id));
+                let key = (true, &*check.namespace, &*check.id);
+                if stored.is_some_and(|it| is_kept(view, agent, key, it.create_index)) {
+                    self.delete_check(check.place(), node, &check.id);
+                }
+            }
+            TxnOp::Node { .. } => return Err(ApplyError::NotOfAgent),
+        }
+        Ok(())
+    }
+
+    fn keep(&mut self, node: &str, is_check: bool, namespace: &str, id: &str) {
+        if self.view().get(&KEPT, (node, is_check, namespace, id)).is_none() {
+            let (node, namespace, id) = (node.to_owned(), namespace.to_owned(), id.to_owned());
+            written(self.txn.put(&KEPT, Kept { node, is_check, namespace, id }));
+            self.raise(HOME, &[COUNTER]);
+        }
+    }
+
+    fn may_have_agent(&self, place: Place<'_>) -> bool {
+        has_agents(self.view()) && place.of_nodes().is_home()
+    }
+
+    pub(in crate::catalog) fn forget_agent(&mut self, place: Place<'_>, node: &str) {
+        if self.may_have_agent(place) {
+            self.delete_record(&AGENTS, node, COUNTER);
+        }
+    }
+
+    pub(in crate::catalog) fn forget_kept_instance(
+        &mut self,
+        place: Place<'_>,
+        node: &str,
+        id: &str,
+    ) {
+        if self.may_have_agent(place) {
+            self.delete_record(&KEPT, (node, false, place.namespace, id), COUNTER);
+        }
+    }
+
+    pub(in crate::catalog) fn forget_kept_check(&mut self, check: &Check) {
+        if self.may_have_agent(check.place()) {
+            self.delete_record(&KEPT, (&check.node, true, &check.namespace, &check.id), COUNTER);
+        }
+    }
+}
