@@ -7,7 +7,7 @@ use watchpost_store::Live;
 
 use crate::catalog::{Catalog, CatalogView, Indexed, IntentionFormat};
 use crate::model::config::{ConfigEntry, Intention};
-use crate::model::{ServiceHealth, ServiceKind, clip, folded};
+use crate::model::{CaRoots, ServiceHealth, ServiceKind, clip, folded};
 use crate::runtime::{BoxFuture, SourceError, Updates};
 
 /// Follows data in other datacenters. Give all of it: the library leaves out what a caller may
@@ -28,6 +28,16 @@ pub trait Datacenters: Send + Sync {
 
     /// What [`Replica::of_legacy_intentions`] gives there. A part of it must be an error.
     fn legacy_intentions(&self, datacenter: &str) -> Box<dyn Updates<Replica<Intention>>>;
+
+    /// The datacenters whose services may call ours, or be called. By default there are none.
+    fn names(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// The roots of one of [`names`](Self::names), once it has any.
+    fn roots(&self, datacenter: &str) -> Box<dyn Updates<Option<CaRoots>>> {
+        Box::new(Linked(Err(no_path(datacenter))))
+    }
 }
 
 /// All of one table of the primary datacenter, for a secondary to copy.
@@ -102,7 +112,7 @@ impl LinkedCatalogs {
         F: Fn(CatalogView<'_, '_>) -> T + Send + Sync + 'static,
     {
         let catalog = self.0.get(&folded(datacenter));
-        let unknown = || SourceError::new(format!("No path to datacenter {:?}", clip(datacenter)));
+        let unknown = || no_path(datacenter);
         Box::new(Linked(catalog.map(|catalog| catalog.live(query)).ok_or_else(unknown)))
     }
 }
@@ -128,6 +138,18 @@ impl Datacenters for LinkedCatalogs {
     fn legacy_intentions(&self, datacenter: &str) -> Box<dyn Updates<Replica<Intention>>> {
         self.follow(datacenter, |view| Replica::of_legacy_intentions(view).value)
     }
+
+    fn names(&self) -> Vec<String> {
+        self.0.keys().cloned().collect()
+    }
+
+    fn roots(&self, datacenter: &str) -> Box<dyn Updates<Option<CaRoots>>> {
+        self.follow(datacenter, |view| view.ca_roots().value)
+    }
+}
+
+fn no_path(datacenter: &str) -> SourceError {
+    SourceError::new(format!("No path to datacenter {:?}", clip(datacenter)))
 }
 
 struct Linked<T>(Result<Live<T>, SourceError>);

@@ -135,7 +135,13 @@ pub use model::{
 #[doc(hidden)]
 pub mod unstable {
     pub use crate::catalog::{Allowance, Fate, KeptList, KeptServices, Listed};
-    pub use crate::model::{abridge, is_blank, parse_duration};
+    pub use crate::model::config::envoy::{EnvoyPiece, envoy_cipher_suite};
+    pub use crate::model::{abridge, folded, is_blank, parse_duration};
     pub use crate::peering::import::Importer;
     pub use crate::proxy::merge::{CentralConfig, TooMuchToMerge};
+
+    /// Why Envoy would reject a piece of a stored entry, if it would.
+    pub fn envoy_objection(piece: EnvoyPiece<'_>) -> Option<String> {
+        crate::filter::ENVOY.piece(piece).err()
+    }
 }

@@ -112,6 +112,7 @@ impl Command {
     pub fn edition(&self) -> Edition {
         match self {
             Self::CreateToken(_) | Self::Agent(_) => Edition::V2,
+            Self::SetAuthority(authority) if authority.next.is_some() => Edition::V2,
             Self::Peering(change) if change.is_new() => Edition::V2,
             // Named one by one, so that a new command cannot pass for an old one.
             Self::Register(_)

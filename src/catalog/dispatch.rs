@@ -5,6 +5,7 @@ use watchpost_store::View;
 use super::limits::{Growth, short};
 use super::services::VirtualIp;
 use super::{ApplyError, Command, Counted, HOME, Writer, config, intentions, peering, services};
+use crate::filter::ENVOY;
 use crate::model::{TxnResult, same_name};
 
 impl Command {
@@ -97,7 +98,10 @@ pub(super) fn growth(view: View<'_, '_>, command: &Command) -> Result<Growth, Ap
             return Ok(node.transpose()?.map_or(rest, |node| node.max(rest)));
         }
         Command::Peering(change) => return peering::admit::growth(view, &change.0),
-        Command::SetConfig { entry, .. } => intentions::admit::check_entry(view, entry)?,
+        Command::SetConfig { entry, .. } => {
+            ENVOY.entry(entry)?;
+            intentions::admit::check_entry(view, entry)?;
+        }
         Command::Intention(operation) => intentions::admit::check_edit(view, operation)?,
         _ => {}
     }

@@ -14,12 +14,16 @@ pub struct LeafRequest {
     pub datacenter: String,
     /// Host names that the certificate must also be valid for.
     pub dns_names: Vec<String>,
+    /// Whether it is to bear the ID of the datacenter's mesh gateways,
+    /// `spiffe://<trust domain>/gateway/mesh/dc/<datacenter>`, in place of the service's.
+    pub is_mesh_gateway: bool,
 }
 
 impl LeafRequest {
     /// A request for the service's SPIFFE ID alone.
     pub fn new(service: impl Into<String>, datacenter: impl Into<String>) -> Self {
-        Self { service: service.into(), datacenter: datacenter.into(), dns_names: Vec::new() }
+        let (service, datacenter) = (service.into(), datacenter.into());
+        Self { service, datacenter, dns_names: Vec::new(), is_mesh_gateway: false }
     }
 
     setters! {

@@ -11,7 +11,7 @@ mod spiffe;
 #[cfg(feature = "ca")]
 pub use self::builtin::BuiltinCa;
 pub use self::leaf::{Leaf, LeafRequest};
-pub(crate) use self::spiffe::{mesh_gateway_spiffe_id, service_spiffe_id};
+pub use self::spiffe::{mesh_gateway_spiffe_id, service_spiffe_id};
 pub use crate::model::{Authority, CaRoot, CaRoots, TrustBundle};
 use crate::runtime::Updates;
 

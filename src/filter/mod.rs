@@ -8,6 +8,7 @@
 mod error;
 mod literal;
 mod pattern;
+mod re2;
 mod records;
 mod select;
 mod syntax;
@@ -16,12 +17,15 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::model::config::Intention;
+use crate::model::config::envoy::EnvoyRules;
 use crate::model::{Check, Node, Service, ServiceHealth, ServiceNode};
 use pattern::Budget;
 use select::{Binding, Predicate, Select};
 use syntax::Expression;
 
 pub use error::{FilterError, FilterErrorKind};
+
+pub(crate) const ENVOY: EnvoyRules = EnvoyRules(re2::is_re2);
 
 /// An expression in Consul's filter language, checked against records of type `T`.
 ///

@@ -53,6 +53,10 @@ impl Budget {
     }
 }
 
+pub(super) fn rewritten(pattern: &str) -> Option<String> {
+    Rewriter { rest: pattern, ..Rewriter::default() }.all().ok()
+}
+
 type Rewritten<T> = Result<T, &'static str>;
 
 enum Atom {

@@ -1,4 +1,4 @@
-//! Live configuration for sidecar proxies and ingress gateways.
+//! Live configuration for sidecar proxies, ingress gateways and mesh gateways.
 //!
 //! Ask a [`ConfigSource`] for a proxy by node, service ID and token. The [`ProxyWatch`] that you
 //! get yields a [`ProxySnapshot`] of all that the proxy needs, and another whenever that changes.
@@ -52,7 +52,8 @@ pub use self::local::{LocalProxies, LocalSource};
 pub use self::manager::{Manager, ManagerStats};
 pub use self::options::ManagerOptions;
 pub use self::snapshot::{
-    Endpoints, ExposedCheck, Ingress, ProxySnapshot, TargetState, UpstreamState,
+    Endpoints, ExposedCheck, GatewayRoutes, GatewayService, Ingress, ProxySnapshot, TargetState,
+    UpstreamState,
 };
 pub use self::source::{ConfigSource, SourceOptions};
 pub use self::watch::ProxyWatch;

@@ -9,7 +9,7 @@ use super::{Fault, ProxyId, UpstreamId};
 use crate::catalog::IngressBinding;
 use crate::certificates::Leaf;
 use crate::chain::{Chain, TargetId};
-use crate::model::config::{IngressGateway, Intention, Mesh};
+use crate::model::config::{IngressGateway, Intention, Mesh, ServiceResolver};
 use crate::model::{CaRoots, Service, ServiceHealth, TrustBundle, Upstream};
 
 /// Instances with their nodes and checks, healthy or not. Proxies that see the same share them.
@@ -31,6 +31,9 @@ pub struct ProxySnapshot {
     pub datacenter: String,
     /// The roots that the mesh trusts.
     pub roots: Arc<CaRoots>,
+    /// By lower-cased name, the roots of each other datacenter; `None` until it has given them.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub datacenter_roots: BTreeMap<String, Option<Arc<CaRoots>>>,
     /// Its certificate. A connect proxy always has one, and so has an ingress gateway with upstreams.
     pub leaf: Option<Arc<Leaf>>,
     /// The `mesh` entry.
@@ -39,7 +42,8 @@ pub struct ProxySnapshot {
     pub intention_default_allow: bool,
     /// For a connect proxy, the intentions whose destination covers its service, by precedence.
     pub intentions: Arc<[Intention]>,
-    /// For a connect proxy, the roots of the peers that its service is exported to.
+    /// The roots of the peers whose calls may reach it, through an export of its service or of one
+    /// whose chain leads there. A mesh gateway has those of every peer that is exported to.
     pub inbound_trust_bundles: Vec<Arc<TrustBundle>>,
     /// For a connect proxy with `Expose.Checks`, the checks to let through.
     pub exposed_checks: Vec<ExposedCheck>,
@@ -49,6 +53,9 @@ pub struct ProxySnapshot {
     pub local_gateways: Option<Endpoints>,
     /// For an ingress gateway, its listeners.
     pub ingress: Option<Ingress>,
+    /// For a mesh gateway, where it passes calls. Its upstreams are the exports and the imports.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mesh_gateway: Option<Arc<GatewayRoutes>>,
     /// What is amiss, apart from the faults of each upstream.
     pub faults: Vec<Fault>,
 }
@@ -106,6 +113,30 @@ pub struct Ingress {
     pub entry: Option<Arc<IngressGateway>>,
     /// The services on each listener, with `*` expanded.
     pub bindings: Vec<IngressBinding>,
+}
+
+/// Where a mesh gateway passes calls.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "PascalCase")]
+#[non_exhaustive]
+pub struct GatewayRoutes {
+    /// This datacenter's mesh services, by lower-cased name.
+    pub services: Vec<GatewayService>,
+    /// By datacenter, the gateways of each other one that has answered.
+    pub datacenters: BTreeMap<String, Endpoints>,
+    /// By lower-cased name of an exported service, the peers that may call it.
+    pub exports: BTreeMap<String, Vec<String>>,
+}
+
+/// A service that other datacenters reach through a mesh gateway.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "PascalCase")]
+#[non_exhaustive]
+pub struct GatewayService {
+    /// Its resolver, which has its subsets, timeout and balancer.
+    pub resolver: Option<Arc<ServiceResolver>>,
+    /// The whole service, and then each subset.
+    pub targets: Vec<TargetState>,
 }
 
 /// An HTTP or gRPC check of the instance that a proxy runs beside.

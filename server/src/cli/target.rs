@@ -38,13 +38,13 @@ pub struct Target {
     http: String,
     /// The secret of a token with operator access. Prefer the variable, which `ps` does not show
     #[arg(long, value_name = "SECRET", env = "CONSUL_HTTP_TOKEN", hide_env_values = true)]
-    token: Option<String>,
+    pub(super) token: Option<String>,
     /// Use HTTPS, and trust the certificates in this PEM file
     #[arg(long, value_name = "FILE", env = "CONSUL_CACERT")]
-    tls_ca: Option<PathBuf>,
+    pub(super) tls_ca: Option<PathBuf>,
     /// Send secrets over plain HTTP off loopback, because something else encrypts it
     #[arg(long)]
-    allow_plaintext: bool,
+    pub(super) allow_plaintext: bool,
 }
 
 impl Target {

@@ -35,15 +35,19 @@ pub async fn guard(
 
 /// Health and reflection have endless streams too, which would otherwise hold up the exit.
 pub async fn end_at_shutdown(State(shutdown): State<Signal>, response: Response) -> Response {
+    end_when(shutdown, "the server is shutting down", response)
+}
+
+pub fn end_when(signal: Signal, cause: &'static str, response: Response) -> Response {
     // Such an answer must end with its headers.
     if response.headers().contains_key(Status::GRPC_STATUS) {
         return response;
     }
-    let stopped = async move { until_fired(&shutdown).await };
+    let stopped = async move { until_fired(&signal).await };
     // A call that ends by itself has sent its own trailers, and hyper reads nothing after those.
-    let farewell = stream::once(async {
+    let farewell = stream::once(async move {
         let mut trailers = HeaderMap::new();
-        let status = Status::unavailable("the server is shutting down");
+        let status = Status::unavailable(cause);
         status.add_header(&mut trailers).map_err(axum::Error::new)?;
         Ok(Frame::trailers(trailers))
     });

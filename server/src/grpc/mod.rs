@@ -1,10 +1,11 @@
-//! Consul's gRPC server discovery and peering stream, with reflection and health.
+//! Consul's gRPC server discovery and peering stream, and Envoy's xDS, with reflection and health.
 
 mod dataplane;
 mod discovery;
 mod layers;
 pub mod peering;
 mod proto;
+mod xds;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -40,6 +41,7 @@ pub async fn router(server: &Arc<Server>, bound: SocketAddr) -> Result<Router> {
         .add_service(reflection().build_v1()?.max_decoding_message_size(MOST_MESSAGE_BYTES))
         .add_service(reflection().build_v1alpha()?.max_decoding_message_size(MOST_MESSAGE_BYTES))
         .into_axum_router()
+        .merge(xds::router(server))
         .layer(middleware::from_fn_with_state((Arc::clone(server), bound), layers::guard))
         // Unguarded: a peer may know this server by a relay's name, and a web page has no secret.
         .merge(peering::router(Arc::clone(server)))

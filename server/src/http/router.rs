@@ -132,6 +132,7 @@ fn mesh_routes() -> Router<Api> {
         .route("/v1/config/{kind}", get(config::list))
         .route("/v1/config/{kind}/{*name}", get(config::read).delete(config::delete))
         .route("/v1/connect/ca/roots", get(proxy::roots))
+        .route("/v1/connect/ca/rotate", post(proxy::rotate))
         .route("/v1/agent/connect/ca/roots", get(proxy::roots))
         .route("/v1/agent/connect/authorize", post(native::authorize))
         .route("/v1/connect/intentions", get(intentions::list).post(by_id::create))

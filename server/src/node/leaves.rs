@@ -3,11 +3,13 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use watchpost::Indexed;
-use watchpost::certificates::{BuiltinCa, Certificates, Leaf, LeafRequest};
+use watchpost::certificates::{BuiltinCa, CaRoots, Certificates, Leaf, LeafRequest};
+use watchpost::runtime::SourceError;
 
 use super::restore::unused_index;
 
@@ -24,6 +26,15 @@ pub struct Leaves {
 impl Leaves {
     pub(super) fn new(ca: Arc<BuiltinCa>) -> Self {
         Self { ca, kept: Arc::default() }
+    }
+
+    pub async fn rotate(&self, notice: Duration) -> Result<CaRoots, SourceError> {
+        let roots = self.ca.rotate_after(notice).await?;
+        // A root begins to sign when somebody follows the authority, and there may be no proxy.
+        let is_announced = |roots: CaRoots| roots.roots.first().is_some_and(|it| !it.active);
+        let mut updates = self.ca.roots();
+        tokio::spawn(async move { while updates.next().await.is_ok_and(is_announced) {} });
+        Ok(roots)
     }
 
     pub fn follow(&self, request: LeafRequest) -> LeafWatch {

@@ -15,6 +15,7 @@ use watchpost::proxy::{ConfigSource, Manager, ManagerOptions};
 use watchpost::ready_servers::{RaftRole, ReadyServers, ServerState};
 use watchpost::stream::Publisher;
 use watchpost::{Apply, Catalog, Node, Signal};
+use watchpost_xds::Ads;
 
 use super::leaves::Leaves;
 use super::own_agent::ThroughCluster;
@@ -47,7 +48,9 @@ pub struct Server {
     pub remotes: Arc<Remotes>,
     pub federation: Federation,
     pub manager: Manager,
-    pub proxies: ConfigSource,
+    pub proxies: Arc<ConfigSource>,
+    /// Serves those to Envoy.
+    pub ads: Ads,
     pub peers: Peers,
     /// Present with `--grpc`.
     pub ready_servers: Option<Arc<ReadyServers>>,
@@ -101,6 +104,8 @@ impl Server {
         let ca = Arc::new(BuiltinCa::new(&catalog).with_apply(Arc::clone(&writer)));
         let options = ManagerOptions::new(datacenter, ca.clone()).with_datacenters(remotes.clone());
         let manager = Manager::new(&catalog, options);
+        let proxies =
+            Arc::new(ConfigSource::new(&manager, settings.proxies.clone().with_agent(&agent)));
 
         let role = match remotes.primary() {
             Some(primary) => FederationOptions::secondary(&primary.name, remotes.clone()),
@@ -129,7 +134,8 @@ impl Server {
         Ok(Arc::new(Self {
             peers: Peers::start(&catalog, &settings, peering),
             address: advertised.address(settings.http),
-            proxies: ConfigSource::new(&manager, settings.proxies.clone().with_agent(&agent)),
+            ads: Ads::new(Arc::clone(&proxies)).with_default_node(&own.node.name),
+            proxies,
             ports: Ports { grpc: settings.grpc, dns: settings.dns, has_tls: advertised.has_tls() },
             agent,
             heartbeats: Mutex::default(),

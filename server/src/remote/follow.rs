@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use tokio::time::sleep;
 use watchpost::ServiceHealth;
 use watchpost::certificates::CaRoots;
+use watchpost::certificates::CaRoots;
 use watchpost::config::{ConfigEntry, Intention};
 use watchpost::federation::{Datacenters, Replica};
 use watchpost::runtime::{BoxFuture, SourceError, Updates};
@@ -70,6 +71,14 @@ impl Datacenters for Remotes {
     fn legacy_intentions(&self, datacenter: &str) -> Box<dyn Updates<Replica<Intention>>> {
         let table = self.follow(datacenter, "/v1/replication/legacy-intentions".to_owned());
         Box::new(Identified { table, before: None })
+    }
+
+    fn names(&self) -> Vec<String> {
+        Self::names(self).map(str::to_owned).collect()
+    }
+
+    fn roots(&self, datacenter: &str) -> Box<dyn Updates<Option<CaRoots>>> {
+        Box::new(self.follow(datacenter, "/v1/connect/ca/roots".to_owned()))
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::{ENTRIES, SERVERS, is_exported};
-use crate::catalog::{CatalogView, Counted, HOME, Indexed};
+use crate::catalog::{CatalogView, Counted, HOME, Indexed, SIDECAR_SUFFIX};
 use crate::chain::{Chain, ChainError, ChainRequest, compile, protocol_of};
 use crate::model::config::{
     ConfigEntry, ConfigKind, Entry, ExportedServices, IngressGateway, IngressListener,
@@ -117,6 +117,28 @@ impl CatalogView<'_, '_> {
             let exports = exports.filter(|it| it.name == WILDCARD || same_name(&it.name, service));
             in_name_order(exports.flat_map(|it| &it.consumers).map(|it| it.peer.clone()))
         })
+    }
+
+    /// The names that are exported to a peer, each once, in the order of their folded forms.
+    pub(crate) fn exported_names(self, peer: &str) -> Vec<String> {
+        let entry = self.config::<ExportedServices>(ExportedServices::NAME).value;
+        let exports = entry.iter().flat_map(|entry| &entry.services);
+        let for_peer = exports.filter(|it| it.consumers.iter().any(|it| same_name(&it.peer, peer)));
+        let mut names = Vec::from_iter(for_peer.map(|it| it.name.clone()));
+        if names.iter().any(|name| name == WILDCARD) {
+            names.extend(self.typical_service_names().value);
+            let routed =
+                ConfigKind::ROUTING.into_iter().flat_map(|kind| self.config_entries(kind).value);
+            names.extend(routed.map(|entry| entry.name().to_owned()));
+        }
+        let mut by_key = BTreeMap::new();
+        for name in names {
+            let key = folded(&name);
+            if key != WILDCARD && key != SERVERS && !key.ends_with(SIDECAR_SUFFIX) {
+                by_key.entry(key).or_insert(name);
+            }
+        }
+        by_key.into_values().collect()
     }
 
     fn behind_wildcard(self, listener: &IngressListener) -> Indexed<Vec<String>> {

@@ -6,6 +6,7 @@ use super::write::IntentionOp;
 use crate::catalog::config::ENTRIES;
 use crate::catalog::limits::{at_most, short, size_of_texts};
 use crate::catalog::{HOME, Verdict};
+use crate::filter::ENVOY;
 use crate::model::config::{ConfigEntry, Entry, ServiceIntentions};
 use crate::model::{clip, same_name};
 
@@ -22,6 +23,7 @@ pub(crate) fn check_edit(view: View<'_, '_>, operation: &IntentionOp) -> Verdict
     else {
         return Ok(());
     };
+    ENVOY.permissions(&new.destination_name, &new.permissions)?;
     let Some(entry) = stored(view, &new.destination_name) else {
         return short(&[("DestinationName", &new.destination_name)]);
     };

@@ -54,7 +54,10 @@ impl CatalogSnapshot {
     /// If `output` fails, or such a release would lose some of the contents.
     pub fn write_for(&self, edition: Edition, mut output: impl Write) -> Result<(), SnapshotError> {
         let view = self.0.view();
-        if edition < Edition::V2 && (peering::has_new_fields(view) || agents::has_agents(view)) {
+        let has_next_root = || self.view().authority().value.is_some_and(|it| it.next.is_some());
+        if edition < Edition::V2
+            && (peering::has_new_fields(view) || agents::has_agents(view) || has_next_root())
+        {
             return Err(SnapshotError::NeedsEdition(Edition::V2));
         }
         self.write_sections(edition, &mut output).map_err(SnapshotError::of)

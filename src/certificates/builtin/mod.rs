@@ -1,6 +1,7 @@
 //! The built-in certificate authority, and how it keeps its record in the catalog.
 
 mod names;
+mod rotation;
 mod signer;
 mod updates;
 
@@ -11,16 +12,16 @@ use std::time::{Duration, SystemTime};
 use parking_lot::Mutex;
 use watchpost_store::WatchSet;
 
+use self::rotation::Step;
 use self::signer::Signer;
-use crate::catalog::{Apply, ApplyError, Catalog, Command};
+use crate::catalog::{Apply, ApplyError, Catalog, Command, Edition};
 use crate::model::{Authority, CaRoots};
-use crate::runtime::{SourceError, Turns};
+use crate::runtime::{SourceError, Timer, Turns};
 
 const HOUR: Duration = Duration::from_secs(60 * 60);
 const DEFAULT_LEAF_LIFETIME: Duration = HOUR.saturating_mul(72);
 const MIN_LEAF_LIFETIME: Duration = Duration::from_secs(60);
 const MAX_LEAF_LIFETIME: Duration = HOUR.saturating_mul(24 * 365);
-const MAX_ROOTS: usize = 5;
 /// How long a replicated catalog may take to show the write that won a race.
 const CATCH_UP: Duration = Duration::from_secs(30);
 
@@ -62,7 +63,18 @@ struct Shared {
     turns: Mutex<Turns>,
 }
 
+/// A record whose active root can sign now.
+struct Usable {
+    authority: Arc<Authority>,
+    /// Fires when the record changes, or its next root is due.
+    watch: WatchSet,
+    _until_due: Option<Timer>,
+}
+
 impl BuiltinCa {
+    /// How long [`rotate`](Self::rotate) lets a root be known before it signs.
+    pub const NOTICE: Duration = Duration::from_secs(60);
+
     /// An authority that writes straight to `catalog`, and takes the time from its clock.
     pub fn new(catalog: &Catalog) -> Self {
         Self {
@@ -92,19 +104,33 @@ impl BuiltinCa {
     ///
     /// If a root was needed and could not be made or stored.
     pub async fn current_roots(&self) -> Result<CaRoots, SourceError> {
-        Ok(self.usable_authority().await?.0.roots.clone())
+        Ok(self.usable_authority().await?.authority.roots.clone())
     }
 
-    /// Makes a new active root in the same trust domain, which has every leaf replaced. The four
-    /// latest of the earlier roots stay trusted, unless they have expired.
+    /// Publishes a new root in the same trust domain. After [`NOTICE`](Self::NOTICE), when proxies,
+    /// peers and other datacenters have come to trust it, it becomes the active one and every leaf
+    /// is replaced. The four latest of the earlier roots stay trusted, unless they have expired.
     ///
     /// # Errors
     ///
     /// If the root could not be made or stored.
     pub async fn rotate(&self) -> Result<CaRoots, SourceError> {
+        self.rotate_after(Self::NOTICE).await
+    }
+
+    /// As [`rotate`](Self::rotate), with a notice of up to 30 days. With none, handshakes fail
+    /// until both ends have the root. It takes the place of a root that does not sign yet.
+    ///
+    /// # Errors
+    ///
+    /// If the notice is too long, or the root could not be made or stored.
+    pub async fn rotate_after(&self, notice: Duration) -> Result<CaRoots, SourceError> {
+        if notice > 30 * 24 * HOUR {
+            return Err(SourceError::new("the notice of a new root is at most 30 days"));
+        }
         loop {
             let (old, watch) = self.stored_authority();
-            if let Some(roots) = self.try_to_add_root(old.as_deref(), &watch).await? {
+            if let Some(roots) = self.try_step(Step::Add(notice), old.as_deref(), &watch).await? {
                 return Ok(roots);
             }
         }
@@ -119,28 +145,32 @@ impl BuiltinCa {
         (self.catalog.read().watching(&watch).authority().value, watch)
     }
 
-    /// A record whose active root outlasts a leaf, and a set that fires when it changes.
-    async fn usable_authority(&self) -> Result<(Arc<Authority>, WatchSet), SourceError> {
+    async fn usable_authority(&self) -> Result<Usable, SourceError> {
         loop {
-            match self.stored_authority() {
-                (Some(it), watch) if self.outlasts_a_leaf(&it.roots) => return Ok((it, watch)),
-                // Boxed, to keep this rare path out of the future that each idle proxy holds.
-                (old, watch) => Box::pin(self.try_to_add_root(old.as_deref(), &watch)).await?,
-            };
+            let ((stored, watch), now) = (self.stored_authority(), self.now());
+            let can_announce = self.apply.edition() >= Edition::V2;
+            let due = Step::due(stored.as_deref(), now, self.leaf_lifetime, can_announce);
+            if let (Some(authority), None) = (stored.clone(), due) {
+                let left = rotation::until_next_signs(&authority, now);
+                // Timers do not notice when the wall clock jumps.
+                let timer = left.map(|left| self.catalog.clock().timer(left.min(HOUR)));
+                timer.iter().for_each(|timer| watch.add_signal(timer.signal()));
+                if left.is_some_and(|left| self.now() >= now + left) {
+                    continue;
+                }
+                return Ok(Usable { authority, watch, _until_due: timer });
+            }
+            let step = due.unwrap_or(Step::Add(Duration::ZERO));
+            // Boxed, to keep this rare path out of the future that each idle proxy holds.
+            Box::pin(self.try_step(step, stored.as_deref(), &watch)).await?;
         }
-    }
-
-    /// A root that is not valid yet passes, or members whose clocks differ could rotate for ever.
-    fn outlasts_a_leaf(&self, roots: &CaRoots) -> bool {
-        let active = roots.roots.iter().find(|root| root.id == roots.active_root_id);
-        let left = |end| SystemTime::from(end).duration_since(self.now()).unwrap_or_default();
-        active.is_some_and(|root| left(root.not_after) >= self.leaf_lifetime)
     }
 
     /// Gives `None` if another write came first, once the record is worth reading again.
     /// `watch` holds the read of `old`.
-    async fn try_to_add_root(
+    async fn try_step(
         &self,
+        step: Step,
         old: Option<&Authority>,
         watch: &WatchSet,
     ) -> Result<Option<CaRoots>, SourceError> {
@@ -154,7 +184,7 @@ impl BuiltinCa {
                 return Ok(None);
             }
         };
-        let new = with_new_root(old, self.now())?;
+        let new = step.after(old, self.now())?;
         let roots = new.roots.clone();
         let written = match self.apply.apply_async(Command::SetAuthority(Box::new(new))).await {
             Ok(_) => Some(roots),
@@ -176,24 +206,6 @@ impl BuiltinCa {
             stale => Ok(Arc::clone(stale.insert(Arc::new(Signer::new(authority)?)))),
         }
     }
-}
-
-/// The successor of `old`, with the modify index that makes it replace `old` alone.
-fn with_new_root(old: Option<&Authority>, now: SystemTime) -> Result<Authority, SourceError> {
-    let trust_domain = match old {
-        Some(old) => old.roots.trust_domain.clone(),
-        None => signer::new_trust_domain()?,
-    };
-    let (root, signing_key) = signer::new_root(&trust_domain, now)?;
-    let earlier = old.into_iter().flat_map(|old| &old.roots.roots);
-    let unexpired = earlier.filter(|root| root.not_after > now.into()).cloned();
-    let roots = [root].into_iter().chain(unexpired).take(MAX_ROOTS).collect();
-    Ok(Authority {
-        roots: CaRoots::new(trust_domain, roots),
-        signing_key,
-        create_index: 0,
-        modify_index: old.map_or(0, |old| old.modify_index),
-    })
 }
 
 fn not_stored(cause: impl fmt::Display) -> SourceError {

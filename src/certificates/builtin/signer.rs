@@ -11,7 +11,7 @@ use rcgen::{
 use time::OffsetDateTime;
 
 use super::names;
-use crate::certificates::{Leaf, LeafRequest, service_spiffe_id};
+use crate::certificates::{Leaf, LeafRequest, mesh_gateway_spiffe_id, service_spiffe_id};
 use crate::model::{Authority, CaRoot, Secret, Timestamp};
 use crate::runtime::{SourceError, random_uuid};
 
@@ -49,7 +49,10 @@ impl Signer {
     ) -> Result<Leaf, SourceError> {
         names::check(request)?;
         let trust_domain = &self.authority.roots.trust_domain;
-        let service_uri = service_spiffe_id(trust_domain, &request.datacenter, &request.service);
+        let service_uri = match request.is_mesh_gateway {
+            true => mesh_gateway_spiffe_id(trust_domain, &request.datacenter),
+            false => service_spiffe_id(trust_domain, &request.datacenter, &request.service),
+        };
         let serial = new_serial()?;
         let hosts = request.dns_names.iter().map(|name| host(name));
 

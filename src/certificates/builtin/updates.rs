@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use watchpost_store::Pace;
 
-use super::{BuiltinCa, HOUR};
+use super::{BuiltinCa, HOUR, Usable};
 use crate::certificates::{Certificates, Leaf, LeafRequest};
 use crate::model::{Authority, CaRoots};
 use crate::runtime::{BoxFuture, SourceError, Updates};
@@ -30,7 +30,7 @@ impl Updates<CaRoots> for RootUpdates {
         Box::pin(async move {
             let mut pace = Pace::new();
             loop {
-                let (authority, watch) = self.ca.usable_authority().await?;
+                let Usable { authority, watch, _until_due } = self.ca.usable_authority().await?;
                 if self.given.as_ref().is_none_or(|given| given.roots != authority.roots) {
                     return Ok(self.given.insert(authority).roots.clone());
                 }
@@ -80,7 +80,7 @@ impl Updates<Leaf> for LeafUpdates {
         Box::pin(async move {
             let mut pace = Pace::new();
             loop {
-                let (authority, watch) = self.ca.usable_authority().await?;
+                let Usable { authority, watch, _until_due } = self.ca.usable_authority().await?;
                 let now = self.ca.now();
                 let left = self.given.as_ref().and_then(|it| it.time_left(&authority.roots, now));
                 let Some(left) = left else { return self.issue(authority, now) };

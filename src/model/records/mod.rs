@@ -39,5 +39,7 @@ pub(crate) use sharing::Sharing;
 pub use tags::Tags;
 pub use timestamp::Timestamp;
 pub use token::{Access, Resource, Rules, SecretHash, Token};
+#[cfg(feature = "ca")]
+pub(crate) use trust::NextRoot;
 pub use trust::{Authority, CaRoot, CaRoots, TrustBundle};
 pub use txn::{TxnOp, TxnResult, Verb};

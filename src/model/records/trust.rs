@@ -67,10 +67,22 @@ pub struct Authority {
     pub(crate) roots: CaRoots,
     /// The active root's private key, in PEM.
     pub(crate) signing_key: Secret,
+    /// A root that is published, and does not sign yet.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) next: Option<NextRoot>,
     /// The index of the write that created the record.
     pub(crate) create_index: u64,
     /// The index of the last write that changed the record.
     pub(crate) modify_index: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct NextRoot {
+    #[serde(rename = "ID")]
+    pub(crate) id: String,
+    pub(crate) signing_key: Secret,
+    pub(crate) signs_from: Timestamp,
 }
 
 /// The roots that a peer's certificates are checked against.

@@ -246,7 +246,7 @@ impl Exporter {
         let Facts { roots, addresses } = round.facts;
         Some(match resource.key.0 {
             Kind::List => {
-                let names = payload::names(view, &self.parties.peer);
+                let names = view.exported_names(&self.parties.peer);
                 if self.is_subscribed(&ResourceType::Service) {
                     self.export_only(&names);
                 }

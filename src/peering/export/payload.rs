@@ -1,43 +1,20 @@
 //! What is exported, as functions of the catalog.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::catalog::{CatalogView, SERVERS, SIDECAR_SUFFIX, VirtualIp};
+use crate::catalog::{CatalogView, SIDECAR_SUFFIX, VirtualIp};
 use crate::certificates::{mesh_gateway_spiffe_id, service_spiffe_id};
 use crate::chain::ChainRequest;
-use crate::model::config::{ConfigKind, ExportedServices, is_http_like};
+use crate::model::config::{ConfigKind, is_http_like};
 use crate::model::{
     Check, CheckStatus, Connect, Node, PeerMeta, Proxy, Service, ServiceHealth, ServiceKind,
-    WILDCARD, folded, same_name,
+    folded, same_name,
 };
 
 /// Who exports to whom.
 pub(in crate::peering) struct Parties {
     pub(in crate::peering) datacenter: String,
     pub(in crate::peering) peer: String,
-}
-
-/// The exported names, each once, in the order of their folded forms.
-pub(super) fn names(view: CatalogView<'_, '_>, peer: &str) -> Vec<String> {
-    let entry = view.config::<ExportedServices>(ExportedServices::NAME).value;
-    let exports = entry.iter().flat_map(|entry| &entry.services);
-    let for_peer = exports.filter(|it| it.consumers.iter().any(|it| same_name(&it.peer, peer)));
-    let mut names = Vec::from_iter(for_peer.map(|it| it.name.clone()));
-    if names.iter().any(|name| name == WILDCARD) {
-        names.extend(view.typical_service_names().value);
-        let routed =
-            ConfigKind::ROUTING.into_iter().flat_map(|kind| view.config_entries(kind).value);
-        names.extend(routed.map(|entry| entry.name().to_owned()));
-    }
-    let mut by_key = BTreeMap::new();
-    for name in names {
-        let key = folded(&name);
-        if key != WILDCARD && key != SERVERS && !key.ends_with(SIDECAR_SUFFIX) {
-            by_key.entry(key).or_insert(name);
-        }
-    }
-    by_key.into_values().collect()
 }
 
 /// Without anything that only means something in this cluster.

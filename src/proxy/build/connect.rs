@@ -1,13 +1,18 @@
 //! The part of a snapshot that is a connect proxy's own.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::pass::Pass;
 use super::passthrough;
 use super::upstream::Wanted;
-use crate::model::{Proxy, ProxyMode, Service, ServiceKind, Upstream, WILDCARD};
+use crate::model::{
+    Proxy, ProxyMode, Service, ServiceKind, TrustBundle, Upstream, WILDCARD, folded, same_name,
+};
 use crate::proxy::inputs::Inputs;
-use crate::proxy::inputs::queries::{AllowedFor, ChecksOf, Imported, InboundBundles, IntentionsTo};
+use crate::proxy::inputs::queries::{
+    AllowedFor, BundleOf, ChecksOf, Imported, InboundBundles, IntentionsTo, RoutedExports,
+};
 use crate::proxy::{ProxySnapshot, UpstreamId};
 
 impl<I: Inputs> Pass<'_, I> {
@@ -17,8 +22,7 @@ impl<I: Inputs> Pass<'_, I> {
         let (name, instance) = (&proxy.destination_service_name, &proxy.destination_service_id);
         snapshot.leaf = self.leaf(&snapshot.service, Vec::new());
         snapshot.intentions = self.read(IntentionsTo(name.clone())).unwrap_or_default();
-        snapshot.inbound_trust_bundles =
-            self.read(InboundBundles(name.clone())).unwrap_or_default();
+        snapshot.inbound_trust_bundles = self.inbound_bundles(name);
         let node = snapshot.id.node();
         if proxy.expose.checks
             && !instance.is_empty()
@@ -33,6 +37,18 @@ impl<I: Inputs> Pass<'_, I> {
         if transparent {
             passthrough::assign(&mut snapshot.upstreams, &self.options.datacenter);
         }
+    }
+
+    fn inbound_bundles(&mut self, service: &str) -> Vec<Arc<TrustBundle>> {
+        let (mut bundles, exports_any) =
+            self.read(InboundBundles(service.to_owned())).unwrap_or_default();
+        let routed = if exports_any { self.read(RoutedExports()) } else { None };
+        for peer in routed.iter().filter_map(|it| it.get(&folded(service))).flatten() {
+            if !bundles.iter().any(|it| same_name(&it.peer, peer)) {
+                bundles.extend(self.read(BundleOf(peer.clone())).flatten());
+            }
+        }
+        bundles
     }
 
     fn wanted_by(&mut self, proxy: &Proxy, transparent: bool) -> Vec<Wanted> {

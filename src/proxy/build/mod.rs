@@ -5,6 +5,7 @@
 
 mod connect;
 mod ingress;
+mod mesh_gateway;
 mod overrides;
 mod pass;
 mod passthrough;
@@ -12,17 +13,19 @@ mod passthrough;
 mod tests;
 mod upstream;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use self::pass::Pass;
 use super::inputs::Inputs;
-use super::inputs::queries::{Caller, Gateways, MeshSettings, Roots};
+use super::inputs::queries::{Caller, Gateways, MeshSettings, Roots, RootsOf};
 use super::merge::identity;
 use super::{Fault, ManagerOptions, ProxyError, ProxyId, ProxySnapshot, UpstreamState};
 use crate::acl::{AclError, Authorizer, Permissions};
 use crate::catalog::CatalogView;
-use crate::model::{Access, Resource, SecretHash, Service, ServiceKind, clip};
+use crate::model::{
+    Access, CaRoots, Resource, SecretHash, Service, ServiceKind, clip, folded, same_name,
+};
 
 /// What a proxy was registered with.
 #[derive(Clone, PartialEq)]
@@ -69,6 +72,7 @@ pub(super) fn build(
         service: Arc::clone(&claim.service),
         datacenter: options.datacenter.clone(),
         roots: Arc::clone(&known_roots),
+        datacenter_roots: datacenter_roots(options, inputs),
         leaf: None,
         mesh,
         intention_default_allow,
@@ -78,6 +82,7 @@ pub(super) fn build(
         upstreams: Vec::new(),
         local_gateways: None,
         ingress: None,
+        mesh_gateway: None,
         faults: Vec::new(),
     };
     let mut pass = Pass::new(inputs, options, caller, &known_roots.trust_domain);
@@ -118,6 +123,16 @@ pub(super) fn rebuild_upstreams(
     Some(snapshot)
 }
 
+/// A datacenter that fails is a fault only of the upstreams that lead there.
+fn datacenter_roots(
+    options: &ManagerOptions,
+    inputs: &mut impl Inputs,
+) -> BTreeMap<String, Option<Arc<CaRoots>>> {
+    let names = options.datacenters.names();
+    let others = names.iter().filter(|it| !same_name(it, &options.datacenter)).map(|it| folded(it));
+    others.map(|name| (name.clone(), inputs.read(RootsOf(name)).value.flatten())).collect()
+}
+
 fn caller(inputs: &mut impl Inputs, token: Option<SecretHash>) -> Result<Permissions, AclError> {
     inputs.read(Caller(token)).value.expect("the catalog always answers")
 }
@@ -128,12 +143,17 @@ impl<I: Inputs> Pass<'_, I> {
         match snapshot.service.kind {
             ServiceKind::ConnectProxy => self.fill_connect_proxy(snapshot),
             ServiceKind::IngressGateway => self.fill_ingress_gateway(snapshot),
+            ServiceKind::MeshGateway => self.fill_mesh_gateway(snapshot),
             kind => self.note(Fault::Unsupported(format!("the routes of a {kind}"))),
         }
         if self.wants_local_gateways {
             snapshot.local_gateways = self.endpoints(Gateways(None));
         }
         snapshot.faults = std::mem::take(&mut self.faults);
-        snapshot.service.kind == ServiceKind::ConnectProxy || !snapshot.upstreams.is_empty()
+        match snapshot.service.kind {
+            ServiceKind::ConnectProxy => true,
+            ServiceKind::MeshGateway => self.caller.access(Resource::Mesh) >= Access::Write,
+            _ => !snapshot.upstreams.is_empty(),
+        }
     }
 }

@@ -125,7 +125,7 @@ impl<I: Inputs> Pass<'_, I> {
         Some(folded(datacenter))
     }
 
-    fn target(&mut self, id: TargetId, filter: &str) -> TargetState {
+    pub(super) fn target(&mut self, id: TargetId, filter: &str) -> TargetState {
         let origin = match (&*id.peer, &*id.datacenter) {
             ("", datacenter) if self.is_local(datacenter) => Origin::Local,
             ("", datacenter) => Origin::Datacenter(folded(datacenter)),

@@ -1,5 +1,6 @@
 //! What snapshots are made from: typed queries, each run once for all the proxies that want it.
 
+mod exports;
 mod input;
 mod provider;
 pub(super) mod queries;

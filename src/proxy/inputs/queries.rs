@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use super::exports::{self, PeersByService};
 use super::provider::Provider;
 use crate::acl::{AclError, Permissions};
 use crate::catalog::CatalogView;
 use crate::certificates::{Leaf, LeafRequest};
 use crate::chain::{Chain, ChainRequest};
 use crate::filter::Filter;
-use crate::model::config::{Intention, Mesh};
+use crate::model::config::{Intention, Mesh, ServiceResolver};
 use crate::model::{
     CaRoots, Scope, SecretHash, ServiceHealth, ServiceKind, TrustBundle, clip, same_name,
 };
@@ -96,11 +97,35 @@ queries! {
     IntentionsTo(service: String) -> Arc<[Intention]> = |_| {
         Provider::local(move |view| view.intentions_to(&service).value.into())
     };
-    InboundBundles(service: String) -> Vec<Arc<TrustBundle>> = |_| {
+    // With whether anything is exported.
+    InboundBundles(service: String) -> (Vec<Arc<TrustBundle>>, bool) = |_| {
         Provider::local(move |view| {
             let peers = view.peers_importing(&service).value;
-            peers.iter().filter_map(|peer| view.trust_bundle(peer).value).collect()
+            let bundles = peers.iter().filter_map(|peer| view.trust_bundle(peer).value);
+            (bundles.collect(), !exports::consumers(view).is_empty())
         })
+    };
+    Exports() -> Arc<PeersByService> = |_| {
+        Provider::local(|view| Arc::new(exports::all(view)))
+    };
+    RoutedExports() -> Arc<PeersByService> = |options| {
+        let datacenter = options.datacenter.clone();
+        Provider::local(move |view| Arc::new(exports::by_target(view, &datacenter)))
+    };
+    MeshServices() -> Arc<[UpstreamId]> = |_| {
+        Provider::local(|view| {
+            let bundles = view.trust_bundles().value;
+            let places = [""].into_iter().chain(bundles.iter().map(|it| &*it.peer));
+            let of = |peer| view.connect_names(peer).into_iter().map(move |it| (it, peer));
+            places.flat_map(of).map(|(name, peer)| UpstreamId::service(&name, peer)).collect()
+        })
+    };
+    ResolverOf(service: String) -> Option<Arc<ServiceResolver>> = |_| {
+        Provider::local(move |view| view.config(&service).value)
+    };
+    RootsOf(datacenter: String) -> Option<Arc<CaRoots>> = |options| {
+        let others = Arc::clone(&options.datacenters);
+        Provider::outside(move || others.roots(&datacenter)).and_then(|it| Ok(it.map(Arc::new)))
     };
     BundleOf(peer: String) -> Option<Arc<TrustBundle>> = |_| {
         Provider::local(move |view| view.trust_bundle(&peer).value)

@@ -30,7 +30,8 @@ const LOCAL: &[&str] = &[
 const FOR_THE_LEADER: &[&str] =
     &["/v1/host/heartbeat", "/v1/peering", "/v1/replication/status", "/v1/replication/accept"];
 /// They are judged by this server's tokens, before any entry of the log.
-const JUDGED_HERE: &[&str] = &["/v1/snapshot", "/v1/operator/", "/v1/tokens"];
+const JUDGED_HERE: &[&str] =
+    &["/v1/snapshot", "/v1/operator/", "/v1/tokens", "/v1/connect/ca/rotate"];
 
 pub async fn keep_reads_fresh(
     State(server): State<Arc<Server>>,

@@ -1,7 +1,7 @@
 //! Queries for services' names, which do not go through their instances.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::ops::Bound::{Excluded, Included, Unbounded};
+use std::ops::Bound::{self, Excluded, Included, Unbounded};
 
 use watchpost_store::View;
 
@@ -34,6 +34,19 @@ impl CatalogView<'_, '_> {
     /// Whether a local service has a sidecar or a Connect-native instance.
     pub(crate) fn has_connect_instances(self, service: &str) -> bool {
         self.view.list(&INSTANCES_BY_CONNECT_NAME, (HOME, service)).first().is_some()
+    }
+
+    /// The local services, or a peer's, that have a sidecar or a Connect-native instance, folded.
+    pub(crate) fn connect_names(self, peer: &str) -> Vec<String> {
+        let place = Place::new(peer, "", "");
+        let first_from = |bound: Bound<(Place<'_>, &str)>| {
+            let found = self.view.range(&INSTANCES_BY_CONNECT_NAME, (bound, Unbounded)).first()?;
+            found.service.connect_name().filter(|_| found.service.place().is_same(place))
+        };
+        let names = std::iter::successors(first_from(Included((place, ""))), |last| {
+            first_from(Excluded((place, last)))
+        });
+        names.map(folded).collect()
     }
 
     /// [`services`](Self::services), whatever the selection.

@@ -1,6 +1,7 @@
 //! How each kind of entry is normalised, and the rules that it then meets on its own.
 
 mod defaults;
+pub(crate) mod envoy;
 mod ingress;
 mod intentions;
 mod mesh;
