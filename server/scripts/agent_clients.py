@@ -269,7 +269,8 @@ def nomad(program: str, agent: Server, _: dict[str, int]) -> Steps:
         process = stack.enter_context(
             running(command, {"nomad.json": json.dumps(config)})
         )
-        process.wait_until_ready(lambda: of_nomad("nodes", "Status") == ["ready"])
+        # If its client asks before its server has a keyring, it waits up to 30 s to ask again.
+        process.wait_until_ready(lambda: of_nomad("nodes", "Status") == ["ready"], 90)
         yield "its own checks pass", lambda: len(passing(agent, "nomad-client")), 1
         cli("job", "run", "-detach", "-", stdin=job)
         try:

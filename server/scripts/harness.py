@@ -143,14 +143,14 @@ class Process:
     def failure(self, problem: str) -> Failure:
         return Failure(f"{self.name} {problem}; its output ends:\n{self.output()[-2000:]}")
 
-    def wait_until_ready(self, ready: Callable[[], object]) -> None:
+    def wait_until_ready(self, ready: Callable[[], object], seconds: float = PATIENCE_S) -> None:
         def look() -> bool:
             if self.handle.poll() is not None:
                 raise Failure(f"it exited with status {self.handle.returncode}")
             return bool(ready())
 
         try:
-            wait_for("ready", look, True)
+            wait_for("ready", look, True, seconds)
         except Failure as error:
             raise self.failure(f"did not start ({error})") from None
 

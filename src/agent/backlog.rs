@@ -10,10 +10,13 @@ use super::error::LinkError;
 use super::key::{Item, Key};
 use super::link::Credential;
 use super::state::State;
-use crate::catalog::{AgentChanges, AgentNode, CHECKS, Host, INSTANCES, VirtualIp};
-use crate::model::{Check, CheckStatus, Node, Service, TxnOp, Verb, same_name};
+use crate::catalog::{AgentChanges, AgentNode, CHECKS, Held, Host, INSTANCES, VirtualIp};
+use crate::model::{Check, CheckStatus, Node, Service, TxnOp, Verb, folded, same_name};
 
 const MOST_ITEMS: usize = 128;
+
+/// The folded ID of a check's instance. It is empty for a node's check, and for an instance.
+type Owner = String;
 
 #[derive(Default)]
 pub(super) struct Backlog {
@@ -28,7 +31,11 @@ pub(super) struct Backlog {
     /// Items of a batch that was refused, to be tried one at a time.
     suspects: BTreeSet<Item>,
     pub(super) refused: BTreeMap<Item, LinkError>,
-    in_flight: BTreeSet<Item>,
+    /// What the catalog has taken as the agent's. The agent's own rights reach only these, or a
+    /// caller could use them on what others have put on the node under the same ID.
+    admitted: BTreeMap<Item, Owner>,
+    /// `None` for a removal.
+    in_flight: BTreeMap<Item, Option<Owner>>,
     /// The reading that is under way may be from before these were written.
     written: BTreeSet<Item>,
 }
@@ -68,16 +75,16 @@ impl Backlog {
             self.must_show_life =
                 liveness.is_none_or(|it| it.record.status != CheckStatus::Passing);
         }
+        self.note_admitted(state, theirs);
         let mut is_sure = true;
         for item in differences(state, theirs) {
             if self.written.contains(&item) {
                 is_sure = false;
-            } else if !self.in_flight.contains(&item) && !self.refused.contains_key(&item) {
-                match &item {
-                    Item::Service(key) if !state.unsynced.contains(&item) => {
-                        take_tags(state, key, theirs)
-                    }
-                    _ => {}
+            } else if !self.in_flight.contains_key(&item) && !self.refused.contains_key(&item) {
+                if let Item::Service(key) = &item
+                    && !state.unsynced.contains(&item)
+                {
+                    take_tags(state, key, theirs);
                 }
                 state.unsynced.insert(item);
             }
@@ -86,6 +93,22 @@ impl Backlog {
             self.outdated.clone_from(&state.unsynced);
         }
         is_sure
+    }
+
+    /// What a restore has taken away stays admitted, so that a revoked token stops no check.
+    fn note_admitted(&mut self, state: &State, theirs: &AgentNode) {
+        self.admitted.retain(|item, _| {
+            state.has(item)
+                || state.unsynced.contains(item)
+                || self.in_flight.contains_key(item)
+                || self.refused.contains_key(item)
+        });
+        for Held { record, .. } in theirs.services.iter().filter(|it| it.is_kept) {
+            self.admitted.insert(Item::Service(Key::of_service(record)), Owner::new());
+        }
+        for Held { record, .. } in theirs.checks.iter().filter(|it| it.is_kept) {
+            self.admitted.insert(Item::Check(Key::of_check(record)), folded(&record.service_id));
+        }
     }
 
     pub(super) fn retry_refused(&mut self, state: &mut State) {
@@ -125,7 +148,13 @@ impl Backlog {
                 due.pop_first();
                 continue;
             }
-            let terms = terms(state, &item);
+            if !state.has(&item) && !self.admitted.contains_key(&item) {
+                // If the catalog has it as the agent's after all, the next reading shows that.
+                state.unsynced.remove(&item);
+                self.close(state, &item);
+                continue;
+            }
+            let terms = self.terms(state, &item);
             let goes_alone = self.suspects.contains(&item);
             if batch.items.is_empty() {
                 (batch.credential, batch.changes.replaces_checks) = terms;
@@ -163,7 +192,7 @@ impl Backlog {
                     for check in state.checks_of(key) {
                         let item = Item::Check(Key::of_check(&check));
                         state.unsynced.remove(&item);
-                        self.in_flight.insert(item);
+                        self.in_flight.insert(item, Some(folded(&check.service_id)));
                         operations.push(put(check));
                     }
                 }
@@ -180,8 +209,30 @@ impl Backlog {
                 put,
             )),
         }
-        self.in_flight.insert(item.clone());
+        self.in_flight.insert(item.clone(), owner(state, &item));
         batch.items.push(item);
+    }
+
+    /// The credential that an item is written under, and whether it replaces checks.
+    fn terms(&self, state: &State, item: &Item) -> (Credential, bool) {
+        match item {
+            Item::Service(key) => {
+                let replaces = state.replacing.contains(key);
+                state.services.get(key).map(|it| (it.credential.clone(), replaces))
+            }
+            Item::Check(_) if self.admitted.get(item) == owner(state, item).as_ref() => None,
+            Item::Check(key) => state.checks.get(key).map(|it| (it.credential.clone(), false)),
+        }
+        .unwrap_or_default()
+    }
+
+    /// The catalog has nothing more to be told of the item.
+    fn close(&mut self, state: &mut State, item: &Item) {
+        self.suspects.remove(item);
+        self.refused.remove(item);
+        if let (Item::Service(key), false) = (item, state.unsynced.contains(item)) {
+            state.replacing.remove(key);
+        }
     }
 
     /// Takes the outcome of a batch. Gives it back if nothing else can be written either.
@@ -200,21 +251,21 @@ impl Backlog {
             }
             Ok(()) => {
                 self.must_show_life &= !items.is_empty();
-                for item in &carried {
-                    self.suspects.remove(item);
-                    self.refused.remove(item);
-                    if let (Item::Service(key), false) = (item, state.unsynced.contains(item)) {
-                        state.replacing.remove(key);
-                    }
+                for (item, owner) in carried {
+                    self.close(state, &item);
+                    match owner {
+                        Some(owner) => self.admitted.insert(item.clone(), owner),
+                        None => self.admitted.remove(&item),
+                    };
+                    self.written.insert(item);
                 }
-                self.written.extend(carried);
                 return Ok(());
             }
             Err(cause) => cause,
         };
         if items.is_empty() || matches!(cause, LinkError::Unavailable(_)) {
             self.has_joined &= !items.is_empty();
-            state.unsynced.extend(carried);
+            state.unsynced.extend(carried.into_keys());
             return Err(cause);
         }
         match &items[..] {
@@ -224,29 +275,26 @@ impl Backlog {
                     tracing::warn!(?id, cause = ?cause.to_string(), "the catalog refuses a record");
                 }
                 // The instance may be there from before, and then its checks must stay true.
-                state.unsynced.extend(carried.into_iter().filter(|it| it != item));
+                state.unsynced.extend(carried.into_keys().filter(|it| it != item));
             }
             _ => {
                 // The cause may be that the node has been removed.
                 self.has_joined = false;
                 due.extend(items.iter().cloned());
                 self.suspects.extend(items);
-                state.unsynced.extend(carried);
+                state.unsynced.extend(carried.into_keys());
             }
         }
         Ok(())
     }
 }
 
-/// The credential that an item is written under, and whether it replaces checks.
-fn terms(state: &State, item: &Item) -> (Credential, bool) {
+/// `None` if the agent lacks the item.
+fn owner(state: &State, item: &Item) -> Option<Owner> {
     match item {
-        Item::Service(key) => {
-            state.services.get(key).map(|it| (it.credential.clone(), state.replacing.contains(key)))
-        }
-        Item::Check(_) => None,
+        Item::Service(key) => state.services.contains_key(key).then(Owner::new),
+        Item::Check(key) => state.checks.get(key).map(|it| folded(&it.given.service_id)),
     }
-    .unwrap_or_default()
 }
 
 fn differences(state: &State, theirs: &AgentNode) -> Vec<Item> {

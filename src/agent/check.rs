@@ -79,15 +79,16 @@ impl Running {
 
     /// Registering again keeps the last result. An equal definition keeps its schedule too, or an
     /// application that registers often would never be probed.
-    pub(super) fn succeed(&mut self, old: &Self) {
+    pub(super) fn succeed(&mut self, old: &Self, now: Duration) {
         (self.status, self.exposure) = (old.status, old.exposure.clone());
         (self.output, self.published) = (old.output.clone(), old.published.clone());
         (self.publish_at, self.quiet_until) = (old.publish_at, old.quiet_until);
         if self.given == old.given {
             (self.given, self.probe_at) = (Arc::clone(&old.given), old.probe_at);
             (self.successes, self.failures) = (old.successes, old.failures);
-            self.reap_at = old.reap_at;
         }
+        // An application that has just come back needs its full time to get well.
+        self.reap_at = old.reap_at.and(self.reaping_time(now));
     }
 
     pub(super) fn definition(&self) -> &CheckDefinition {
@@ -133,18 +134,21 @@ impl Running {
     }
 
     pub(super) fn set(&mut self, status: CheckStatus, output: String, now: Duration) {
-        let after = self.definition().deregister_critical_service_after;
-        let is_doomed = status == CheckStatus::Critical
-            && !after.is_zero()
-            && !self.given.service_id.is_empty();
-        let reap_at = self.reap_at.unwrap_or(now.saturating_add(after.max(SHORTEST_REAPING)));
-        self.reap_at = is_doomed.then_some(reap_at);
+        self.reap_at =
+            self.reap_at.or(self.reaping_time(now)).filter(|_| status == CheckStatus::Critical);
         if status != self.status || self.published.is_empty() && self.kind != Kind::Ttl {
             self.published.clone_from(&output);
         }
         let publish_at = self.publish_at.unwrap_or(now + OUTPUT_PAUSE);
         self.publish_at = (output != self.published).then_some(publish_at);
         (self.status, self.output) = (status, output);
+    }
+
+    /// When its instance goes, if it is critical from `now` on.
+    fn reaping_time(&self, now: Duration) -> Option<Duration> {
+        let after = self.definition().deregister_critical_service_after;
+        let reaps = !after.is_zero() && !self.given.service_id.is_empty();
+        reaps.then(|| now.saturating_add(after.max(SHORTEST_REAPING)))
     }
 
     /// Returns whether its instance has been critical for too long.

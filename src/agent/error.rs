@@ -17,6 +17,9 @@ pub enum AgentError {
     /// No catalog would take the records.
     #[error(transparent)]
     Refused(ApplyError),
+    /// The agent would take the records, but its catalog does not.
+    #[error(transparent)]
+    Link(LinkError),
     /// The caller may not.
     #[error(transparent)]
     Acl(#[from] AclError),

@@ -13,7 +13,7 @@ use super::key::{Item, Key};
 use super::link::{Credential, Link};
 use super::options::AgentOptions;
 use super::probe::Probe;
-use super::registration::complete_check;
+use super::registration::{complete_check, sidecar_id};
 use super::shared::{Machines, Progress, Shared, until};
 use super::state::{Caller, State};
 use crate::acl::Authorizer;
@@ -99,6 +99,26 @@ impl Agent {
         self.shared.edit(|it, now| it.state.register(definition, &self.caller, now))
     }
 
+    /// As [`register`](Self::register), and then waits until that has [settled](Self::settled).
+    ///
+    /// # Errors
+    ///
+    /// Also if the storage fails, or the catalog refuses the instance or its sidecar. A new
+    /// instance that is refused is removed again.
+    pub async fn register_and_settle(
+        &self,
+        definition: ServiceDefinition,
+    ) -> Result<(), AgentError> {
+        let mut service = definition.service.clone().with_default_scope(&self.scope);
+        service.normalize();
+        let key = Key::of_service(&service);
+        let sidecar = definition.sidecar.as_ref().map(|_| sidecar_id(&service.id));
+        let keys = [key.clone()].into_iter().chain(sidecar.map(|id| Key::new(&key.namespace, &id)));
+        let is_new = self.register(definition)?;
+        let undo = |state: &mut State| state.deregister(&key, &Caller::default());
+        self.confirm(keys.map(Item::Service).collect(), is_new.then_some(undo)).await
+    }
+
     /// Removes an instance with its checks and its sidecar.
     ///
     /// # Errors
@@ -113,10 +133,19 @@ impl Agent {
     /// # Errors
     ///
     /// If the check is invalid, its instance is unknown, or the caller may not.
-    pub fn register_check(&self, mut check: AgentCheck) -> Result<(), AgentError> {
-        self.scope.fill(&mut check.partition, &mut check.namespace);
-        complete_check(&mut check)?;
-        self.shared.edit(|it, now| it.state.add_check(check, &self.caller, now))
+    pub fn register_check(&self, check: AgentCheck) -> Result<(), AgentError> {
+        self.add_check(check).map(drop)
+    }
+
+    /// As [`register_and_settle`](Self::register_and_settle), for a check.
+    ///
+    /// # Errors
+    ///
+    /// As for [`register_check`](Self::register_check), and if the storage fails or the catalog refuses it.
+    pub async fn register_check_and_settle(&self, check: AgentCheck) -> Result<(), AgentError> {
+        let (key, is_new) = self.add_check(check)?;
+        let undo = |state: &mut State| state.remove_check(&key, &Caller::default());
+        self.confirm(vec![Item::Check(key.clone())], is_new.then_some(undo)).await
     }
 
     /// Removes a check.
@@ -268,6 +297,36 @@ impl Agent {
     /// Why nothing can be written to the catalog now, if that is so.
     pub fn outage(&self) -> Option<String> {
         self.shared.syncing.peek().failure
+    }
+
+    /// Gives the check's key, and whether it is new.
+    fn add_check(&self, mut check: AgentCheck) -> Result<(Key, bool), AgentError> {
+        self.scope.fill(&mut check.partition, &mut check.namespace);
+        complete_check(&mut check)?;
+        let key = Key::new(&check.namespace, &check.id);
+        self.shared.edit(|it, now| {
+            let is_new = !it.state.checks.contains_key(&key);
+            it.state.add_check(check, &self.caller, now).map(|()| (key, is_new))
+        })
+    }
+
+    async fn confirm(
+        &self,
+        items: Vec<Item>,
+        undo: Option<impl FnOnce(&mut State) -> Result<(), AgentError>>,
+    ) -> Result<(), AgentError> {
+        self.settled().await?;
+        let refusal = {
+            let refused = &self.shared.machines.lock().backlog.refused;
+            items.iter().find_map(|item| refused.get(item).cloned())
+        };
+        let Some(refusal) = refusal else { return Ok(()) };
+        if let Some(undo) = undo {
+            // It fails only if someone has removed the record meanwhile.
+            _ = self.shared.edit(|it, _| undo(&mut it.state));
+            self.settled().await?;
+        }
+        Err(AgentError::Link(refusal))
     }
 
     fn key(&self, id: &str) -> Key {

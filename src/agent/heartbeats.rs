@@ -77,7 +77,7 @@ impl Heartbeats {
                 (silence, _) if silence < Self::SILENCE => {}
                 (_, None) => due.extend(abandoned(view, name)),
                 (silence, _) if silence >= Self::ABSENCE => {
-                    due.push(Deregistration::node(name).into())
+                    due.push(Deregistration::node(name).into());
                 }
                 _ if alive.is_some() || liveness.is_none() => due.extend(failure(view, name)),
                 _ => {}

@@ -2,7 +2,9 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
+use futures_lite::future::{or, pending};
 use serde::{Deserialize, Serialize};
 use watchpost_store::WatchSet;
 
@@ -11,6 +13,9 @@ use crate::acl::{Authorizer, Permissions};
 use crate::catalog::{AgentChanges, AgentNode, Apply, Catalog, CatalogView, Command, Edition};
 use crate::model::{Secret, SecretHash};
 use crate::runtime::{BoxFuture, SourceError, Updates};
+
+/// Nothing signals that a log's edition has risen.
+const LOOK_AT_EDITION_EVERY: Duration = Duration::from_secs(1);
 
 /// Under whose rights an agent reads or writes. An instance is written under those of whoever
 /// registered it, so an agent needs no right to the services on its node.
@@ -73,9 +78,13 @@ impl CatalogLink {
         Self { apply, ..self }
     }
 
+    fn carries_changes(&self) -> bool {
+        self.apply.edition() >= Edition::V2
+    }
+
     /// The command for `changes`, in a form that the log can carry now.
     pub fn command(&self, changes: AgentChanges) -> Command {
-        if self.apply.edition() >= Edition::V2 {
+        if self.carries_changes() {
             return changes.into();
         }
         changes.into_operations(self.catalog.read().view()).into()
@@ -84,8 +93,8 @@ impl CatalogLink {
 
 impl Link for CatalogLink {
     fn follow(&self, node: &str, credential: &Credential) -> Box<dyn Updates<AgentNode>> {
-        let (catalog, node) = (self.catalog.clone(), node.to_owned());
-        Box::new(NodeUpdates { catalog, node, credential: credential.clone(), read: None })
+        let (link, node, credential) = (self.clone(), node.to_owned(), credential.clone());
+        Box::new(NodeUpdates { link, node, credential, read: None, awaits_upgrade: false })
     }
 
     fn write(
@@ -113,13 +122,24 @@ impl fmt::Debug for CatalogLink {
 }
 
 struct NodeUpdates {
-    catalog: Catalog,
+    link: CatalogLink,
     node: String,
     credential: Credential,
     read: Option<WatchSet>,
+    awaits_upgrade: bool,
 }
 
 impl NodeUpdates {
+    /// The agent must then claim what it wrote as nobody's, or it could never remove that.
+    async fn until_upgraded(&self) {
+        if !self.awaits_upgrade {
+            return pending().await;
+        }
+        while !self.link.carries_changes() {
+            self.link.catalog.clock().pause(LOOK_AT_EDITION_EVERY).elapsed().await;
+        }
+    }
+
     fn read(&self, view: CatalogView<'_, '_>) -> Result<AgentNode, SourceError> {
         let node = view.agent_node(&self.node);
         let Some(secret) = self.credential.presented() else { return Ok(node) };
@@ -132,10 +152,11 @@ impl Updates<AgentNode> for NodeUpdates {
     fn next(&mut self) -> BoxFuture<'_, Result<AgentNode, SourceError>> {
         Box::pin(async move {
             if let Some(read) = &self.read {
-                read.changed().await;
+                or(async { _ = read.changed().await }, self.until_upgraded()).await;
             }
+            self.awaits_upgrade = !self.link.carries_changes();
             let watch = WatchSet::named("agent");
-            let node = self.read(self.catalog.read().watching(&watch));
+            let node = self.read(self.link.catalog.read().watching(&watch));
             self.read = Some(watch);
             node
         })

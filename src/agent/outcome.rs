@@ -84,11 +84,26 @@ pub(super) fn secrets(definition: &CheckDefinition) -> Vec<String> {
     let parts = values.flat_map(|it| [it.as_str(), it.rsplit([' ', '=']).next().unwrap_or(it)]);
     let mut secrets = Vec::from_iter(parts.map(str::to_owned));
     if let Some(login) = split_url(&definition.http).1 {
-        secrets.push(STANDARD.encode(login));
-        secrets.extend(login.split_once(':').map(|(_, password)| password.to_owned()));
+        let (user, password) = login.split_once(':').unwrap_or((login, ""));
+        secrets.push(STANDARD.encode(percent_decoded(&format!("{user}:{password}"))));
+        // A user with no password is a token.
+        let secret = if password.is_empty() { user } else { password };
+        secrets.extend(String::from_utf8(percent_decoded(secret)));
     }
     secrets.retain(|secret| secret.len() >= SHORTEST_SECRET);
     secrets
+}
+
+fn percent_decoded(text: &str) -> Vec<u8> {
+    let mut pieces = text.split('%');
+    let mut bytes = Vec::from(pieces.next().unwrap_or_default());
+    for piece in pieces {
+        let digits = piece.get(..2).filter(|it| it.bytes().all(|it| it.is_ascii_hexdigit()));
+        let byte = digits.and_then(|it| u8::from_str_radix(it, 16).ok());
+        bytes.push(byte.unwrap_or(b'%'));
+        bytes.extend(piece.bytes().skip(if byte.is_some() { 2 } else { 0 }));
+    }
+    bytes
 }
 
 /// The length stays, so that nothing moves into the part that is kept.

@@ -146,6 +146,7 @@ fn broken_rule(check: &AgentCheck) -> Option<&'static str> {
     let (has_interval, (scheme, _, host, _)) = (!how.interval.is_zero(), split_url(&how.http));
     let is_url = ["http", "https"].iter().any(|it| it.eq_ignore_ascii_case(scheme))
         && !host.is_empty()
+        && (host.ends_with([']', ':']) || !host.contains(':') || is_address(host))
         && !how.http.contains(char::is_control);
     let is_token = |name: &str| {
         name.bytes().all(|it| it.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&it))

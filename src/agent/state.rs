@@ -96,6 +96,13 @@ impl State {
         self.records.read().view().in_scope(&key.scope()).check(&self.node.name, &key.id).value
     }
 
+    pub(super) fn has(&self, item: &Item) -> bool {
+        match item {
+            Item::Service(key) => self.services.contains_key(key),
+            Item::Check(key) => self.checks.contains_key(key),
+        }
+    }
+
     /// With an empty ID, the node's own.
     pub(super) fn checks_of(&self, key: &Key) -> Vec<Arc<Check>> {
         self.records.read().view().in_scope(&key.scope()).instance_checks(&self.node.name, &key.id)
@@ -248,7 +255,7 @@ impl State {
         let old = self.checks.get(&Key::new(&given.namespace, &given.id));
         let mut check = Running::new(given, credential.clone(), now, delay);
         if let Some(old) = old.filter(|_| check.kind != Kind::Maintenance) {
-            check.succeed(old);
+            check.succeed(old, now);
         }
         check
     }
@@ -260,6 +267,10 @@ impl State {
         let is_news = self.checks.get(&key).is_none_or(|old| {
             !Arc::ptr_eq(&old.given, &given) || old.credential != check.credential
         });
+        // The catalog may take under this credential what it refused under the last.
+        if self.checks.get(&key).is_some_and(|old| old.credential != check.credential) {
+            self.unsynced.insert(Item::Check(key.clone()));
+        }
         self.remove(&key);
         if check.kind == Kind::Alias {
             if how.alias_node.is_empty() || same_name(&how.alias_node, &self.node.name) {

@@ -67,6 +67,9 @@ pub enum ApplyError {
     /// Another node holds the given name, and its `serfHealth` check says that it is alive.
     #[error("node name {0:?} is reserved by another node, whose serfHealth check is not critical")]
     NameReserved(String),
+    /// An agent has the ID of a node with another name, whose agent is alive.
+    #[error("another node that is alive has this node's ID: do not copy an agent's data folder")]
+    IdReserved,
     /// An agent's changes reach beyond its node.
     #[error(
         "an agent may only set and delete its own node's instances and checks, in the default partition"

@@ -140,6 +140,35 @@ fn no_header_or_password_reaches_the_catalog_or_debug() {
 }
 
 #[test]
+fn a_login_is_blotted_out_as_it_was_sent() {
+    for (login, sent) in [("me:p%40ss%zz", "p@ss%zz bWU6cEBzcyV6eg=="), ("t0ken", "t0ken dDBrZW46")]
+    {
+        let (site, agent) = probed(json!({"HTTP": format!("http://{login}@a/")}));
+        run(&site, &agent, http(500, sent));
+        let output = state(&agent, WEB).1;
+        assert!(output.trim_end_matches(['*', ' ']).ends_with("Output:"), "{output}");
+    }
+}
+
+#[test]
+fn an_application_that_registers_again_has_its_full_time_to_get_well() {
+    let site = Site::new();
+    let agent = site.agent();
+    let check = json!({"TTL": "1h", "DeregisterCriticalServiceAfter": "1m"});
+    let define = |name| register(&agent, json!({"Name": name, "Check": check}));
+    for name in ["dead", "web"] {
+        define(name);
+        agent.report(&format!("service:{name}"), Critical, "").unwrap();
+    }
+    site.pass(59);
+    define("web");
+    site.pass(59);
+    site.until_listed(&["web", "service:web=critical"]);
+    site.pass(1);
+    site.until_listed(&[]);
+}
+
+#[test]
 fn an_instance_that_stays_critical_goes_with_its_sidecar_after_a_minute_at_least() {
     let site = Site::new();
     let agent = site.agent();

@@ -3,6 +3,7 @@
 mod checks;
 mod heartbeats;
 mod registering;
+mod rights;
 mod saving;
 mod support;
 mod syncing;

@@ -65,6 +65,7 @@ fn a_bad_definition_names_its_fault_and_changes_nothing() {
         (json!({"TCP": "a:1", "Interval": "1s", "TTL": "1s"}), "cannot both"),
         (json!({"TCP": "a", "Interval": "1s"}), "HOST:PORT"),
         (http("localhost:80/up"), "must be a URL"),
+        (http("http://localhost:80800/"), "must be a URL"),
         (http("file:///etc/passwd"), "must be a URL"),
         (
             json!({"HTTP": "http://a", "Interval": "1s", "Header": {"A": ["b\r\nC: d"]}}),

@@ -3,8 +3,8 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use serde_json::json;
-use watchpost::agent::Agent;
-use watchpost::{Catalog, Check, CheckStatus, Deregistration, Node, Registration, Service};
+use watchpost::agent::{Agent, AgentOptions, Host};
+use watchpost::{Catalog, Check, CheckStatus, Deregistration, Node, NodeId, Registration, Service};
 
 use crate::support::*;
 
@@ -92,6 +92,23 @@ fn a_second_agent_gets_a_name_only_once_the_first_is_dead_and_never_a_servers() 
     eventually("it is refused", || host.outage().is_some_and(|it| it.contains("is reserved")));
 }
 
+#[test]
+fn a_node_is_renamed_by_its_id_only_once_its_agent_is_dead() {
+    let site = Site::new();
+    let first = site.host(1);
+    site.until_listed(&[ALIVE]);
+    let copy = Node::new("elm", "10.0.0.2").with_id(NodeId::from_u128(1));
+    let options = AgentOptions::new().with_host(Host::new(8500)).with_clock(site.time.clock());
+    let second = Agent::start(copy, site.wire.clone(), options).unwrap();
+    eventually("it is refused", || second.outage().is_some_and(|it| it.contains("node's ID")));
+    assert_eq!(site.listed(), [ALIVE]);
+
+    drop(first);
+    let dead = Registration::new(Node::new(NODE, "")).with_skip_node_update(true);
+    site.catalog.apply(dead.with_check(Check::liveness(CheckStatus::Critical))).unwrap();
+    site.until_retried(&[]);
+}
+
 fn running(agent: &Agent) -> Vec<String> {
     let checks = agent.checks().into_iter().map(|it| format!("{}={}", it.id, it.status));
     let services = agent.services().into_iter().map(|it| it.id.clone());
@@ -111,10 +128,8 @@ fn after_random_requests_outages_restores_and_meddling_the_catalog_is_what_runs(
             match random.u8(..12) {
                 0 | 1 => _ = try_register(&agent, json!({"Name": name, "Check": {"TTL": "99h"}})),
                 2 => {
-                    _ = try_register(
-                        &agent,
-                        json!({"Name": name, "Connect": {"SidecarService": {}}}),
-                    )
+                    let sidecar = json!({"Name": name, "Connect": {"SidecarService": {}}});
+                    _ = try_register(&agent, sidecar);
                 }
                 3 => _ = agent.deregister(name),
                 4 | 5 => _ = agent.report(&format!("service:{name}"), status, ""),

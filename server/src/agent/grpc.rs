@@ -8,8 +8,7 @@ use tonic_health::pb::health_client::HealthClient;
 use watchpost::CheckDefinition;
 use watchpost::agent::Outcome;
 
-use super::tls_of;
-use crate::net::dial::dial;
+use crate::net::dial::{Tls, dial};
 use crate::net::{Channel, Protocol};
 
 const MOST_ANSWER_BYTES: usize = 16 << 10;
@@ -17,7 +16,7 @@ const MOST_ANSWER_BYTES: usize = 16 << 10;
 pub async fn ask(how: &CheckDefinition) -> Result<Outcome> {
     let (address, service) = how.grpc.split_once('/').unwrap_or((&how.grpc, ""));
     let stream =
-        dial(address, how.grpc_use_tls.then(|| tls_of(how, Protocol::Http2.alpn()))).await?;
+        dial(address, how.grpc_use_tls.then(|| Tls::of(how, Protocol::Http2.alpn()))).await?;
     let scheme = if how.grpc_use_tls { "https" } else { "http" };
     let host = if address.starts_with(':') { "localhost" } else { "" };
     let channel =

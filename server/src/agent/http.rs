@@ -12,13 +12,12 @@ use http_body_util::BodyExt;
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use percent_encoding::percent_decode_str;
-use url::{Position, Url};
+use url::{ParseError, Position, Url};
 use watchpost::CheckDefinition;
 use watchpost::agent::Outcome;
 
-use super::tls_of;
 use crate::net::Protocol;
-use crate::net::dial::dial;
+use crate::net::dial::{Tls, dial};
 
 const MOST_REDIRECTS: usize = 10;
 /// The status is known by then, and a body may have no end.
@@ -31,7 +30,11 @@ struct Answer {
 }
 
 pub async fn request(how: &CheckDefinition, body_bytes: usize) -> Result<Outcome> {
-    let first = Url::parse(&how.http)?;
+    let first = match Url::parse(&how.http) {
+        // As in Go, a URL with no host is one on this machine.
+        Err(ParseError::EmptyHost) => Url::parse(&how.http.replacen("://:", "://localhost:", 1)),
+        parsed => parsed,
+    }?;
     let method = if how.method.is_empty() { Method::GET } else { how.method.parse()? };
     let (mut url, mut method, mut body) = (first.clone(), method, &*how.body);
     for _ in 0..=MOST_REDIRECTS {
@@ -88,7 +91,7 @@ async fn exchange(
 ) -> Result<Answer> {
     let (host, port) = host_and_port(url);
     let (host, port) = host.zip(port).context("the URL has no host")?;
-    let tls = (url.scheme() == "https").then(|| tls_of(how, Protocol::Http1.alpn()));
+    let tls = (url.scheme() == "https").then(|| Tls::of(how, Protocol::Http1.alpn()));
     let stream = TokioIo::new(dial(&format!("{host}:{port}"), tls).await?);
     let (mut sender, connection) =
         http1::Builder::new().title_case_headers(true).handshake(stream).await?;

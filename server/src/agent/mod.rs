@@ -7,7 +7,6 @@ mod http;
 use std::convert::Infallible;
 
 use tokio::time::timeout;
-use watchpost::CheckDefinition;
 use watchpost::agent::{Agent, Outcome, Probe};
 
 pub use self::file::AgentFile;
@@ -38,10 +37,6 @@ async fn carry_out(probe: &Probe) -> anyhow::Result<Outcome> {
         // Boxed, or every other probe would carry room for HTTP/2.
         return Box::pin(grpc::ask(how)).await;
     }
-    dial(&how.tcp, how.tcp_use_tls.then(|| tls_of(how, &[]))).await?;
+    dial(&how.tcp, how.tcp_use_tls.then(|| Tls::of(how, &[]))).await?;
     Ok(Outcome::Up)
-}
-
-fn tls_of<'a>(how: &'a CheckDefinition, alpn: &'a [u8]) -> Tls<'a> {
-    Tls { server_name: &how.tls_server_name, verifies: !how.tls_skip_verify, alpn }
 }

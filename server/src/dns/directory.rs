@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::Map;
 use tokio::task::block_in_place;
 use watchpost::acl::{Access, Authorizer, Permissions, Readable, Resource};
 use watchpost::mesh::VirtualIp;
@@ -59,26 +61,7 @@ impl Directory {
 
     /// Who has the address: a node if any, and else an instance.
     pub async fn holder(&self, address: IpAddr) -> Result<Option<Holder>, Unavailable> {
-        let Local::Server(server) = &self.local else {
-            let filter = format!("Address == \"{address}\"");
-            let (datacenter, query) = (self.local.datacenter(), [("filter", &*filter)]);
-            let nodes =
-                self.local.fetch::<Vec<Node>>(datacenter, "/v1/catalog/nodes", &query).await;
-            if let Some(node) = nodes.map_err(|_| Unavailable)?.unwrap_or_default().pop() {
-                return Ok(Some(Holder::Node(node.name)));
-            }
-            let query = [("filter", &*format!("Service{filter}"))];
-            let names = self
-                .local
-                .fetch::<serde_json::Map<_, _>>(datacenter, "/v1/catalog/services", &query)
-                .await;
-            let service = names.map_err(|_| Unavailable)?.and_then(|it| it.keys().next().cloned());
-            return Ok(service.map(|service| Holder::Instance {
-                service,
-                node: String::new(),
-                id: String::new(),
-            }));
-        };
+        let Local::Server(server) = &self.local else { return self.fetch_holder(address).await };
         let caller = self.anonymous()?;
         let may_read = |resource: Resource<'_>| {
             caller.as_ref().is_some_and(|it| it.access(resource) >= Access::Read)
@@ -96,6 +79,20 @@ impl Directory {
             addresses.catch_up();
             addresses.holders(address).find(is_readable).cloned()
         }))
+    }
+
+    async fn fetch_holder(&self, address: IpAddr) -> Result<Option<Holder>, Unavailable> {
+        let (datacenter, filter) = (self.local.datacenter(), format!("Address == \"{address}\""));
+        let query = [("filter", &*filter)];
+        let nodes = self.local.fetch::<Vec<Node>>(datacenter, "/v1/catalog/nodes", &query).await;
+        if let Some(node) = nodes.map_err(|_| Unavailable)?.into_iter().flatten().next() {
+            return Ok(Some(Holder::Node(node.name)));
+        }
+        let query = [("filter", &*format!("Service{filter}"))];
+        let names = self.local.fetch::<Map<_, _>>(datacenter, "/v1/catalog/services", &query).await;
+        let first = names.map_err(|_| Unavailable)?.into_iter().flatten().next();
+        let (node, id) = Default::default();
+        Ok(first.map(|(service, _)| Holder::Instance { service, node, id }))
     }
 
     /// Lets go of the version of the catalog that the last reverse lookup saw.
@@ -144,7 +141,7 @@ impl Directory {
         place: &Place,
         route: Route,
     ) -> Found<T> {
-        #[derive(serde::Deserialize)]
+        #[derive(Deserialize)]
         #[serde(rename_all = "PascalCase")]
         struct OnNode<T> {
             node: T,

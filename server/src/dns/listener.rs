@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,8 +10,9 @@ use anyhow::{Context, Result};
 use futures_util::FutureExt;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
+use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
-use tokio::task::JoinSet;
+use tokio::task::{JoinSet, unconstrained};
 use tokio::time::{sleep, timeout};
 
 use super::directory::Directory;
@@ -61,7 +63,7 @@ impl DnsListener {
         let (directory, waiting) =
             (Arc::new(Directory::new(local)), Arc::new(Semaphore::new(MOST_WAITING)));
         let mut tasks = JoinSet::new();
-        for _ in 0..tokio::runtime::Handle::current().metrics().num_workers() {
+        for _ in 0..Handle::current().metrics().num_workers() {
             tasks.spawn(serve_udp(
                 Arc::clone(&self.udp),
                 Arc::clone(&directory),
@@ -100,9 +102,7 @@ async fn serve_udp(socket: Arc<UdpSocket>, directory: Arc<Directory>, waiting: A
             }
         };
         // Most are answered at once, which a task of their own would only delay.
-        let mut answering = Box::pin(
-            std::panic::AssertUnwindSafe(tokio::task::unconstrained(answering)).catch_unwind(),
-        );
+        let mut answering = Box::pin(AssertUnwindSafe(unconstrained(answering)).catch_unwind());
         if (&mut answering).now_or_never().is_none()
             && let Ok(permit) = Arc::clone(&waiting).try_acquire_owned()
         {

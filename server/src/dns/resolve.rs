@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use hickory_proto::op::ResponseCode;
 use hickory_proto::rr::rdata::{CNAME, NS, PTR, SRV};
 use hickory_proto::rr::{Name, RData, Record, RecordType};
-use watchpost::{CheckStatus, Node, ServiceHealth};
+use watchpost::{CheckStatus, Node, Scope, ServiceHealth};
 
 use super::addresses::Holder;
 use super::directory::{Directory, Unavailable};
@@ -100,10 +100,7 @@ impl Directory {
                     && labels.len() == 3
                     && !place.datacenter.eq_ignore_ascii_case(self.local.datacenter())
                 {
-                    place = Place {
-                        scope: watchpost::Scope::peer(&place.datacenter),
-                        ..Place::default()
-                    };
+                    place = Place { scope: Scope::peer(&place.datacenter), ..Place::default() };
                 }
                 self.virtual_ip(&name, &place).await?.map_or_else(Reply::no_such_name, address)
             }
@@ -216,7 +213,7 @@ impl Directory {
                 match address {
                     Address::Ip(ip) => additional.push(record(&target, ip.into())),
                     Address::Host(_) => {
-                        additional = self.follow(question, &target, RecordType::ANY).await
+                        additional = self.follow(question, &target, RecordType::ANY).await;
                     }
                 }
             }
@@ -274,7 +271,8 @@ impl Directory {
 
     async fn describe_zone(&self, kind: RecordType) -> Result<Reply, Unavailable> {
         let mut servers = self.health(SERVER_SERVICE, &Place::default()).await?;
-        servers.retain(|row| row.status() < CheckStatus::Critical);
+        servers
+            .retain(|row| row.service.id == SERVER_SERVICE && row.status() < CheckStatus::Critical);
         fastrand::shuffle(&mut servers);
         let (mut names, mut additional) = (Vec::new(), Vec::new());
         for node in servers.iter().map(|row| &row.node).take(MOST_NAME_SERVERS) {

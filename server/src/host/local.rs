@@ -8,7 +8,7 @@ use axum::body::{Body, Bytes};
 use axum::http::{Method, Request};
 use serde::de::DeserializeOwned;
 use watchpost::Signal;
-use watchpost::agent::{Agent, Credential};
+use watchpost::agent::{Agent, Credential, LinkError};
 
 use super::running::HostAgent;
 use crate::net::{Query, read_answer};
@@ -57,7 +57,9 @@ impl Local {
         path: &str,
         query: &[(&str, &str)],
     ) -> Result<Option<T>, String> {
-        let query = query.iter().copied().chain([("stale", ""), ("dc", datacenter)]);
+        let is_other = !datacenter.eq_ignore_ascii_case(self.datacenter());
+        let query = query.iter().copied().chain([("stale", "")]);
+        let query = query.chain(is_other.then_some(("dc", datacenter)));
         let path = format!("{path}?{}", Query::encode(query));
         match self {
             Self::Host(host) => {
@@ -65,9 +67,7 @@ impl Local {
                 match host.servers.ask(route, Bytes::new(), &Credential::Anonymous, PATIENCE).await
                 {
                     Ok((_, value)) => Ok(Some(value)),
-                    Err(cause @ watchpost::agent::LinkError::Unavailable(_)) => {
-                        Err(cause.to_string())
-                    }
+                    Err(cause @ LinkError::Unavailable(_)) => Err(cause.to_string()),
                     Err(_) => Ok(None),
                 }
             }

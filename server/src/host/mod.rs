@@ -1,5 +1,6 @@
 //! The agent of a host that has no server, free of any transport but the one to its servers.
 
+mod leftovers;
 mod link;
 mod local;
 mod running;

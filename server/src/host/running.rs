@@ -32,6 +32,8 @@ const PATIENCE: Duration = Duration::from_secs(3);
 const AFTER_A_FAILURE: Duration = Duration::from_secs(1);
 const MOST_CALLERS: usize = 10_000;
 
+type Callers = HashMap<Option<SecretHash>, Option<Rules>>;
+
 pub struct HostSettings {
     /// Without an ID.
     pub node: Node,
@@ -49,7 +51,7 @@ pub struct HostAgent {
     pub ports: Ports,
     pub shutdown: Signal,
     /// The last that the servers said of each caller, for while they cannot be asked.
-    callers: Mutex<HashMap<Option<SecretHash>, Option<Rules>>>,
+    callers: Mutex<Callers>,
     is_cut_off: AtomicBool,
 }
 
@@ -87,13 +89,13 @@ impl HostAgent {
             let is_cut_off = matches!(outcome, Err(LinkError::Unavailable(_)));
             match (self.is_cut_off.swap(is_cut_off, Relaxed), &outcome) {
                 (false, Err(LinkError::Unavailable(cause))) => {
-                    tracing::warn!(?cause, "the servers cannot be reached")
+                    tracing::warn!(?cause, "the servers cannot be reached");
                 }
                 (true, Ok(_)) => tracing::info!("the servers can be reached again"),
                 _ => {}
             }
-            if outcome.is_ok() && self.callers.lock().is_empty() {
-                // So that it can take registrations if the servers go before anyone has called.
+            if !is_cut_off && !self.has_tokens() {
+                // Even if nobody calls, it must know in an outage whether everything is allowed.
                 _ = self.rules(&Credential::Anonymous).await;
             }
             sleep(if is_cut_off { jittered(AFTER_A_FAILURE) } else { Heartbeats::INTERVAL }).await;
@@ -107,8 +109,7 @@ impl HostAgent {
     /// What a caller may do; `None` if the catalog has no tokens.
     pub async fn rules(&self, caller: &Credential) -> Result<Option<Rules>, LinkError> {
         let key = caller.presented().flatten();
-        let remembered = || self.callers.lock().get(&key).cloned();
-        if let Some(rules) = remembered().filter(|_| self.is_cut_off()) {
+        if let Some(rules) = recall(&self.callers.lock(), key).filter(|_| self.is_cut_off()) {
             return Ok(rules);
         }
         let route = (Method::GET, "/v1/host/rules");
@@ -126,7 +127,7 @@ impl HostAgent {
                 callers.insert(key, rules.clone());
                 Ok(rules)
             }
-            Err(cause @ LinkError::Unavailable(_)) => callers.get(&key).cloned().ok_or(cause),
+            Err(cause @ LinkError::Unavailable(_)) => recall(&callers, key).ok_or(cause),
             Err(cause) => {
                 callers.retain(|known, rules| *known != key && rules.is_some());
                 Err(cause)
@@ -138,4 +139,9 @@ impl HostAgent {
     pub fn has_tokens(&self) -> bool {
         self.callers.lock().values().next().is_some_and(Option::is_some)
     }
+}
+
+/// While there are no tokens, what holds for one caller holds for all.
+fn recall(callers: &Callers, key: Option<SecretHash>) -> Option<Option<Rules>> {
+    callers.get(&key).or(callers.values().next().filter(|it| it.is_none())).cloned()
 }

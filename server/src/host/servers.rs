@@ -1,8 +1,10 @@
 //! A host's servers. It stays with one until that fails, and then goes on to the next.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes};
+use axum::http::header::VIA;
 use axum::http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri};
 use hyper::body::Incoming;
 use serde::de::DeserializeOwned;
@@ -12,7 +14,7 @@ use watchpost::agent::{Credential, LinkError};
 use watchpost::unstable::abridge;
 
 use crate::net::address::is_plain_off_loopback;
-use crate::net::{Client, header, read_answer, root_cause};
+use crate::net::{Client, Query, header, read_answer, root_cause};
 
 pub struct Servers {
     origins: Vec<String>,
@@ -21,6 +23,8 @@ pub struct Servers {
     /// The agent's own. A caller's request never gets it.
     token: Option<HeaderValue>,
     allows_plaintext: bool,
+    /// In the `Via` of every request, to know one that comes back.
+    mark: String,
 }
 
 /// A request that can be made more than once.
@@ -34,12 +38,30 @@ pub struct Call {
     pub patience: Duration,
     /// Whether it does no harm to make it again after one that may have been carried out.
     pub may_repeat: bool,
+    /// Whether the agent itself asks, and so knows which answers a working server gives.
+    pub is_own: bool,
+}
+
+impl Call {
+    /// Another datacenter may then be what is slow or broken.
+    fn names_datacenter(&self) -> bool {
+        Query::of(&self.uri).value("dc").is_some()
+    }
+
+    fn shows_failure(&self, status: StatusCode) -> bool {
+        match status.as_u16() {
+            200 | 400 | 403 | 409 | 413 => false,
+            503 => true,
+            _ => self.is_own && !self.names_datacenter(),
+        }
+    }
 }
 
 enum Miss {
     /// The server never got it.
     Unsent(String),
     Unanswered(String),
+    Late(String),
     /// Another call has found this server to be down.
     Abandoned,
 }
@@ -53,7 +75,13 @@ impl Servers {
     ) -> Self {
         // At random, so that the hosts spread over the servers.
         let current = watch::Sender::new(fastrand::usize(..origins.len()));
-        Self { origins, current, client, token, allows_plaintext }
+        let mark = format!("1.1 watchpost-{:016x}", fastrand::u64(..));
+        Self { origins, current, client, token, allows_plaintext, mark }
+    }
+
+    /// Whether a request with these headers has been sent from here already.
+    pub fn have_sent(&self, headers: &HeaderMap) -> bool {
+        headers.get_all(VIA).iter().any(|it| it.to_str().is_ok_and(|it| it.contains(&self.mark)))
     }
 
     /// The first server to which a secret would travel unencrypted.
@@ -70,7 +98,7 @@ impl Servers {
         for _ in 0..3 * self.origins.len() {
             let server = *self.current.borrow();
             let is_open = match self.send_to(server, call, call.body.clone().into()).await {
-                Ok(answer) if answer.status() != StatusCode::SERVICE_UNAVAILABLE => {
+                Ok(answer) if !call.shows_failure(answer.status()) => {
                     return Ok(answer);
                 }
                 Ok(answer) => {
@@ -85,7 +113,9 @@ impl Servers {
                     last = Err(cause);
                     true
                 }
-                Err(Miss::Unanswered(cause)) => {
+                // To move on would break off every blocked query. The heartbeat finds a server that hangs.
+                Err(Miss::Late(cause)) if call.names_datacenter() => return Err(cause),
+                Err(Miss::Unanswered(cause) | Miss::Late(cause)) => {
                     last = Err(cause);
                     call.may_repeat
                 }
@@ -104,7 +134,7 @@ impl Servers {
         self.require_safe(call)?;
         let server = *self.current.borrow();
         self.send_to(server, call, body).await.map_err(|miss| match miss {
-            Miss::Unsent(cause) | Miss::Unanswered(cause) => cause,
+            Miss::Unsent(cause) | Miss::Unanswered(cause) | Miss::Late(cause) => cause,
             Miss::Abandoned => "the server has failed".to_owned(),
         })
     }
@@ -127,7 +157,7 @@ impl Servers {
         };
         let headers = HeaderMap::from_iter(secret.map(|secret| (header::TOKEN, secret)));
         let uri = path.parse::<Uri>().map_err(|it| refused(&it))?;
-        let call = Call { method, uri, headers, body, patience, may_repeat: true };
+        let call = Call { method, uri, headers, body, patience, may_repeat: true, is_own: true };
         let (head, body) = self.send(&call).await.map_err(LinkError::Unavailable)?.into_parts();
         let body = read_answer(body)
             .await
@@ -141,7 +171,7 @@ impl Servers {
                 ))),
             },
             403 => Err(LinkError::Denied(cause())),
-            400 | 413 => Err(LinkError::Refused(cause())),
+            400 | 409 | 413 => Err(LinkError::Refused(cause())),
             _ => Err(LinkError::Unavailable(format!(
                 "a server answered {}: {}",
                 head.status,
@@ -167,7 +197,7 @@ impl Servers {
         body: Body,
     ) -> Result<Response<Incoming>, Miss> {
         let origin = &self.origins[server];
-        let failed = |cause: &dyn std::fmt::Display| {
+        let failed = |cause: &dyn Display| {
             format!("no server can be reached; the last was {origin}: {cause}")
         };
         let mut request = Request::new(body);
@@ -175,13 +205,14 @@ impl Servers {
         *request.uri_mut() = url.parse().map_err(|error| Miss::Unsent(failed(&error)))?;
         (*request.method_mut(), *request.headers_mut()) =
             (call.method.clone(), call.headers.clone());
+        request.headers_mut().append(VIA, self.mark.parse().expect("it is ASCII"));
         let mut current = self.current.subscribe();
         tokio::select! {
             outcome = timeout(call.patience, self.client.send(request)) => match outcome {
                 Ok(Ok(answer)) => Ok(answer),
                 Ok(Err(error)) if error.is_connect() => Err(Miss::Unsent(failed(root_cause(&error)))),
                 Ok(Err(error)) => Err(Miss::Unanswered(failed(root_cause(&error)))),
-                Err(_) => Err(Miss::Unanswered(failed(&"it did not answer in time"))),
+                Err(_) => Err(Miss::Late(failed(&"it did not answer in time"))),
             },
             // A query that is blocked on a server that hangs would never hear of a change.
             _ = current.wait_for(|now| *now != server), if call.method.is_safe() => Err(Miss::Abandoned),

@@ -105,6 +105,7 @@ impl From<AgentError> for ApiError {
     fn from(error: AgentError) -> Self {
         match error {
             AgentError::Acl(error) => error.into(),
+            AgentError::Link(error) => error.into(),
             AgentError::UnknownService(_) | AgentError::UnknownCheck(_) => Self::not_found(error),
             AgentError::Storage(_) => Self::internal(error),
             _ => Self::bad_request(error),

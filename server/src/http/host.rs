@@ -56,6 +56,10 @@ async fn pass_on(State(host): State<Arc<HostAgent>>, request: Request) -> Answer
     if !parts.uri.path().starts_with("/v1/") {
         return Err(ApiError::not_found("there is no such route"));
     }
+    if host.servers.have_sent(&parts.headers) {
+        let cause = "--servers leads back to this agent: give it the servers' addresses";
+        return Err(ApiError::new(StatusCode::LOOP_DETECTED, cause));
+    }
     let (reads, query) = (is_read(&parts.method, &parts.uri), Query::of(&parts.uri));
     let blocks = reads && (query.has("index") || query.has("hash"));
     let wait =
@@ -65,8 +69,15 @@ async fn pass_on(State(host): State<Arc<HostAgent>>, request: Request) -> Answer
         headers.remove(name);
     }
     let (method, uri) = (parts.method, parts.uri);
-    let mut call =
-        Call { method, uri, headers, body: Default::default(), patience, may_repeat: reads };
+    let mut call = Call {
+        method,
+        uri,
+        headers,
+        body: Default::default(),
+        patience,
+        may_repeat: reads,
+        is_own: false,
+    };
     let is_large = !reads
         && ["/v1/snapshot", "/v1/tokens"].contains(&call.uri.path())
         && !body.is_end_stream();

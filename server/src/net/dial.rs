@@ -1,10 +1,13 @@
 //! A connection to an application that is being checked. It carries nothing of this server's.
 
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result};
 use tokio::net::TcpStream;
+use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::client::Resumption;
 use tokio_rustls::rustls::client::danger::{
@@ -14,6 +17,7 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use tokio_rustls::rustls::{
     ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
 };
+use watchpost::CheckDefinition;
 
 use super::address::host_of;
 use super::protocol::Stream;
@@ -26,12 +30,22 @@ static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
     Arc::new(roots)
 });
 
+/// A lookup cannot be cancelled. If the resolver hangs, those of probes that have timed out would
+/// pile up without end, ahead of the writes that need the same threads.
+static LOOKUPS: Semaphore = Semaphore::const_new(128);
+
 pub struct Tls<'a> {
     /// Empty for the host that is dialled.
-    pub server_name: &'a str,
-    pub verifies: bool,
-    /// Empty for none.
-    pub alpn: &'a [u8],
+    server_name: &'a str,
+    verifies: bool,
+    alpn: &'a [u8],
+}
+
+impl<'a> Tls<'a> {
+    /// `alpn` is empty for none.
+    pub fn of(check: &'a CheckDefinition, alpn: &'a [u8]) -> Self {
+        Self { server_name: &check.tls_server_name, verifies: !check.tls_skip_verify, alpn }
+    }
 }
 
 /// `address` is `host:port`, where an empty host is this machine.
@@ -46,13 +60,25 @@ pub async fn dial(address: &str, tls: Option<Tls<'_>>) -> Result<Box<dyn Stream>
             connected => connected,
         }
     } else {
-        TcpStream::connect((host, port)).await
+        TcpStream::connect(&*look_up(host, port).await?).await
     }?;
     match tls {
         None => Ok(Box::new(stream)),
         // Boxed, or every plain connection would carry room for a handshake.
         Some(tls) => Box::pin(secure(stream, host, tls)).await,
     }
+}
+
+async fn look_up(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
+    if let Ok(ip) = host.parse::<IpAddr>() {
+        return Ok(vec![(ip, port).into()]);
+    }
+    let (turn, host) = (LOOKUPS.acquire().await, host.to_owned());
+    spawn_blocking(move || {
+        let _turn = turn;
+        (host, port).to_socket_addrs().map(Vec::from_iter)
+    })
+    .await?
 }
 
 async fn secure(stream: TcpStream, host: &str, tls: Tls<'_>) -> Result<Box<dyn Stream>> {

@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use watchpost::Indexed;
 use watchpost::certificates::{BuiltinCa, Certificates, Leaf, LeafRequest};
 
-use super::restore::unused_index;
+use super::index::unused_index;
 
 const MOST_KEPT: usize = 10_000;
 

@@ -3,6 +3,8 @@
 mod datacenters;
 mod duties;
 mod error;
+mod heartbeats;
+mod index;
 mod leaves;
 mod member_records;
 mod own_agent;
@@ -19,10 +21,10 @@ mod writes;
 
 pub use self::duties::Duties;
 pub use self::error::ServerError;
+pub use self::index::unused_index;
 pub use self::member_records::{MemberRecord, VERSION_KEY};
 pub use self::own_records::SERVER_SERVICE;
 pub use self::reads::Consistency;
-pub use self::restore::unused_index;
 pub use self::seed::Seed;
 pub use self::server::Server;
 pub use self::settings::{Advertised, Ports, Settings};

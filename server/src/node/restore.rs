@@ -1,13 +1,12 @@
 //! Replaces the catalog with a snapshot, keeping what belongs to the present: servers, peerings and tokens.
 
-use std::time::UNIX_EPOCH;
-
 use tokio::task::block_in_place;
 use watchpost::Catalog;
 use watchpost::acl::keep_tokens;
 use watchpost::peering::suspend_foreign;
 
 use super::error::ServerError;
+use super::index::unused_index;
 use super::member_records;
 use super::server::Server;
 
@@ -41,10 +40,4 @@ impl Server {
         }
         Ok(index)
     }
-}
-
-/// The time in microseconds, which is above every index that has been given out, in any run. So no
-/// client takes a later one for the one that it has.
-pub fn unused_index() -> u64 {
-    UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64
 }

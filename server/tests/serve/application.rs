@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread::{self, JoinHandle};
 
-/// At `/CODE` it answers with that status and the request's head. `/to/URL` redirects, and `/hang`
-/// says nothing. Dropping it closes its port.
+/// At `/CODE` it answers with that status and the request's head. `/to/URL` redirects, `/hang` says
+/// nothing, and `/v1/` is not found. Dropping it closes its port.
 pub struct Application {
     pub address: String,
     is_stopping: Arc<AtomicBool>,
@@ -40,6 +40,7 @@ fn answer(mut stream: &TcpStream) -> Option<()> {
     let status = match path.strip_prefix("/to/") {
         _ if path == "/hang" => return stream.read(&mut [0]).ok().map(drop),
         Some(url) => format!("302 Found\r\nLocation: {url}"),
+        None if path.starts_with("/v1/") => "404 Not Found".to_owned(),
         None => format!("{} Whatever", &path[1..]),
     };
     write!(stream, "HTTP/1.1 {status}\r\nContent-Length: {}\r\n\r\n{head}", head.len()).ok()

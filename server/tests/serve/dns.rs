@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io::{Read, Write};
-use std::net::{TcpStream, UdpSocket};
+use std::net::{TcpListener, TcpStream, UdpSocket};
 
 use hickory_proto::op::{Edns, Message, Query};
 use hickory_proto::rr::Name;
@@ -109,6 +109,16 @@ fn a_server_and_a_hosts_agent_give_the_same_records() {
     assert_eq!(ask(&server, "9.0.0.10.in-addr.arpa. PTR"), "c.node.dc1.consul.");
     drop(far);
     assert_eq!(ask(&server, "web.service.dc2.consul."), "ServFail");
+}
+
+#[test]
+fn a_datacenter_that_hangs_does_not_drive_a_host_from_its_server() {
+    let far = TcpListener::bind("127.0.0.1:0").unwrap();
+    let server = Server::start(&["--remote", &format!("dc2=http://{}", far.local_addr().unwrap())]);
+    let agent = Server::agent_of(&[&*server.address; 2].join(","), &DNS);
+    assert_eq!(ask(&agent, "web.service.dc2.consul."), "ServFail");
+    far.set_nonblocking(true).unwrap();
+    assert_eq!(far.incoming().map_while(Result::ok).count(), 1);
 }
 
 #[test]

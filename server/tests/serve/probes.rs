@@ -41,6 +41,7 @@ fn http_checks_send_what_they_are_given_and_follow_redirects_without_their_secre
                 "passing",
                 "Authorization: Basic *",
             ),
+            (json!({"HTTP": app.url("200").replace("127.0.0.1", "")}), "passing", "200 OK"),
             (json!({"HTTP": app.url("429")}), "warning", "429 Too Many Requests Output: GET /429"),
             (json!({"HTTP": app.url("503")}), "critical", "User-Agent: Consul Health Check"),
             (json!({"HTTP": elsewhere, "DisableRedirects": true}), "critical", "302 Found"),

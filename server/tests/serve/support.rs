@@ -100,11 +100,10 @@ impl Server {
     }
 
     pub fn spawn(command: &mut Command) -> Self {
-        let mut process = command
-            .args(["--http", "127.0.0.1:0"])
-            .stderr(Stdio::piped())
-            .spawn()
-            .expect("it starts");
+        if command.get_args().all(|it| it != "--http") {
+            command.args(["--http", "127.0.0.1:0"]);
+        }
+        let mut process = command.stderr(Stdio::piped()).spawn().expect("it starts");
         let log = BufReader::new(process.stderr.take().expect("it is piped"));
         let mut server = Self { process, address: String::new(), grpc: None, dns: None, log };
         for line in server.log.by_ref().lines().map_while(Result::ok) {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::catalog::services::prepare_operations;
+use crate::catalog::services::{admit, prepare_operations};
 use crate::catalog::{ApplyError, CatalogView, Verdict, limits};
 use crate::model::{Check, Node, Registration, Scope, TxnOp, Verb, same_name};
 
@@ -53,7 +53,7 @@ impl AgentChanges {
     pub(in crate::catalog) fn check_size(&self) -> Verdict {
         let version = self.host.as_ref().map_or("", |host| &host.version);
         limits::short(&[("Node", &self.node.name), ("Version", version)])?;
-        crate::catalog::services::admit::check_operations(&self.operations)
+        admit::check_operations(&self.operations)
     }
 
     pub(in crate::catalog) fn prepare(&mut self) -> Verdict {

@@ -3,7 +3,7 @@
 use super::{AGENTS, AgentChanges, AgentRecord, KEPT, Kept, SERVER_ID, has_agents, is_kept};
 use crate::catalog::services::{CHECKS, INSTANCES};
 use crate::catalog::{ApplyError, Counted, HOME, Place, Placed, Verdict, Writer, written};
-use crate::model::{Check, CheckStatus, Node, TxnOp, Verb, clip};
+use crate::model::{Check, CheckStatus, Node, TxnOp, Verb, clip, same_name};
 
 const COUNTER: Counted<'static> = Counted::Table("agents");
 
@@ -13,7 +13,7 @@ impl Writer<'_> {
         let AgentChanges { node, host, lineage, joins, operations, .. } = changes;
         let name = node.name.clone();
         if host.is_some() {
-            self.require_free_name(&node, joins)?;
+            self.require_free_node(&node, joins)?;
         }
         if joins {
             if host.is_some() || self.queries().node(&name).value.is_none() {
@@ -42,19 +42,27 @@ impl Writer<'_> {
         }
     }
 
-    /// Two agents under one name would remove each other's records for ever.
-    fn require_free_name(&self, node: &Node, joins: bool) -> Verdict {
+    /// Two agents under one name or one ID would remove each other's records for ever.
+    fn require_free_node(&self, node: &Node, joins: bool) -> Verdict {
         let queries = self.queries();
+        let is_server = |name: &str| queries.service(name, SERVER_ID).value.is_some();
         let is_rival = queries.node(&node.name).value.is_some_and(|holder| holder.id != node.id);
-        let liveness = queries.check(&node.name, Check::LIVENESS).value;
-        let is_alive = self.view().get(&AGENTS, &node.name).is_some()
-            && liveness.is_none_or(|check| check.status < CheckStatus::Critical);
-        if queries.service(&node.name, SERVER_ID).value.is_some()
-            || is_rival && (is_alive || !joins)
-        {
+        if is_server(&node.name) || is_rival && (self.has_live_agent(&node.name) || !joins) {
             return Err(ApplyError::NameReserved(clip(&node.name)));
         }
-        Ok(())
+        let twin = node.id.and_then(|id| queries.node_by_id(id).value);
+        match twin.as_ref().filter(|it| !same_name(&it.name, &node.name)) {
+            Some(it) if is_server(&it.name) || self.has_live_agent(&it.name) => {
+                Err(ApplyError::IdReserved)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn has_live_agent(&self, node: &str) -> bool {
+        let liveness = self.queries().check(node, Check::LIVENESS).value;
+        self.view().get(&AGENTS, node).is_some()
+            && liveness.is_none_or(|check| check.status < CheckStatus::Critical)
     }
 
     fn operate_for(&mut self, agent: &AgentRecord, operation: TxnOp) -> Verdict {

@@ -1,6 +1,7 @@
 //! What an application tells its agent: a service, its checks and its sidecar.
 
 use std::fmt;
+use std::time::Duration;
 
 use serde::{Deserialize, Deserializer};
 
@@ -94,7 +95,7 @@ impl AgentCheck {
     }
 
     /// A check whose status the application must report at least this often.
-    pub fn ttl(ttl: std::time::Duration) -> Self {
+    pub fn ttl(ttl: Duration) -> Self {
         Self::new(CheckDefinition::new().with_ttl(ttl))
     }
 

@@ -90,6 +90,10 @@ fn a_reader_that_the_query_sends_to_another_thread_is_followed_in_the_same_snaps
     let mut outer = store.live(move |_| {
         put(&writer, &ITEMS, [("a", 2)]);
         let sent = inner.clone();
+        #[expect(
+            clippy::redundant_clone,
+            reason = "a clone made on the other thread must count too"
+        )]
         thread::spawn(move || *sent.clone().get().unwrap()).join().unwrap()
     });
     assert_eq!([(); 2].map(|()| *outer.get().unwrap()), [1, 2]);
@@ -106,15 +110,16 @@ fn read_each_other(reads: impl Fn(usize) -> bool + Copy + Send + Sync + 'static)
             if run < 2 {
                 both_run.wait();
             }
-            let mut other = pair.upgrade().unwrap().get().unwrap()[other].clone();
-            if reads(run) { 1 + *other.get().unwrap() } else { 0 }
+            let mut other =
+                pair.upgrade().expect("it is held").get().expect("it is set")[other].clone();
+            if reads(run) { 1 + *other.get().expect("it is open") } else { 0 }
         })
     });
     let threads =
         pair.get_or_init(|| queries).clone().map(|mut it| thread::spawn(move || it.get()));
     let mut outcomes = threads.map(|thread| match thread.join() {
-        Ok(value) => value.unwrap().to_string(),
-        Err(panic) => panic.downcast_ref::<&str>().unwrap().to_string(),
+        Ok(value) => value.expect("it is open").to_string(),
+        Err(panic) => panic.downcast_ref::<&str>().expect("it is text").to_string(),
     });
     outcomes.sort();
     outcomes

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use axum::body::Body;
 use axum::extract::Path;
+use axum::response::IntoResponse;
 use watchpost::filter::Filter;
 use watchpost::{Check, CheckStatus};
 
@@ -20,7 +21,8 @@ pub async fn list(caller: Caller) -> Answer {
 
 pub async fn register(caller: Caller, body: Body) -> Answer {
     let check = read_json(body).await?;
-    caller.acknowledge(caller.agent().register_check(check)).await
+    caller.agent().register_check_and_settle(check).await?;
+    Ok(().into_response())
 }
 
 pub async fn deregister(Path(id): Path<String>, caller: Caller) -> Answer {

@@ -1,5 +1,7 @@
 //! `/v1/agent/self`.
 
+use std::net::SocketAddr;
+
 use axum::extract::{Request, State};
 use serde_json::json;
 
@@ -24,8 +26,7 @@ pub async fn describe(State(local): State<Local>, request: Request) -> Answer {
         Local::Host(_) => (node.id, None),
     };
     let is_server = primary.is_some();
-    let port =
-        |address: Option<std::net::SocketAddr>| address.map_or(-1, |it| i32::from(it.port()));
+    let port = |address: Option<SocketAddr>| address.map_or(-1, |it| i32::from(it.port()));
     let dns = ports.dns.iter().flat_map(|it| [format!("tcp://{it}"), format!("udp://{it}")]);
     asked.json(&json!({
         "Config": {

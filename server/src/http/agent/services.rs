@@ -3,19 +3,17 @@
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::Path;
 use axum::http::header::{ACCEPT, X_CONTENT_TYPE_OPTIONS};
-use axum::http::{HeaderMap, Method, StatusCode};
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
-use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use watchpost::acl::{Access, Authorizer, Resource};
 use watchpost::agent::{AgentError, ServiceDefinition};
 use watchpost::filter::Filter;
-use watchpost::{CheckStatus, Deregistration, Service, ServiceKind};
+use watchpost::{CheckStatus, Service, ServiceKind};
 
 use super::caller::Caller;
 use crate::host::Local;
@@ -23,28 +21,20 @@ use crate::http::ApiError;
 use crate::http::answer::{Answer, index_headers, when_hash_differs};
 use crate::http::body::{parse_request, read_body};
 use crate::net::header;
-use crate::node::SERVER_SERVICE;
 
 pub async fn list(caller: Caller) -> Answer {
     let filter = Filter::<Service>::parse(&caller.reading.filter)?;
-    let (mut index, mut services) = (None, BTreeMap::new());
-    // Others may register on a server's node through the catalog.
+    let (scope, mut index) = (&caller.reading.scope, None);
     if let Local::Server(server) = &caller.local {
-        let (wait, scope) = (caller.wait_until(&server.shutdown), &caller.reading.scope);
-        let name = &server.own.node.name;
+        let (wait, name) = (caller.wait_until(&server.shutdown), &server.own.node.name);
         let found = server
             .catalog
             .blocking_query_async(&wait, |view| view.in_scope(scope).node_services(name));
         index = Some(found.await.index);
-        let theirs = server.catalog.read().view().agent_node(name).services.into_iter();
-        let theirs =
-            theirs.filter(|it| !it.is_kept && it.record.id != SERVER_SERVICE).map(|it| it.record);
-        let theirs = theirs.filter(|it| {
-            scope.namespace() == "*" || it.namespace.eq_ignore_ascii_case(scope.namespace())
-        });
-        services.extend(caller.rules().readable(theirs).into_iter().map(|it| (it.id.clone(), it)));
     }
-    services.extend(caller.agent().services().into_iter().map(|it| (it.id.clone(), it)));
+    let theirs = caller.rules().readable(caller.local.leftovers(scope));
+    let all = theirs.into_iter().chain(caller.agent().services());
+    let services = BTreeMap::from_iter(all.map(|it| (it.id.clone(), it)));
     let matching = services.into_iter().filter(|(_, service)| filter.matches(service));
     let shown = BTreeMap::from_iter(matching.map(|(id, service)| (id, shown(&caller, &service))));
     Ok((index.map(index_headers), caller.send(shown).await?).into_response())
@@ -93,59 +83,18 @@ pub async fn read(Path(id): Path<String>, caller: Caller) -> Answer {
 pub async fn register(caller: Caller, body: Body) -> Answer {
     let body = read_body(body).await?;
     let definition: ServiceDefinition = parse_request(&body)?;
-    let service = definition.service.clone().with_default_scope(&caller.reading.scope);
-    let id = if service.id.is_empty() { &service.name } else { &service.id };
-    let is_new = caller
-        .agent()
-        .register(definition.with_replaces_checks(caller.flag("replace-existing-checks")?))?;
-    let done = caller.acknowledge(Ok(())).await?;
-    let agent = caller
-        .local
-        .agent()
-        .in_scope(&watchpost::Scope::local().with_namespace(&service.namespace));
-    let Some(refusal) = agent.refusal(id) else { return Ok(done) };
-    if is_new {
-        caller.acknowledge(agent.deregister(id)).await?;
-    }
-    Err(refusal.into())
+    let definition = definition.with_replaces_checks(caller.flag("replace-existing-checks")?);
+    caller.agent().register_and_settle(definition).await?;
+    Ok(().into_response())
 }
 
-/// What the agent does not run may still be on its node, from an import or an earlier release.
 pub async fn deregister(Path(id): Path<String>, caller: Caller) -> Answer {
     let outcome = caller.agent().deregister(&id);
-    let is_unknown = matches!(outcome, Err(AgentError::UnknownService(_)));
-    if !is_unknown {
+    if !matches!(outcome, Err(AgentError::UnknownService(_))) {
         caller.acknowledge(outcome.clone()).await?;
     }
-    let (agent, scope) = (caller.local.agent(), &caller.reading.scope);
-    let request = Deregistration::service(&agent.node().name, &id).in_scope(scope);
-    let was_there = match &caller.local {
-        Local::Server(server) if id != SERVER_SERVICE && agent.outage().is_none() => {
-            let is_there = server
-                .catalog
-                .read()
-                .view()
-                .in_scope(scope)
-                .service(&request.node, &id)
-                .value
-                .is_some();
-            (is_unknown || is_there && agent.in_scope(scope).service(&id).is_none())
-                && server.apply(caller.reading.secret, request.into()).await??.changed
-        }
-        Local::Host(host) if is_unknown && !host.is_cut_off() => {
-            let gone = Service::default().with_id(&id).with_namespace(scope.namespace());
-            let operations = [watchpost::Verb::Get, watchpost::Verb::Delete]
-                .map(|verb| watchpost::TxnOp::service(verb, &request.node, gone.clone()));
-            let body = serde_json::to_vec(&operations).map_err(ApiError::internal)?;
-            let route = (Method::PUT, "/v1/txn");
-            host.servers
-                .ask::<IgnoredAny>(route, body.into(), &caller.credential, Duration::from_secs(10))
-                .await
-                .is_ok()
-        }
-        _ => false,
-    };
-    if !was_there {
+    let instance = (&caller.reading.scope, &*id);
+    if !caller.local.remove_leftover(instance, &caller.credential, outcome.is_ok()).await? {
         outcome?;
     }
     Ok(().into_response())

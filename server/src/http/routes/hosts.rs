@@ -90,7 +90,7 @@ pub async fn members(params: Params) -> Answer {
     let members = move |view: CatalogView<'_, '_>, caller: &Reader| {
         let (servers, agents) = (view.health(SERVER_SERVICE), view.agents());
         let mut all = Vec::new();
-        for it in &servers.value {
+        for it in servers.value.iter().filter(|it| it.service.id == SERVER_SERVICE) {
             let version =
                 it.service.meta.get(VERSION_KEY).map_or(env!("CARGO_PKG_VERSION"), String::as_str);
             all.push((it.node.clone(), member(view, &it.node, it.service.port, "consul", version)));

@@ -38,6 +38,8 @@ async fn an_acceptor_off_loopback_without_tls_refuses_tokens_and_calls() {
         node: "a".into(),
         http: bound,
         grpc: Some(bound),
+        dns: None,
+        data_dir: None,
         advertised: Advertised::default(),
         exposure: None,
         import_quota: usize::MAX,
