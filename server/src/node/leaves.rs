@@ -11,7 +11,7 @@ use watchpost::Indexed;
 use watchpost::certificates::{BuiltinCa, CaRoots, Certificates, Leaf, LeafRequest};
 use watchpost::runtime::SourceError;
 
-use super::restore::unused_index;
+use super::index::unused_index;
 
 const MOST_KEPT: usize = 10_000;
 
