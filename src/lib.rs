@@ -135,7 +135,8 @@ pub use model::{
 #[doc(hidden)]
 pub mod unstable {
     pub use crate::catalog::{Allowance, Fate, KeptList, KeptServices, Listed};
-    pub use crate::model::{abridge, is_blank, parse_duration};
+    pub use crate::federation::convert::{Converted, convert};
+    pub use crate::model::{abridge, folded, is_blank, parse_duration};
     pub use crate::peering::import::Importer;
     pub use crate::proxy::merge::{CentralConfig, TooMuchToMerge};
 }

@@ -236,7 +236,7 @@ def watchpost(
 
 
 @contextmanager
-def consul(program: str, dns: int = -1) -> Iterator[Server]:
+def consul(program: str, dns: int = -1, root_secret: str = "") -> Iterator[Server]:
     """A single server with a data directory. Not `-dev`, which pretty-prints every answer."""
     http, lan, rpc = free_ports(3)
     closed = dict.fromkeys(("grpc", "https", "serf_wan"), -1)
@@ -252,9 +252,13 @@ def consul(program: str, dns: int = -1) -> Iterator[Server]:
         # Shortens the election, which is all that a lone server uses these timeouts for.
         "performance": {"raft_multiplier": 1},
     }
+    if root_secret:
+        acl = {"enabled": True, "default_policy": "deny", "tokens": {"master": root_secret}}
+        config.update(acl=acl, primary_datacenter="dc1")
     flags = ["-server", "-bootstrap", "-data-dir=data", "-config-file=consul.json"]
     with running([program, "agent", *flags], {"consul.json": json.dumps(config)}) as process:
-        process.wait_until_ready(lambda: json.loads(fetch(http, "/v1/catalog/service/consul")))
+        servers = partial(fetch, http, "/v1/catalog/service/consul", secret=root_secret)
+        process.wait_until_ready(lambda: json.loads(servers()))
         yield Server(process, http)
 
 

@@ -7,6 +7,7 @@
 //! |---|---|
 //! | `net` | Addresses, TLS, listeners and the HTTP client |
 //! | `agent`, `cluster`, `remote` | An agent's probes and its file; the Raft log; other datacenters |
+//! | `import` | Copying a running Consul, as a client |
 //! | `node` | The running server, free of any transport |
 //! | `host` | The running agent of a host without a server |
 //! | `dns`, `http`, `grpc` | One folder for each way in |
@@ -19,6 +20,7 @@ mod dns;
 mod grpc;
 mod host;
 mod http;
+mod import;
 mod net;
 mod node;
 mod remote;
@@ -33,7 +35,7 @@ fn main() -> ExitCode {
     match cli::run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            cli::report(&error);
             ExitCode::FAILURE
         }
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 const LAYERS: [&[&str]; 6] = [
     &["net"],
-    &["agent", "cluster", "remote"],
+    &["agent", "cluster", "remote", "import"],
     &["node"],
     &["host"],
     &["dns", "http", "grpc"],

@@ -6,15 +6,22 @@ use crate::catalog::{ApplyError, prepare_row};
 use crate::model::config::{ConfigEntry, Intention, IntentionSource, ServiceIntentions};
 use crate::model::{WILDCARD, folded};
 
+/// What legacy intentions come to.
 #[derive(Debug, Default, PartialEq)]
-pub(super) struct Converted {
+#[non_exhaustive]
+pub struct Converted {
     /// By name.
-    pub(super) entries: Vec<ConfigEntry>,
+    pub entries: Vec<ConfigEntry>,
     /// The IDs of rows that could never decide a call, and that entries cannot express.
-    pub(super) left_out: Vec<String>,
+    pub left_out: Vec<String>,
 }
 
-pub(super) fn convert(mut rows: Vec<Intention>) -> Result<Converted, ApplyError> {
+/// The entries that decide every call as `rows` do.
+///
+/// # Errors
+///
+/// If a row is invalid.
+pub fn convert(mut rows: Vec<Intention>) -> Result<Converted, ApplyError> {
     rows.iter_mut().try_for_each(prepare_row)?;
     rows.sort_by(Intention::cmp_precedence);
     let (mut entries, mut left_out) = (BTreeMap::new(), Vec::new());

@@ -23,7 +23,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod convert;
+pub(crate) mod convert;
 mod diff;
 mod handle;
 mod identity;

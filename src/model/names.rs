@@ -14,7 +14,7 @@ pub(crate) fn fold(name: &str) -> impl Iterator<Item = char> {
 }
 
 /// A name as a key: the same for all its spellings.
-pub(crate) fn folded(name: &str) -> String {
+pub fn folded(name: &str) -> String {
     if name.is_ascii() { name.to_ascii_lowercase() } else { fold(name).collect() }
 }
 

@@ -8,17 +8,17 @@ use anyhow::{Context, Result, ensure};
 use axum::http::Uri;
 use clap::builder::NonEmptyStringValueParser;
 use futures_util::future::OptionFuture;
-use tokio::runtime::Runtime;
+use tokio::runtime::{Handle, Runtime};
 use tokio::time::timeout;
 use watchpost::Node;
 
-use super::process::{TIME_TO_FLUSH, start_logging, stop_requested};
+use super::process::{ProcessOptions, TIME_TO_FLUSH, reload_on_hangup, stop_requested};
 use crate::agent::run_probes;
 use crate::dns::DnsListener;
 use crate::host::{HostAgent, HostSettings, Local, Servers};
 use crate::http::host_router;
 use crate::net::address::{diallable, is_loopback_ip, origin, to_listen_on};
-use crate::net::{Client, Listener, Protocol, Room, Trust, header, tls};
+use crate::net::{Client, Identity, Listener, Protocol, Room, Trust, header};
 use crate::node::Ports;
 
 #[derive(clap::Args)]
@@ -68,6 +68,8 @@ pub struct Options {
     /// Refuse connections beyond this many
     #[arg(long, value_name = "N", default_value_t = 20_000, value_parser = clap::value_parser!(u32).range(1..))]
     max_connections: u32,
+    #[command(flatten)]
+    process: ProcessOptions,
 }
 
 fn label(text: &str) -> Result<(String, String)> {
@@ -77,7 +79,7 @@ fn label(text: &str) -> Result<(String, String)> {
 }
 
 pub fn run(options: Options) -> Result<()> {
-    start_logging();
+    options.process.start_logging();
     let runtime = Runtime::new().context("could not start the runtime")?;
     let outcome = runtime.block_on(serve(options));
     runtime.shutdown_background();
@@ -94,7 +96,8 @@ async fn serve(options: Options) -> Result<()> {
     options.check_exposure(has_token, &servers)?;
 
     let tls = options.tls_cert.as_deref().zip(options.tls_key.as_deref());
-    let tls = tls.map(|(certificate, key)| tls::server_config(certificate, key)).transpose()?;
+    let tls = tls.map(|(certificate, key)| Identity::read(certificate, key)).transpose()?;
+    reload_on_hangup(&Handle::current(), tls.clone(), None)?;
     let (room, has_tls) = (Room::new(options.max_connections), tls.is_some());
     let http = Listener::bind(options.http, Protocol::Http1, tls, room.clone())?;
     ensure!(!origins.contains(&http.url()), "--servers names this agent's own --http address");

@@ -1,14 +1,18 @@
 //! The command line: a module for each subcommand.
 
 mod agent;
+mod import;
+mod logging;
 mod process;
 mod serve;
+mod settings;
 mod snapshot;
 mod target;
 mod token;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
+pub use self::logging::report;
 use self::target::with_runtime;
 
 /// A service catalog that speaks Consul's HTTP API.
@@ -19,6 +23,8 @@ enum Cli {
     Serve(Box<serve::Options>),
     /// Run the agent of a host that has no server
     Agent(Box<agent::Options>),
+    /// Copy a running Consul's catalog, config entries and intentions to a running server
+    Import(Box<import::Options>),
     /// Save a running server's catalog to a file, or restore it from one
     #[command(subcommand)]
     Snapshot(snapshot::Action),
@@ -28,9 +34,10 @@ enum Cli {
 }
 
 pub fn run() -> anyhow::Result<()> {
-    match Cli::parse() {
+    match Cli::parse_from(settings::arguments(Cli::command())?) {
         Cli::Serve(options) => serve::run(*options),
         Cli::Agent(options) => agent::run(*options),
+        Cli::Import(options) => with_runtime(|| import::run(&options)),
         Cli::Snapshot(action) => with_runtime(|| snapshot::run(&action)),
         Cli::Token(action) => with_runtime(|| token::run(&action)),
     }

@@ -1,23 +1,67 @@
-//! What a server and an agent do as processes: log, and stop when they are told to.
+//! What the subcommands that keep running do as processes: their common flags, and signals.
 
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
-use tracing_subscriber::filter::{LevelFilter, Targets};
-use tracing_subscriber::prelude::*;
+use anyhow::Result;
+use tokio::runtime::Handle;
+
+use super::logging::LogOptions;
+use super::settings;
+use crate::net::{Identity, Verifier};
 
 /// For an agent's last writes, at shutdown.
 pub const TIME_TO_FLUSH: Duration = Duration::from_secs(2);
 
-pub fn start_logging() {
-    // Raft reports every call that fails. What matters of that is logged in this server's own words.
-    let levels =
-        Targets::new().with_default(LevelFilter::INFO).with_target("openraft", LevelFilter::OFF);
-    tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .with_target(false)
-        .finish()
-        .with(levels)
-        .init();
+// A subcommand that flattens these takes all its flags from a file and the environment too.
+#[derive(clap::Args)]
+pub struct ProcessOptions {
+    /// A TOML file with any of these flags, as in `log-level = "warn"`. A variable such as
+    /// `WATCHPOST_LOG_LEVEL` counts before the file, and a flag before both
+    #[arg(id = settings::FILE_FLAG, long, value_name = "FILE")]
+    _config: Option<PathBuf>,
+    #[command(flatten)]
+    log: LogOptions,
+}
+
+impl ProcessOptions {
+    pub fn start_logging(&self) {
+        self.log.start();
+        for name in settings::stray_variables() {
+            tracing::warn!("the variable {name:?} stands for no flag, and is ignored");
+        }
+    }
+}
+
+/// Call it early, since until then SIGHUP ends the process.
+#[cfg(unix)]
+pub fn reload_on_hangup(
+    runtime: &Handle,
+    identity: Option<Arc<Identity>>,
+    members: Option<Verifier>,
+) -> Result<()> {
+    use anyhow::Context;
+    use tokio::signal::unix::{SignalKind, signal};
+    use tokio::task::block_in_place;
+
+    let _entered = runtime.enter();
+    let mut hangups = signal(SignalKind::hangup()).context("could not listen for signals")?;
+    runtime.spawn(async move {
+        while hangups.recv().await.is_some() {
+            match identity.as_ref().map(|it| block_in_place(|| it.reload(members.as_ref()))) {
+                Some(Ok(())) => tracing::info!("reloaded the certificate"),
+                Some(Err(error)) => tracing::error!("kept the old certificate: {error:#}"),
+                None => tracing::info!("there is no certificate to reload"),
+            }
+        }
+    });
+    Ok(())
+}
+
+#[cfg(not(unix))]
+pub fn reload_on_hangup(_: &Handle, _: Option<Arc<Identity>>, _: Option<Verifier>) -> Result<()> {
+    Ok(())
 }
 
 /// Installs the handlers now, so that no signal is missed before the first poll.

@@ -26,6 +26,18 @@ pub(super) fn answering(metrics: &RaftMetrics<Types>) -> impl Iterator<Item = An
 }
 
 impl Cluster {
+    /// The entries that each member lacks, by its address. Empty unless this server leads.
+    pub fn lags(&self) -> Vec<(String, u64)> {
+        let Some(raft) = self.raft.get() else { return Vec::new() };
+        let metrics = raft.metrics().borrow_watched().clone();
+        let lags = metrics.replication.iter().flatten().filter_map(|(id, matched)| {
+            let address = metrics.membership_config.membership().get_node(id)?.addr.clone();
+            let lag = metrics.last_log_index?.saturating_sub(matched.map_or(0, |it| it.index));
+            Some((address, lag))
+        });
+        lags.collect()
+    }
+
     /// `None` unless this server leads.
     pub fn healthy_members(&self) -> Option<BTreeSet<u64>> {
         let metrics = self.raft.get()?.metrics().borrow_watched().clone();

@@ -51,6 +51,7 @@ pub struct HostAgent {
     /// The last that the servers said of each caller, for while they cannot be asked.
     callers: Mutex<HashMap<Option<SecretHash>, Option<Rules>>>,
     is_cut_off: AtomicBool,
+    is_heard: AtomicBool,
 }
 
 impl HostAgent {
@@ -69,8 +70,8 @@ impl HostAgent {
         let servers = Arc::new(servers);
         let link = ThroughServers { servers: Arc::clone(&servers), runtime: Handle::current() };
         let agent = Agent::start(node.with_id(id), Arc::new(link), options)?;
-        let (shutdown, callers, is_cut_off) = Default::default();
-        Ok(Arc::new(Self { agent, servers, bound, ports, shutdown, callers, is_cut_off }))
+        let (shutdown, callers, is_cut_off, is_heard) = Default::default();
+        Ok(Arc::new(Self { agent, servers, bound, ports, shutdown, callers, is_cut_off, is_heard }))
     }
 
     pub async fn beat(&self) -> Infallible {
@@ -84,6 +85,7 @@ impl HostAgent {
                 .servers
                 .ask::<IgnoredAny>(route, Bytes::new(), &Credential::Own, PATIENCE)
                 .await;
+            self.is_heard.store(outcome.is_ok(), Relaxed);
             let is_cut_off = matches!(outcome, Err(LinkError::Unavailable(_)));
             match (self.is_cut_off.swap(is_cut_off, Relaxed), &outcome) {
                 (false, Err(LinkError::Unavailable(cause))) => {
@@ -98,6 +100,11 @@ impl HostAgent {
             }
             sleep(if is_cut_off { jittered(AFTER_A_FAILURE) } else { Heartbeats::INTERVAL }).await;
         }
+    }
+
+    /// Whether the leader took its last heartbeat.
+    pub fn is_heard(&self) -> bool {
+        self.is_heard.load(Relaxed)
     }
 
     pub fn is_cut_off(&self) -> bool {

@@ -16,6 +16,7 @@ use super::answer::Answer;
 use super::body::read_body;
 use super::error::{ApiError, wrong_method};
 use super::params::{Asked, is_read};
+use super::routes::probes;
 use crate::host::{Call, HostAgent, Local};
 use crate::net::tasks::until_fired;
 use crate::net::{Query, foreign_header};
@@ -29,6 +30,7 @@ pub fn host_router(host: &Arc<HostAgent>) -> Router {
         .method_not_allowed_fallback(wrong_method)
         .fallback(pass_on)
         .layer(from_fn_with_state(Arc::clone(host), refuse_foreign_pages))
+        .merge(probes::routes(Local::Host(Arc::clone(host))))
         .with_state(Arc::clone(host))
 }
 

@@ -10,10 +10,11 @@ use axum::routing::{MethodRouter, delete, get, post, put};
 use super::agent;
 use super::error::{ApiError, nameless, wrong_method};
 use super::middleware::{
-    add_default_policy, forward_to_other_datacenters, keep_reads_fresh, refuse_foreign_pages,
+    add_default_policy, forward_to_other_datacenters, keep_reads_fresh, measure,
+    refuse_foreign_pages,
 };
 use super::routes::{
-    chain, config, hosts, intentions, metrics, native, operator, peering, proxy, reads,
+    chain, config, hosts, intentions, metrics, native, operator, peering, probes, proxy, reads,
     replication, snapshot, tokens, writes,
 };
 use super::state::Api;
@@ -50,6 +51,8 @@ impl Api {
             .layer(from_fn_with_state(server(), forward_to_other_datacenters))
             .layer(from_fn_with_state(server(), refuse_foreign_pages))
             .layer(map_response_with_state(server(), add_default_policy))
+            .layer(from_fn_with_state(Arc::clone(&self.measures), measure))
+            .merge(probes::routes(Local::Server(server())))
             .with_state(self.clone())
     }
 

@@ -3,16 +3,18 @@
 use std::sync::Arc;
 
 use super::blocked::SharedQueries;
+use super::middleware::Measures;
 use crate::node::Server;
 
 #[derive(Clone)]
 pub struct Api {
     pub(super) server: Arc<Server>,
     pub(super) queries: Arc<SharedQueries>,
+    pub(super) measures: Arc<Measures>,
 }
 
 impl Api {
     pub fn new(server: Arc<Server>) -> Self {
-        Self { server, queries: Arc::default() }
+        Self { server, queries: Arc::default(), measures: Arc::default() }
     }
 }

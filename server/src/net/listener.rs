@@ -16,10 +16,10 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
-use tokio_rustls::rustls::ServerConfig;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::identity::Identity;
 use super::protocol::{HEADER_TIME, Protocol};
 
 /// For answers that are under way at shutdown.
@@ -72,7 +72,7 @@ impl Listener {
     pub fn bind(
         address: SocketAddr,
         protocol: Protocol,
-        tls: Option<ServerConfig>,
+        tls: Option<Arc<Identity>>,
         room: Room,
     ) -> Result<Self> {
         let listen = || {
@@ -84,10 +84,7 @@ impl Listener {
         };
         let socket = listen().with_context(|| format!("could not listen on {address}"))?;
         let address = socket.local_addr()?;
-        let tls = tls.map(|mut config| {
-            config.alpn_protocols = vec![protocol.alpn().to_vec()];
-            Arc::new(config).into()
-        });
+        let tls = tls.map(|identity| identity.acceptor(protocol)).transpose()?;
         Ok(Self { socket, address, protocol, tls, room })
     }
 

@@ -9,8 +9,8 @@ use base64::engine::general_purpose::STANDARD;
 use hyper_rustls::ConfigBuilderExt;
 use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
 use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
-use tokio_rustls::rustls::{ClientConfig, RootCertStore, ServerConfig};
+use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName};
+use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 
 use super::bom;
 
@@ -27,23 +27,11 @@ pub(super) fn crypto() -> Arc<CryptoProvider> {
     ring::default_provider().into()
 }
 
-pub fn server_config(certificate: &Path, key: &Path) -> Result<ServerConfig> {
-    let chain = read_certificates(certificate)?;
-    let secret = PrivateKeyDer::from_pem_slice(bom::skip(&read(key)?))
-        .map_err(|_| anyhow!("{} holds no valid, unencrypted PEM private key", key.display()))?;
-
-    let config = ServerConfig::builder_with_provider(crypto())
-        .with_safe_default_protocol_versions()?
-        .with_no_client_auth()
-        .with_single_cert(chain, secret);
-    config.with_context(|| format!("cannot use {} with {}", certificate.display(), key.display()))
-}
-
 /// How a client verifies a server.
 #[derive(Clone, Default)]
 pub struct Trust {
     /// `None` for the public ones.
-    roots: Option<Arc<RootCertStore>>,
+    pub(super) roots: Option<Arc<RootCertStore>>,
     /// `None` for the host that is dialled.
     pub(super) server_name: Option<ServerName<'static>>,
 }
@@ -100,6 +88,6 @@ pub fn to_pem(certificate: &Certificate) -> String {
     format!("-----BEGIN CERTIFICATE-----\n{}-----END CERTIFICATE-----\n", String::from_iter(lines))
 }
 
-fn read(path: &Path) -> Result<Vec<u8>> {
+pub(super) fn read(path: &Path) -> Result<Vec<u8>> {
     std::fs::read(path).with_context(|| format!("could not read {}", path.display()))
 }

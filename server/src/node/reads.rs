@@ -10,6 +10,9 @@ use super::server::Server;
 use crate::cluster::{Cluster, Freshness, HOLD, is_blank};
 use crate::net::tasks::until_fired;
 
+/// Kubernetes gives a probe one second.
+const TIME_TO_BE_READY: Duration = Duration::from_millis(800);
+
 /// Which writes a read must see. Only a member of a cluster can be behind.
 #[derive(Clone, Copy)]
 pub enum Consistency {
@@ -55,6 +58,17 @@ impl Server {
         self.cluster.as_ref().is_none_or(|cluster| cluster.has_replayed_log())
             && !is_blank(&self.catalog)
             && !lacks_tokens()
+    }
+
+    /// Whether a read in the default mode would be answered now, and if not, why.
+    pub async fn readiness(&self) -> Result<(), &'static str> {
+        if self.cluster.as_ref().is_some_and(|cluster| cluster.contact().leader.is_none()) {
+            return Err("there is no leader");
+        }
+        match timeout(TIME_TO_BE_READY, self.begin_read(Consistency::Leased)).await {
+            Ok(Ok(_)) => Ok(()),
+            _ => Err("this server has not caught up with the leader"),
+        }
     }
 
     pub async fn until_servable(&self) -> Result<(), ServerError> {

@@ -18,7 +18,7 @@ use watchpost::proxy::SourceOptions;
 use watchpost::{Catalog, Command, Signal};
 
 pub use self::options::Options;
-use super::process::{TIME_TO_FLUSH, start_logging, stop_requested};
+use super::process::{TIME_TO_FLUSH, reload_on_hangup, stop_requested};
 use crate::agent::run_probes;
 use crate::cluster::{Cluster, Host, raft_runtime};
 use crate::dns::DnsListener;
@@ -26,19 +26,24 @@ use crate::grpc::{self, peering::Dialler};
 use crate::host::Local;
 use crate::http::Api;
 use crate::net::tasks::{run_on, until_fired};
-use crate::net::{Listener, Protocol, Room, Trust, tls};
+use crate::net::{Identity, Listener, Protocol, Room, Trust, Verifier};
 use crate::node::{Duties, Seed, Server, Settings, unused_index};
 
 pub fn run(mut options: Options) -> Result<()> {
-    start_logging();
+    options.process.start_logging();
     let runtime = Runtime::new().context("could not start the runtime")?;
     let (remotes, handle) = (std::mem::take(&mut options.remotes), runtime.handle().clone());
     let remotes = Arc::new(remotes.build(&options.datacenter, options.allow_plaintext, handle)?);
     let exposure = options.check_exposure(&remotes)?;
     let tokens = options.tokens.as_deref().map(files::read_token_file).transpose()?;
     let tls = options.tls_cert.as_deref().zip(options.tls_key.as_deref());
-    let tls = tls.map(|(certificate, key)| tls::server_config(certificate, key)).transpose()?;
+    let tls = tls.map(|(certificate, key)| Identity::read(certificate, key)).transpose()?;
     let advertised = options.advertise.read(options.tls_cert.as_deref())?;
+    let members = (tls.is_some() && !options.cluster.cluster.is_empty()).then(|| {
+        let trust = Trust::from_pems(&advertised.ca_pems, &advertised.server_name);
+        trust.map(|trust| Verifier { trust, addresses: options.cluster.cluster.clone() })
+    });
+    reload_on_hangup(runtime.handle(), tls.clone(), members.transpose()?)?;
 
     let catalog = Catalog::starting_at(unused_index());
     for path in &options.load {

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use clap::builder::NonEmptyStringValueParser;
 
 use super::advertise::AdvertiseOptions;
+use crate::cli::process::ProcessOptions;
 use crate::cluster::ClusterOptions;
 use crate::net::address::to_listen_on;
 use crate::remote::RemoteOptions;
@@ -75,6 +76,8 @@ pub struct Options {
     pub(super) remotes: RemoteOptions,
     #[command(flatten)]
     pub(super) cluster: ClusterOptions,
+    #[command(flatten)]
+    pub(super) process: ProcessOptions,
 }
 
 fn duration(text: &str) -> Result<Duration> {

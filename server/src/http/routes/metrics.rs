@@ -1,5 +1,6 @@
 //! `/metrics`, for Prometheus.
 
+use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use prometheus_client::encoding::text::encode;
@@ -9,15 +10,17 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 use watchpost::acl::Access;
 use watchpost::peering::PeeringStatus;
+use watchpost::{CheckStatus, Scope};
 
-use crate::http::ApiError;
 use crate::http::answer::Answer;
 use crate::http::json::BODIES;
 use crate::http::params::Params;
+use crate::http::{Api, ApiError};
+use crate::node::Server;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub async fn scrape(params: Params) -> Answer {
+pub async fn scrape(State(api): State<Api>, params: Params) -> Answer {
     let server = &params.server;
     params.require_operator(Access::Read)?;
     let (stats, (blocked, distinct)) = (server.catalog.stats(), params.queries.count());
@@ -61,11 +64,67 @@ pub async fn scrape(params: Params) -> Answer {
     if let Some(term) = server.cluster.as_ref().and_then(|it| it.term()) {
         registry.register("raft_term", "Rises with each election", ConstGauge::new(term));
     }
+    api.measures.add_to(&mut registry);
+    add_checks(&mut registry, server);
+    add_leadership(&mut registry, server);
+    add_replication(&mut registry, server);
     add_peerings(&mut registry, &server.peers.peerings.list(server.catalog.read().view()).value);
 
     let mut text = String::new();
     encode(&mut text, &registry).map_err(ApiError::internal)?;
     Ok(([(CONTENT_TYPE, OPEN_METRICS)], text).into_response())
+}
+
+fn add_checks(registry: &mut Registry, server: &Server) {
+    use CheckStatus::{Critical, Maintenance, Passing, Warning};
+
+    let local = Scope::local().with_partition("*").with_namespace("*");
+    let (snapshot, checks) = (server.catalog.read(), Family::<[(&str, &str); 1], Gauge>::default());
+    for status in [Passing, Warning, Critical, Maintenance] {
+        let count = snapshot.view().in_scope(&local).count_checks(status).value;
+        checks.get_or_create(&[("status", status.as_str())]).set(count as i64);
+    }
+    registry.register("checks", "Checks in each status, without those of peers", checks);
+}
+
+/// A server without a log leads itself.
+fn add_leadership(registry: &mut Registry, server: &Server) {
+    let contact = server.cluster.as_ref().map(|it| it.contact());
+    let (leads, is_led) =
+        contact.as_ref().map_or((true, true), |it| (it.is_leader, it.leader.is_some()));
+    registry.register("is_leader", "Whether this server leads", flag(leads));
+    registry.register("has_leader", "Whether it is in touch with a leader", flag(is_led));
+    let Some((cluster, contact)) = server.cluster.as_ref().zip(contact) else { return };
+    let silence = ConstGauge::new(contact.silence.as_secs_f64());
+    registry.register("raft_last_contact_seconds", "Since it heard from a leader", silence);
+    if let Some(healthy) = cluster.healthy_members().filter(|_| cluster.has_peers()) {
+        let count = ConstGauge::new(healthy.len() as u64);
+        registry.register("raft_healthy_members", "Members that keep up with the leader", count);
+        let lags = Family::<[(&str, String); 1], Gauge>::default();
+        for (member, lag) in cluster.lags() {
+            lags.get_or_create(&[("member", member)]).set(lag as i64);
+        }
+        registry.register("raft_lag_entries", "Entries of the log that a member lacks", lags);
+    }
+}
+
+/// Only a secondary datacenter's leader copies anything.
+fn add_replication(registry: &mut Registry, server: &Server) {
+    let leads = server.cluster.as_ref().is_none_or(|it| it.contact().is_leader);
+    if server.remotes.primary().is_none() || !leads {
+        return;
+    }
+    let progress = server.federation.progress();
+    let index = ConstGauge::new(progress.replicated_index);
+    let (fails, is_held) =
+        (progress.replication_error.is_some(), progress.unknown_primary.is_some());
+    registry.register("replication_index", "The primary's index that was last copied", index);
+    registry.register("replication_failing", "Whether the last try to copy failed", flag(fails));
+    registry.register("replication_held", "Whether the primary must be accepted", flag(is_held));
+}
+
+fn flag(is_set: bool) -> ConstGauge<u64> {
+    ConstGauge::new(is_set.into())
 }
 
 fn add_peerings(registry: &mut Registry, peerings: &[PeeringStatus]) {

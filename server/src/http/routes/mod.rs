@@ -8,6 +8,7 @@ pub mod metrics;
 pub mod native;
 pub mod operator;
 pub mod peering;
+pub mod probes;
 pub mod proxy;
 pub mod reads;
 pub mod replication;

@@ -12,6 +12,7 @@ mod joint;
 mod load;
 mod member;
 mod membership;
+mod operations;
 mod restarts;
 mod security;
 mod systems;

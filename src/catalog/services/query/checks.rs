@@ -50,6 +50,21 @@ impl<'s> CatalogView<'s, '_> {
         })
     }
 
+    /// How many checks have this status. It visits none of them, and a selection does not apply.
+    pub fn count_checks(self, status: CheckStatus) -> Indexed<usize> {
+        let counts = self.across(|place, counts| {
+            counts.push(match status {
+                CheckStatus::Passing => {
+                    self.view.under(&CHECKS, (place,)).count()
+                        - self.view.under(&CHECKS_BY_STATUS, (place,)).count()
+                }
+                _ => self.view.list(&CHECKS_BY_STATUS, (place, status as u8)).count(),
+            });
+            self.table_index(place, Counted::Checks)
+        });
+        counts.map(|counts| counts.into_iter().sum())
+    }
+
     /// The checks that count as down: those that are critical or in maintenance.
     pub fn failing_checks(self) -> Indexed<Vec<Arc<Check>>> {
         self.checks_from(|place| {

@@ -1,0 +1,10 @@
+//! Nodes, with their instances and checks. Each node is read, planned and written on its own.
+
+mod copy;
+mod plan;
+mod record;
+mod wanted;
+mod write;
+
+pub(super) use self::copy::Copied;
+pub(super) use self::wanted::{DUMP, rows};
