@@ -136,6 +136,7 @@ pub use model::{
 pub mod unstable {
     pub use crate::catalog::{Allowance, Fate, KeptList, KeptServices, Listed};
     pub use crate::model::config::envoy::{EnvoyPiece, envoy_cipher_suite};
+    pub use crate::federation::convert::{Converted, convert};
     pub use crate::model::{abridge, folded, is_blank, parse_duration};
     pub use crate::peering::import::Importer;
     pub use crate::proxy::merge::{CentralConfig, TooMuchToMerge};
