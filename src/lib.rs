@@ -135,6 +135,7 @@ pub use model::{
 #[doc(hidden)]
 pub mod unstable {
     pub use crate::catalog::{Allowance, Fate, KeptList, KeptServices, Listed};
+    pub use crate::catalog::{Browser, HealthRow, Traits};
     pub use crate::model::{abridge, is_blank, parse_duration};
     pub use crate::peering::import::Importer;
     pub use crate::proxy::merge::{CentralConfig, TooMuchToMerge};

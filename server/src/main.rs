@@ -9,6 +9,7 @@
 //! | `agent`, `cluster`, `remote` | An agent's probes and its file; the Raft log; other datacenters |
 //! | `node` | The running server, free of any transport |
 //! | `host` | The running agent of a host without a server |
+//! | `ui` | The web page's files, which `http` serves |
 //! | `dns`, `http`, `grpc` | One folder for each way in |
 //! | `cli` | The subcommands and their flags |
 
@@ -22,6 +23,7 @@ mod http;
 mod net;
 mod node;
 mod remote;
+mod ui;
 
 use std::process::ExitCode;
 

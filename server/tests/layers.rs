@@ -7,7 +7,7 @@ const LAYERS: [&[&str]; 6] = [
     &["net"],
     &["agent", "cluster", "remote"],
     &["node"],
-    &["host"],
+    &["host", "ui"],
     &["dns", "http", "grpc"],
     &["cli"],
 ];

@@ -71,6 +71,7 @@ pub(crate) use self::peering::{
 pub use self::place::Place;
 use self::place::{HOME, PLACES, PlaceKey, Placed};
 use self::schema::Schema;
+pub use self::services::{Browser, HealthRow, Traits};
 pub use self::services::{
     CHECKS, Fate, INSTANCES, Instance, KeptList, KeptServices, Listed, NODES, NodeInfo, NodeKey,
     NodeServices, OnNodeKey, VirtualIp,

@@ -47,6 +47,11 @@ impl Catalog {
 }
 
 impl<R: QueryResult + Send + Sync + 'static> SharedQuery<R> {
+    /// Names it in [`Catalog::waiters`].
+    pub fn named(self, name: impl Into<Arc<str>>) -> Self {
+        Self { runs: self.runs.named(name), ..self }
+    }
+
     /// As [`Catalog::blocking_query_async`].
     pub async fn wait(&self, wait: &Wait) -> Arc<R> {
         if wait.returns_at_once() {

@@ -56,7 +56,7 @@ impl Term {
         let mut retry = Retry::REPLICATION;
         let mut pace = Pace::new();
         loop {
-            let watch = WatchSet::new();
+            let watch = WatchSet::named("replication");
             let commands = self.look_for_differences(heard, &watch);
             if commands.is_empty() {
                 pace.wait(watch.changed()).await;

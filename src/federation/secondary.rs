@@ -83,7 +83,7 @@ impl Term {
         let mut retry = Retry::MIGRATION;
         let mut pace = Pace::new();
         loop {
-            let watch = WatchSet::new();
+            let watch = WatchSet::named("intention migration");
             if self.is_done(&watch) {
                 return;
             }

@@ -98,7 +98,7 @@ impl Shared {
         let copy = || async {
             let mut pace = Pace::new();
             loop {
-                let watch = WatchSet::new();
+                let watch = WatchSet::named("peerings");
                 self.facts.addresses.set(own_addresses(&ready, &watch));
                 pace.wait(watch.changed()).await;
             }

@@ -26,7 +26,7 @@ impl Shared {
     pub(super) async fn supervise(self: Arc<Self>) {
         let mut running = HashMap::<Duty, (Job, Signal)>::new();
         loop {
-            let watch = WatchSet::new();
+            let watch = WatchSet::named("peerings");
             running.retain(|_, (_, done)| !done.is_fired());
             for duty in self.duties(&watch) {
                 let start = || spawn_tracked(Arc::clone(&self).perform(duty.clone()));

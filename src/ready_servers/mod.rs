@@ -99,7 +99,7 @@ impl Drop for ReadyServers {
 impl Tracker {
     async fn follow_catalog(self: Arc<Self>) {
         loop {
-            let watch = WatchSet::new();
+            let watch = WatchSet::named("ready servers");
             self.refresh(None, &watch);
             watch.changed().await;
             futures_lite::future::yield_now().await;

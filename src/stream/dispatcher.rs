@@ -88,7 +88,7 @@ impl Dispatcher {
 
     async fn run(&self) {
         loop {
-            let watch = WatchSet::new();
+            let watch = WatchSet::named("event streams");
             match &self.state.lock().feed {
                 Some(feed) => watch.add_signal(&feed.ready()),
                 None => return,

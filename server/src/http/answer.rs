@@ -120,7 +120,7 @@ pub async fn when_hash_differs<T>(
     let (known, mut pace) = (asked.argument("hash")?, Pace::new());
     let deadline = Clock::system().timer(asked.wait_until(shutdown).limit());
     loop {
-        let (watch, ends) = (WatchSet::new(), [shutdown, deadline.signal()]);
+        let (watch, ends) = (WatchSet::named("requests by hash"), [shutdown, deadline.signal()]);
         let (hash, value) = read(&watch)?;
         let hash = format!("{hash:016x}");
         if known != Some(&hash) || ends.iter().any(|it| it.is_fired()) {

@@ -90,9 +90,10 @@ impl Evaluation {
                 let memo = weak.as_ref().and_then(Weak::upgrade);
                 shared.run(view, size, memo.as_deref().map(|it| &**it))
             };
+            let new = || server.catalog.shared_query(query).named(key.route());
             let make = || match &memo {
-                Some(memo) => memo.query.get_or_init(|| server.catalog.shared_query(query)).clone(),
-                None => server.catalog.shared_query(query),
+                Some(memo) => memo.query.get_or_init(new).clone(),
+                None => new(),
             };
             let rest = wait.clone().at_most(wait.limit().saturating_sub(start.elapsed()));
             match this.queries.wait(key.clone(), &rest, make).await {

@@ -26,6 +26,7 @@ const TIME_TO_RESTORE: Duration = Duration::from_secs(3600);
 
 pub fn host_router(host: &Arc<HostAgent>) -> Router {
     agent::routes(Local::Host(Arc::clone(host)))
+        .merge(crate::ui::files())
         .method_not_allowed_fallback(wrong_method)
         .fallback(pass_on)
         .layer(from_fn_with_state(Arc::clone(host), refuse_foreign_pages))

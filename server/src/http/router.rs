@@ -14,7 +14,7 @@ use super::middleware::{
 };
 use super::routes::{
     chain, config, hosts, intentions, metrics, native, operator, peering, proxy, reads,
-    replication, snapshot, tokens, writes,
+    replication, snapshot, tokens, ui, writes,
 };
 use super::state::Api;
 use crate::host::Local;
@@ -32,7 +32,7 @@ const NOT_IMPLEMENTED: &[(&str, &str)] = &[
     ("coordinate", "network coordinates"),
     ("operator", "this part of the operator API"),
     ("connect/ca", "configuring the certificate authority"),
-    ("internal", "the web UI or its API"),
+    ("internal", "the API of Consul's web UI; its own page is at /ui"),
 ];
 
 impl Api {
@@ -43,11 +43,14 @@ impl Api {
             .merge(mesh_routes())
             .merge(operator_routes())
             .merge(leader_routes())
+            .merge(ui::routes())
             .method_not_allowed_fallback(wrong_method)
             .fallback(unknown)
             // A request meets the last of these first.
             .layer(from_fn_with_state(server(), keep_reads_fresh))
             .layer(from_fn_with_state(server(), forward_to_other_datacenters))
+            // The page's files need no leader, and are never another datacenter's.
+            .merge(crate::ui::files())
             .layer(from_fn_with_state(server(), refuse_foreign_pages))
             .layer(map_response_with_state(server(), add_default_policy))
             .with_state(self.clone())

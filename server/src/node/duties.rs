@@ -83,7 +83,8 @@ impl Duties {
         let mut reported = None;
         let mut pace = Pace::new();
         loop {
-            let (watch, members_change) = (WatchSet::new(), self.cluster.next_change());
+            let (watch, members_change) =
+                (WatchSet::named("server duties"), self.cluster.next_change());
             // The watch may lag behind, and the first pass must register before the server serves.
             let has_leader = *leader.borrow_and_update() != Leader::Unknown
                 || self.cluster.contact().leader.is_some();
@@ -192,7 +193,8 @@ impl Duties {
         let Some(ready) = &self.server.ready_servers else { return std::future::pending().await };
         let mut pace = Pace::new();
         loop {
-            let (watch, members_change) = (WatchSet::new(), self.cluster.next_change());
+            let (watch, members_change) =
+                (WatchSet::named("server duties"), self.cluster.next_change());
             let members = MemberRecord::all(
                 &self.cluster.members(),
                 self.server.catalog.read().watching(&watch),

@@ -27,3 +27,4 @@ mod relay;
 mod requests;
 mod startup;
 mod support;
+mod ui;

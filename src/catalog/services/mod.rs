@@ -17,7 +17,7 @@ pub(crate) use self::changes::{InstanceChange, instance_changes};
 pub(super) use self::joined::{JOINED, Joined};
 pub use self::kept::{Fate, KeptList, KeptServices, Listed};
 pub(super) use self::query::distinct_names;
-pub use self::query::{NodeInfo, NodeServices};
+pub use self::query::{Browser, HealthRow, NodeInfo, NodeServices, Traits};
 pub(super) use self::tables::NODE_BY_ID;
 pub use self::tables::{CHECKS, INSTANCES, Instance, NODES, NodeKey, OnNodeKey};
 pub(super) use self::tables::{CHECKS_BY_OWNER, INSTANCES_BY_NAME, instances_on};

@@ -203,7 +203,7 @@ impl Stream<'_> {
     async fn guard(&self) -> Result<Infallible, End> {
         let mut pace = Pace::new();
         loop {
-            let watch = WatchSet::new();
+            let watch = WatchSet::named("peering stream");
             self.check_grounds(&watch)?;
             let clock = self.shared.clock();
             let silent = clock.timer_at(self.protocol.lock().check_silence(clock.uptime())?);

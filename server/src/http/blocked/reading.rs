@@ -54,3 +54,15 @@ pub struct Key {
     pub reading: Reading,
     pub size: Size,
 }
+
+impl Key {
+    /// The path without the name in it, which whoever lists the waiters may have no right to read.
+    pub fn route(&self) -> &str {
+        let parts = match self.path.split('/').nth(2) {
+            Some("internal") => 4,
+            Some("agent" | "catalog" | "connect" | "health" | "replication") => 3,
+            _ => 2,
+        };
+        self.path.match_indices('/').nth(parts).map_or(&self.path, |(end, _)| &self.path[..end])
+    }
+}

@@ -20,7 +20,7 @@ use crate::net::{Query, header};
 use crate::node::Server;
 
 /// The parameters that only some routes read.
-const ARGUMENTS: [&str; 18] = [
+const ARGUMENTS: [&str; 23] = [
     "cas",
     "compile-dc",
     "source",
@@ -39,6 +39,11 @@ const ARGUMENTS: [&str; 18] = [
     "reason",
     "format",
     "wan",
+    "search",
+    "status",
+    "kind",
+    "from",
+    "limit",
 ];
 
 /// What a request asks. Unknown parameters are ignored, as in Consul.

@@ -13,4 +13,5 @@ pub mod reads;
 pub mod replication;
 pub mod snapshot;
 pub mod tokens;
+pub mod ui;
 pub mod writes;

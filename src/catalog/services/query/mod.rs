@@ -1,10 +1,12 @@
 //! Queries for nodes, instances and checks, and how a selection by node applies to the last two.
 
+mod browse;
 mod checks;
 mod instances;
 mod names;
 mod nodes;
 
+pub use self::browse::{Browser, HealthRow, Traits};
 pub(in crate::catalog) use self::names::distinct_names;
 pub use self::nodes::{NodeInfo, NodeServices};
 use super::NODES;
