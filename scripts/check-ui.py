@@ -79,9 +79,9 @@ def every_view_has_a_url(tab: Tab, program: str) -> None:
             tab.look(view.partition("?")[0])
 
         for name, verdict in {
-            "storefront": "Allowed",
+            "storefront": "Allowed12 passing",
             "edge": "Allowed",
-            "billing": "Decided for each request",
+            "billing": "Per request",
             "Any other service": "Denied",
             "ledger": "Denied",
         }.items():
@@ -303,8 +303,8 @@ def members_peerings_and_replication_show_their_errors(tab: Tab, program: str) -
         tab.expected_failures = ["503"]
         leader.process.kill()
         last.process.kill()
-        tab.link("Services").click()
         tab.shows("No leader.")
+        tab.link("Services").click()
         tab.lists("consul")
         tab.look("no-leader")
         tab.page.goto("about:blank")
@@ -338,7 +338,12 @@ def main() -> int:
     add = parser.add_argument
     add("--pictures", type=Path, metavar="DIR", help="save pictures of each view here")
     add("--from-disk", action="store_true", help="use server/src/ui/assets, unbuilt")
-    add("--only", default="", metavar="TEXT", help="run the steps with this in their name")
+    add(
+        "--only",
+        default="",
+        metavar="TEXT",
+        help="run the steps with this in their name",
+    )
     options = parser.parse_args()
     steps = [step for step in STEPS if options.only in step.__name__]
     if not steps:

@@ -184,6 +184,10 @@ fn a_token_sees_no_name_count_or_cursor_beyond_its_rules() {
     for route in ["service", "node", "calls", "chain", "store"] {
         ask(&server, LIMITED, &format!("{route}?name=hidden")).is(403, "denied");
     }
+    let most = json!({"ServicePrefix": {"": "read"}, "NodePrefix": {"": "read", "hidden": "deny"}});
+    let token = json!({"Name": "most", "Secret": "most", "Rules": most});
+    server.ask("POST /v1/tokens", ROOT, &token.to_string()).is(200, "");
+    assert_eq!(ask(&server, "most", "summary").json()["Instances"], 5);
     assert_eq!(names(&server, "service-list"), json!([]));
     ask(&server, "wrong", "session").is(403, "ACL not found");
 }

@@ -19,7 +19,6 @@ export async function get(path, query, signal, patience) {
       value: response.ok ? JSON.parse(text) : undefined,
       // As text, since an index may pass what a number holds exactly.
       index: response.headers.get("X-Consul-Index"),
-      lacksLeader: response.headers.get("X-Consul-KnownLeader") === "false",
     };
   } catch {
     return { status: 0, text: "The server does not answer." };

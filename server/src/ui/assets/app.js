@@ -19,7 +19,8 @@ import services from "./views/services.js";
 import store from "./views/store.js";
 
 const VIEWS = { services, service, calls, chain, nodes, node, checks, cluster, store };
-const SESSION_EVERY_MS = 10_000;
+/** No blocked query is told that the leader has gone, or that the network has. */
+const SESSION_EVERY_MS = 3000;
 const TYPING_PAUSE_MS = 150;
 
 /** By the name that the view gives it: what is asked, what stops that, and the last state. */
@@ -126,6 +127,7 @@ document.addEventListener("keydown", (event) => {
   if (event.key !== "/" || !search || event.target.matches("input") || event.ctrlKey || event.metaKey) return;
   event.preventDefault();
   search.focus();
+  search.select();
 });
 
 // A browser opens only six connections to a server, so tabs that nobody sees give theirs up.

@@ -2,7 +2,7 @@
 
 import { get } from "./api.js";
 
-/** Short, so that a connection that died in silence is soon noticed. */
+/** Short enough for the idle limits of proxies on the way. */
 const WAIT_S = 20;
 const TIME_TO_ANSWER_MS = 15_000;
 const AFTER_CHANGE_MS = 250;
@@ -15,7 +15,7 @@ const LONGEST_RETRY_MS = 8000;
 export const own = (route, query, every) => ({ path: `internal/ui/${route}`, query: { ...query, stale: "1" }, every });
 
 /**
- * Calls `report` until `signal` aborts, with what to change in `{value, problem, lacksLeader}`.
+ * Calls `report` until `signal` aborts, with what to change in `{value, problem}`.
  * A refusal takes the value away. A passing fault leaves it, so that there is something to look at.
  */
 export async function follow({ path, query, every }, signal, report) {
@@ -29,7 +29,7 @@ export async function follow({ path, query, every }, signal, report) {
 
     let pause;
     if (answer.status === 200) {
-      report({ value: answer.value, problem: null, lacksLeader: answer.lacksLeader });
+      report({ value: answer.value, problem: null });
       const gap = every ?? (answer.text === text ? AFTER_NO_CHANGE_MS : AFTER_CHANGE_MS);
       pause = gap - (performance.now() - start);
       [index, text, retry] = [answer.index, answer.text, 500];

@@ -83,7 +83,7 @@ impl<'s, 'w> Browser<'s, 'w> {
         let before = move |name: &str| {
             view.range(&INSTANCES_BY_NAME, (Unbounded, Excluded((place, name)))).last()
         };
-        self.names(before(name), move |last| before(last))
+        self.names(before(name), before)
     }
 
     /// The nodes in order, starting at `name`.

@@ -54,7 +54,8 @@ fn neighbours(sight: Sight<'_, '_, '_>, service: &str, home: &str) -> (Side, Sid
     let (view, own) = (sight.view, folded(service));
     let (mut callers, mut callees) = (Side::default(), Side::default());
     let is_own = |name: &str| folded(name) == own;
-    let elsewhere = |it: &Upstream| Some(folded(&it.datacenter)).filter(|it| !it.is_empty() && it != home);
+    let elsewhere =
+        |it: &Upstream| Some(folded(&it.datacenter)).filter(|it| !it.is_empty() && it != home);
 
     // No index leads from a service to the proxies that have it as an upstream.
     for proxy in sight.all.proxies() {

@@ -8,7 +8,8 @@ const MOST_ROWS_ABOVE = 3;
 
 /**
  * A column is `{title, boxes}`, and a box `{id, title, lines, href, mark, kind}`.
- * An edge is `{from, to, kind}`, by the IDs of boxes in neighbouring columns.
+ * An edge is `{from, to, kind, inWords}`, by the IDs of boxes in neighbouring columns. Its words
+ * are for those who do not see the line.
  */
 export function graph(columns, edges) {
   const height = Math.max(...columns.map((it) => it.boxes.length));
@@ -24,15 +25,17 @@ export function graph(columns, edges) {
     return h("div.edges", {}, h("svg", { viewBox: `0 0 1 ${height}`, preserveAspectRatio: "none", "aria-hidden": "true" }, paths));
   };
   const reached = new Set(edges.map((it) => it.to));
+  const onwards = Map.groupBy(edges.filter((it) => it.inWords), (it) => it.from);
   return h("div.card.graph", {}, columns.map((column, at) => [
     at > 0 && between(columns[at - 1], column),
     h("section.column", { key: column.title }, h("h3", {}, column.title),
-      h("ul", { class: `above-${above(column)}` }, column.boxes.map((it) => box(it, reached.has(it.id))))),
+      h("ul", { class: `above-${above(column)}` }, column.boxes.map((it) => box(it, reached.has(it.id), onwards.get(it.id) ?? [])))),
   ]));
 }
 
-function box({ id, title, lines, href, mark, kind }, isReached) {
+function box({ id, title, lines, href, mark, kind }, isReached, onwards) {
   return h("li", { key: id, class: isReached && "reached" },
     h(href ? "a.box" : "div.box", { href, class: kind, title: [title, ...lines].join("\n") },
-      h("span.name", {}, mark, h("b", {}, title)), lines.map((line) => h("small", {}, line))));
+      h("span.name", {}, mark, h("b", {}, title)), lines.map((line) => h("small", {}, line)),
+      onwards.map((it) => h("small.onwards", {}, `→ ${it.inWords}`))));
 }

@@ -25,7 +25,7 @@ export const chips = (key, choices) => h("nav.chips", { key, "aria-label": capit
 
 export const statusChips = (counts, statuses = STATUSES) => chips("status", [
   ["", "All"],
-  ...statuses.map((it) => [it, capital(it), counts && h("small", {}, number(counts[it]))]),
+  ...statuses.map((it) => [it, capital(it), counts?.[it] > 0 && h("small", {}, number(counts[it]))]),
 ]);
 
 export function pager({ Rows, Previous, Next, Offset, Total }) {

@@ -12,7 +12,7 @@ import { link, param, params } from "../place.js";
 const VERDICTS = {
   allowed: "Allowed",
   denied: "Denied",
-  "by-request": "Decided for each request",
+  "by-request": "Per request",
   unknown: "Decided by the peer",
 };
 
@@ -54,7 +54,7 @@ function drawing({ Name, Counts, Callers, Callees }) {
     ),
     h("p.caption", {}, isAlone
       ? "No upstream, ingress listener or intention that you may read links this service to another."
-      : "A solid line is a proxy's upstream or an ingress listener, and a dashed one only an intention or the default. This is configuration, not traffic."),
+      : "A solid line is a proxy's upstream or an ingress listener, and a dashed one only an intention or the default. “Per request” means that HTTP permissions decide. This is configuration, not traffic."),
   ];
 }
 

@@ -31,9 +31,9 @@ function describeRoute({ Match, Destination }) {
 function describeTarget(target, home, detail) {
   const isAway = target.Datacenter && target.Datacenter !== home;
   const about = [
+    target.Peer && `in peer ${target.Peer}`,
+    isAway && `in ${target.Datacenter}`,
     target.ServiceSubset && `subset ${target.ServiceSubset}`,
-    target.Peer && `peer ${target.Peer}`,
-    isAway && `datacenter ${target.Datacenter}`,
     target.External && "external",
     target.MeshGateway?.Mode && `${target.MeshGateway.Mode} gateway`,
   ];
@@ -44,6 +44,8 @@ function describeTarget(target, home, detail) {
   };
 }
 
+const nameOf = (target) => [target.Service, target.ServiceSubset].filter(Boolean).join(" ");
+
 function drawing({ Chain: chain }) {
   const columns = Object.fromEntries(Object.keys(COLUMNS).map((name) => [name, new Map()]));
   const edges = [];
@@ -51,7 +53,9 @@ function drawing({ Chain: chain }) {
   /** Draws a line to a box. Only the first one makes the box, and what comes after it. */
   const reach = (from, column, key, box, onwards, kind) => {
     const id = `${column} ${key}`;
-    edges.push({ from, to: id, kind });
+    // A split already says where it leads, and the start leads to all that follows.
+    const inWords = /^(route|resolver) /.test(from) && [box.title, box.lines[0]].join(" ");
+    edges.push({ from, to: id, kind, inWords });
     if (columns[column].has(id)) return;
     columns[column].set(id, { id, ...box });
     onwards?.(id);
@@ -66,16 +70,17 @@ function drawing({ Chain: chain }) {
     }));
   };
   const visit = (from, key) => {
-    const { Type, Name, Routes, Splits } = chain.Nodes[key];
+    const { Type, Routes, Splits } = chain.Nodes[key];
     if (Type === "router") {
       Routes.forEach((it, at) => reach(from, "route", at, describeRoute(it.Definition), (id) => visit(id, it.NextNode)));
     } else if (Type === "splitter") {
       Splits.forEach((it, at) => {
-        const box = { title: `${it.Weight}%`, lines: [`of ${Name.replace(/\.default\.default$/, "")}`] };
+        const box = { title: `${it.Weight}%`, lines: [`to ${nameOf(chain.Targets[chain.Nodes[it.NextNode].Resolver.Target])}`] };
         reach(from, "split", `${at} ${key}`, box, (id) => resolve(id, it.NextNode));
       });
     } else if (hasSplits) {
-      reach(from, "split", key, { title: "100%", lines: ["not split"], kind: "possible" }, (id) => resolve(id, key));
+      const box = { title: "100%", lines: [`to ${nameOf(chain.Targets[chain.Nodes[key].Resolver.Target])}`] };
+      reach(from, "split", key, box, (id) => resolve(id, key));
     } else {
       resolve(from, key);
     }

@@ -20,7 +20,7 @@ function members(all) {
     ["Role", (it) => it.Role ?? (it.Leader ? "Leader" : it.Voter ? "Follower" : "Learner, without a vote")],
     ["Health", (it) => (it.Healthy ? badge("passing", "Healthy") : badge("critical", "Not healthy"))],
     ["Address", (it) => h("code", {}, it.Address)],
-  ], all, (it) => it.Address);
+  ], all.toSorted((a, b) => a.Node.localeCompare(b.Node)), (it) => it.Address);
 }
 
 const alone = (it) => ({ Node: it.Name, Healthy: it.Status === 1, Role: "Alone, in memory", Address: address(it.Addr, it.Port) });

@@ -30,7 +30,7 @@ const rates = (counter) => samples.slice(1).map((it, at) => {
 const readOf = ({ Table, Index, Reads }) => `${Table}${Index ? ` by ${Index}` : ""} × ${number(Reads)}`;
 
 const WAITERS = [
-  ["Who", (it) => (it.Name?.startsWith("/") ? h("code", {}, it.Name) : (it.Name ?? h("span.quiet", {}, "unnamed")))],
+  ["Who", (it) => (it.Name?.startsWith("/") ? h("code", {}, it.Name) : (it.Name ?? h("span.quiet", {}, "other tasks of the server")))],
   ["Watch sets", (it) => number(it.Sets), "figure"],
   ["Reads, by table and index", (it) => tags(it.Reads.map(readOf))],
 ];
@@ -50,7 +50,7 @@ function inside(store) {
     tiles(
       ["Rows", number(store.Tables.reduce((sum, it) => sum + it.Rows, 0))],
       ["Commits", number(store.Commits)],
-      ["Waiting watch sets", number(store.ArmedSets)],
+      ["Watch sets", number(store.ArmedSets)],
       ["Blocked requests", number(store.BlockedRequests)],
     ),
     h("div.pair", { key: "charts" }, chart("Commits a second", rates("Commits")), chart("Wake-ups a second", rates("Wakeups"))),
