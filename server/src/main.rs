@@ -10,6 +10,7 @@
 //! | `import` | Copying a running Consul, as a client |
 //! | `node` | The running server, free of any transport |
 //! | `host` | The running agent of a host without a server |
+//! | `ui` | The web page's files, which `http` serves |
 //! | `dns`, `http`, `grpc` | One folder for each way in |
 //! | `cli` | The subcommands and their flags |
 
@@ -24,6 +25,7 @@ mod import;
 mod net;
 mod node;
 mod remote;
+mod ui;
 
 use std::process::ExitCode;
 

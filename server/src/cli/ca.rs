@@ -23,7 +23,8 @@ pub enum Action {
 
 pub fn run(action: &Action) -> Result<()> {
     let Action::Rotate { notice, target } = action;
-    let path = format!("connect/ca/rotate?notice={}", utf8_percent_encode(notice, NON_ALPHANUMERIC));
+    let path =
+        format!("connect/ca/rotate?notice={}", utf8_percent_encode(notice, NON_ALPHANUMERIC));
     let roots: CaRoots = serde_json::from_reader(target.send("POST", &path, Body::empty())?)
         .context("the answer is not a list of roots")?;
     let new = roots.roots.first().context("the answer has no root")?;

@@ -15,7 +15,8 @@ use watchpost_xds::Bootstrap;
 
 use super::target::Target;
 use crate::net::address::is_plain_off_loopback;
-use crate::net::{Trust, header};
+use crate::net::header;
+use crate::net::tls::{read_certificates, to_pem};
 
 #[derive(clap::Args)]
 #[command(
@@ -70,11 +71,15 @@ pub fn run(options: &Options) -> Result<()> {
     if let Some(admin) = options.admin {
         bootstrap = bootstrap.with_admin(admin);
     }
-    if let Some(secret) = header::of_secret(target.token.as_deref()).context("the token is not printable")? {
-        bootstrap = bootstrap.with_token(Secret::new(secret.to_str().context("the token is not ASCII")?));
+    if let Some(secret) =
+        header::of_secret(target.token.as_deref()).context("the token is not printable")?
+    {
+        bootstrap =
+            bootstrap.with_token(Secret::new(secret.to_str().context("the token is not ASCII")?));
     }
     if let Some(file) = &target.tls_ca {
-        bootstrap = bootstrap.with_tls(&Trust::from_file(file)?.to_pem());
+        bootstrap =
+            bootstrap.with_tls(&String::from_iter(read_certificates(file)?.iter().map(to_pem)));
     }
     Ok(stdout().write_all(bootstrap.to_json().as_bytes())?)
 }
@@ -89,15 +94,20 @@ fn sidecar(options: &Options) -> Result<(String, String)> {
 
     let (node, instance) = (&options.node, options.sidecar_for.as_deref().unwrap_or_default());
     let path = format!("catalog/node-services/{}", utf8_percent_encode(node, NON_ALPHANUMERIC));
-    let listing: Option<Listing> = serde_json::from_reader(options.target.send("GET", &path, Body::empty())?)
-        .context("the answer is not a node's services")?;
+    let listing: Option<Listing> =
+        serde_json::from_reader(options.target.send("GET", &path, Body::empty())?)
+            .context("the answer is not a node's services")?;
     let Some(services) = listing.and_then(|it| it.services) else {
         bail!("there is no node {node:?} that the token may read");
     };
-    let sidecars = services.iter().filter(|it| it.kind == ServiceKind::ConnectProxy).filter_map(|it| {
-        let proxy = it.proxy.as_ref().filter(|it| folded(&it.destination_service_id) == folded(instance))?;
-        Some((it.id.clone(), proxy.destination_service_name.clone()))
-    });
+    let sidecars =
+        services.iter().filter(|it| it.kind == ServiceKind::ConnectProxy).filter_map(|it| {
+            let proxy = it
+                .proxy
+                .as_ref()
+                .filter(|it| folded(&it.destination_service_id) == folded(instance))?;
+            Some((it.id.clone(), proxy.destination_service_name.clone()))
+        });
     match &Vec::from_iter(sidecars)[..] {
         [only] => Ok(only.clone()),
         [] => bail!(
@@ -111,7 +121,9 @@ fn sidecar(options: &Options) -> Result<(String, String)> {
 }
 
 fn host_and_port(text: &str) -> Result<(String, u16), &'static str> {
-    let authority = text.parse::<Authority>().ok().filter(|it| !it.host().is_empty() && !text.contains('@'));
-    let parts = authority.and_then(|it| Some((it.host().trim_matches(['[', ']']).to_owned(), it.port_u16()?)));
+    let authority =
+        text.parse::<Authority>().ok().filter(|it| !it.host().is_empty() && !text.contains('@'));
+    let parts = authority
+        .and_then(|it| Some((it.host().trim_matches(['[', ']']).to_owned(), it.port_u16()?)));
     parts.filter(|it| it.1 != 0).ok_or("it is not HOST:PORT")
 }

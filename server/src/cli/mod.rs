@@ -1,6 +1,8 @@
 //! The command line: a module for each subcommand.
 
 mod agent;
+mod ca;
+mod envoy_bootstrap;
 mod import;
 mod logging;
 mod process;
@@ -31,6 +33,11 @@ enum Cli {
     /// List or change a running server's tokens
     #[command(subcommand)]
     Token(token::Action),
+    /// Print the file that starts a sidecar's or a gateway's Envoy
+    EnvoyBootstrap(Box<envoy_bootstrap::Options>),
+    /// Rotate the mesh's root certificate
+    #[command(subcommand)]
+    Ca(ca::Action),
 }
 
 pub fn run() -> anyhow::Result<()> {
@@ -40,5 +47,7 @@ pub fn run() -> anyhow::Result<()> {
         Cli::Import(options) => with_runtime(|| import::run(&options)),
         Cli::Snapshot(action) => with_runtime(|| snapshot::run(&action)),
         Cli::Token(action) => with_runtime(|| token::run(&action)),
+        Cli::EnvoyBootstrap(options) => with_runtime(|| envoy_bootstrap::run(&options)),
+        Cli::Ca(action) => with_runtime(|| ca::run(&action)),
     }
 }

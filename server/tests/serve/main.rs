@@ -30,3 +30,4 @@ mod requests;
 mod settings;
 mod startup;
 mod support;
+mod ui;

@@ -4,13 +4,14 @@ use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use prometheus_client::encoding::text::encode;
-use prometheus_client::metrics::counter::ConstCounter;
+use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 use watchpost::acl::Access;
 use watchpost::peering::PeeringStatus;
 use watchpost::{CheckStatus, Scope};
+use watchpost_xds::{Kind, Stats};
 
 use crate::http::answer::Answer;
 use crate::http::json::BODIES;
@@ -67,6 +68,7 @@ pub async fn scrape(State(api): State<Api>, params: Params) -> Answer {
     api.measures.add_to(&mut registry);
     add_checks(&mut registry, server);
     add_leadership(&mut registry, server);
+    add_xds(&mut registry, server.ads.stats());
     add_replication(&mut registry, server);
     add_peerings(&mut registry, &server.peers.peerings.list(server.catalog.read().view()).value);
 
@@ -125,6 +127,22 @@ fn add_replication(registry: &mut Registry, server: &Server) {
 
 fn flag(is_set: bool) -> ConstGauge<u64> {
     ConstGauge::new(is_set.into())
+}
+
+fn add_xds(registry: &mut Registry, stats: &Stats) {
+    registry.register("xds_streams", "Envoys that are connected", ConstGauge::new(stats.streams()));
+    let encoded = ConstCounter::new(stats.assignments_encoded());
+    registry.register("xds_assignments_encoded", "Lists of endpoints that were encoded", encoded);
+    let mut by_type = |name, help, count: fn(&Stats, Kind) -> u64| {
+        let family = Family::<[(&str, &str); 1], Counter>::default();
+        for &kind in Kind::ALL {
+            family.get_or_create(&[("type", kind.as_str())]).inc_by(count(stats, kind));
+        }
+        registry.register(name, help, family);
+    };
+    by_type("xds_pushes", "Responses sent to Envoys", Stats::pushes);
+    by_type("xds_resources_sent", "Resources in those responses", Stats::resources_sent);
+    by_type("xds_rejections", "Responses that an Envoy rejected", Stats::rejections);
 }
 
 fn add_peerings(registry: &mut Registry, peerings: &[PeeringStatus]) {

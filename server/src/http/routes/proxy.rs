@@ -1,17 +1,20 @@
 //! What proxies ask for: their snapshots, and the roots that the mesh trusts.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::Path;
 use axum::http::StatusCode;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::response::IntoResponse;
-use watchpost::certificates::CaRoots;
+use watchpost::acl::Access;
+use watchpost::certificates::{BuiltinCa, CaRoots};
+use watchpost::unstable::parse_duration;
 use watchpost::{CatalogView, Indexed};
 
 use crate::http::ApiError;
 use crate::http::answer::{Answer, index_headers};
-use crate::http::params::MeshParams;
+use crate::http::params::{MeshParams, Params};
 
 /// Roots are public, so this takes no rule.
 pub async fn roots(MeshParams(params): MeshParams) -> Answer {
@@ -24,6 +27,19 @@ pub async fn roots(MeshParams(params): MeshParams) -> Answer {
     let pem = String::from_iter(roots.value?.roots.iter().flat_map(|it| [it.pem.trim_end(), "\n"]));
     let kind = [(CONTENT_TYPE, "application/pem-certificate-chain")];
     Ok((index_headers(roots.index), kind, pem).into_response())
+}
+
+pub async fn rotate(params: Params) -> Answer {
+    const LONGEST: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+    params.require_operator(Access::Write)?;
+    let notice = match params.argument("notice")? {
+        None => BuiltinCa::NOTICE,
+        Some(text) => parse_duration(text).filter(|it| *it <= LONGEST).ok_or_else(|| {
+            ApiError::bad_request("?notice must be a duration such as 60s, of up to 720h")
+        })?,
+    };
+    let roots = params.server.leaves.rotate(notice).await;
+    params.send(roots.map_err(|cause| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, cause))?).await
 }
 
 pub fn ca_roots(view: CatalogView<'_, '_>) -> Indexed<Result<CaRoots, ApiError>> {
