@@ -10,7 +10,6 @@ use serde::de::DeserializeOwned;
 use tokio::time::sleep;
 use watchpost::ServiceHealth;
 use watchpost::certificates::CaRoots;
-use watchpost::certificates::CaRoots;
 use watchpost::config::{ConfigEntry, Intention};
 use watchpost::federation::{Datacenters, Replica};
 use watchpost::runtime::{BoxFuture, SourceError, Updates};
