@@ -76,7 +76,7 @@ fn rotation_replaces_leaves_and_other_writes_do_not() {
     catalog.restore(&catalog.read());
     assert!(poll(&mut next_roots).is_none() && poll(&mut next_leaf).is_none());
 
-    let rotated = ready(ca.rotate());
+    let rotated = ready(ca.rotate_after(Duration::ZERO));
     assert_eq!(ready(next_roots), rotated);
     assert_eq!(rotated.trust_domain, old_roots.trust_domain);
     assert_eq!(ids(&rotated), [&rotated.active_root_id, &old_roots.active_root_id]);
@@ -88,9 +88,34 @@ fn rotation_replaces_leaves_and_other_writes_do_not() {
 }
 
 #[test]
+fn a_new_root_is_published_a_minute_before_it_signs() {
+    let (time, catalog, ca) = setup();
+    let (mut roots, mut leaves) = (ca.roots(), ca.leaf(&web()));
+    let (old, _) = (ready(roots.next()).roots.remove(0), ready(leaves.next()));
+    ready(ca.rotate());
+    let announced = ready(ca.rotate());
+    assert_eq!(ready(roots.next()), announced);
+    assert_eq!(ids(&announced)[1..], [&old.id], "one that never signed is not kept");
+    assert_eq!(announced.active_root_id, old.id);
+    assert!(catalog.read().write_for(watchpost::Edition::V1, Vec::new()).is_err());
+
+    let mut saved = Vec::new();
+    catalog.read().write_to(&mut saved).unwrap();
+    catalog.restore(&watchpost::CatalogSnapshot::read_from(&*saved).unwrap());
+    let mut next_leaf = leaves.next();
+    time.advance(59 * SECOND);
+    assert!(poll(&mut next_leaf).is_none());
+    assert_eq!(verify(&ready(ca.leaf(&web()).next()), &old, time.clock().now()), Ok(()));
+    time.advance(SECOND);
+    assert_eq!(verify(&ready(next_leaf), &announced.roots[0], time.clock().now()), Ok(()));
+    assert_eq!(ready(roots.next()).active_root_id, announced.roots[0].id);
+}
+
+#[test]
 fn the_five_latest_roots_are_kept() {
     let (_, _, ca) = setup();
-    let mut made = Vec::from_iter((0..7).map(|_| ready(ca.rotate()).active_root_id));
+    let mut made =
+        Vec::from_iter((0..7).map(|_| ready(ca.rotate_after(Duration::ZERO)).active_root_id));
     made.reverse();
     assert_eq!(ids(&ready(ca.current_roots())), made[..5]);
 }
@@ -101,7 +126,8 @@ fn a_root_is_replaced_before_a_leaf_would_outlive_it() {
     let first = ready(ca.current_roots()).roots.remove(0);
     time.set_now(SystemTime::from(first.not_after) - 72 * HOUR);
     assert_eq!(ready(ca.leaf(&web()).next()).valid_before, first.not_after);
-    assert_eq!(ids(&ready(ca.current_roots())), [&first.id]);
+    let announced = ready(ca.current_roots());
+    assert_eq!((&announced.active_root_id, announced.roots.len()), (&first.id, 2));
 
     time.advance(SECOND);
     let leaf = ready(ca.leaf(&web()).next());
@@ -156,9 +182,9 @@ fn a_rotation_that_loses_a_race_is_made_again() {
     let (_, catalog, winner) = setup();
     let slow = Slow::to(&catalog);
     let loser = BuiltinCa::new(&catalog).with_apply(slow.clone());
-    let mut rotation = Box::pin(loser.rotate());
+    let mut rotation = Box::pin(loser.rotate_after(Duration::ZERO));
     assert!(poll(&mut rotation).is_none());
-    let won = ready(winner.rotate());
+    let won = ready(winner.rotate_after(Duration::ZERO));
     slow.open.fire();
     assert_eq!(ids(&ready(rotation))[1..], [&won.active_root_id]);
 }

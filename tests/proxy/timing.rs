@@ -120,7 +120,7 @@ fn a_leaf_is_replaced_before_it_expires() {
 fn a_rotation_brings_a_second_root_and_a_new_leaf() {
     let rig = Rig::new();
     let (mut watch, first) = rig.start(sidecar("web"));
-    let roots = block_on(rig.ca.rotate()).unwrap();
+    let roots = block_on(rig.ca.rotate_after(Duration::ZERO)).unwrap();
     assert_eq!(roots.roots.len(), 2);
     until(&mut watch, |it| *it.roots == roots && it.leaf != first.leaf);
 }

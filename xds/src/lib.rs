@@ -13,6 +13,8 @@ mod delta;
 mod resource;
 mod service;
 mod stats;
+#[cfg(test)]
+mod testing;
 mod translate;
 mod wire;
 

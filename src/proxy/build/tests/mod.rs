@@ -2,6 +2,7 @@
 
 mod access;
 mod ingress;
+mod mesh_gateway;
 mod passthroughs;
 mod peers;
 mod readiness;

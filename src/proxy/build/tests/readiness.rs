@@ -92,8 +92,9 @@ fn only_the_http_and_grpc_checks_of_its_own_instance_are_exposed_and_only_on_req
 }
 
 #[test]
-fn other_gateways_get_the_common_part_and_a_fault() {
-    let snapshot = World::new().snapshot(&mesh_gateway());
-    assert_eq!(snapshot.faults, [Fault::Unsupported("the routes of a mesh-gateway".to_owned())]);
-    assert_eq!((snapshot.leaf, snapshot.upstreams), (None, vec![]));
+fn a_terminating_gateway_gets_the_common_part_and_a_fault() {
+    let gateway = Service { kind: ServiceKind::TerminatingGateway, ..mesh_gateway() };
+    let snapshot = World::new().snapshot(&gateway);
+    let fault = Fault::Unsupported("the routes of a terminating-gateway".to_owned());
+    assert_eq!((snapshot.faults, snapshot.leaf, snapshot.upstreams), (vec![fault], None, vec![]));
 }
