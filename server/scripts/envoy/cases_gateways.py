@@ -3,18 +3,37 @@
 from __future__ import annotations
 
 import ssl
+from collections.abc import Callable
 from functools import partial
 
 from backends import new_port
-from calls import CLOSED, DENIED, REFUSED, connect, expect, http, request, send, tcp
+from calls import (
+    CLOSED,
+    DENIED,
+    REFUSED,
+    connect,
+    expect,
+    http,
+    request,
+    send,
+    steady,
+    tcp,
+)
 from harness import HOST, Json, wait_for
-from rig import Envoy, Rig, port_of, sidecar_of, upstream
+from rig import Envoy, Rig, Server, port_of, sidecar_of, upstream
 
 FORWARDED = "x-forwarded-client-cert"
 
 
 def connections(gateway: Envoy) -> int:
     return gateway.stat(r"^listener\.(?!admin|.*worker_).*\.downstream_cx_total")
+
+
+def rotate(server: Server, envoy: Envoy) -> None:
+    """Has a new root sign, and waits until this Envoy has a leaf of it."""
+    old = envoy.leaf_serials()
+    server.api("POST", "connect/ca/rotate?notice=2s")
+    envoy.wait_for_new_leaf(old)
 
 
 def peers(rig: Rig) -> None:
@@ -30,11 +49,14 @@ def peers(rig: Rig) -> None:
         {"Name": name, "Consumers": [{"Peer": "west"}]} for name in ("db", "api")
     ]
     east.config("exported-services", "default", Services=exports)
+    callers: dict[str, Envoy] = {}
     ports: dict[tuple[str, str], int] = {}
     for caller, mode in (("web", "local"), ("batch", "remote")):
         settings = {"DestinationPeer": "east", "MeshGateway": {"Mode": mode}}
         upstreams = {name: upstream(name, **settings) for name in ("db", "api")}
-        west.proxy(sidecar_of(caller, upstreams=list(upstreams.values())))
+        callers[caller] = west.proxy(
+            sidecar_of(caller, upstreams=list(upstreams.values()))
+        )
         ports |= {(caller, name): port_of(each) for name, each in upstreams.items()}
 
     def outcomes(caller: str) -> tuple[str, str]:
@@ -86,6 +108,14 @@ def peers(rig: Rig) -> None:
             DENIED,
         )
 
+    calls: list[Callable[[], str]] = [
+        partial(tcp, ports["web", "db"]),
+        partial(http, ports["web", "api"]),
+    ]
+    with steady(calls, {"db", "api"}):
+        rotate(east, db)
+        rotate(west, callers["web"])
+
     permissions = [{"Action": "allow", "HTTP": {"PathPrefix": "/public"}}]
     source = {"Name": "web", "Peer": "west", "Permissions": permissions}
     east.config("service-intentions", "api", Sources=[source])
@@ -120,6 +150,10 @@ def datacenters(rig: Rig) -> None:
         to_db["MeshGateway"] = {"Mode": mode}
         dc1.register(web.service)
         wait_for(f"a call in mode {mode}", way, ("db", hops))
+
+    with steady([partial(tcp, port_of(to_db))], {"db"}):
+        rotate(dc2, db)
+        rotate(dc1, web)
 
     denials = db.stat(r"rbac\.denied")
     dc1.intend("deny", "web", "db")

@@ -240,7 +240,13 @@ def disguised_paths(rig: Rig) -> None:
     server.proxy(sidecar_of("web", upstreams=[to_api]))
     for port, tls in ((port_of(to_api), None), (api.port, server.identity("web"))):
         wait_for("another path", partial(http, port, "/public", tls=tls), "api")
-        for path in ("/admin", "/x/../admin", "//admin", "/%61dmin", "/./admin?x"):
+        for path in (
+            "/admin",
+            "/x/../admin",
+            "//admin",
+            "/%61dmin",
+            "/./admin/users?x",
+        ):
             reply = request(port, path, tls=tls)
             if reply.outcome != DENIED:
                 raise Failure(f"{path} should get 403, but got {reply}")

@@ -181,13 +181,6 @@ def rotation(rig: Rig) -> None:
     def active_root() -> str:
         return str(server.api("GET", "connect/ca/roots")["ActiveRootID"])
 
-    def wait_for_new_leaf(envoy: Envoy, old: set[str]) -> None:
-        wait_for(
-            "a new leaf",
-            lambda: bool(new := envoy.leaf_serials()) and not new & old,
-            True,
-        )
-
     with connect(port_of(to_db)) as kept, steady([call, partial(ask, kept)], {"db"}):
         # A proxy that has been away for longer than the grace period gets a new leaf.
         sent, serials = server.sent(), web.leaf_serials()
@@ -195,7 +188,7 @@ def rotation(rig: Rig) -> None:
         wait_for("streams", partial(server.metric, "streams"), 1)
         time.sleep(QUIET_S / 2)
         relay.is_open = True
-        wait_for_new_leaf(web, serials)
+        web.wait_for_new_leaf(serials)
         time.sleep(QUIET_S / 2)
         # A new stream's subscription to endpoints is always answered.
         expect(
@@ -218,7 +211,7 @@ def rotation(rig: Rig) -> None:
             expect("the root that signs during the notice", active_root(), root)
             expect("the new root is published at once", server.roots() != roots, True)
             for envoy, serials in leaves:
-                wait_for_new_leaf(envoy, serials)
+                envoy.wait_for_new_leaf(serials)
             expect("the new root signs", active_root() != root, True)
             expect("sent for a new root", server.sent_since(sent), {"secret"})
     changes = [envoy.stat(LISTENER_CHANGES) for envoy in (web, db)]

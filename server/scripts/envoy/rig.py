@@ -122,6 +122,13 @@ class Envoy:
         chains = list(values_of("cert_chain", json.loads(fetch(self.admin, "/certs"))))
         return set(values_of("serial_number", chains))
 
+    def wait_for_new_leaf(self, old: set[str]) -> None:
+        def has_only_new() -> bool:
+            serials = self.leaf_serials()
+            return bool(serials) and not serials & old
+
+        wait_for("a new leaf", has_only_new, True)
+
 
 @dataclass
 class Server:
