@@ -63,7 +63,7 @@ package() {
   if grep '^warning' package.log | grep -v 'spurious network error'; then
     fail "cargo package gave warnings"
   fi
-  for crate in watchpost watchpost-store watchpost-watch watchpost-internals; do
+  for crate in watchpost watchpost-xds watchpost-store watchpost-watch watchpost-internals; do
     mkdir "unpacked/$crate"
     tar -xzmf packaging/package/"$crate"-[0-9]*.crate -C "unpacked/$crate" --strip-components 1
   done

@@ -1,6 +1,7 @@
 //! The JSON of config entries and intentions.
 
 mod decoding;
+mod envoy;
 mod intentions;
 mod messages;
 mod round_trip;

@@ -188,3 +188,46 @@ fn sigterm_answers_a_blocked_proxy() {
     assert_eq!(Answer::from(caller).json()["Service"]["Port"], 21000);
     assert!(server.process.wait().unwrap().success());
 }
+
+#[test]
+fn an_operator_rotates_the_root_which_signs_after_its_notice() {
+    let server = with_tokens(&[]);
+    let (rotate, first) = ("POST /v1/connect/ca/rotate", server.get(ROOTS).json());
+    server.ask(rotate, WEB, "").is(403, "operator");
+    server.ask(&format!("{rotate}?notice=soon"), ROOT, "").is(400, "a duration");
+    assert_eq!(server.get(ROOTS).json(), first);
+
+    let announced = server.ask(rotate, ROOT, "").json();
+    assert_eq!(column(&announced["Roots"], "/Active"), json!([false, true]));
+    let flags = ["ca", "rotate", "--notice", "1ms", "--http", &server.address, "--token", ROOT];
+    assert!(watchpost(&flags).output().unwrap().status.success());
+    let mut now = server.get(ROOTS);
+    while now.json()["ActiveRootID"] == first["ActiveRootID"] {
+        now = server.get(&format!("{ROOTS}?index={}", now.index()));
+    }
+    assert_eq!(column(&now.json()["Roots"], "/Active"), json!([true, false]));
+}
+
+#[test]
+fn a_bootstrap_names_its_proxy_and_exposes_no_secret() {
+    let server = Server::start(&[]);
+    server.define("", &json!({"Name": "web", "Port": 80, "Connect": {"SidecarService": {}}}));
+    let node = server.get("/v1/agent/self").json()["Config"]["NodeName"].clone();
+    let common = ["envoy-bootstrap", "--node", node.as_str().unwrap(), "--http", &server.address];
+    let with = |flags: &'static str| Vec::from_iter(common.into_iter().chain(flags.split(' ')));
+    let output = watchpost(&with("--grpc localhost:8502 --sidecar-for web")).output().unwrap();
+    let file: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!(
+        file["node"],
+        json!({"id": "web-sidecar-proxy", "cluster": "web", "metadata": {"node_name": node}})
+    );
+
+    for (flags, cause) in [
+        ("--grpc localhost:8502 --sidecar-for db", "has no sidecar"),
+        ("--grpc localhost --proxy p", "HOST:PORT"),
+        ("--grpc 192.0.2.1:8502 --proxy p", "--tls-ca"),
+        ("--grpc localhost:8502 --proxy p --admin 0.0.0.0:19000", "loopback"),
+    ] {
+        assert!(failure(&with(flags)).contains(cause), "{flags}");
+    }
+}

@@ -141,6 +141,10 @@ impl Channel {
             }
         }
         for resource in &push.resources {
+            // Whatever waits for it still does, even if it is no longer wanted.
+            if self.names.contains(&resource.name) {
+                self.owed.insert(resource.name.clone());
+            }
             let count = self.rejections_of(resource) + 1;
             self.rejected.insert(resource.name.clone(), (resource.version, count));
             let held = self.held.entry(resource.name.clone()).or_insert_with(|| Held {

@@ -18,7 +18,7 @@ pub struct Options {
     /// Where to listen. Port 0 takes a free one
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8500", value_parser = to_listen_on)]
     pub(super) http: SocketAddr,
-    /// Also serve gRPC server discovery and peering, here
+    /// Also serve Envoy's xDS, server discovery and peering over gRPC, here
     #[arg(long, value_name = "ADDR", value_parser = to_listen_on)]
     pub(super) grpc: Option<SocketAddr>,
     /// Also answer DNS queries for `consul.`, here, over UDP and TCP

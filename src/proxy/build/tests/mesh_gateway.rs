@@ -37,7 +37,7 @@ fn it_has_local_subsets_other_datacenters_exports_and_imports() {
 #[test]
 fn its_certificate_takes_write_access_to_the_mesh() {
     let mut world = World::new();
-    world.act_with(Rules::new().with_service(mesh_gateway().name, Access::Write));
+    world.act_with(Rules::new().with_service(&mesh_gateway().name, Access::Write));
     let snapshot = world.snapshot(&mesh_gateway());
     assert!(matches!((&snapshot.leaf, &snapshot.faults[..]), (None, [Fault::Denied(_)])));
 }
@@ -45,8 +45,9 @@ fn its_certificate_takes_write_access_to_the_mesh() {
 #[test]
 fn a_sidecar_trusts_the_peers_of_an_export_that_leads_to_it() {
     let mut world = World::new();
-    export(&world, "front");
-    assert_eq!(world.snapshot(&sidecar("db")).inbound_trust_bundles, []);
     world.resolve("front", json!({"Redirect": {"Service": "db"}}));
+    export(&world, "other");
+    assert_eq!(world.snapshot(&sidecar("db")).inbound_trust_bundles, []);
+    export(&world, "front");
     assert_eq!(world.snapshot(&sidecar("db")).inbound_trust_bundles[0].peer, "east");
 }

@@ -36,7 +36,8 @@ fn a_sidecar_needs_nothing_but_certificates_and_has_its_destinations_identity() 
     assert_eq!((&*snapshot.datacenter, &*snapshot.roots.trust_domain), ("dc1", "test.consul"));
     assert_eq!((snapshot.mesh, snapshot.ingress, snapshot.faults), (None, None, vec![]));
     let kinds = Vec::from_iter(world.asked.iter().filter_map(|query| query.split('(').next()));
-    let expected = ["Caller", "InboundBundles", "IntentionsTo", "LeafFor", "MeshSettings", "Roots"];
+    let expected =
+        ["Caller", "InboundBundles", "IntentionsTo", "LeafFor", "MeshSettings", "Roots", "RootsOf"];
     assert_eq!(kinds, expected);
 }
 
