@@ -43,33 +43,34 @@ pub(super) fn read(
     let mut own = Contents::default();
     while let Some(name) = sections.next_section().map_err(SnapshotError::of)? {
         let loaded = if name == NODES.name() {
-            load_section(NODES.name(), sections, &mut |mut node: Node| {
-                sharing.share_meta(&mut node.meta);
+            let share = &mut |node: &mut Node| sharing.share_meta(&mut node.meta);
+            load_section(NODES.name(), sections, share, &mut |node| {
                 txn.insert(&NODES, Arc::new(node))
             })
         } else if name == INSTANCES.name() {
-            load_section(INSTANCES.name(), sections, &mut |mut instance: Instance| {
+            let share = &mut |instance: &mut Instance| {
                 let service = Arc::make_mut(&mut instance.service);
                 sharing.share_tags(&mut service.tags);
                 sharing.share_meta(&mut service.meta);
-                txn.insert(&INSTANCES, instance)
-            })
+            };
+            load_section(INSTANCES.name(), sections, share, &mut |it| txn.insert(&INSTANCES, it))
         } else if name == CHECKS.name() {
-            load_section(CHECKS.name(), sections, &mut |mut check: Check| {
-                sharing.share_tags(&mut check.service_tags);
-                txn.insert(&CHECKS, Arc::new(check))
-            })
+            let share = &mut |check: &mut Arc<Check>| {
+                sharing.share_tags(&mut Arc::make_mut(check).service_tags)
+            };
+            load_section(CHECKS.name(), sections, share, &mut |check| txn.insert(&CHECKS, check))
         } else if name == shared_tags::TABLE {
             let mut tags = Tags::default();
-            load_section(shared_tags::TABLE, sections, &mut |line| match line {
+            let share = &mut |line: &mut Line| match line {
                 Line::Tags(next) => {
-                    tags = next;
-                    sharing.share_tags(&mut tags);
-                    Ok(())
+                    sharing.share_tags(next);
+                    tags = next.clone();
                 }
-                Line::Check(check) => {
-                    txn.insert(&CHECKS, Arc::new(Check { service_tags: tags.clone(), ..*check }))
-                }
+                Line::Check(check) => Arc::make_mut(check).service_tags = tags.clone(),
+            };
+            load_section(shared_tags::TABLE, sections, share, &mut |line| match line {
+                Line::Tags(_) => Ok(()),
+                Line::Check(check) => txn.insert(&CHECKS, check),
             })
         } else if let Some(table) = saved_tables().find(|table| table.name() == name) {
             table.load(sections, txn)
