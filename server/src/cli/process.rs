@@ -28,9 +28,6 @@ pub struct ProcessOptions {
 impl ProcessOptions {
     pub fn start_logging(&self) {
         self.log.start();
-        for name in settings::stray_variables() {
-            tracing::warn!("the variable {name:?} stands for no flag, and is ignored");
-        }
     }
 }
 

@@ -81,11 +81,24 @@ fn a_bad_variable_is_named() {
         ("WATCHPOST_VIRTUAL_IPS", "maybe", "WATCHPOST_VIRTUAL_IPS: expected true or false"),
         ("WATCHPOST_PROXY_GRACE", "soon", "WATCHPOST_PROXY_GRACE: expected a duration"),
         ("WATCHPOST_TOKNES", "a", "\"WATCHPOST_TOKNES\" stands for no flag"),
+        ("WATCHPOST_HTTP_PORT", "8500", "\"WATCHPOST_HTTP_PORT\" stands for no flag"),
     ] {
         let printed = refusal(watchpost(&["serve"]).env(name, value));
-        assert!(printed.contains(cause), "{printed}");
+        assert!(printed.contains(cause) && !printed.contains("could not load"), "{printed}");
     }
-    for name in ["WATCHPOST_SERVICE_HOST", "WATCHPOST_PORT_8500_TCP", "WATCHPOST_AGENT_TOKEN"] {
-        assert!(!refusal(watchpost(&["serve"]).env(name, "a")).contains(name));
-    }
+}
+
+#[test]
+fn the_variables_of_kubernetes_and_of_other_subcommands_pass() {
+    let printed = refusal(watchpost(&["serve"]).envs([
+        ("WATCHPOST_SERVICE_HOST", "127.0.0.1"),
+        ("WATCHPOST_SERVICE_PORT", "8500"),
+        ("WATCHPOST_SERVICE_PORT_HTTP", "8500"),
+        ("WATCHPOST_PORT", "tcp://127.0.0.1:8500"),
+        ("WATCHPOST_PORT_8500_TCP_PORT", "8500"),
+        ("WATCHPOST_DNS_PORT", "udp://127.0.0.1:53"),
+        ("WATCHPOST_DNS_PORT_53_UDP_PROTO", "udp"),
+        ("WATCHPOST_AGENT_TOKEN", "a"),
+    ]));
+    assert!(printed.contains("could not load"), "{printed}");
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::sync::OnceLock;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Arg, Command};
@@ -10,9 +9,6 @@ use clap::{Arg, Command};
 use super::{Setting, flags, is_list, is_switch};
 
 const PREFIX: &str = "WATCHPOST_";
-
-/// They are found before there is a log to warn in.
-static STRAYS: OnceLock<Vec<String>> = OnceLock::new();
 
 /// A flag may declare a variable of its own, which comes first.
 fn variables(flag: &Arg) -> impl Iterator<Item = String> {
@@ -50,20 +46,31 @@ fn setting(flag: &Arg, value: OsString) -> Result<Setting> {
     Setting::Values(values).checked(flag)
 }
 
-pub(super) fn note_strays(program: &Command) {
+/// Ignored, a misspelt `WATCHPOST_DATA_DIR` would start a server that keeps nothing. The variables
+/// of other subcommands pass, since one shell may run them all.
+pub(super) fn refuse_unknown(program: &Command, running: &Command) -> Result<()> {
     let (mut known, mut commands) = (BTreeSet::new(), vec![program]);
     while let Some(command) = commands.pop() {
         known.extend(flags(command).flat_map(|(_, flag)| variables(flag)));
         commands.extend(command.get_subcommands());
     }
-    // Kubernetes sets these for each Service whose name starts with `watchpost`.
-    let is_link = |name: &str| name.contains("_PORT") || name.ends_with("_SERVICE_HOST");
-    let names = std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());
-    let strays = names.filter(|it| it.starts_with(PREFIX) && !known.contains(it) && !is_link(it));
-    _ = STRAYS.set(strays.collect());
+    for (name, value) in std::env::vars_os() {
+        let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+        ensure!(
+            !name.starts_with(PREFIX) || known.contains(&*name) || is_link(&name, &value),
+            "the variable {name:?} stands for no flag: unset it, or see `watchpost {} --help`",
+            running.get_name()
+        );
+    }
+    Ok(())
 }
 
-/// Those with our prefix that no subcommand reads.
-pub fn stray_variables() -> &'static [String] {
-    STRAYS.get().map_or(&[], Vec::as_slice)
+/// Whether Kubernetes sets it, for a Service whose name starts with `watchpost`. Somebody's
+/// `WATCHPOST_HTTP_PORT=8500` is not one of those, which hold a URL.
+fn is_link(name: &str, value: &str) -> bool {
+    let is_numbered = |rest: &str| rest.starts_with(|it: char| it.is_ascii_digit());
+    name.ends_with("_SERVICE_HOST")
+        || name.contains("_SERVICE_PORT")
+        || name.ends_with("_PORT") && value.contains("://")
+        || name.split("_PORT_").skip(1).any(is_numbered)
 }

@@ -14,8 +14,6 @@ use anyhow::{Context, Result, anyhow};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, Command};
 
-pub use self::environment::stray_variables;
-
 pub const FILE_FLAG: &str = "config";
 
 /// What is given for one flag.
@@ -32,7 +30,6 @@ pub fn arguments(mut program: Command) -> Result<Vec<OsString>> {
         return Ok(arguments);
     };
     program.build();
-    environment::note_strays(&program);
     let (mut command, mut typed) = (&program, &typed);
     while let Some((name, inner)) = typed.subcommand() {
         (command, typed) = (command.find_subcommand(name).context("no such command")?, inner);
@@ -40,6 +37,7 @@ pub fn arguments(mut program: Command) -> Result<Vec<OsString>> {
     let Some((_, file_flag)) = flags(command).find(|(name, _)| *name == FILE_FLAG) else {
         return Ok(arguments);
     };
+    environment::refuse_unknown(&program, command)?;
     let path = typed.get_one::<PathBuf>(FILE_FLAG).cloned();
     let path = path.or_else(|| Some(environment::find(file_flag)?.1.into()));
     let path = path.filter(|it| !it.as_os_str().is_empty());
