@@ -128,6 +128,7 @@ async fn serve(options: Options) -> Result<()> {
     tracing::info!("listening on {}", http.url());
     tokio::select! {
         never = host.beat() => match never {},
+        Err(error) = host.require_servers_datacenter() => return Err(error),
         () = http.serve(host_router(&host), stopping) => {}
     }
     Ok(timeout(TIME_TO_FLUSH, host.agent.flush()).await.unwrap_or(Ok(()))?)

@@ -8,11 +8,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use axum::body::Bytes;
 use axum::http::Method;
 use parking_lot::Mutex;
-use serde::de::IgnoredAny;
+use serde_json::Value;
 use tokio::runtime::Handle;
 use tokio::time::sleep;
 use uuid::Uuid;
@@ -83,11 +83,11 @@ impl HostAgent {
             format!("/v1/host/heartbeat?{}", Query::encode([("name", &*node.name), ("id", &id)]));
         loop {
             let route = (Method::POST, &*path);
-            let outcome = self
-                .servers
-                .ask::<IgnoredAny>(route, Bytes::new(), &Credential::Own, PATIENCE)
-                .await;
-            self.is_heard.store(outcome.is_ok(), Relaxed);
+            let outcome =
+                self.servers.ask::<bool>(route, Bytes::new(), &Credential::Own, PATIENCE).await;
+            // The answer is false until the agent has joined, and for good if the name is another's.
+            let is_known = outcome.as_ref().ok().map(|it| it.1);
+            self.is_heard.store(is_known == Some(true), Relaxed);
             let is_cut_off = matches!(outcome, Err(LinkError::Unavailable(_)));
             match (self.is_cut_off.swap(is_cut_off, Relaxed), &outcome) {
                 (false, Err(LinkError::Unavailable(cause))) => {
@@ -100,11 +100,32 @@ impl HostAgent {
                 // Even if nobody calls, it must know in an outage whether everything is allowed.
                 _ = self.rules(&Credential::Anonymous).await;
             }
-            sleep(if is_cut_off { jittered(AFTER_A_FAILURE) } else { Heartbeats::INTERVAL }).await;
+            let hurries = is_cut_off || is_known == Some(false);
+            sleep(if hurries { jittered(AFTER_A_FAILURE) } else { Heartbeats::INTERVAL }).await;
         }
     }
 
-    /// Whether the leader took its last heartbeat.
+    /// Waits for a server to name its datacenter. Under another, the agent would take registrations
+    /// that can never reach the catalog.
+    pub async fn require_servers_datacenter(&self) -> Result<()> {
+        let (ours, route) = (&self.agent.node().datacenter, (Method::GET, "/v1/agent/self"));
+        loop {
+            let asking =
+                self.servers.ask::<Value>(route.clone(), Bytes::new(), &Credential::Own, PATIENCE);
+            let described = asking.await.map(|it| it.1).unwrap_or_default();
+            if let Some(theirs) = described["Config"]["Datacenter"].as_str() {
+                ensure!(
+                    theirs.eq_ignore_ascii_case(ours),
+                    "the servers' datacenter is {theirs:?}, and this agent's is {ours:?}: give it \
+                     the same --datacenter"
+                );
+                return Ok(());
+            }
+            sleep(Heartbeats::INTERVAL).await;
+        }
+    }
+
+    /// Whether the leader took its last heartbeat, as that of a node in the catalog.
     pub fn is_heard(&self) -> bool {
         self.is_heard.load(Relaxed)
     }

@@ -126,6 +126,13 @@ fn a_server_keeps_its_instances_when_its_own_record_is_removed() {
 }
 
 #[test]
+fn it_stops_if_its_servers_are_of_another_datacenter() {
+    let server = Server::start(&["--datacenter", "east"]);
+    let printed = failure(&["agent", "--servers", &server.address, "--http", "127.0.0.1:0"]);
+    assert!(printed.contains(r#"is "east", and this agent's is "dc1""#), "{printed}");
+}
+
+#[test]
 fn unsafe_or_wrong_flags_stop_it() {
     for (flags, cause) in [
         (&["--servers", "127.0.0.1"][..], "has no port"),

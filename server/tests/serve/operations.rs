@@ -85,6 +85,8 @@ fn probes_need_no_token_and_an_agent_is_ready_only_while_it_is_heard() {
     let server = with_tokens(&[]);
     let agent = Server::agent_of(&server.address, &["--token", ROOT]);
     let refused = Server::run(&["agent", "--node", "host-2", "--servers", &server.address], &[]);
+    let namesake = ["agent", "--node", "server-1", "--servers", &server.address];
+    let namesake = Server::run(&namesake, &["--token", ROOT]);
     let until = |status| {
         let start = Instant::now();
         while agent.get("/readyz").status != status {
@@ -100,6 +102,8 @@ fn probes_need_no_token_and_an_agent_is_ready_only_while_it_is_heard() {
         }
     }
     refused.get("/readyz").is(503, "heartbeat");
+    namesake.define(ROOT, &json!({"Name": "web"}));
+    namesake.get("/readyz").is(503, "heartbeat");
     drop(server);
     until(503);
     agent.get("/livez").is(200, "ok");

@@ -18,9 +18,10 @@ pub fn routes<S>(local: Local) -> Router<S> {
 async fn ready(State(local): State<Local>) -> Result<&'static str, ApiError> {
     let readiness = match &local {
         Local::Server(server) if !server.shutdown.is_fired() => server.readiness().await,
-        Local::Host(host) if !host.shutdown.is_fired() => {
-            host.is_heard().then_some(()).ok_or("no leader takes this agent's heartbeat")
-        }
+        Local::Host(host) if !host.shutdown.is_fired() => host
+            .is_heard()
+            .then_some(())
+            .ok_or("no leader takes this agent's heartbeat: see its log"),
         _ => Err("it is shutting down"),
     };
     readiness.map(|()| OK).map_err(|cause| {
