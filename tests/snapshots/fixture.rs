@@ -68,7 +68,7 @@ fn no_field_of_a_fixture_is_lost_by_reading_it() {
         true => Value::from(line),
         false => serde_json::from_str(line).unwrap(),
     };
-    for old in ["snapshot-v1", "snapshot-v1-full"].map(fixture) {
+    for old in ["snapshot-v1", "snapshot-v1-full", "snapshot-v1-next-root"].map(fixture) {
         let new = decode(&bytes_of(&Catalog::read_from(&old[..]).unwrap()));
         let (new, old) = (Vec::from_iter(new.lines().map(parse)), decode(&old));
         assert_eq!(new.len(), old.lines().count());
