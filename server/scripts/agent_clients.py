@@ -295,7 +295,7 @@ def nomad(program: str, agent: Server, _: dict[str, int]) -> Steps:
         # Run as root, it has mounted folders for the task.
         cli("system", "gc")
         wait_for(
-            "the task's folders", lambda: list(Path(folder, "alloc").iterdir()), []
+            "the task's folders", lambda: any(Path(folder, "alloc").iterdir()), False
         )
 
 
