@@ -1,5 +1,8 @@
 //! Whether RE2, which Envoy matches with, would compile a pattern.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use regex_syntax::ast::parse::Parser;
 use regex_syntax::ast::{Ast, RepetitionKind, RepetitionRange};
 
@@ -12,8 +15,20 @@ const MOST_INSTRUCTIONS: u64 = 200_000;
 /// About what the largest Unicode class compiles to.
 const WIDE_CLASS: u64 = 1600;
 
+/// Escapes and group names, with those that RE2 lacks as `other`. Envoy has it match bytes.
+static TOKENS: LazyLock<Regex> = LazyLock::new(|| {
+    let category = "C[cfos]?|L[lmotu]?|M[cen]?|N[dlo]?|P[cdefios]?|S[ckmo]?|Z[lps]?|Any";
+    let known = format!(r"\\[pP]([CLMNPSZ]|\{{\^?({category})\}})|\\x\{{0*[0-9A-Fa-f]{{1,2}}\}}");
+    let other = r"\\[pP]|\\x\{|\\[4-7][0-7]{2}|\(\?P?<";
+    let tokens = format!(r"(?s){known}|\(\?P?<[0-9A-Za-z_]+>|(?<other>{other})|\\.");
+    Regex::new(&tokens).expect("the pattern is valid")
+});
+
 /// It only parses, so its cost follows the pattern's length.
 pub(crate) fn is_re2(pattern: &str) -> bool {
+    if !TOKENS.captures_iter(pattern).all(|it| it.name("other").is_none()) {
+        return false;
+    }
     let tree = rewritten(pattern).and_then(|text| Some((Parser::new().parse(&text).ok()?, text)));
     tree.and_then(|(tree, text)| size(&tree, &text, 1)).is_some_and(|it| it <= MOST_INSTRUCTIONS)
 }
@@ -55,7 +70,9 @@ mod tests {
             assert!(is_re2(good), "{good}");
         }
         let bad = ["(", "a**", "a++", "(?=a)", r"(a)\1", "a{1001}", "(a{11}){100}", r"\pL{1000}"];
-        for bad in bad {
+        let unknown = [r"\p{Foo}", r"\pl", r"[\x{100}]", r"\400", "(?P<a.b>x)"];
+        assert!(is_re2(r"(?P<a>\\p\x{ff}\p{^Lu})"));
+        for bad in bad.into_iter().chain(unknown) {
             assert!(!is_re2(bad), "{bad}");
         }
     }

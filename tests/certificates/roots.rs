@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 use rcgen::KeyPair;
@@ -101,7 +101,7 @@ fn a_new_root_is_published_a_minute_before_it_signs() {
 
     let mut saved = Vec::new();
     catalog.read().write_to(&mut saved).unwrap();
-    catalog.restore(&watchpost::CatalogSnapshot::read_from(&*saved).unwrap());
+    catalog.restore(&Catalog::read_from(&*saved).unwrap().read());
     let mut next_leaf = leaves.next();
     time.advance(59 * SECOND);
     assert!(poll(&mut next_leaf).is_none());

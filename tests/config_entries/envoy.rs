@@ -27,7 +27,7 @@ fn each_is_refused_with_its_field_and_still_replays() {
         (editing(&json!({"Set": {"Host": "a"}})), "Set[\"Host\"]"),
         (editing(&json!({"Remove": [":path"]})), "Remove[0]"),
         (editing(&json!({"Add": {"a": "100%"}})), "doubled"),
-        (editing(&json!({"Add": {"a": "%NO_SUCH%"}})), "variables"),
+        (editing(&json!({"Add": {"a": "%ENVIRONMENT(HOME)%"}})), "variables"),
         (
             balanced(&json!({"Policy": "least_request", "LeastRequestConfig": {"ChoiceCount": 1}})),
             "ChoiceCount",

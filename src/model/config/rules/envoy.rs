@@ -37,7 +37,8 @@ const CIPHER_SUITES: [(&str, &str); 14] = [
     ("TLS_RSA_WITH_AES_256_CBC_SHA", "AES256-SHA"),
 ];
 
-/// A header's value: text, `%%`, and the variables that Envoy knows.
+/// A header's value: text, `%%`, and the variables that Envoy knows. Not `ENVIRONMENT`: a
+/// service's routes run in its callers' proxies, whose secrets it could then ask for.
 static HEADER_VALUE: LazyLock<Regex> = LazyLock::new(|| {
     let variables = [
         r"(DOWNSTREAM_(DIRECT_)?|UPSTREAM_)(REMOTE|LOCAL)_(ADDRESS(_WITHOUT_PORT)?|PORT)",
@@ -48,7 +49,7 @@ static HEADER_VALUE: LazyLock<Regex> = LazyLock::new(|| {
         r"RESPONSE_(FLAGS|CODE(_DETAILS)?)|((REQUEST|RESPONSE)_)?DURATION|BYTES_(SENT|RECEIVED)",
         r"(REQ|RESP)\(:?[A-Za-z0-9_-]+(\?:?[A-Za-z0-9_-]+)?\)(:[0-9]{1,5})?",
         r"START_TIME(\(([^%)\x00\r\n]|%[1-9]?[a-mo-zA-DF-NP-Z])*\))?",
-        r"(DYNAMIC_METADATA|UPSTREAM_METADATA|ENVIRONMENT)\([A-Za-z0-9_.:-]+\)",
+        r"(DYNAMIC_METADATA|UPSTREAM_METADATA)\([A-Za-z0-9_.:-]+\)",
     ];
     let value = format!(r"^([^%\x00\r\n]|%%|%({})%)*$", variables.join("|"));
     Regex::new(&value).expect("the pattern is valid")
