@@ -245,7 +245,7 @@ fn a_stored_key_that_does_not_fit_is_an_error_until_rotation() {
         let record = json!({"Roots": roots, "SigningKey": key, "CreateIndex": 2, "ModifyIndex": 2});
         catalog.apply(Command::SetAuthority(serde_json::from_value(record).unwrap())).unwrap();
         assert!(failure(ca.leaf(&web()).next()).contains("not the active root's"));
-        let root = &ready(ca.rotate()).roots[0];
+        let root = &ready(ca.rotate_after(Duration::ZERO)).roots[0];
         assert_eq!(verify(&ready(ca.leaf(&web()).next()), root, start()), Ok(()));
     }
 }

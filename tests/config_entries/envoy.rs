@@ -27,6 +27,10 @@ fn each_is_refused_with_its_field_and_still_replays() {
         (editing(&json!({"Set": {"Host": "a"}})), "Set[\"Host\"]"),
         (editing(&json!({"Remove": [":path"]})), "Remove[0]"),
         (editing(&json!({"Add": {"a": "100%"}})), "doubled"),
+        (
+            json!({"Kind": "mesh", "TLS": {"Outgoing": {"TLSMaxVersion": "TLSv1_1"}}}),
+            "TLSMinVersion",
+        ),
         (editing(&json!({"Add": {"a": "%ENVIRONMENT(HOME)%"}})), "variables"),
         (
             balanced(&json!({"Policy": "least_request", "LeastRequestConfig": {"ChoiceCount": 1}})),

@@ -64,6 +64,10 @@ impl Kind {
 
 pub(crate) type Name = Arc<str>;
 
+/// The routes of an HTTP sidecar's public listener, which hold its intentions. Upstreams' routes
+/// have names in lower case.
+pub(crate) const INBOUND_ROUTES: &str = "Inbound";
+
 /// The resources that one refers to.
 pub(crate) type Uses = Vec<(Kind, Name)>;
 

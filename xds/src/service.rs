@@ -7,6 +7,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use envoy_types::pb::google::protobuf::value::Kind as Json;
+use futures_util::future::OptionFuture;
 use futures_util::stream::{self, BoxStream, StreamExt};
 use tokio::time::{Instant, sleep_until, timeout};
 use tonic::codegen::{Body, BoxFuture, Bytes, Service, StdError, http};
@@ -27,6 +28,7 @@ use crate::wire::{Request, Response};
 const MOST_REQUEST_BYTES: usize = 4 << 20;
 const MOST_NAME_BYTES: usize = 4096;
 const TIME_TO_ASK: Duration = Duration::from_secs(30);
+const TIME_TO_BE_READY: Duration = Duration::from_secs(5);
 
 /// Envoy's aggregated discovery service, for a `tonic` or `axum` server on Tokio. It speaks the
 /// delta protocol. Clones share their [`Stats`].
@@ -83,6 +85,7 @@ impl Ads {
             delta: Delta::default(),
             translator: Translator::default(),
             ready_since: None,
+            overdue_at: Some(Instant::now() + TIME_TO_BE_READY),
             faults: Vec::new(),
             node,
             proxy: envoy.id,
@@ -99,6 +102,8 @@ struct Session {
     delta: Delta,
     translator: Translator,
     ready_since: Option<Instant>,
+    /// When to log that the first snapshot has not come.
+    overdue_at: Option<Instant>,
     /// Those that have been logged, and still hold.
     faults: Vec<Fault>,
     node: String,
@@ -133,6 +138,11 @@ impl Session {
                     }
                 },
                 Some(age) = async { Some(wait(deadline?).await) } => self.delta.set_age(age),
+                Some(()) = OptionFuture::from(self.overdue_at.map(sleep_until)) => {
+                    let (node, proxy) = (&self.node, &self.proxy);
+                    tracing::warn!(?node, ?proxy, "an Envoy is sent nothing yet: is its proxy registered?");
+                    self.overdue_at = None;
+                }
             }
         }
     }
@@ -150,12 +160,15 @@ impl Session {
 
     fn follow(&mut self, snapshot: &Arc<ProxySnapshot>) {
         let mut resources = self.translator.translate(snapshot, &self.shared);
-        let faults = std::mem::take(&mut resources.faults);
+        let mut faults = std::mem::take(&mut resources.faults);
+        let of_upstreams = snapshot.upstreams.iter().flat_map(|it| &it.faults);
+        faults.extend(snapshot.faults.iter().chain(of_upstreams).cloned());
         for fault in faults.iter().filter(|it| !self.faults.contains(it)) {
             let (node, proxy, cause) = (&self.node, &self.proxy, abridge(fault.to_string()));
             tracing::warn!(?node, ?proxy, ?cause, "a part of an Envoy's configuration is left out");
         }
         self.faults = faults;
+        self.overdue_at = None;
         self.ready_since.get_or_insert_with(Instant::now);
         self.delta.want(resources);
     }

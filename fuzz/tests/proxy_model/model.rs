@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use watchpost::acl::{Access, AclError, Authorizer, Permissions, Resource};
 use watchpost::chain::{ChainRequest, TargetId};
-use watchpost::config::{IntentionCheck, ProxyDefaults, ServiceDefaults};
+use watchpost::config::ConfigKind::{ServiceResolver, ServiceRouter, ServiceSplitter};
+use watchpost::config::{ExportedServices, IntentionCheck, ProxyDefaults, ServiceDefaults};
 use watchpost::mesh::{MeshGatewayMode, Proxy, ProxyMode, Upstream};
 use watchpost::proxy::ProxyError;
 use watchpost::{CatalogView, Scope, Service, ServiceHealth, ServiceKind};
@@ -85,9 +86,17 @@ impl Model<'_> {
         let (wanted, transparent) = match (service.kind, &service.proxy) {
             (ServiceKind::ConnectProxy, Some(proxy)) => self.wanted_by_sidecar(proxy),
             (ServiceKind::IngressGateway, _) => (self.wanted_by_ingress(&service.name), false),
+            (ServiceKind::MeshGateway, _) => {
+                outline.remote_gateways = Some(self.gateways(AWAY));
+                (self.wanted_by_mesh_gateway(), false)
+            }
             _ => return outline,
         };
-        outline.leaf = Some([identity(service).to_lowercase(), self.root.clone()]);
+        if service.kind != ServiceKind::MeshGateway
+            || self.caller.access(Resource::Mesh) == Access::Write
+        {
+            outline.leaf = Some([identity(service).to_lowercase(), self.root.clone()]);
+        }
         let mut bids = BTreeMap::new();
         for (key, wanted) in wanted {
             self.follow(key, &wanted, transparent, &mut outline, &mut bids);
@@ -104,6 +113,29 @@ impl Model<'_> {
             owner.targets[*place].passthroughs.insert(address, *index);
         }
         outline
+    }
+
+    /// The exports, and the imports that the mesh reaches.
+    fn wanted_by_mesh_gateway(&self) -> BTreeMap<UpstreamKey, Wanted> {
+        let entry = self.home.config::<ExportedServices>(ExportedServices::NAME).value;
+        let mut exported =
+            Vec::from_iter(entry.iter().flat_map(|it| &it.services).map(|it| it.name.clone()));
+        if exported.iter().any(|name| name == "*") {
+            let routed = [ServiceRouter, ServiceSplitter, ServiceResolver]
+                .map(|kind| self.home.config_entries(kind).value);
+            exported = self.home.typical_service_names().value;
+            exported.extend(routed.iter().flatten().map(|entry| entry.name().to_owned()));
+        }
+        let mut imported = self.home.in_scope(&Scope::peer(PEER)).service_dump().value;
+        imported.retain(|_| self.home.trust_bundle(PEER).value.is_some());
+        let imported = imported.iter().filter_map(|it| Some((it.service.connect_name()?, PEER)));
+        let all = exported.iter().map(|name| (&**name, "")).chain(imported);
+        let wanted = all.filter(|(name, _)| self.reads(name)).map(|(name, peer)| {
+            self.reached.note("passed by a mesh gateway");
+            let wanted = Wanted { name: name.to_lowercase(), ..Wanted::default() };
+            (upstream_key(name, "", peer), wanted)
+        });
+        wanted.collect()
     }
 
     fn wanted_by_ingress(&self, gateway: &str) -> BTreeMap<UpstreamKey, Wanted> {

@@ -19,6 +19,8 @@ pub struct Outline {
     pub leaf: Option<[String; 2]>,
     pub upstreams: BTreeMap<UpstreamKey, UpstreamOutline>,
     pub local_gateways: Option<Vec<ServiceHealth>>,
+    /// For a mesh gateway, those of the other datacenter.
+    pub remote_gateways: Option<Vec<ServiceHealth>>,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -53,11 +55,13 @@ impl Outline {
         }));
         assert_eq!(upstreams.len(), snapshot.upstreams.len(), "an upstream is listed twice");
         let leaf = snapshot.leaf.as_ref();
+        let remote = snapshot.mesh_gateway.as_ref().and_then(|it| it.datacenters.values().next());
         Self {
             root: snapshot.roots.active_root_id.clone(),
             leaf: leaf.map(|it| [it.service.to_lowercase(), it.serial_number.clone()]),
             upstreams,
             local_gateways: snapshot.local_gateways.as_deref().map(<[_]>::to_vec),
+            remote_gateways: remote.map(|rows| rows.to_vec()),
         }
     }
 }

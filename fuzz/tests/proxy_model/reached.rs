@@ -13,6 +13,7 @@ pub const SITUATIONS: &[&str] = &[
     "passthrough outbid",
     "ingress",
     "ingress by wildcard",
+    "passed by a mesh gateway",
     "centrally transparent",
     "explicit and implicit",
     "intention allows",

@@ -17,6 +17,7 @@ from calls import (
     request,
     send,
     steady,
+    tally,
     tcp,
 )
 from harness import HOST, Json, wait_for
@@ -94,7 +95,6 @@ def peers(rig: Rig) -> None:
         reply = request(ports["web", "api"])
         return str(reply.seen["headers"].get(FORWARDED, "")) if reply.seen else ""
 
-    # The gateway may still hold a connection to the listener that is being drained.
     wait_for(
         "the header names the caller", lambda: "/dc/west/svc/web" in genuine(), True
     )
@@ -123,6 +123,46 @@ def peers(rig: Rig) -> None:
     wait_for(
         "the peer's permissions", lambda: (call("/public"), call("/")), ("api", DENIED)
     )
+
+
+def peers_by_default(rig: Rig) -> None:
+    """under default allow, neither a route nor a protocol lets a denied peer in"""
+    east, west = (rig.server("--datacenter", name) for name in ("east", "west"))
+    token = east.api("POST", "peering/token", {"PeerName": "west"})
+    west.api("POST", "peering/establish", {"PeerName": "east", **token})
+    gateway, api = east.gateway("mesh-gateway"), east.http_service("api")
+    exports = [{"Name": "api", "Consumers": [{"Peer": "west"}]}]
+    east.config("exported-services", "default", Services=exports)
+    to_api = upstream("api", DestinationPeer="east")
+    west.proxy(sidecar_of("web", upstreams=[to_api]))
+    call = partial(http, port_of(to_api))
+    wait_for("a call", call, "api")
+    header = request(port_of(to_api)).seen["headers"][FORWARDED].split(",")[0]
+
+    denial = {"Name": "web", "Peer": "west", "Action": "deny"}
+    east.config("service-intentions", "api", Sources=[denial])
+    wait_for("a call that is denied", call, DENIED)
+    forged = {"Set": {FORWARDED.title(): header.replace("/svc/web", "/svc/ops")}}
+    for edits in (forged, {"Remove": [FORWARDED]}):
+        # The gateway is sent no such edit, so the mark is what shows that it has the routes.
+        mark = f"x-mark-{next(iter(edits)).lower()}"
+        destination = {"RequestHeaders": {**edits, "Add": {mark: "1"}}}
+        east.config("service-router", "api", Routes=[{"Destination": destination}])
+        wait_for("the routes", partial(has_route_with, gateway, mark), True)
+        expect(f"calls under {edits}", tally(call, 10), {DENIED: 10})
+
+    api.service["Proxy"]["Config"] = {"protocol": "tcp"}
+    east.register(api.service)
+
+    def is_turned_away() -> bool:
+        call()
+        return api.stat(r"connect_authz\.rbac\.denied") > 0
+
+    wait_for("a denial by a sidecar that reads no header", is_turned_away, True)
+
+
+def has_route_with(envoy: Envoy, text: str) -> bool:
+    return text in str(envoy.dump("dynamic_route_configs"))
 
 
 def datacenters(rig: Rig) -> None:

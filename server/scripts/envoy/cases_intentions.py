@@ -9,12 +9,24 @@ from __future__ import annotations
 import json
 import re
 import ssl
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from random import Random
 
 from backends import HttpApp, TcpApp
-from calls import CLOSED, DENIED, Headers, connect, expect, http, request, send, tcp
+from calls import (
+    CLOSED,
+    DENIED,
+    Headers,
+    Reply,
+    connect,
+    expect,
+    http,
+    request,
+    send,
+    tcp,
+)
 from harness import Failure, Json, wait_for
 from rig import Envoy, Rig, Server, port_of, sidecar_of, upstream, values_of
 
@@ -58,9 +70,7 @@ def random_header_test(random: Random) -> Json:
             ("Regex", "b.*"),
         ]
     )
-    # A test of the value is inverted only for the header that every request has.
-    inverts = (test == "Present" or name == "x-team") and random.random() < 0.4
-    return {"Name": name, test: value, "Invert": inverts}
+    return {"Name": name, test: value, "Invert": random.random() < 0.4}
 
 
 def random_permission(random: Random) -> Json:
@@ -95,8 +105,10 @@ def random_intentions(random: Random) -> Intentions:
     }
 
 
-def header_matches(test: Json, headers: Headers) -> bool:
+def header_matches(test: Json, headers: Headers, allows: bool) -> bool:
     value = headers.get(test["Name"])
+    if allows and value is None and "Present" not in test:
+        return False
     holds = (
         value is not None
         and value == test.get("Exact", value)
@@ -107,13 +119,17 @@ def header_matches(test: Json, headers: Headers) -> bool:
     return holds != bool(test["Invert"])
 
 
-def matches(match: Json, call: Request) -> bool:
+def matches(permission: Json, call: Request) -> bool:
+    match, allows = permission["HTTP"], permission["Action"] == "allow"
     return (
         call.path == match.get("PathExact", call.path)
         and call.path.startswith(match.get("PathPrefix", ""))
         and bool(re.fullmatch(match.get("PathRegex", ".*"), call.path))
         and call.method in match.get("Methods", METHODS)
-        and all(header_matches(test, call.headers) for test in match.get("Header", []))
+        and all(
+            header_matches(test, call.headers, allows)
+            for test in match.get("Header", [])
+        )
     )
 
 
@@ -170,7 +186,7 @@ class Trial:
                     actions = (
                         each["Action"] == "allow"
                         for each in permissions
-                        if matches(each["HTTP"], call)
+                        if matches(each, call)
                     )
                     allowed = next(actions, default) if permissions else decided
                     reply = send(
@@ -230,7 +246,9 @@ def disguised_paths(rig: Rig) -> None:
     """a denied path is denied in every spelling"""
     server = rig.server()
     api = server.http_service("api")
-    permissions = [{"Action": "deny", "HTTP": {"PathPrefix": "/admin"}}]
+    tests = [{"PathPrefix": path} for path in ("/admin", "/p/a%2Fb", "/café", "/a b")]
+    tests += [{"PathExact": path} for path in ("/v1/x:del", "/u/@me")]
+    permissions = [{"Action": "deny", "HTTP": test} for test in tests]
     server.config(
         "service-intentions",
         "api",
@@ -239,14 +257,56 @@ def disguised_paths(rig: Rig) -> None:
     to_api = upstream("api")
     server.proxy(sidecar_of("web", upstreams=[to_api]))
     for port, tls in ((port_of(to_api), None), (api.port, server.identity("web"))):
-        wait_for("another path", partial(http, port, "/public", tls=tls), "api")
+        for path in ("/public", "/v1/x:delay", "/u/@me/x", "/p/a", "/x;y/admin"):
+            wait_for(path, partial(http, port, path, tls=tls), "api")
         for path in (
             "/admin",
             "/x/../admin",
             "//admin",
             "/%61dmin",
             "/./admin/users?x",
+            "/x%2F..%2Fadmin",
+            "/x/..;/admin",
+            "/;x/admin",
+            "/p/a%2fb",
+            "/p;x/a/b",
+            "/caf%c3%A9",
+            "/a%20b",
+            "/v1/x%3Adel",
+            "/u/%40me;x",
         ):
             reply = request(port, path, tls=tls)
             if reply.outcome != DENIED:
                 raise Failure(f"{path} should get 403, but got {reply}")
+
+
+def open_connections(rig: Rig) -> None:
+    """a change of intentions decides the next request of a connection that is open"""
+    server, app = rig.server(), rig.serve(HttpApp("api"))
+    server.speaks("http", "api")
+    api = server.proxy(sidecar_of("api", app.port), drains=False)
+    tls = server.identity("web")
+    wait_for("a call", partial(http, api.port, tls=tls), "api")
+    no_admin = {"Permissions": [{"Action": "deny", "HTTP": {"PathPrefix": "/admin/"}}]}
+    with connect(api.port, tls) as connection:
+        for rule, path, want in (
+            ({"Action": "deny"}, "/", DENIED),
+            ({"Action": "allow"}, "/", "api"),
+            (no_admin, "/admin%2Fusers", DENIED),
+        ):
+            before = api.stat(r"rds\.Inbound\.config_reload")
+            server.config(
+                "service-intentions", "api", Sources=[{"Name": "web", **rule}]
+            )
+            wait_for(
+                "reloads",
+                partial(api.stat, r"rds\.Inbound\.config_reload"),
+                before + 1,
+            )
+            # Envoy counts a reload before its workers have it.
+            seen = partial(send, connection, path)
+            wait_for(f"{path} under {rule}", partial(outcome_of, seen), want, 1)
+
+
+def outcome_of(call: Callable[[], Reply]) -> str:
+    return call().outcome

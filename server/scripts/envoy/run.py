@@ -54,6 +54,8 @@ CASES: dict[int, Case] = {
     22: cases_refusals.refused_entries,
     23: cases_refusals.omitted_pieces,
     24: cases_page.page,
+    25: cases_intentions.open_connections,
+    26: cases_gateways.peers_by_default,
 }
 
 

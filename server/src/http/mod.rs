@@ -11,6 +11,7 @@ mod evaluation;
 mod host;
 mod json;
 mod lists;
+mod measure;
 mod middleware;
 mod outflow;
 mod pages;

@@ -9,9 +9,9 @@ use axum::routing::{MethodRouter, delete, get, post, put};
 
 use super::agent;
 use super::error::{ApiError, nameless, wrong_method};
+use super::measure::measure;
 use super::middleware::{
-    add_default_policy, forward_to_other_datacenters, keep_reads_fresh, measure,
-    refuse_foreign_pages,
+    add_default_policy, forward_to_other_datacenters, keep_reads_fresh, refuse_foreign_pages,
 };
 use super::routes::{
     chain, config, hosts, intentions, metrics, native, operator, peering, probes, proxy, reads,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::blocked::SharedQueries;
-use super::middleware::Measures;
+use super::measure::Measures;
 use crate::node::Server;
 
 #[derive(Clone)]

@@ -14,7 +14,8 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::endpoint::Endpoint;
 use super::nodes;
 use super::report::{Fate, Report};
-use super::round::{Due, Import};
+use super::round::Due;
+use super::state::Import;
 use crate::net::tasks::jittered;
 
 const WAIT: Duration = Duration::from_secs(60);

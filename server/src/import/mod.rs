@@ -11,7 +11,8 @@ mod nodes;
 mod report;
 mod rights;
 mod round;
+mod state;
 
 pub use self::endpoint::Endpoint;
 pub use self::follow::follow;
-pub use self::round::{Import, Mode};
+pub use self::state::{Import, Mode};

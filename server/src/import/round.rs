@@ -1,21 +1,12 @@
 //! One round: all is read from Consul before anything is written.
 
-use std::path::Path;
-
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::endpoint::Endpoint;
-use super::ledger::Ledger;
 use super::report::Report;
+use super::state::Import;
 use super::{mesh, nodes, rights};
-
-#[derive(Clone, Copy)]
-pub struct Mode {
-    pub is_dry: bool,
-    /// Whether a record that is in both is the import's, whoever but an agent wrote it.
-    pub adopts: bool,
-}
 
 /// What a round looks at.
 #[derive(Clone, Copy, Default)]
@@ -31,23 +22,7 @@ impl Due {
     pub const ALL: Self = Self { mesh: true, nodes: true, afresh: true };
 }
 
-pub struct Import {
-    pub(super) consul: Endpoint,
-    pub(super) watchpost: Endpoint,
-    pub(super) mode: Mode,
-    pub(super) ledger: Ledger,
-    pub(super) copied: nodes::Copied,
-    /// The lists of entries and intentions that this Consul has.
-    pub(super) mesh_paths: Vec<String>,
-}
-
 impl Import {
-    pub fn new(consul: Endpoint, watchpost: Endpoint, state: &Path, mode: Mode) -> Result<Self> {
-        let ledger = Ledger::open(state, !mode.is_dry)?;
-        let (copied, mesh_paths) = Default::default();
-        Ok(Self { consul, watchpost, mode, ledger, copied, mesh_paths })
-    }
-
     pub async fn once(&mut self) -> Result<Report> {
         self.round(Due::ALL).await
     }

@@ -12,13 +12,12 @@ use std::time::{Duration, SystemTime};
 use parking_lot::Mutex;
 use watchpost_store::WatchSet;
 
-use self::rotation::Step;
+use self::rotation::{HOUR, Step};
 use self::signer::Signer;
 use crate::catalog::{Apply, ApplyError, Catalog, Command, Edition};
 use crate::model::{Authority, CaRoots};
 use crate::runtime::{SourceError, Timer, Turns};
 
-const HOUR: Duration = Duration::from_secs(60 * 60);
 const DEFAULT_LEAF_LIFETIME: Duration = HOUR.saturating_mul(72);
 const MIN_LEAF_LIFETIME: Duration = Duration::from_secs(60);
 const MAX_LEAF_LIFETIME: Duration = HOUR.saturating_mul(24 * 365);

@@ -2,10 +2,11 @@
 
 use std::time::{Duration, SystemTime};
 
-use super::{HOUR, signer};
+use super::signer;
 use crate::model::{Authority, CaRoots, NextRoot};
 use crate::runtime::SourceError;
 
+pub(super) const HOUR: Duration = Duration::from_secs(60 * 60);
 const MAX_ROOTS: usize = 5;
 /// How long before the active root must stop signing its successor is published.
 const LEAD: Duration = HOUR.saturating_mul(24);

@@ -5,7 +5,8 @@ use std::time::{Duration, SystemTime};
 
 use watchpost_store::Pace;
 
-use super::{BuiltinCa, HOUR, Usable};
+use super::rotation::HOUR;
+use super::{BuiltinCa, Usable};
 use crate::certificates::{Certificates, Leaf, LeafRequest};
 use crate::model::{Authority, CaRoots};
 use crate::runtime::{BoxFuture, SourceError, Updates};

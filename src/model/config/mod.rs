@@ -3,6 +3,7 @@
 mod checked;
 mod defaults;
 mod entry;
+pub(crate) mod envoy;
 mod error;
 mod ingress;
 mod intention;
@@ -48,7 +49,6 @@ pub use router::{
 pub use splitter::{ServiceSplitter, Split, Weight};
 
 pub(crate) use checked::SOURCE_TYPE;
-pub(crate) use rules::envoy;
 
 /// Whether a lower-cased protocol has requests that can be routed and split.
 pub(crate) fn is_http_like(protocol: &str) -> bool {

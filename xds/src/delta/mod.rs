@@ -14,13 +14,13 @@ use std::time::Duration;
 use envoy_types::pb::envoy::config::route::v3::RouteConfiguration;
 
 use self::channel::{Channel, Push};
-use crate::resource::{KINDS, Kind, Name, Resource, Resources};
+use crate::resource::{INBOUND_ROUTES, KINDS, Kind, Name, Resource, Resources};
 use crate::wire::{Request, Response};
 
 const MOST_NAME_MIB: usize = 8;
 /// How long a client keeps what it came with, in place of something provisional.
 const PATIENCE: Duration = Duration::from_secs(15);
-/// Listeners and secrets say who may call, which no silent datacenter may hold up for long.
+/// For what says who may call, which no silent datacenter may hold up for long.
 const SHORT_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
@@ -161,6 +161,7 @@ impl Delta {
         let Resource { kind, name, .. } = resource;
         let patience = match kind {
             Kind::Listener | Kind::Secret => SHORT_PATIENCE,
+            Kind::Route if &**name == INBOUND_ROUTES => SHORT_PATIENCE,
             _ => PATIENCE,
         };
         if resource.is_provisional && self.keeps(*kind, name, patience) {

@@ -148,7 +148,12 @@ pub(super) fn listener_filter(name: &str, message_name: &str) -> ListenerFilter 
     ListenerFilter { name, config_type, ..Default::default() }
 }
 
-fn typed(family: &str, name: &str, message_name: &str, config: &impl Message) -> (String, Any) {
+pub(super) fn typed(
+    family: &str,
+    name: &str,
+    message_name: &str,
+    config: &impl Message,
+) -> (String, Any) {
     let config = envoy::extension(&format!("filters.{family}.{name}.v3.{message_name}"), config);
     (format!("envoy.filters.{family}.{name}"), config)
 }

@@ -4,16 +4,17 @@ use envoy_types::pb::envoy::config::listener::v3::Filter;
 use envoy_types::pb::envoy::config::rbac::v3::Rbac;
 use envoy_types::pb::envoy::extensions::filters::network::connection_limit::v3::ConnectionLimit;
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::http_connection_manager::{
-    ForwardClientCertDetails, PathWithEscapedSlashesAction, RouteSpecifier, SetCurrentClientCertDetails,
+    ForwardClientCertDetails, PathWithEscapedSlashesAction, SetCurrentClientCertDetails,
 };
 use envoy_types::pb::envoy::extensions::filters::{http, network};
 use envoy_types::pb::google::protobuf::{BoolValue, UInt64Value};
+use watchpost::proxy::Fault;
 
 use super::envoy::{self, core};
 use super::part::{Bind, Context, Part};
 use super::settings::Settings;
-use super::{clusters, filters, rbac, routes, tls};
-use crate::resource::{Kind, Uses};
+use super::{clusters, filters, paths, rbac, routes, tls};
+use crate::resource::{INBOUND_ROUTES, Kind, Resource, Uses};
 
 const NAME: &str = "public_listener";
 const LOCAL_APP: &str = "local_app";
@@ -23,6 +24,7 @@ pub(super) fn public_listener(context: Context<'_>, out: &mut Part) {
     let (settings, trust) = (Settings::of(&context.snapshot.service), context.trust);
     let Some(address) = filters::own_address(context, out) else { return };
     let (protocol, mut uses) = (settings.protocol(), Uses::new());
+    note_unsupported(context, &protocol, out);
     local_app(context, &protocol, out);
     let callers = tls::callers_roots(CALLERS_ROOTS, trust.federated().chain(trust.peers.values()));
     out.add(callers.provisional_if(trust.is_partial));
@@ -35,8 +37,9 @@ pub(super) fn public_listener(context: Context<'_>, out: &mut Part) {
     }
     let rules = rbac::rules(context, envoy::is_http(&protocol), out);
     if envoy::is_http(&protocol) {
-        uses.push((Kind::Cluster, LOCAL_APP.into()));
-        chain.filters.push(for_http(context, rules, out));
+        let routes = guarded_routes(context, rules, out);
+        out.add(routes.provisional_if(trust.is_partial));
+        chain.filters.push(for_http(context, &mut uses));
     } else {
         if rules.is_some() {
             let stat_prefix = "connect_authz".to_owned();
@@ -55,6 +58,18 @@ pub(super) fn public_listener(context: Context<'_>, out: &mut Part) {
     out.add_listener(bind, listener.provisional_if(trust.is_partial));
 }
 
+/// Any of these may have been meant to keep callers out.
+fn note_unsupported(context: Context<'_>, protocol: &str, out: &mut Part) {
+    let Some(proxy) = context.snapshot.service.proxy.as_deref() else { return };
+    if !envoy::is_http(protocol) && !matches!(protocol, "" | "tcp") {
+        out.invalid(format!("the protocol {protocol:?} is unknown, and counts as tcp"));
+    }
+    let keys = proxy.config.keys().map(|key| key.to_ascii_lowercase());
+    let raw = keys.filter(|key| key.starts_with("envoy_") && key.ends_with("_json"));
+    let extensions = proxy.envoy_extensions.iter().map(|it| format!("the extension {:?}", it.name));
+    out.faults.extend(raw.chain(extensions).map(Fault::Unsupported));
+}
+
 fn local_app(context: Context<'_>, protocol: &str, out: &mut Part) {
     let service = &context.snapshot.service;
     let timeout = Settings::of(service).millis("local_connect_timeout_ms", out);
@@ -71,7 +86,9 @@ fn local_app(context: Context<'_>, protocol: &str, out: &mut Part) {
     });
 }
 
-fn for_http(context: Context<'_>, rules: Option<Rbac>, out: &mut Part) -> Filter {
+/// New routes apply to the next request of every connection. Rules in the listener would leave the
+/// callers' pooled connections under the old ones until they had drained.
+fn guarded_routes(context: Context<'_>, rules: Option<Rbac>, out: &mut Part) -> Resource {
     let (snapshot, settings) = (context.snapshot, Settings::of(&context.snapshot.service));
     let mut action = routes::to_cluster(LOCAL_APP);
     action.timeout = settings.millis("local_request_timeout_ms", out).map(envoy::duration);
@@ -81,22 +98,25 @@ fn for_http(context: Context<'_>, rules: Option<Rbac>, out: &mut Part) -> Filter
     if mesh.is_some_and(|it| it.sanitize_x_forwarded_client_cert) {
         route.request_headers_to_remove.push(rbac::FORWARDED_CERTIFICATE.to_owned());
     }
-    let mut manager = filters::manager(
-        NAME,
-        RouteSpecifier::RouteConfig(routes::for_any_host(NAME, vec![route])),
-    );
-    if rules.is_some() {
-        let check = http::rbac::v3::Rbac { rules, ..Default::default() };
-        manager.http_filters.insert(0, filters::http_filter("rbac", "RBAC", &check));
-    }
+    let rbac = rules.map(|rules| http::rbac::v3::Rbac { rules: Some(rules), ..Default::default() });
+    let check =
+        filters::typed("http", "rbac", "RBACPerRoute", &http::rbac::v3::RbacPerRoute { rbac });
+    route.typed_per_filter_config.extend([check]);
+    let table = routes::for_any_host(INBOUND_ROUTES, vec![route]);
+    Resource::new(Kind::Route, INBOUND_ROUTES, &table, vec![(Kind::Cluster, LOCAL_APP.into())])
+}
+
+fn for_http(context: Context<'_>, uses: &mut Uses) -> Filter {
+    let mut manager = filters::manager(NAME, filters::by_rds(INBOUND_ROUTES, uses));
+    // With no policy, it denies whatever the route does not speak for.
+    let check = http::rbac::v3::Rbac { rules: Some(Rbac::default()), ..Default::default() };
+    manager.http_filters.insert(0, filters::http_filter("rbac", "RBAC", &check));
     manager.forward_client_cert_details = ForwardClientCertDetails::AppendForward.into();
     manager.set_current_client_cert_details =
         Some(SetCurrentClientCertDetails { uri: true, ..Default::default() });
     // The application must get the path that the intentions judged.
     (manager.normalize_path, manager.merge_slashes) = (Some(BoolValue { value: true }), true);
-    let mut permissions =
-        snapshot.intentions.iter().flat_map(|it| &it.permissions).flat_map(|it| &it.http);
-    if permissions.any(|it| [&it.path_exact, &it.path_prefix, &it.path_regex] != [""; 3]) {
+    if context.snapshot.intentions.iter().any(paths::are_tested_by) {
         manager.path_with_escaped_slashes_action =
             PathWithEscapedSlashesAction::UnescapeAndForward.into();
     }

@@ -5,6 +5,9 @@
 use std::time::Duration;
 
 use envoy_types::pb::envoy::config::listener::v3::{FilterChain, FilterChainMatch};
+use envoy_types::pb::envoy::config::route::v3::Route;
+use envoy_types::pb::envoy::config::route::v3::route::Action;
+use envoy_types::pb::envoy::config::route::v3::route_action::ClusterSpecifier;
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::http_connection_manager::{
     ForwardClientCertDetails, SetCurrentClientCertDetails,
 };
@@ -17,6 +20,7 @@ use super::clusters::{self, Tuning};
 use super::endpoints::Reading;
 use super::envoy::{self, core};
 use super::part::{Bind, Context, Offer, Part, settle};
+use super::rbac::FORWARDED_CERTIFICATE;
 use super::settings::Settings;
 use super::{filters, names, tls};
 use crate::resource::Uses;
@@ -93,7 +97,8 @@ fn tcp_export(caller: &Caller<'_>, chain: &Chain, out: &mut Part) -> Option<()> 
 
 fn http_export(caller: &Caller<'_>, out: &mut Part) -> Option<()> {
     caller.context.snapshot.leaf.as_ref()?;
-    let destination = caller.destination(out)?;
+    let mut destination = caller.destination(out)?;
+    destination.routes.iter_mut().for_each(keep_callers_name);
     let (name, protocol) =
         (format!("exported~{}", folded(&caller.upstream.id.name)), destination.protocol.clone());
     filters::add_routes(destination, &name, out);
@@ -110,6 +115,23 @@ fn http_export(caller: &Caller<'_>, out: &mut Part) -> Option<()> {
         out.offers.push(Offer { claims: vec![(0, server_name)], chain, uses });
     }
     Some(())
+}
+
+/// Sidecars believe this header from a gateway, and the service whose routes these are is not theirs.
+fn keep_callers_name(route: &mut Route) {
+    let keep = |added: &mut Vec<core::HeaderValueOption>, removed: &mut Vec<String>| {
+        let is_other = |name: &str| !name.eq_ignore_ascii_case(FORWARDED_CERTIFICATE);
+        added.retain(|it| it.header.iter().all(|it| is_other(&it.key)));
+        removed.retain(|name| is_other(name));
+    };
+    keep(&mut route.request_headers_to_add, &mut route.request_headers_to_remove);
+    if let Some(Action::Route(action)) = &mut route.action
+        && let Some(ClusterSpecifier::WeightedClusters(split)) = &mut action.cluster_specifier
+    {
+        for leg in &mut split.clusters {
+            keep(&mut leg.request_headers_to_add, &mut leg.request_headers_to_remove);
+        }
+    }
 }
 
 /// The peers that may call an export and have given their roots, each with the name that it asks for.

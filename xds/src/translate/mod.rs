@@ -13,6 +13,7 @@ mod mesh_gateway;
 mod names;
 mod outbound;
 mod part;
+mod paths;
 mod rbac;
 mod routes;
 mod settings;

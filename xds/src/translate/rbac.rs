@@ -9,14 +9,14 @@ use envoy_types::pb::envoy::config::rbac::v3::principal::{Authenticated, Identif
 use envoy_types::pb::envoy::config::rbac::v3::{
     Permission, Policy, Principal, Rbac, permission, rbac,
 };
-use envoy_types::pb::envoy::r#type::matcher::v3::{PathMatcher, path_matcher};
+use envoy_types::pb::envoy::r#type::matcher::v3::{PathMatcher, StringMatcher, path_matcher};
 use regex_syntax::escape;
 use watchpost::certificates::service_spiffe_id;
 use watchpost::config::{HttpPermission, Intention, IntentionAction};
 use watchpost::unstable::{EnvoyPiece, envoy_objection, folded};
 
-use super::matchers;
 use super::part::{Context, Part};
+use super::{matchers, paths};
 
 pub(super) const FORWARDED_CERTIFICATE: &str = "x-forwarded-client-cert";
 const WILDCARD: &str = "*";
@@ -26,7 +26,9 @@ pub(super) fn rules(context: Context<'_>, is_http: bool, out: &mut Part) -> Opti
     let Context { snapshot, .. } = context;
     let default_allow = snapshot.intention_default_allow;
     let (mut allowed, mut covered) = (Vec::new(), Vec::new());
+    let mut restricts_a_peer = false;
     for (peer, intentions) in deciding(&snapshot.intentions) {
+        restricts_a_peer |= !peer.is_empty() && intentions.iter().any(|it| !allows_all(it));
         let Some(origin) = Origin::new(context, &peer, is_http) else { continue };
         let (mut earlier, mut terms) = (Vec::new(), Vec::new());
         for intention in intentions {
@@ -38,6 +40,10 @@ pub(super) fn rules(context: Context<'_>, is_http: bool, out: &mut Part) -> Opti
             if let Some(conditions) = verdict(intention, is_http, default_allow, out) {
                 terms.push(all_of(term.into_iter().chain(conditions).collect()));
             }
+            // A peer signs what it likes, so `*` must cover more than the names of services.
+            if intention.source_name == WILDCARD && !peer.is_empty() && !allows_all(intention) {
+                covered.push(of_domains(&origin.domains));
+            }
             earlier.push(source);
         }
         if !terms.is_empty() {
@@ -46,6 +52,7 @@ pub(super) fn rules(context: Context<'_>, is_http: bool, out: &mut Part) -> Opti
         covered.extend(earlier);
     }
     if default_allow {
+        covered.extend(restricts_a_peer.then(|| nameless_through_gateway(context, is_http)));
         if covered.is_empty() {
             return None;
         }
@@ -59,6 +66,21 @@ pub(super) fn rules(context: Context<'_>, is_http: bool, out: &mut Part) -> Opti
     });
     let policies = policy.into_iter().map(|it| ("intentions".to_owned(), it)).collect();
     Some(Rbac { action: rbac::Action::Allow.into(), policies, ..Default::default() })
+}
+
+fn allows_all(intention: &Intention) -> bool {
+    intention.permissions.is_empty() && intention.action == IntentionAction::Allow
+}
+
+/// A peer's call of which this proxy cannot tell who made it. It may be one that is denied.
+fn nameless_through_gateway(context: Context<'_>, is_http: bool) -> Principal {
+    let origins = context.trust.peers.keys().filter_map(|it| Origin::new(context, it, is_http));
+    let named = origins.map(|origin| origin.caller(WILDCARD));
+    all_of(vec![own_gateway(context), not(any_of(named.collect()))])
+}
+
+fn own_gateway(context: Context<'_>) -> Principal {
+    certified(&format!("spiffe://{}/gateway/mesh/dc/[^/]+", escape(&context.trust.own.name)))
 }
 
 /// By peer, the intentions that no earlier one hides.
@@ -93,10 +115,12 @@ fn verdict(
         return None;
     }
     let rules = intention.permissions.iter().map(|it| {
-        (it.action == IntentionAction::Allow, it.http.as_ref().map_or_else(anything, request))
+        let allows = it.action == IntentionAction::Allow;
+        (allows, it.http.as_ref().map_or_else(anything, |http| request(http, !allows)))
     });
     let rules = Vec::from_iter(rules.chain([(default_allow, anything())]));
-    Some(vec![first_match_allows(&rules).filter(|_| is_http)?])
+    let is_plain = paths::are_tested_by(intention).then(|| not(on_path(paths::misleading())));
+    Some([first_match_allows(&rules).filter(|_| is_http)?].into_iter().chain(is_plain).collect())
 }
 
 /// By halves: one term for each rule would grow with the square of their number, and nesting
@@ -114,13 +138,18 @@ fn first_match_allows(rules: &[(bool, Principal)]) -> Option<Principal> {
     (!either.is_empty()).then(|| any_of(either))
 }
 
-fn request(http: &HttpPermission) -> Principal {
-    let path = matchers::first_of(&http.path_exact, &http.path_prefix, "", &http.path_regex);
-    let path = path
-        .map(|it| Identifier::UrlPath(PathMatcher { rule: Some(path_matcher::Rule::Path(it)) }));
-    let headers =
-        matchers::headers(&http.header, &http.methods).into_iter().map(Identifier::Header);
-    all_of(path.into_iter().chain(headers).map(principal).collect())
+fn request(http: &HttpPermission, denies: bool) -> Principal {
+    let headers = matchers::headers(&http.header, &http.methods).into_iter().map(|mut test| {
+        // To Envoy an absent header fails even an inverted test of its value, and so would pass a deny.
+        let is_negated = denies && std::mem::take(&mut test.invert_match);
+        let test = principal(Identifier::Header(test));
+        if is_negated { not(test) } else { test }
+    });
+    all_of(paths::test(http, denies).map(on_path).into_iter().chain(headers).collect())
+}
+
+fn on_path(test: StringMatcher) -> Principal {
+    principal(Identifier::UrlPath(PathMatcher { rule: Some(path_matcher::Rule::Path(test)) }))
 }
 
 /// Our datacenters, or one peer. Trust domains are alternatives of a regex.
@@ -142,8 +171,7 @@ impl Origin {
         }
         let domain = &*trust.peers.get(peer)?.name;
         let gateway = is_http.then(|| {
-            let id = format!("spiffe://{}/gateway/mesh/dc/[^/]+", escape(&trust.own.name));
-            all_of(vec![certified(&id), not(of_domains(&either(peers.iter().copied())))])
+            all_of(vec![own_gateway(context), not(of_domains(&either(peers.iter().copied())))])
         });
         let others = either(ours.union(&peers).copied().filter(|it| *it != domain));
         Some(Self { domains: escape(domain), others, gateway })

@@ -7,13 +7,13 @@ use envoy_types::pb::envoy::config::core::v3::HealthStatus;
 use envoy_types::pb::envoy::config::endpoint::v3::ClusterLoadAssignment;
 use envoy_types::pb::envoy::config::listener::v3::Listener;
 use envoy_types::pb::envoy::config::route::v3::RouteConfiguration;
-use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::HttpConnectionManager;
 use serde_json::{Value, json};
 use watchpost::certificates::TrustBundle;
 use watchpost::{Check, CheckStatus, Node, Registration, Service, Weights};
 
 use super::{Shared, Translator};
-use crate::testing::{Mesh, chains, decoded, filters};
+use crate::resource::INBOUND_ROUTES;
+use crate::testing::{Mesh, chains, decoded};
 use crate::{Kind, Resources};
 
 fn http_mesh(upstreams: &[&str]) -> Mesh {
@@ -37,8 +37,8 @@ fn names(resources: &Resources, kind: Kind) -> Vec<&str> {
     resources.all(kind).map(|it| it.name()).collect()
 }
 
-fn public_listener(mesh: &mut Mesh) -> Listener {
-    decoded(&mesh.resources("web-proxy"), Kind::Listener, "public_listener").remove(0)
+fn guarded_routes(mesh: &mut Mesh) -> RouteConfiguration {
+    decoded(&mesh.resources("web-proxy"), Kind::Route, INBOUND_ROUTES).remove(0)
 }
 
 fn intend(sources: Value) -> Value {
@@ -79,15 +79,13 @@ fn stored_pieces_that_envoy_would_reject_are_left_out_with_a_fault() {
 #[test]
 fn a_broken_intention_denies() {
     let mut mesh = http_mesh(&[]);
+    let open = guarded_routes(&mut mesh);
     mesh.configure(intend(json!([{"Name": "api", "Action": "deny"}])));
-    let rules = |mesh: &mut Mesh| {
-        filters::<HttpConnectionManager>(&public_listener(mesh), "manager").remove(0).http_filters
-    };
-    let denying = rules(&mut mesh);
+    let denying = guarded_routes(&mut mesh);
     mesh.inherit(intend(
         json!([{"Name": "api", "Permissions": [{"Action": "deny", "HTTP": {"PathRegex": "a**"}}]}]),
     ));
-    assert_eq!((rules(&mut mesh), 2), (denying.clone(), denying.len()));
+    assert!(guarded_routes(&mut mesh) == denying && denying != open);
     assert!(faults(&mesh.resources("web-proxy")).contains("denies"));
 }
 
@@ -96,12 +94,18 @@ fn many_permissions_make_a_policy_that_is_neither_deep_nor_huge() {
     let mut mesh = http_mesh(&[]);
     let permissions = (0..1000).map(|it| json!({"Action": (["allow", "deny"][it % 2]), "HTTP": {"PathExact": format!("/{it}")}}));
     mesh.configure(intend(json!([{"Name": "api", "Permissions": Vec::from_iter(permissions)}])));
-    let check = filters::<HttpConnectionManager>(&public_listener(&mut mesh), "manager")
-        .remove(0)
-        .http_filters
-        .remove(0);
-    let bytes = prost::Message::encoded_len(&check);
-    assert!((10_000..100_000).contains(&bytes), "{bytes}");
+    let bytes = prost::Message::encoded_len(&guarded_routes(&mut mesh));
+    assert!((10_000..150_000).contains(&bytes), "{bytes}");
+}
+
+#[test]
+fn settings_that_may_guard_a_service_are_not_ignored_in_silence() {
+    let mut mesh = Mesh::new();
+    let config = json!({"protocol": "https", "envoy_public_listener_json": "{}"});
+    let extensions = json!([{"Name": "builtin/ext-authz", "Required": true}]);
+    mesh.sidecar("web", 21000, json!({"Config": config, "EnvoyExtensions": extensions}));
+    let found = faults(&mesh.resources("web-proxy"));
+    assert!(["https", "_json", "ext-authz"].iter().all(|it| found.contains(it)), "{found}");
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Arg, Command};
 
-use super::{Setting, flags, is_list, is_switch};
+use super::setting::{Setting, flags, is_list, is_switch};
 
 const PREFIX: &str = "WATCHPOST_";
 

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Arg, Command};
 use toml::de::{DeTable, DeValue};
 
-use super::{FILE_FLAG, Setting, flags, is_list, is_switch};
+use super::setting::{FILE_FLAG, Setting, flags, is_list, is_switch};
 
 /// By the flags' long names.
 pub(super) fn read(path: &Path, command: &Command) -> Result<BTreeMap<String, Setting>> {

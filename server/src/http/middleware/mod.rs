@@ -3,9 +3,7 @@
 mod access;
 mod consistency;
 mod forward;
-mod measure;
 
 pub use self::access::{add_default_policy, refuse_foreign_pages};
 pub use self::consistency::keep_reads_fresh;
 pub use self::forward::forward_to_other_datacenters;
-pub use self::measure::{Measures, measure};

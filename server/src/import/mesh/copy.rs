@@ -13,7 +13,7 @@ use crate::import::endpoint::escape;
 use crate::import::ledger::{INTENDED, confirm};
 use crate::import::report::{Fate, NOT_OURS, Report, Sort};
 use crate::import::rights::NOBODY;
-use crate::import::round::Import;
+use crate::import::state::Import;
 
 impl Import {
     pub(in crate::import) async fn copy_mesh(&mut self, mesh: Mesh, is_on: bool) -> Result<Report> {

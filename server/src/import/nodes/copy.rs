@@ -1,6 +1,6 @@
 //! Goes through the nodes that have changed, many at a time.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::{Duration, Instant};
 
@@ -17,7 +17,7 @@ use super::write::Writing;
 use crate::import::endpoint::{Endpoint, escape};
 use crate::import::ledger::INTENDED;
 use crate::import::report::{Fate, Report};
-use crate::import::round::Import;
+use crate::import::state::{Copied, Import};
 
 /// The ledger is saved once for so many nodes. More would leave longer between reading and writing.
 const BATCH: usize = 256;
@@ -25,9 +25,6 @@ const AT_ONCE: usize = 16;
 /// A refusal may only mean that somebody else wrote first.
 const TRIES: usize = 3;
 const PROGRESS_EVERY: Duration = Duration::from_secs(1);
-
-/// The hash of each node's row when it was last copied, by folded name.
-pub type Copied = HashMap<String, u64>;
 
 struct Job {
     name: String,

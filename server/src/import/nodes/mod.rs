@@ -6,5 +6,4 @@ mod record;
 mod wanted;
 mod write;
 
-pub(super) use self::copy::Copied;
 pub(super) use self::wanted::{DUMP, rows};

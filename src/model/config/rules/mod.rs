@@ -1,7 +1,6 @@
 //! How each kind of entry is normalised, and the rules that it then meets on its own.
 
 mod defaults;
-pub(crate) mod envoy;
 mod ingress;
 mod intentions;
 mod mesh;
@@ -27,12 +26,12 @@ pub(super) trait Rules {
     fn check(&self) -> Verdict;
 }
 
-type Verdict = Result<(), Fault>;
+pub(super) type Verdict = Result<(), Fault>;
 
 /// A broken rule. The field's path grows as the fault is handed outwards.
 pub(super) struct Fault {
-    field: String,
-    cause: EntryFault,
+    pub(super) field: String,
+    pub(super) cause: EntryFault,
 }
 
 impl Fault {
@@ -40,16 +39,16 @@ impl Fault {
         InvalidEntry { kind, name: clip(name), field: self.field, cause: self.cause }
     }
 
-    fn within(self, outer: impl Display) -> Self {
+    pub(super) fn within(self, outer: impl Display) -> Self {
         let dot = if self.field.is_empty() { "" } else { "." };
         Self { field: format!("{outer}{dot}{}", self.field), ..self }
     }
 }
 
 /// The field to blame when it is the block or the list item as a whole.
-const ITSELF: &str = "";
+pub(super) const ITSELF: &str = "";
 
-fn fail(field: &str, cause: EntryFault) -> Verdict {
+pub(super) fn fail(field: &str, cause: EntryFault) -> Verdict {
     Err(Fault { field: field.to_owned(), cause })
 }
 
@@ -57,7 +56,7 @@ fn ensure(holds: bool, field: &str, cause: EntryFault) -> Verdict {
     if holds { Ok(()) } else { fail(field, cause) }
 }
 
-fn expect(holds: bool, field: &str, expected: &'static str, found: &str) -> Verdict {
+pub(super) fn expect(holds: bool, field: &str, expected: &'static str, found: &str) -> Verdict {
     if holds { Ok(()) } else { fail(field, EntryFault::Invalid { expected, found: clip(found) }) }
 }
 
@@ -74,7 +73,7 @@ fn exact_name(field: &str, name: &str) -> Verdict {
     ensure(name != WILDCARD, field, EntryFault::Wildcard)
 }
 
-fn at_most(field: &str, count: usize, limit: usize, unit: &'static str) -> Verdict {
+pub(super) fn at_most(field: &str, count: usize, limit: usize, unit: &'static str) -> Verdict {
     ensure(count <= limit, field, EntryFault::OverLimit { limit, unit })
 }
 
@@ -91,17 +90,21 @@ fn unset<const N: usize>(fields: [(&str, bool); N], cause: EntryFault) -> Verdic
 }
 
 /// Checks an optional block, if it is there.
-fn inside<T>(field: &str, block: &Option<T>, check: impl FnOnce(&T) -> Verdict) -> Verdict {
+pub(super) fn inside<T>(
+    field: &str,
+    block: &Option<T>,
+    check: impl FnOnce(&T) -> Verdict,
+) -> Verdict {
     block.as_ref().map_or(Ok(()), check).map_err(|fault| fault.within(field))
 }
 
-fn each<T>(field: &str, items: &[T], mut check: impl FnMut(&T) -> Verdict) -> Verdict {
+pub(super) fn each<T>(field: &str, items: &[T], mut check: impl FnMut(&T) -> Verdict) -> Verdict {
     items.iter().enumerate().try_for_each(|(position, item)| {
         check(item).map_err(|fault| fault.within(format_args!("{field}[{position}]")))
     })
 }
 
-fn each_pair<T>(
+pub(super) fn each_pair<T>(
     field: &str,
     pairs: &BTreeMap<String, T>,
     check: impl Fn(&str, &T) -> Verdict,
@@ -113,10 +116,10 @@ fn each_pair<T>(
 
 /// Finds repeats among names, ignoring case.
 #[derive(Default)]
-struct Seen(HashSet<[String; 2]>);
+pub(super) struct Seen(HashSet<[String; 2]>);
 
 impl Seen {
-    fn once(&mut self, field: &str, name: &str) -> Verdict {
+    pub(super) fn once(&mut self, field: &str, name: &str) -> Verdict {
         self.once_with(field, name, "")
     }
 

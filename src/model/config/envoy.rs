@@ -5,12 +5,12 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{ITSELF, Seen, Verdict, at_most, each, each_pair, expect, fail, inside};
+use super::rules::{ITSELF, Seen, Verdict, at_most, each, each_pair, expect, fail, inside};
 use crate::model::clip;
 use crate::model::config::{
     ConfigEntry, ConfigKind, EntryFault, GatewayTls, HashField, HeaderMatch, HeaderModifiers,
     IngressGateway, IngressListener, IntentionPermission, InvalidEntry, LoadBalancer, Route, Split,
-    TlsParameters,
+    TlsParameters, TlsVersion,
 };
 
 const MOST_SNI_BYTES: usize = 255;
@@ -93,7 +93,6 @@ impl EnvoyRules {
             }
             ConfigEntry::IngressGateway(it) => ingress(it),
             ConfigEntry::Mesh(it) => inside("TLS", &it.tls, |tls| {
-                let direction = |it: &TlsParameters| suites(&it.cipher_suites);
                 inside("Incoming", &tls.incoming, direction)?;
                 inside("Outgoing", &tls.outgoing, direction)
             }),
@@ -212,6 +211,14 @@ fn balancer(balancer: &LoadBalancer) -> Verdict {
         HashField::Header => one_line("FieldValue", &policy.field_value),
         _ => Ok(()),
     })
+}
+
+fn direction(tls: &TlsParameters) -> Verdict {
+    let is_old = matches!(tls.tls_max_version, TlsVersion::V1_0 | TlsVersion::V1_1);
+    if is_old && matches!(tls.tls_min_version, TlsVersion::Unset | TlsVersion::Auto) {
+        return fail("TLSMaxVersion", EntryFault::Needs("a TLSMinVersion, or Envoy's is TLSv1_2"));
+    }
+    suites(&tls.cipher_suites)
 }
 
 fn suites(suites: &[String]) -> Verdict {
