@@ -1,6 +1,5 @@
 //! Reduces a peer's update, which has every instance of a service, to what it changes.
 
-use std::collections::HashSet;
 use std::mem::swap;
 use std::sync::Arc;
 
@@ -8,9 +7,11 @@ use watchpost_store::View;
 
 use super::PEERING_BY_ID;
 use super::change::{Import, PeeringOp};
-use crate::catalog::services::{JOINED, Joined, NODE_BY_ID, VirtualIp, tag_with_held_virtual_ip};
+use crate::catalog::services::{
+    JOINED, Joined, NODE_BY_ID, NODES, VirtualIp, tag_with_held_virtual_ip,
+};
 use crate::catalog::{HOME, Place};
-use crate::model::{Service, ServiceHealth, folded, same_name};
+use crate::model::{Service, ServiceHealth, same_name};
 
 pub(in crate::catalog) fn narrow(view: View<'_, 'static>, operation: &mut PeeringOp) {
     if let PeeringOp::Import { id, import } = operation
@@ -27,35 +28,46 @@ pub(super) fn difference(
     view: View<'_, 'static>,
     place: Place<'_>,
     name: &str,
-    mut rows: Vec<ServiceHealth>,
+    rows: Vec<ServiceHealth>,
 ) -> Import {
-    let (mut sent, mut changed_nodes) = (Vec::with_capacity(rows.len()), HashSet::new());
-    let (mut moves_an_id, mut spare) = (false, Spare::default());
-    for row in &mut rows {
+    let (mut judged, mut sent) = (Vec::with_capacity(rows.len()), Vec::with_capacity(rows.len()));
+    let (mut changed_nodes, mut moves_an_id, mut spare) = (Vec::new(), false, Spare::default());
+    for mut row in rows {
         let stored = view.get(&JOINED, (place, name, &row.node.name, &row.service.id));
         sent.extend(stored.map(std::ptr::from_ref));
-        if stored.is_none_or(|stored| !is_stored_as(view, row, stored, &mut spare)) {
-            changed_nodes.insert(folded(&row.node.name));
-            let holder =
-                row.node.id.and_then(|id| view.get(&NODE_BY_ID, (place.peer, id.as_u128())));
-            moves_an_id |= holder.is_some_and(|holder| !same_name(&holder.name, &row.node.name));
+        // It is freed now, while it is in the cache. The stored row can stand in for it.
+        if let Some(same) = stored.filter(|stored| is_stored_as(view, &mut row, stored, &mut spare))
+        {
+            judged.push(Row::Same(same));
+            continue;
         }
+        changed_nodes.extend(view.get(&NODES, (place, &row.node.name)).map(Arc::as_ptr));
+        let holder = row.node.id.and_then(|id| view.get(&NODE_BY_ID, (place.peer, id.as_u128())));
+        moves_an_id |= holder.is_some_and(|holder| !same_name(&holder.name, &row.node.name));
+        judged.push(Row::Changed(row));
     }
-    // Such a node removes another, or clashes with it, so no row can be left out.
-    if !moves_an_id {
-        rows.retain(|row| {
-            !changed_nodes.is_empty() && changed_nodes.contains(&folded(&row.node.name))
-        });
-    }
+    changed_nodes.sort_unstable();
+    // A node that takes another's ID removes it, or clashes with it, so then no row can be left out.
+    let is_needed =
+        |row: &Joined| moves_an_id || changed_nodes.binary_search(&Arc::as_ptr(&row.node)).is_ok();
+    let rows = Vec::from_iter(judged.into_iter().filter_map(|row| match row {
+        Row::Changed(row) => Some(row),
+        Row::Same(stored) => is_needed(stored).then(|| stored.whole(view).to_health()),
+    }));
     sent.sort_unstable();
     sent.dedup();
     let stored = || view.under(&JOINED, (place, name));
     let mut gone = Vec::new();
     if sent.len() < stored().count() {
         let unsent = stored().filter(|row| sent.binary_search(&std::ptr::from_ref(*row)).is_err());
-        gone.extend(unsent.map(|row| (row.host.node.name.clone(), row.service.id.clone())));
+        gone.extend(unsent.map(|row| (row.node.name.clone(), row.service.id.clone())));
     }
     Import::Difference { rows, gone }
+}
+
+enum Row<'s> {
+    Same(&'s Joined),
+    Changed(ServiceHealth),
 }
 
 /// Texts that are lent to one record after another, so that comparing allocates nothing.
@@ -72,7 +84,7 @@ fn is_stored_as(
     stored: &Joined,
     spare: &mut Spare,
 ) -> bool {
-    let (node, held) = (Arc::make_mut(&mut row.node), &*stored.host.node);
+    let (node, held) = (Arc::make_mut(&mut row.node), &*stored.node);
     (node.create_index, node.modify_index) = (held.create_index, held.modify_index);
     spare.peer.clone_from(&held.peer);
     if !lend(&mut spare.peer, node, |it| &mut it.peer, |node| node == held) {
@@ -86,9 +98,10 @@ fn is_stored_as(
     let is_same = lend(&mut spare.peer, service, |it| &mut it.peer, is_same);
     service.tagged_addresses.remove(VirtualIp::TAG);
 
+    let whole = stored.whole(view);
     is_same
-        && row.checks.len() == stored.checks().count()
-        && row.checks.iter_mut().map(Arc::make_mut).zip(stored.checks()).all(|(check, held)| {
+        && row.checks.len() == whole.checks().count()
+        && row.checks.iter_mut().map(Arc::make_mut).zip(whole.checks()).all(|(check, held)| {
             (check.create_index, check.modify_index) = (held.create_index, held.modify_index);
             let owner = Some(&stored.service).filter(|_| !check.service_id.is_empty());
             check.service_tags = owner.map(|it| it.tags.clone()).unwrap_or_default();

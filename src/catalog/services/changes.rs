@@ -28,7 +28,7 @@ pub(crate) fn instance_changes(commit: &Commit) -> Vec<InstanceChange> {
             replaced: old.map(outline),
             now: new
                 .and_then(|new| Joined::of(view, &new.node, &new.service))
-                .map(Joined::to_health),
+                .map(|row| row.whole(view).to_health()),
         });
     };
 

@@ -46,8 +46,8 @@ pub(super) static SCHEMA: Schema = Schema {
 };
 
 /// Each command keeps these true, and a load works them out from the others.
-pub(super) static UNSAVED_TABLES: [&dyn AnyTable; 3] =
-    [&JOINED, &passing::PASSING, &variants::VARIANTS];
+pub(super) static UNSAVED_TABLES: [&dyn AnyTable; 4] =
+    [&JOINED, &joined::NODE_CHECKS, &passing::PASSING, &variants::VARIANTS];
 
 pub(super) fn fill_unsaved_tables(txn: &mut Txn<'_>) {
     joined::fill(txn);

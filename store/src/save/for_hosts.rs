@@ -98,3 +98,12 @@ pub fn unrestored_tables(view: View<'_, '_>) -> Vec<&'static str> {
 pub fn has_same_origin(one: &Snapshot, other: &Snapshot) -> bool {
     one.0.schema.id == other.0.schema.id && one.generation() == other.generation()
 }
+
+/// Inserts rows whose keys differ from each other's, and from all that the table has had in `txn`.
+pub fn insert_new<R: Send + Sync + 'static, K: Key>(
+    txn: &mut Txn<'_>,
+    table: &Table<R, K>,
+    rows: impl IntoIterator<Item = R>,
+) -> Result<(), WriteError> {
+    txn.insert_new(table, rows)
+}

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::Txn;
+use super::{Target, Txn};
 use crate::draft::{Draft, Revisions};
 use crate::error::WriteError;
 use crate::handle::Table;
 use crate::handle::sealed::Identified;
-use crate::key::Key;
+use crate::key::{Key, encode};
 use crate::snapshot::Snapshot;
 use crate::stored::Stored;
 use crate::view::View;
@@ -42,6 +42,22 @@ impl<'a> Txn<'a> {
             return Ok(());
         }
         source.all(table).try_for_each(|row| self.insert(table, row.clone()))
+    }
+
+    /// Inserts rows whose keys are known to be new. Looking each up first would keep the indexes from
+    /// taking them in one sorted batch.
+    pub(crate) fn insert_new<R: Send + Sync + 'static, K: Key>(
+        &mut self,
+        table: &Table<R, K>,
+        rows: impl IntoIterator<Item = R>,
+    ) -> Result<(), WriteError> {
+        let (name, number) = (table.name(), self.place_of(table)?.table);
+        rows.into_iter().try_for_each(|row| {
+            let key = encode::<K>(&table.key(&row));
+            let row = Stored::new(key.clone(), self.work.revisions.next(), row);
+            let target = Target { table: number, name, key, slot: None, current: None };
+            self.write_stamped(target, row).map(drop)
+        })
     }
 
     pub(crate) fn revisions(&self) -> &'a Revisions {

@@ -34,8 +34,9 @@ fn key(scope: &str, name: &str) -> Key {
 /// The records that a command writes. What it removes is not counted in its favour.
 pub(super) struct Writes<'a> {
     view: View<'a, 'static>,
-    /// By partition and name, as one command writes for one peer.
-    nodes: BTreeMap<Key, OnNode<'a>>,
+    /// By partition and name, as one command writes for one peer. The maps' values are boxed, which
+    /// keeps their nodes small enough for the allocator's quickest path.
+    nodes: BTreeMap<Key, Box<OnNode<'a>>>,
 }
 
 #[derive(Default)]
@@ -47,7 +48,7 @@ struct OnNode<'a> {
     /// Its own, by namespace and ID.
     checks: BTreeMap<Key, (Place<'a>, &'a Check)>,
     /// By namespace and ID.
-    instances: BTreeMap<Key, OnInstance<'a>>,
+    instances: BTreeMap<Key, Box<OnInstance<'a>>>,
 }
 
 #[derive(Default)]
@@ -93,14 +94,14 @@ impl<'a> Writes<'a> {
     }
 
     fn on_node(&mut self, place: Place<'a>, name: &'a str) -> &mut OnNode<'a> {
-        let new = || OnNode { place: place.of_nodes(), name, ..OnNode::default() };
+        let new = || Box::new(OnNode { place: place.of_nodes(), name, ..OnNode::default() });
         self.nodes.entry(key(place.partition, name)).or_insert_with(new)
     }
 }
 
 impl<'a> OnNode<'a> {
     fn on_instance(&mut self, place: Place<'a>, id: &'a str) -> &mut OnInstance<'a> {
-        let new = || OnInstance { place, id, ..OnInstance::default() };
+        let new = || Box::new(OnInstance { place, id, ..OnInstance::default() });
         self.instances.entry(key(place.namespace, id)).or_insert_with(new)
     }
 
@@ -160,8 +161,8 @@ impl OnInstance<'_> {
         if self.new_checks == 0 && self.repeated <= stored {
             return Ok(Growth::Ordinary);
         }
-        let checks =
-            view.list(&CHECKS_BY_OWNER, (self.place, node, self.id)).count() + self.new_checks;
+        let held = stored.map(|_| view.list(&CHECKS_BY_OWNER, (self.place, node, self.id)).count());
+        let checks = held.unwrap_or(0) + self.new_checks;
         let instance = || format!("service {:?} on node {:?}", clip(self.id), clip(node));
         if self.new_checks > 0 {
             at_most(checks, MOST_CHECKS, || format!("checks of {}", instance()))?;

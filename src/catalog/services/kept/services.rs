@@ -74,7 +74,7 @@ impl KeptServices {
             view.across::<()>(|place, _| {
                 let rows = view.tables().under(&JOINED, (place,));
                 for row in rows.take_while(|row| view.spend_on_service(&row.service)) {
-                    self.count(&mut pass, &row.host.node, &row.service, 1);
+                    self.count(&mut pass, &row.node, &row.service, 1);
                 }
                 0
             });
@@ -209,7 +209,7 @@ impl Pass<'_, '_> {
     fn first_spelling(&self, name: &str) -> Option<String> {
         let firsts = self.view.across(|place, firsts| {
             let mut rows = self.view.tables().under(&JOINED, (place, name));
-            firsts.extend(rows.find(|row| self.fate(&row.host.node, &row.service) == Fate::Shown));
+            firsts.extend(rows.find(|row| self.fate(&row.node, &row.service) == Fate::Shown));
             0
         });
         firsts.value.first().map(|row| row.service.name.clone())

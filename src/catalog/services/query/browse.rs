@@ -3,7 +3,7 @@
 use std::iter::successors;
 use std::ops::Bound::{Excluded, Included, Unbounded};
 
-use crate::catalog::services::joined::{JOINED, JOINED_BY_CONNECT_NAME, Joined};
+use crate::catalog::services::joined::{JOINED, JOINED_BY_CONNECT_NAME, Joined, Whole};
 use crate::catalog::services::variants::{VARIANTS, Variant};
 use crate::catalog::services::{
     CHECKS_BY_OWNER, CHECKS_BY_STATUS, INSTANCES, INSTANCES_BY_KIND, INSTANCES_BY_NAME, Instance,
@@ -31,7 +31,7 @@ pub struct Browser<'s, 'w> {
 /// An instance with its node and checks, borrowed from a snapshot.
 #[derive(Clone, Copy)]
 #[expect(missing_debug_implementations, reason = "rows stay out of logs")]
-pub struct HealthRow<'s>(&'s Joined);
+pub struct HealthRow<'s>(Whole<'s>);
 
 /// What some instances of a service have in common: its name, their kind and their tags.
 pub type Traits<'s> = (&'s str, ServiceKind, &'s [String]);
@@ -39,12 +39,12 @@ pub type Traits<'s> = (&'s str, ServiceKind, &'s [String]);
 impl<'s> HealthRow<'s> {
     /// Where it runs.
     pub fn node(self) -> &'s Node {
-        &self.0.host.node
+        &self.0.joined.node
     }
 
     /// The instance.
     pub fn service(self) -> &'s Service {
-        &self.0.service
+        &self.0.joined.service
     }
 
     /// The node's, then the instance's.
@@ -217,8 +217,7 @@ impl<'s, 'w> Browser<'s, 'w> {
         self,
         joined: I,
     ) -> impl Iterator<Item = HealthRow<'s>> + use<'s, 'w, I> {
-        let allowed =
-            joined.take_while(move |it| self.catalog.spend(weight(it.checks().count(), 0)));
-        allowed.map(HealthRow)
+        let rows = joined.map(move |it| HealthRow(it.whole(self.catalog.view)));
+        rows.take_while(move |it| self.catalog.spend(weight(it.checks().count(), 0)))
     }
 }

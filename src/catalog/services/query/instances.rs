@@ -7,7 +7,7 @@ use std::sync::Arc;
 use watchpost_store::{Folded, Index};
 
 use super::names::TagsByName;
-use crate::catalog::services::joined::{JOINED, JOINED_BY_CONNECT_NAME, Joined};
+use crate::catalog::services::joined::{JOINED, JOINED_BY_CONNECT_NAME, Joined, Whole};
 use crate::catalog::services::{
     INSTANCES, INSTANCES_BY_CONNECT_NAME, INSTANCES_BY_KIND, INSTANCES_BY_NAME, Instance, NODES,
 };
@@ -128,7 +128,8 @@ impl<'s> CatalogView<'s, '_> {
 
     /// Every instance of every peer, partition and namespace.
     pub(crate) fn health_everywhere(self) -> Vec<ServiceHealth> {
-        self.joined(self.view.all(&INSTANCES)).map(Joined::to_health).collect()
+        let rows = self.joined(self.view.all(&INSTANCES));
+        rows.map(|row| row.whole(self.view.untracked()).to_health()).collect()
     }
 
     pub(in crate::catalog::services) fn spend_on_service(self, service: &Service) -> bool {
@@ -221,17 +222,22 @@ impl<'s> CatalogView<'s, '_> {
     }
 
     fn copy_health(self, found: impl Iterator<Item = &'s Joined>, rows: &mut Vec<ServiceHealth>) {
-        let is_allowed = |row: &&Joined| {
+        let is_allowed = |row: &Whole<'s>| {
             self.allowance.is_none()
-                || self.spend_on_service(&row.service)
+                || self.spend_on_service(&row.joined.service)
                     && row.checks().all(|check| self.spend_on_check(check))
         };
-        let (mut found, mut batch) = (found.fuse(), Vec::with_capacity(BATCH));
+        let (mut found, view) = (found.fuse(), self.view.untracked());
+        let (mut batch, mut wholes) = (Vec::with_capacity(BATCH), Vec::with_capacity(BATCH));
         loop {
             batch.extend(found.by_ref().take(BATCH));
-            warm(&batch);
-            let allowed = batch.iter().copied().take_while(is_allowed);
-            rows.extend(allowed.filter(|row| self.selects(row)).map(Joined::to_health));
+            warm(&batch, |row| Arc::strong_count(&row.service) + Arc::strong_count(&row.node));
+            warm(&batch, |row| row.node.name.len() + row.node.peer.len());
+            warm(&batch, |row| row.node.name.bytes().next().map_or(0, usize::from));
+            wholes.extend(batch.iter().map(|row| row.whole(view)));
+            warm(&wholes, |row| row.checks().map(Arc::strong_count).sum());
+            let allowed = wholes.drain(..).take_while(is_allowed);
+            rows.extend(allowed.filter(|row| self.selects(*row)).map(Whole::to_health));
             if batch.len() < BATCH || !self.spend(0) {
                 return;
             }
@@ -239,22 +245,17 @@ impl<'s> CatalogView<'s, '_> {
         }
     }
 
-    fn selects(self, row: &Joined) -> bool {
-        self.selection.has_service(&row.service)
-            && self.selection.has_node(&row.host.node)
+    fn selects(self, row: Whole<'_>) -> bool {
+        self.selection.has_service(&row.joined.service)
+            && self.selection.has_node(&row.joined.node)
             && self.selection.has_checks(row.checks())
     }
 }
 
-/// Reads the counts that copying the rows will change. In these short loops the cache misses overlap,
-/// where each atomic update would wait for the last.
-fn warm(rows: &[&Joined]) {
-    let first = |row: &&Joined| Arc::strong_count(&row.service) + Arc::strong_count(&row.host);
-    black_box(rows.iter().map(first).sum::<usize>());
-    let second = |row: &&Joined| {
-        Arc::strong_count(&row.host.node) + row.checks().map(Arc::strong_count).sum::<usize>()
-    };
-    black_box(rows.iter().map(second).sum::<usize>());
+/// Reads what the next step needs of each row. In so short a loop the cache misses overlap, where
+/// each lookup or atomic update would wait for the last.
+fn warm<T: Copy>(rows: &[T], read: impl Fn(T) -> usize) {
+    black_box(rows.iter().copied().map(read).sum::<usize>());
 }
 
 fn tags_by_name(instances: Vec<&Arc<Service>>) -> BTreeMap<String, BTreeSet<String>> {
