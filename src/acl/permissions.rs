@@ -20,7 +20,9 @@ enum Grant {
 }
 
 impl Permissions {
-    pub(crate) fn is_unrestricted(&self) -> bool {
+    /// Whether the catalog has no tokens, so that everything is allowed.
+    #[doc(hidden)]
+    pub fn is_unrestricted(&self) -> bool {
         self.0 == Grant::Everything
     }
 

@@ -10,6 +10,7 @@
 
 mod bootstrap;
 mod delta;
+mod requests;
 mod resource;
 mod service;
 mod stats;

@@ -20,12 +20,11 @@ use watchpost::proxy::{ConfigSource, Fault, ProxyError, ProxySnapshot, ProxyWatc
 use watchpost::unstable::abridge;
 
 use crate::delta::{Delta, Rejection};
+use crate::requests::Requests;
 use crate::stats::Stats;
 use crate::translate::{Shared, Translator};
 use crate::wire::{Request, Response};
 
-/// Envoy's first request lists its extensions, and after a reconnection all that it holds.
-const MOST_REQUEST_BYTES: usize = 4 << 20;
 const MOST_NAME_BYTES: usize = 4096;
 const TIME_TO_ASK: Duration = Duration::from_secs(30);
 const TIME_TO_BE_READY: Duration = Duration::from_secs(5);
@@ -60,9 +59,12 @@ impl Ads {
         &self.shared.stats
     }
 
-    async fn open(self, request: tonic::Request<Streaming<Request>>) -> Result<Session, Status> {
-        let (token, mut requests) = (token(request.metadata()), request.into_inner());
-        let first = timeout(TIME_TO_ASK, requests.message()).await.ok().transpose()?.flatten();
+    async fn open(
+        self,
+        token: Option<SecretHash>,
+        mut requests: Requests,
+    ) -> Result<Session, Status> {
+        let first = timeout(TIME_TO_ASK, requests.next()).await.ok().transpose()?.flatten();
         let mut first = first.ok_or_else(|| Status::invalid_argument("no request came"))?;
         let envoy = first.node.take().unwrap_or_default();
         let named = envoy.metadata.and_then(|mut it| it.fields.remove("node_name")?.kind);
@@ -97,7 +99,7 @@ impl Ads {
 }
 
 struct Session {
-    requests: Streaming<Request>,
+    requests: Requests,
     watch: ProxyWatch,
     delta: Delta,
     translator: Translator,
@@ -125,7 +127,7 @@ impl Session {
                 age
             };
             tokio::select! {
-                request = self.requests.message() => match request? {
+                request = self.requests.next() => match request? {
                     Some(request) => self.receive(request)?,
                     None => return Ok(None),
                 },
@@ -206,7 +208,8 @@ fn status(error: ProxyError) -> Status {
     }
 }
 
-struct DeltaCall(Ads);
+/// It has the body until it is called, so that Tonic reads none of it.
+struct DeltaCall(Ads, tonic::body::Body);
 
 impl StreamingService<Request> for DeltaCall {
     type Response = Response;
@@ -214,8 +217,10 @@ impl StreamingService<Request> for DeltaCall {
     type Future = BoxFuture<tonic::Response<Self::ResponseStream>, Status>;
 
     fn call(&mut self, request: tonic::Request<Streaming<Request>>) -> Self::Future {
+        let (token, requests) =
+            (token(request.metadata()), Requests::new(std::mem::take(&mut self.1)));
         // Opened within the stream, since some clients send nothing until they have the headers.
-        let sessions = stream::once(Box::pin(self.0.clone().open(request)));
+        let sessions = stream::once(Box::pin(self.0.clone().open(token, requests)));
         let responses = sessions.flat_map(|opened| {
             stream::try_unfold(opened.map(Box::new), async |session| {
                 let mut session = session?;
@@ -240,15 +245,15 @@ where
     }
 
     fn call(&mut self, request: http::Request<B>) -> Self::Future {
-        let call = DeltaCall(self.clone());
+        let (head, body) = request.into_parts();
+        let call = DeltaCall(self.clone(), tonic::body::Body::new(body));
         Box::pin(async move {
-            if !request.uri().path().ends_with("/DeltaAggregatedResources") {
+            if !head.uri.path().ends_with("/DeltaAggregatedResources") {
                 let cause = "only the delta protocol is served: set api_type to DELTA_GRPC";
                 return Ok(Status::unimplemented(cause).into_http());
             }
-            let mut grpc =
-                Grpc::new(ProstCodec::default()).max_decoding_message_size(MOST_REQUEST_BYTES);
-            Ok(grpc.streaming(call, request).await)
+            let request = http::Request::from_parts(head, tonic::body::Body::empty());
+            Ok(Grpc::new(ProstCodec::default()).streaming(call, request).await)
         })
     }
 }

@@ -110,7 +110,8 @@ pub fn shown<T: Filterable + Readable>(
     caller: &Reader,
     filter: &Filter<T>,
 ) -> Vec<T> {
-    let mut rows = caller.readable(rows);
+    // Asking about each row's names would bring every record into the cache.
+    let mut rows = if caller.is_unrestricted() { rows } else { caller.readable(rows) };
     rows.retain(|row| filter.matches(row));
     rows
 }

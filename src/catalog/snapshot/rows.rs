@@ -56,7 +56,7 @@ pub(super) fn read(
             load_section(INSTANCES.name(), sections, share, &mut |it| txn.insert(&INSTANCES, it))
         } else if name == CHECKS.name() {
             let share = &mut |check: &mut Arc<Check>| {
-                sharing.share_tags(&mut Arc::make_mut(check).service_tags)
+                sharing.share_tags(&mut Arc::make_mut(check).service_tags);
             };
             load_section(CHECKS.name(), sections, share, &mut |check| txn.insert(&CHECKS, check))
         } else if name == shared_tags::TABLE {

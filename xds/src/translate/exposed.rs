@@ -22,7 +22,7 @@ pub(super) fn listeners(context: Context<'_>, out: &mut Part) {
         match path_of(check) {
             Some(path) => paths.push(path),
             None => {
-                out.invalid(format!("check {:?} is not plain HTTP or gRPC to a port", check.id))
+                out.invalid(format!("check {:?} is not plain HTTP or gRPC to a port", check.id));
             }
         }
     }

@@ -76,7 +76,7 @@ impl Translator {
         let mut joined = Part::default();
         match snapshot.service.kind {
             ServiceKind::ConnectProxy => {
-                outbound::transparent_listener(context, parts(), &mut joined)
+                outbound::transparent_listener(context, parts(), &mut joined);
             }
             ServiceKind::IngressGateway => ingress::listeners(context, parts(), &mut joined),
             ServiceKind::MeshGateway => mesh_gateway::listener(context, parts(), &mut joined),

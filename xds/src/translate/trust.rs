@@ -38,7 +38,7 @@ impl Trust {
         for (name, roots) in &snapshot.datacenter_roots {
             match roots.as_deref().map(Domain::of) {
                 Some(domain) if domain.is_sound() => {
-                    _ = trust.datacenters.insert(name.clone(), domain)
+                    _ = trust.datacenters.insert(name.clone(), domain);
                 }
                 Some(_) => out.invalid(format!("the roots of datacenter {name:?} are unreadable")),
                 None => {}

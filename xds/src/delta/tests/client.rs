@@ -115,7 +115,7 @@ impl Client {
         match kind {
             Kind::Cluster if is_same => {}
             Kind::Cluster if uses.iter().any(|it| it.0 == Kind::Endpoint) => {
-                _ = self.warming.insert(key.1.clone())
+                _ = self.warming.insert(key.1.clone());
             }
             Kind::Cluster | Kind::Endpoint => _ = self.warming.remove(&key.1),
             _ => {}
@@ -208,7 +208,7 @@ fn routed(table: RouteConfiguration) -> Option<Vec<Key>> {
         match action.cluster_specifier.unwrap() {
             ClusterSpecifier::Cluster(name) => clusters.push(name),
             ClusterSpecifier::WeightedClusters(legs) => {
-                clusters.extend(legs.clusters.into_iter().map(|it| it.name))
+                clusters.extend(legs.clusters.into_iter().map(|it| it.name));
             }
             other => panic!("{other:?}"),
         }

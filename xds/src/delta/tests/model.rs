@@ -126,7 +126,7 @@ fn repair(step: &Step) -> Step {
     match &mut step {
         Step::Upstreams(all) => all.iter_mut().for_each(|it| it.0 = safe(it.0)),
         Step::Resolver { timeout: number, .. } | Step::Router { path: number, .. } => {
-            *number = safe(*number)
+            *number = safe(*number);
         }
         _ => return Step::Deliver(0),
     }
