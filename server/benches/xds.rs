@@ -2,11 +2,12 @@
 //!
 //! Each model client has a connection of its own to a real server. It reads `/proc`, so it needs Linux.
 //!
-//!     cargo bench -p watchpost-server --bench xds -- [CLIENTS [SERVICES]]
+//!     cargo bench -p watchpost-server --bench xds -- [--http] [CLIENTS [SERVICES]]
 
 use std::collections::HashSet;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -36,6 +37,9 @@ const QUIET_SPELL: Duration = Duration::from_millis(50);
 const IDLE: Duration = Duration::from_secs(60);
 const PATIENCE: Duration = Duration::from_secs(120);
 
+/// Whether the services speak HTTP, which adds routes, in place of TCP.
+static IS_HTTP: LazyLock<bool> = LazyLock::new(|| std::env::args().any(|it| it == "--http"));
+
 struct Server {
     process: Child,
     http: String,
@@ -61,7 +65,8 @@ async fn main() -> Result<()> {
     let (tell, mut arrivals) = unbounded_channel();
     for client in 0..clients {
         tokio::spawn(follow(server.grpc.clone(), client, tell.clone()));
-        while next(&mut arrivals).await?.kind != Kind::Listener {}
+        let last = if *IS_HTTP { Kind::Route } else { Kind::Listener };
+        while next(&mut arrivals).await?.kind != last {}
     }
     println!("{clients} clients of {UPSTREAMS} upstreams, among {services} services");
     println!("connecting in turn: {:.2?} each", began.elapsed() / clients as u32);
@@ -86,7 +91,8 @@ async fn main() -> Result<()> {
         last.extend(each.last().copied());
         write.await??;
     }
-    println!("assignments encoded: {} for {CHANGES} changes", server.encoded()? - encoded);
+    let encoded = server.encoded()? - encoded;
+    ensure!(encoded == CHANGES, "{encoded} assignments were encoded for {CHANGES} changes");
     println!("users of a change: {}", each.len() / CHANGES);
     for (whom, times) in [("each user", &mut each), ("its last user", &mut last)] {
         times.sort_unstable();
@@ -97,7 +103,7 @@ async fn main() -> Result<()> {
     sleep(Duration::from_secs(1)).await;
     let before = server.cpu()?;
     sleep(IDLE).await;
-    println!("CPU in {IDLE:?} of idling: {:.1?}", server.cpu()?.saturating_sub(before));
+    println!("CPU in {IDLE:?} of idling: {:.1?}", server.cpu()? - before);
     println!(
         "resident memory at the end: {} KB a stream",
         (server.resident_kb()? - empty) / clients
@@ -122,15 +128,16 @@ fn backend(service: usize, instance: usize, port: usize) -> serde_json::Value {
 }
 
 fn sidecar(client: usize, services: usize) -> serde_json::Value {
+    let config = json!({"protocol": if *IS_HTTP { "http" } else { "tcp" }});
     let upstreams = upstreams(client, services).zip(9000..).map(|(service, port)| {
-        json!({"DestinationName": format!("db-{service}"), "LocalBindPort": port})
+        json!({"DestinationName": format!("db-{service}"), "LocalBindPort": port, "Config": config})
     });
     json!({"Node": format!("host-{client}"), "Address": "10.1.0.1", "Service": {
         "Kind": "connect-proxy", "ID": "sidecar", "Service": format!("web-{}-proxy", client / 10),
         "Port": 21000,
         "Proxy": {
             "DestinationServiceName": format!("web-{}", client / 10), "LocalServicePort": 8080,
-            "Upstreams": Vec::from_iter(upstreams),
+            "Upstreams": Vec::from_iter(upstreams), "Config": config,
         },
     }})
 }
@@ -141,7 +148,7 @@ async fn follow(grpc: String, client: usize, tell: UnboundedSender<Result<Arriva
     }
 }
 
-/// As Envoy does: clusters, then their endpoints and secrets, then listeners.
+/// As Envoy does: clusters, then their endpoints and secrets, then listeners and their routes.
 async fn converse(
     grpc: String,
     client: usize,
@@ -183,6 +190,11 @@ async fn converse(
                 send.send(subscription(Kind::Secret, secrets.into()))?;
             }
             Kind::Secret => send.send(subscription(Kind::Listener, Vec::new()))?,
+            Kind::Listener if *IS_HTTP => {
+                let names = names.filter_map(|it| Some(it.split_once(':')?.0.to_owned()));
+                let routes = names.map(|it| it.replace("public_listener", "Inbound"));
+                send.send(subscription(Kind::Route, routes.collect()))?;
+            }
             _ => {}
         }
     }
@@ -233,10 +245,10 @@ impl Server {
     }
 
     fn cpu(&self) -> Result<Duration> {
-        let threads = std::fs::read_dir(format!("/proc/{}/task", self.process.id()))?;
-        let nanos = threads
-            .map(|it| number_after(&std::fs::read_to_string(it?.path().join("schedstat"))?, ""));
-        Ok(Duration::from_nanos(nanos.sum::<Result<usize>>()? as u64))
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.process.id()))?;
+        // The user's and the kernel's time, in hundredths of a second.
+        let ticks = stat.split(' ').skip(13).take(2).map(str::parse::<u64>);
+        Ok(Duration::from_millis(10 * ticks.sum::<Result<u64, _>>()?))
     }
 }
 

@@ -69,7 +69,7 @@ where
     }
 
     fn load(&self, from: &mut SectionReader<'_>, into: &mut Txn<'_>) -> Result<(), LoadError> {
-        load_section(self.name(), from, &mut |_| {}, &mut |row| into.insert(self, row).map(drop))
+        load_section(self.name(), from, &mut |row| into.insert(self, row).map(drop))
     }
 }
 
@@ -79,13 +79,13 @@ pub(super) enum LoadError {
 }
 
 /// Hands each remaining line of the section headed `table` to `insert`.
-pub(super) fn load_section<L: DeserializeOwned + Send>(
+pub(super) fn load_section<L: DeserializeOwned>(
     table: &'static str,
     from: &mut SectionReader<'_>,
-    refine: &mut (dyn FnMut(&mut L) + Send),
     insert: &mut dyn FnMut(L) -> Result<(), WriteError>,
 ) -> Result<(), LoadError> {
-    let take =
-        &mut |row, line| insert(line).map_err(|cause| LoadError::Clash { table, row, cause });
-    from.each_row(table, refine, take).map_err(LoadError::Unreadable)?
+    while let Some((row, line)) = from.next_row(table).map_err(LoadError::Unreadable)? {
+        insert(line).map_err(|cause| LoadError::Clash { table, row, cause })?;
+    }
+    Ok(())
 }

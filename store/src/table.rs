@@ -118,6 +118,18 @@ impl<R> TableData<R> {
         self.search(index, entry)
     }
 
+    /// Starts loading the rows with these primary keys, a step at a time for them all.
+    #[cfg(feature = "save")]
+    pub(crate) fn prefetch(&self, keys: &[KeyBytes]) {
+        keys.iter().for_each(|key| self.hints.prefetch(key));
+        for key in keys {
+            if let Guess::At(slot, address) = self.hints.guess(key) {
+                Stored::<R>::prefetch(address);
+                self.rows.cell(slot).into_iter().for_each(watchpost_internals::prefetch::prefetch);
+            }
+        }
+    }
+
     fn search(&self, index: usize, entry: &[u8]) -> Option<(Slot, &Stored<R>)> {
         let slot = self.map(index).get(&KeyBytes::new(entry), &self.rows)?;
         Some((slot, self.rows.get(slot)?))

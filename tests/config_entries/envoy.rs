@@ -28,6 +28,11 @@ fn each_is_refused_with_its_field_and_still_replays() {
         (editing(&json!({"Remove": [":path"]})), "Remove[0]"),
         (editing(&json!({"Add": {"a": "100%"}})), "doubled"),
         (
+            json!({"Kind": "service-intentions", "Name": "web", "Sources": [{"Name": "api",
+                "Permissions": [{"Action": "deny", "HTTP": {"PathExact": "/q?x=1"}}]}]}),
+            "PathExact",
+        ),
+        (
             json!({"Kind": "mesh", "TLS": {"Outgoing": {"TLSMaxVersion": "TLSv1_1"}}}),
             "TLSMinVersion",
         ),

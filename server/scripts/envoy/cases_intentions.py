@@ -288,24 +288,23 @@ def open_connections(rig: Rig) -> None:
     tls = server.identity("web")
     wait_for("a call", partial(http, api.port, tls=tls), "api")
     no_admin = {"Permissions": [{"Action": "deny", "HTTP": {"PathPrefix": "/admin/"}}]}
-    with connect(api.port, tls) as connection:
-        for rule, path, want in (
-            ({"Action": "deny"}, "/", DENIED),
-            ({"Action": "allow"}, "/", "api"),
-            (no_admin, "/admin%2Fusers", DENIED),
-        ):
-            before = api.stat(r"rds\.Inbound\.config_reload")
+    reloads = partial(api.stat, r"rds\.Inbound\.config_reload")
+    for rule, path, want in (
+        ({"Action": "deny"}, "/", DENIED),
+        ({"Action": "allow"}, "/", "api"),
+        (no_admin, "/admin%2Fusers", DENIED),
+    ):
+        with connect(api.port, tls) as connection:
+            outcome = partial(outcome_of, partial(send, connection, path))
+            expect(f"{path} is {want} beforehand", outcome() == want, False)
+            before = reloads()
             server.config(
                 "service-intentions", "api", Sources=[{"Name": "web", **rule}]
             )
-            wait_for(
-                "reloads",
-                partial(api.stat, r"rds\.Inbound\.config_reload"),
-                before + 1,
-            )
+            wait_for("reloads", reloads, before + 1)
             # Envoy counts a reload before its workers have it.
-            seen = partial(send, connection, path)
-            wait_for(f"{path} under {rule}", partial(outcome_of, seen), want, 1)
+            wait_for(f"{path} under {rule}", outcome, want, 1)
+        rig.settle()
 
 
 def outcome_of(call: Callable[[], Reply]) -> str:

@@ -4,11 +4,12 @@ use std::mem::swap;
 use std::sync::Arc;
 
 use watchpost_store::View;
+use watchpost_store::for_hosts::get_each;
 
 use super::PEERING_BY_ID;
 use super::change::{Import, PeeringOp};
 use crate::catalog::services::{
-    JOINED, Joined, NODE_BY_ID, NODES, VirtualIp, tag_with_held_virtual_ip,
+    BATCH, JOINED, Joined, NODE_BY_ID, NODES, VirtualIp, Whole, tag_with_held_virtual_ip,
 };
 use crate::catalog::{HOME, Place};
 use crate::model::{Service, ServiceHealth, same_name};
@@ -32,12 +33,10 @@ pub(super) fn difference(
 ) -> Import {
     let (mut judged, mut sent) = (Vec::with_capacity(rows.len()), Vec::with_capacity(rows.len()));
     let (mut changed_nodes, mut moves_an_id, mut spare) = (Vec::new(), false, Spare::default());
-    for mut row in rows {
-        let stored = view.get(&JOINED, (place, name, &row.node.name, &row.service.id));
-        sent.extend(stored.map(std::ptr::from_ref));
+    for (mut row, stored) in beside_stored(view, place, name, rows) {
+        sent.extend(stored.map(|it| std::ptr::from_ref(it.joined)));
         // It is freed now, while it is in the cache. The stored row can stand in for it.
-        if let Some(same) = stored.filter(|stored| is_stored_as(view, &mut row, stored, &mut spare))
-        {
+        if let Some(same) = stored.filter(|it| is_stored_as(view, &mut row, *it, &mut spare)) {
             judged.push(Row::Same(same));
             continue;
         }
@@ -52,7 +51,7 @@ pub(super) fn difference(
         |row: &Joined| moves_an_id || changed_nodes.binary_search(&Arc::as_ptr(&row.node)).is_ok();
     let rows = Vec::from_iter(judged.into_iter().filter_map(|row| match row {
         Row::Changed(row) => Some(row),
-        Row::Same(stored) => is_needed(stored).then(|| stored.whole(view).to_health()),
+        Row::Same(stored) => is_needed(stored.joined).then(|| stored.to_health()),
     }));
     sent.sort_unstable();
     sent.dedup();
@@ -65,8 +64,28 @@ pub(super) fn difference(
     Import::Difference { rows, gone }
 }
 
+/// Each row with the stored one that has its key. They are looked up a batch at a time.
+fn beside_stored<'s>(
+    view: View<'s, 'static>,
+    place: Place<'_>,
+    name: &str,
+    rows: Vec<ServiceHealth>,
+) -> impl Iterator<Item = (ServiceHealth, Option<Whole<'s>>)> {
+    let mut rest = rows.into_iter();
+    let batches = std::iter::from_fn(move || {
+        let batch = Vec::from_iter(rest.by_ref().take(BATCH));
+        let keys = batch.iter().map(|row| (place, name, &*row.node.name, &*row.service.id));
+        let found = get_each(view, &JOINED, keys);
+        let mut wholes =
+            Whole::of_each(view, &Vec::from_iter(found.iter().flatten().copied())).into_iter();
+        let stored = found.into_iter().map(move |it| it.and_then(|_| wholes.next()));
+        (!batch.is_empty()).then(|| batch.into_iter().zip(stored))
+    });
+    batches.flatten()
+}
+
 enum Row<'s> {
-    Same(&'s Joined),
+    Same(Whole<'s>),
     Changed(ServiceHealth),
 }
 
@@ -81,9 +100,10 @@ struct Spare {
 fn is_stored_as(
     view: View<'_, '_>,
     row: &mut ServiceHealth,
-    stored: &Joined,
+    whole: Whole<'_>,
     spare: &mut Spare,
 ) -> bool {
+    let stored = whole.joined;
     let (node, held) = (Arc::make_mut(&mut row.node), &*stored.node);
     (node.create_index, node.modify_index) = (held.create_index, held.modify_index);
     spare.peer.clone_from(&held.peer);
@@ -98,7 +118,6 @@ fn is_stored_as(
     let is_same = lend(&mut spare.peer, service, |it| &mut it.peer, is_same);
     service.tagged_addresses.remove(VirtualIp::TAG);
 
-    let whole = stored.whole(view);
     is_same
         && row.checks.len() == whole.checks().count()
         && row.checks.iter_mut().map(Arc::make_mut).zip(whole.checks()).all(|(check, held)| {

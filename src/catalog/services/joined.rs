@@ -3,16 +3,21 @@
 //! A node's own checks are one row apart, so that their changes rewrite none of its instances.
 
 use std::collections::HashSet;
+use std::hint::black_box;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use watchpost_store::for_hosts::{checkpoint, insert_new};
+use watchpost_store::for_hosts::{checkpoint, get_each, insert_new};
 use watchpost_store::{Folded, Index, Table, Txn, View};
 
-use super::tables::{CHECKS_BY_OWNER, INSTANCES, NODES, NodeKey, instances_on};
+use super::tables::{CHECKS_BY_OWNER, INSTANCES, NODES, instances_on};
+use super::variants::digest;
 use crate::catalog::writer::Touched;
 use crate::catalog::{Place, PlaceKey, Placed, Writer, written};
-use crate::model::{Check, Node, Service, ServiceHealth, same_name};
+use crate::model::{Check, Node, Service, ServiceHealth, folded, same_name};
+
+/// How many rows are read together. More would not stay in the cache.
+pub(in crate::catalog) const BATCH: usize = 128;
 
 type Checks = SmallVec<[Arc<Check>; 1]>;
 
@@ -22,7 +27,12 @@ pub(in crate::catalog) struct Joined {
     pub(in crate::catalog) node: Arc<Node>,
     pub(in crate::catalog) service: Arc<Service>,
     own_checks: Checks,
+    node_digest: NodeDigest,
 }
+
+/// Stands for a node's key, so that finding its checks does not have to wait for the node. It is in
+/// halves, since a `u128` would pad each row.
+type NodeDigest = (u64, u64);
 
 /// A row of a health query, before it is copied out.
 #[derive(Clone, Copy)]
@@ -47,8 +57,8 @@ pub(super) static JOINED_BY_CONNECT_NAME: Index<Joined, JoinedKey> =
     });
 
 /// A node that has no checks has no row.
-pub(super) static NODE_CHECKS: Table<Checks, NodeKey> =
-    Table::new("node-checks", |checks| (checks[0].place().of_nodes(), &checks[0].node));
+pub(super) static NODE_CHECKS: Table<(NodeDigest, Checks), NodeDigest> =
+    Table::new("node-checks", |(node, _)| *node);
 
 impl Joined {
     pub(super) fn of<'s>(view: View<'s, '_>, node: &str, service: &Service) -> Option<&'s Self> {
@@ -56,17 +66,34 @@ impl Joined {
     }
 
     pub(in crate::catalog) fn whole<'s>(&'s self, view: View<'s, '_>) -> Whole<'s> {
-        let found = view.get(&NODE_CHECKS, (self.node.place(), &self.node.name));
-        Whole { joined: self, node_checks: found.map_or(&[], |it| it) }
+        Whole::new(self, view.get(&NODE_CHECKS, self.node_digest))
     }
 
     fn new(view: View<'_, '_>, node: &Arc<Node>, service: &Arc<Service>) -> Self {
         let own_checks = checks_of(view, service.place(), &node.name, &service.id);
-        Self { node: Arc::clone(node), service: Arc::clone(service), own_checks }
+        let node_digest = digest_of(node.place(), &node.name);
+        Self { node: Arc::clone(node), service: Arc::clone(service), own_checks, node_digest }
     }
 }
 
 impl<'s> Whole<'s> {
+    /// As [`Joined::whole`] for a batch, whose records it also brings into the cache.
+    pub(in crate::catalog) fn of_each(view: View<'s, '_>, rows: &[&'s Joined]) -> Vec<Self> {
+        warm(rows, |row| {
+            let own_checks = row.own_checks.iter().map(Arc::strong_count).sum::<usize>();
+            Arc::strong_count(&row.service) + Arc::strong_count(&row.node) + own_checks
+        });
+        let keys = rows.iter().map(|row| row.node_digest);
+        let found = get_each(view, &NODE_CHECKS, keys).into_iter().zip(rows);
+        let wholes = Vec::from_iter(found.map(|(checks, joined)| Self::new(joined, checks)));
+        warm(&wholes, |row| row.node_checks.iter().map(Arc::strong_count).sum());
+        wholes
+    }
+
+    fn new(joined: &'s Joined, node_checks: Option<&'s (NodeDigest, Checks)>) -> Self {
+        Self { joined, node_checks: node_checks.map_or(&[], |(_, checks)| checks) }
+    }
+
     /// The node's, then the instance's.
     pub(in crate::catalog) fn checks(self) -> impl Iterator<Item = &'s Arc<Check>> {
         self.node_checks.iter().chain(&self.joined.own_checks)
@@ -76,6 +103,27 @@ impl<'s> Whole<'s> {
         let (node, service) = (Arc::clone(&self.joined.node), Arc::clone(&self.joined.service));
         ServiceHealth::new(node, service, self.checks().cloned().collect())
     }
+}
+
+/// Reads what the next step needs of each row. In so short a loop the cache misses overlap, where
+/// each lookup or atomic update would wait for the last.
+fn warm<T: Copy>(rows: &[T], read: impl Fn(T) -> usize) {
+    black_box(rows.iter().copied().map(read).sum::<usize>());
+}
+
+fn digest_of(place: Place<'_>, node: &str) -> NodeDigest {
+    let whole = digest(&[place.peer, place.partition, node].map(folded));
+    ((whole >> 64) as u64, whole as u64)
+}
+
+/// `None` if it has none.
+fn checks_of_node(
+    view: View<'_, '_>,
+    place: Place<'_>,
+    node: &str,
+) -> Option<(NodeDigest, Checks)> {
+    let checks = checks_of(view, place, node, "");
+    (!checks.is_empty()).then(|| (digest_of(place, node), checks))
 }
 
 fn checks_of(view: View<'_, '_>, place: Place<'_>, node: &str, service_id: &str) -> Checks {
@@ -89,8 +137,8 @@ fn rows_on<'s>(view: View<'s, '_>, node: &'s Arc<Node>) -> impl Iterator<Item = 
 pub(super) fn fill(txn: &mut Txn<'_>) {
     let loaded = checkpoint(txn);
     let view = loaded.view();
-    let of_nodes = view.all(&NODES).map(|node| checks_of(view, node.place(), &node.name, ""));
-    written(insert_new(txn, &NODE_CHECKS, of_nodes.filter(|checks| !checks.is_empty())));
+    let of_nodes = view.all(&NODES).filter_map(|it| checks_of_node(view, it.place(), &it.name));
+    written(insert_new(txn, &NODE_CHECKS, of_nodes));
     written(insert_new(txn, &JOINED, view.all(&NODES).flat_map(|node| rows_on(view, node))));
 }
 
@@ -141,9 +189,9 @@ impl Writer<'_> {
         if stored.is_some_and(|it| !done.node_checks.insert(Arc::as_ptr(it))) {
             return;
         }
-        match checks_of(self.view(), place, node, "") {
-            none if none.is_empty() => written(self.txn.delete(&NODE_CHECKS, (place, node))),
-            checks => written(self.txn.put(&NODE_CHECKS, checks)),
+        match checks_of_node(self.view(), place, node) {
+            Some(row) => written(self.txn.put(&NODE_CHECKS, row)),
+            None => written(self.txn.delete(&NODE_CHECKS, digest_of(place, node))),
         };
     }
 

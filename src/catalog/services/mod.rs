@@ -14,7 +14,7 @@ mod write;
 use watchpost_store::Txn;
 
 pub(crate) use self::changes::{InstanceChange, instance_changes};
-pub(super) use self::joined::{JOINED, Joined};
+pub(super) use self::joined::{BATCH, JOINED, Joined, Whole};
 pub use self::kept::{Fate, KeptList, KeptServices, Listed};
 pub(super) use self::query::distinct_names;
 pub use self::query::{Browser, HealthRow, NodeInfo, NodeServices, Traits};

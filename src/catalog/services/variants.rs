@@ -71,11 +71,12 @@ fn traits(service: &Service) -> (ServiceKind, &str, &Tags) {
     (service.kind, &service.name, &service.tags)
 }
 
-fn digest(tags: &[String]) -> u128 {
+/// No two lists can be found that have the same.
+pub(super) fn digest(texts: &[String]) -> u128 {
     let mut hash = Sha256::new();
-    for tag in tags {
-        hash.update(tag.len().to_le_bytes());
-        hash.update(tag);
+    for text in texts {
+        hash.update(text.len().to_le_bytes());
+        hash.update(text);
     }
     u128::from_le_bytes(*hash.finalize().first_chunk().expect("it has 32 bytes"))
 }

@@ -43,34 +43,33 @@ pub(super) fn read(
     let mut own = Contents::default();
     while let Some(name) = sections.next_section().map_err(SnapshotError::of)? {
         let loaded = if name == NODES.name() {
-            let share = &mut |node: &mut Node| sharing.share_meta(&mut node.meta);
-            load_section(NODES.name(), sections, share, &mut |node| {
+            load_section(NODES.name(), sections, &mut |mut node: Node| {
+                sharing.share_meta(&mut node.meta);
                 txn.insert(&NODES, Arc::new(node))
             })
         } else if name == INSTANCES.name() {
-            let share = &mut |instance: &mut Instance| {
+            load_section(INSTANCES.name(), sections, &mut |mut instance: Instance| {
                 let service = Arc::make_mut(&mut instance.service);
                 sharing.share_tags(&mut service.tags);
                 sharing.share_meta(&mut service.meta);
-            };
-            load_section(INSTANCES.name(), sections, share, &mut |it| txn.insert(&INSTANCES, it))
+                txn.insert(&INSTANCES, instance)
+            })
         } else if name == CHECKS.name() {
-            let share = &mut |check: &mut Arc<Check>| {
-                sharing.share_tags(&mut Arc::make_mut(check).service_tags);
-            };
-            load_section(CHECKS.name(), sections, share, &mut |check| txn.insert(&CHECKS, check))
+            load_section(CHECKS.name(), sections, &mut |mut check: Check| {
+                sharing.share_tags(&mut check.service_tags);
+                txn.insert(&CHECKS, Arc::new(check))
+            })
         } else if name == shared_tags::TABLE {
             let mut tags = Tags::default();
-            let share = &mut |line: &mut Line| match line {
+            load_section(shared_tags::TABLE, sections, &mut |line| match line {
                 Line::Tags(next) => {
-                    sharing.share_tags(next);
-                    tags = next.clone();
+                    tags = next;
+                    sharing.share_tags(&mut tags);
+                    Ok(())
                 }
-                Line::Check(check) => Arc::make_mut(check).service_tags = tags.clone(),
-            };
-            load_section(shared_tags::TABLE, sections, share, &mut |line| match line {
-                Line::Tags(_) => Ok(()),
-                Line::Check(check) => txn.insert(&CHECKS, check),
+                Line::Check(check) => {
+                    txn.insert(&CHECKS, Arc::new(Check { service_tags: tags.clone(), ..*check }))
+                }
             })
         } else if let Some(table) = saved_tables().find(|table| table.name() == name) {
             table.load(sections, txn)

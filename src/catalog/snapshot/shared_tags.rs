@@ -1,7 +1,6 @@
 //! Checks that repeat a long list of tags: saved with one copy of it.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use watchpost_store::View;
@@ -18,7 +17,7 @@ const LONG_BYTES: usize = 1024;
 pub(super) enum Line {
     /// For the checks that follow.
     Tags(Tags),
-    Check(Arc<Check>),
+    Check(Box<Check>),
 }
 
 /// The checks that have each long list, in the order of the lists' first checks.
@@ -54,7 +53,7 @@ impl<'a> Groups<'a> {
         let bare = |check: &&Check| Check { service_tags: Tags::default(), ..Check::clone(check) };
         self.members.iter().filter(|checks| checks.len() > 1).flat_map(move |checks| {
             let tags = Line::Tags(checks[0].service_tags.clone());
-            [tags].into_iter().chain(checks.iter().map(move |it| Line::Check(Arc::new(bare(it)))))
+            [tags].into_iter().chain(checks.iter().map(move |it| Line::Check(Box::new(bare(it)))))
         })
     }
 }

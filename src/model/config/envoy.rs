@@ -9,8 +9,8 @@ use super::rules::{ITSELF, Seen, Verdict, at_most, each, each_pair, expect, fail
 use crate::model::clip;
 use crate::model::config::{
     ConfigEntry, ConfigKind, EntryFault, GatewayTls, HashField, HeaderMatch, HeaderModifiers,
-    IngressGateway, IngressListener, IntentionPermission, InvalidEntry, LoadBalancer, Route, Split,
-    TlsParameters, TlsVersion,
+    IngressGateway, IngressListener, IntentionAction, IntentionPermission, InvalidEntry,
+    LoadBalancer, Route, Split, TlsParameters, TlsVersion,
 };
 
 const MOST_SNI_BYTES: usize = 255;
@@ -126,6 +126,10 @@ impl EnvoyRules {
 
     fn permission(self, permission: &IntentionPermission) -> Verdict {
         inside("HTTP", &permission.http, |http| {
+            if permission.action == IntentionAction::Deny {
+                can_match("PathExact", &http.path_exact)?;
+                can_match("PathPrefix", &http.path_prefix)?;
+            }
             self.regex("PathRegex", &http.path_regex)?;
             each("Header", &http.header, |it| self.header(it))
         })
@@ -157,6 +161,12 @@ impl EnvoyRules {
         let rule = "a regular expression that RE2 compiles";
         expect(regex.is_empty() || self.0(regex), field, rule, regex)
     }
+}
+
+/// Envoy has normalised the path, and cut off its query, by the time that it is judged.
+fn can_match(field: &str, path: &str) -> Verdict {
+    let is_normal = ["?", "#", "\\", "/./", "/../"].iter().all(|it| !path.contains(it));
+    expect(is_normal, field, "a path without ?, #, \\ or a segment of dots", path)
 }
 
 fn one_line(field: &str, text: &str) -> Verdict {

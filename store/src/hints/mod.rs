@@ -87,6 +87,16 @@ impl Hints {
         if holds { Guess::Absent } else { Guess::Unknown }
     }
 
+    /// Starts loading what [`guess`](Self::guess) will read.
+    #[cfg(feature = "save")]
+    #[inline]
+    pub(crate) fn prefetch(&self, key: &[u8]) {
+        if !self.shards.is_empty() {
+            let (shard, hash) = self.hash(key);
+            self.shards[shard].prefetch(hash);
+        }
+    }
+
     /// Notes a row that has no hint until its transaction commits.
     #[inline]
     pub(crate) fn note_insert(&mut self) {

@@ -2,6 +2,8 @@
 //!
 //! A *host* keeps its own tables in a store beside a *guest's*, and saves them in its own way.
 
+use watchpost_internals::Span;
+
 pub use super::contents::Contents;
 pub use super::file::replace_file;
 pub use super::frames::Magic;
@@ -9,6 +11,7 @@ pub use super::loading::Loading;
 pub use super::sections::{SectionReader, SectionWriter};
 use crate::change::changes_between;
 use crate::handle::sealed::Identified;
+use crate::key::encode;
 use crate::slots::Slots;
 use crate::{BuildError, Change, Key, Snapshot, Store, StoreBuilder, Table, Txn, View, WriteError};
 
@@ -106,4 +109,21 @@ pub fn insert_new<R: Send + Sync + 'static, K: Key>(
     rows: impl IntoIterator<Item = R>,
 ) -> Result<(), WriteError> {
     txn.insert_new(table, rows)
+}
+
+/// As a `get` of each key, of which there should be few enough to fit the cache. Their misses overlap.
+pub fn get_each<'s, 'k, R: 'static, K: Key>(
+    view: View<'s, '_>,
+    table: &Table<R, K>,
+    keys: impl Iterator<Item = K::Ref<'k>>,
+) -> Vec<Option<&'s R>> {
+    let keys = Vec::from_iter(keys.map(|key| encode::<K>(&key)));
+    let (index, data) = view.open::<R>(table.identity());
+    data.prefetch(&keys);
+    let get = |key| {
+        let row = data.find_primary(&key).map(|(_, row)| &**row);
+        view.record(index, row.iter().count(), || Span::Key(key));
+        row
+    };
+    keys.into_iter().map(get).collect()
 }

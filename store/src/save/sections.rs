@@ -1,9 +1,7 @@
 //! What the frames carry: for each section a line with its heading, then a line of JSON for each row.
 
 use std::fmt;
-use std::io::{self, BufRead, Read, Write};
-use std::panic::resume_unwind;
-use std::thread;
+use std::io::{self, Read, Write};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -13,8 +11,6 @@ use super::frames::{FrameReader, FrameWriter, Magic};
 
 /// Starts a heading. No JSON value starts so.
 const HEADING: &str = "#";
-/// Enough that starting a thread is a small part of parsing it.
-const BATCH_BYTES: usize = 1 << 20;
 
 /// Writes a file, a section at a time.
 pub struct SectionWriter<'a>(FrameWriter<'a>);
@@ -90,64 +86,16 @@ impl<'a> SectionReader<'a> {
         &mut self,
         table: &'static str,
     ) -> Result<Option<(u64, L)>, SaveErrorKind> {
-        let Some(line) = self.row_line() else { return Ok(None) };
-        let parsed = parse(table, self.rows + 1, line)?;
+        let Some(line) = self.line.as_ref().filter(|it| !it.starts_with(HEADING.as_bytes())) else {
+            return Ok(None);
+        };
         self.rows += 1;
+        let row = self.rows;
+        let parsed = serde_json::from_slice(line).map_err(|error| {
+            SaveErrorKind::UnreadableRow { table, row, reason: reason_of(&error) }
+        })?;
         self.advance()?;
-        Ok(Some(parsed))
-    }
-
-    /// Gives `take` each of the section's rows, as `next_row` would. In a long section, another
-    /// thread parses and `refine`s the next ones meanwhile.
-    pub fn each_row<L: DeserializeOwned + Send, E>(
-        &mut self,
-        table: &'static str,
-        refine: &mut (dyn FnMut(&mut L) + Send),
-        take: &mut dyn FnMut(u64, L) -> Result<(), E>,
-    ) -> Result<Result<(), E>, SaveErrorKind> {
-        let (mut lines, mut parsed) = (Vec::new(), Vec::new());
-        loop {
-            let first = self.rows + 1;
-            lines.clear();
-            while let Some(line) = self.row_line().filter(|_| lines.len() < BATCH_BYTES) {
-                lines.extend_from_slice(line);
-                lines.push(b'\n');
-                self.rows += 1;
-                self.advance()?;
-            }
-            let last = self.rows;
-            let mut parse_all = || -> Result<Vec<(u64, L)>, SaveErrorKind> {
-                let mut rest = &lines[..];
-                let rows = (first..=last).map(|row| {
-                    let from = rest;
-                    let length = rest.skip_until(b'\n').map_err(SaveErrorKind::Io)?;
-                    let mut parsed = parse(table, row, &from[..length - 1])?;
-                    refine(&mut parsed.1);
-                    Ok(parsed)
-                });
-                rows.collect()
-            };
-            let (taken, next) = thread::scope(|scope| {
-                let is_long = first > 1 && !lines.is_empty();
-                let helper = is_long
-                    .then(|| thread::Builder::new().spawn_scoped(scope, &mut parse_all).ok());
-                let taken = parsed.drain(..).try_for_each(|(row, line)| take(row, line));
-                (
-                    taken,
-                    helper
-                        .flatten()
-                        .map(|it| it.join().unwrap_or_else(|panic| resume_unwind(panic))),
-                )
-            });
-            if taken.is_err() || lines.is_empty() {
-                return Ok(taken);
-            }
-            parsed = next.unwrap_or_else(parse_all)?;
-        }
-    }
-
-    fn row_line(&self) -> Option<&[u8]> {
-        self.line.as_deref().filter(|it| !it.starts_with(HEADING.as_bytes()))
+        Ok(Some((row, parsed)))
     }
 
     fn advance(&mut self) -> Result<(), SaveErrorKind> {
@@ -157,17 +105,6 @@ impl<'a> SectionReader<'a> {
             self.line = None;
         }
         Ok(())
-    }
-}
-
-fn parse<L: DeserializeOwned>(
-    table: &'static str,
-    row: u64,
-    line: &[u8],
-) -> Result<(u64, L), SaveErrorKind> {
-    match serde_json::from_slice(line) {
-        Ok(parsed) => Ok((row, parsed)),
-        Err(error) => Err(SaveErrorKind::UnreadableRow { table, row, reason: reason_of(&error) }),
     }
 }
 

@@ -35,12 +35,16 @@ pub(super) fn public_listener(context: Context<'_>, out: &mut Part) {
         let limit = ConnectionLimit { stat_prefix, max_connections, ..Default::default() };
         chain.filters.push(filters::network("connection_limit", "ConnectionLimit", &limit));
     }
-    let rules = rbac::rules(context, envoy::is_http(&protocol), out);
     if envoy::is_http(&protocol) {
-        let routes = guarded_routes(context, rules, out);
+        let routes = guarded_routes(context, out);
+        // A changed chain is drained, which is all that ends a websocket or a stream that has begun.
+        chain.name = routes.version();
         out.add(routes.provisional_if(trust.is_partial));
         chain.filters.push(for_http(context, &mut uses));
     } else {
+        // Envoy asks for them only while it has connections from when the protocol was HTTP.
+        out.add(guarded_routes(context, &mut Part::default()).provisional_if(trust.is_partial));
+        let rules = rbac::rules(context, false, out);
         if rules.is_some() {
             let stat_prefix = "connect_authz".to_owned();
             let check = network::rbac::v3::Rbac { rules, stat_prefix, ..Default::default() };
@@ -88,7 +92,7 @@ fn local_app(context: Context<'_>, protocol: &str, out: &mut Part) {
 
 /// New routes apply to the next request of every connection. Rules in the listener would leave the
 /// callers' pooled connections under the old ones until they had drained.
-fn guarded_routes(context: Context<'_>, rules: Option<Rbac>, out: &mut Part) -> Resource {
+fn guarded_routes(context: Context<'_>, out: &mut Part) -> Resource {
     let (snapshot, settings) = (context.snapshot, Settings::of(&context.snapshot.service));
     let mut action = routes::to_cluster(LOCAL_APP);
     action.timeout = settings.millis("local_request_timeout_ms", out).map(envoy::duration);
@@ -98,6 +102,7 @@ fn guarded_routes(context: Context<'_>, rules: Option<Rbac>, out: &mut Part) -> 
     if mesh.is_some_and(|it| it.sanitize_x_forwarded_client_cert) {
         route.request_headers_to_remove.push(rbac::FORWARDED_CERTIFICATE.to_owned());
     }
+    let rules = rbac::rules(context, true, out);
     let rbac = rules.map(|rules| http::rbac::v3::Rbac { rules: Some(rules), ..Default::default() });
     let check =
         filters::typed("http", "rbac", "RBACPerRoute", &http::rbac::v3::RbacPerRoute { rbac });

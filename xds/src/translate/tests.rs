@@ -90,6 +90,20 @@ fn a_broken_intention_denies() {
 }
 
 #[test]
+fn new_rules_drain_the_listener_and_reach_connections_of_an_earlier_protocol() {
+    let mut mesh = http_mesh(&[]);
+    let listener = |mesh: &mut Mesh| {
+        decoded::<Listener>(&mesh.resources("web-proxy"), Kind::Listener, "public_listener")
+    };
+    let open = listener(&mut mesh);
+    mesh.configure(intend(json!([{"Name": "api", "Action": "deny"}])));
+    assert_ne!(listener(&mut mesh), open);
+    let denying = guarded_routes(&mut mesh);
+    mesh.sidecar("web", 21000, json!({"Config": {"protocol": "tcp"}}));
+    assert_eq!(guarded_routes(&mut mesh), denying);
+}
+
+#[test]
 fn many_permissions_make_a_policy_that_is_neither_deep_nor_huge() {
     let mut mesh = http_mesh(&[]);
     let permissions = (0..1000).map(|it| json!({"Action": (["allow", "deny"][it % 2]), "HTTP": {"PathExact": format!("/{it}")}}));

@@ -1,13 +1,12 @@
 //! Queries for instances: alone, with their nodes, and with their health.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::hint::black_box;
 use std::sync::Arc;
 
 use watchpost_store::{Folded, Index};
 
 use super::names::TagsByName;
-use crate::catalog::services::joined::{JOINED, JOINED_BY_CONNECT_NAME, Joined, Whole};
+use crate::catalog::services::joined::{BATCH, JOINED, JOINED_BY_CONNECT_NAME, Joined, Whole};
 use crate::catalog::services::{
     INSTANCES, INSTANCES_BY_CONNECT_NAME, INSTANCES_BY_KIND, INSTANCES_BY_NAME, Instance, NODES,
 };
@@ -15,8 +14,6 @@ use crate::catalog::{CatalogView, Counted, Indexed, Place, PlaceKey, weight};
 use crate::model::{Node, Service, ServiceHealth, ServiceKind, ServiceNode, fold};
 
 type ByName = Index<Instance, (PlaceKey, Folded)>;
-
-const BATCH: usize = 128;
 
 impl<'s> CatalogView<'s, '_> {
     /// The instances of a service, each with its node and checks.
@@ -228,15 +225,10 @@ impl<'s> CatalogView<'s, '_> {
                     && row.checks().all(|check| self.spend_on_check(check))
         };
         let (mut found, view) = (found.fuse(), self.view.untracked());
-        let (mut batch, mut wholes) = (Vec::with_capacity(BATCH), Vec::with_capacity(BATCH));
+        let mut batch = Vec::with_capacity(BATCH);
         loop {
             batch.extend(found.by_ref().take(BATCH));
-            warm(&batch, |row| Arc::strong_count(&row.service) + Arc::strong_count(&row.node));
-            warm(&batch, |row| row.node.name.len() + row.node.peer.len());
-            warm(&batch, |row| row.node.name.bytes().next().map_or(0, usize::from));
-            wholes.extend(batch.iter().map(|row| row.whole(view)));
-            warm(&wholes, |row| row.checks().map(Arc::strong_count).sum());
-            let allowed = wholes.drain(..).take_while(is_allowed);
+            let allowed = Whole::of_each(view, &batch).into_iter().take_while(is_allowed);
             rows.extend(allowed.filter(|row| self.selects(*row)).map(Whole::to_health));
             if batch.len() < BATCH || !self.spend(0) {
                 return;
@@ -250,12 +242,6 @@ impl<'s> CatalogView<'s, '_> {
             && self.selection.has_node(&row.joined.node)
             && self.selection.has_checks(row.checks())
     }
-}
-
-/// Reads what the next step needs of each row. In so short a loop the cache misses overlap, where
-/// each lookup or atomic update would wait for the last.
-fn warm<T: Copy>(rows: &[T], read: impl Fn(T) -> usize) {
-    black_box(rows.iter().copied().map(read).sum::<usize>());
 }
 
 fn tags_by_name(instances: Vec<&Arc<Service>>) -> BTreeMap<String, BTreeSet<String>> {

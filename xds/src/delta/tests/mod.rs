@@ -10,6 +10,7 @@ use serde_json::json;
 
 use self::client::{Client, POISON, request};
 use super::{Delta, PATIENCE};
+use crate::resource::INBOUND_ROUTES;
 use crate::resource::{Kind, Resource, Resources};
 use crate::testing::Mesh;
 use crate::wire::{Request, Response};
@@ -77,7 +78,10 @@ impl Link {
     fn assert_that_all_is_held(&self) {
         let (wanted, held) = (self.wanted.as_ref().unwrap(), self.client.versions());
         for kind in [Kind::Cluster, Kind::Endpoint, Kind::Listener, Kind::Route] {
-            for it in wanted.all(kind) {
+            // A tcp sidecar's inbound routes go only to a client that asks.
+            let is_asked =
+                |name: &str| name != INBOUND_ROUTES || held.contains_key(&(kind, name.into()));
+            for it in wanted.all(kind).filter(|it| is_asked(it.name())) {
                 assert_eq!(held.get(&(kind, it.name().to_owned())), Some(&it.version()), "{it:?}");
             }
         }

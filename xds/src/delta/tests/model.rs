@@ -82,7 +82,9 @@ impl World {
                 let mut upstreams = Vec::from_iter(upstreams);
                 upstreams.sort_by_key(|it| it["LocalBindPort"].as_u64());
                 upstreams.dedup_by_key(|it| it["LocalBindPort"].as_u64());
-                mesh.sidecar("web", 21000, json!({"LocalServicePort": 80, "Upstreams": upstreams}));
+                let own = json!({"protocol": if all[2].1 { "tcp" } else { "http" }});
+                let proxy = json!({"LocalServicePort": 80, "Upstreams": upstreams, "Config": own});
+                mesh.sidecar("web", 21000, proxy);
             }
             Step::Resolver { of, timeout, failover } => {
                 let failover = failover.map(|to| json!({"*": {"Service": SERVICES[to]}}));
@@ -117,6 +119,27 @@ impl World {
         assert_eq!(resources, Resources::of(&snapshot), "what is remembered changes nothing");
         self.link.want(resources);
     }
+
+    fn assert_that_it_converges(&mut self) {
+        self.link.settle();
+        let mut fresh = Link::default();
+        fresh.want(self.mesh.resources("web-proxy"));
+        fresh.reconnect(0);
+        fresh.settle();
+        assert_eq!(self.link.client.versions(), fresh.client.versions());
+        assert!(self.link.client.is_warm());
+        fresh.assert_that_all_is_held();
+    }
+}
+
+fn may_be_rejected(step: &Step) -> bool {
+    match step {
+        Step::Upstreams(all) => all.iter().any(|it| it.0 == POISON),
+        Step::Resolver { timeout: number, .. } | Step::Router { path: number, .. } => {
+            *number == POISON
+        }
+        other => matches!(other, Step::Reject),
+    }
 }
 
 /// What takes the poison out of what `step` changed.
@@ -149,16 +172,11 @@ proptest! {
         (0..3).for_each(|of| world.take(&Step::Resolver { of, timeout: 1, failover: None }));
         world.link.reconnect(0);
         steps.iter().for_each(|step| world.take(step));
+        if !steps.iter().any(may_be_rejected) {
+            world.assert_that_it_converges();
+        }
         world.link.settle();
         steps.iter().for_each(|step| world.take(&repair(step)));
-        world.link.settle();
-
-        let mut fresh = Link::default();
-        fresh.want(world.mesh.resources("web-proxy"));
-        fresh.reconnect(0);
-        fresh.settle();
-        prop_assert_eq!(world.link.client.versions(), fresh.client.versions());
-        prop_assert!(world.link.client.is_warm());
-        fresh.assert_that_all_is_held();
+        world.assert_that_it_converges();
     }
 }
