@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::authorizer::Authorizer;
 use super::caller::AclError;
 use super::command;
+use super::readable::{Readable, keep_readable};
 use crate::catalog::{Applied, ApplyError, Catalog, CatalogView, Command, Edition, Indexed};
 use crate::model::{Access, Resource, Rules, SecretHash, Token};
 
@@ -21,8 +22,7 @@ enum Grant {
 
 impl Permissions {
     /// Whether the catalog has no tokens, so that everything is allowed.
-    #[doc(hidden)]
-    pub fn is_unrestricted(&self) -> bool {
+    pub(crate) fn is_unrestricted(&self) -> bool {
         self.0 == Grant::Everything
     }
 
@@ -112,6 +112,14 @@ impl Authorizer for Permissions {
         match self.0 {
             Grant::Everything => Ok(()),
             _ => command::authorize(self, view, command),
+        }
+    }
+
+    fn readable<T: Readable>(&self, rows: impl IntoIterator<Item = T>) -> Vec<T> {
+        match self.0 {
+            // Asking about each row's names would bring every record into the cache.
+            Grant::Everything => rows.into_iter().collect(),
+            _ => keep_readable(self, rows),
         }
     }
 }

@@ -110,8 +110,7 @@ pub fn shown<T: Filterable + Readable>(
     caller: &Reader,
     filter: &Filter<T>,
 ) -> Vec<T> {
-    // Asking about each row's names would bring every record into the cache.
-    let mut rows = if caller.is_unrestricted() { rows } else { caller.readable(rows) };
+    let mut rows = caller.readable(rows);
     rows.retain(|row| filter.matches(row));
     rows
 }
