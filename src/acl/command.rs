@@ -92,17 +92,18 @@ impl Judge<'_, '_, '_> {
 
     /// Reading a record takes access to its node as well, and removing one takes either.
     fn on_node(&self, node: &str, verb: Verb, own: impl FnOnce() -> Verdict) -> Verdict {
-        match verb {
-            Verb::Get => self.caller.needs(Resource::Node(node), Access::Read).and_then(|()| own()),
-            _ => self.caller.needs(Resource::Node(node), Access::Write).or_else(|_| own()),
+        if verb.only_reads() {
+            self.caller.needs(Resource::Node(node), Access::Read).and_then(|()| own())
+        } else {
+            self.caller.needs(Resource::Node(node), Access::Write).or_else(|_| own())
         }
     }
 
     fn operate(&mut self, operation: TxnOp) -> Verdict {
-        let access = |verb| if verb == Verb::Get { Access::Read } else { Access::Write };
+        let access = |verb: Verb| if verb.only_reads() { Access::Read } else { Access::Write };
         match operation {
             TxnOp::Node { verb: Verb::Set | Verb::Cas, node } => self.write_node(&node),
-            TxnOp::Node { verb: Verb::Get, node } if node.id.is_some() => {
+            TxnOp::Node { verb, node } if verb.only_reads() && node.id.is_some() => {
                 self.node_with_id_of(&node, Access::Read)
             }
             TxnOp::Node { verb, node } => {

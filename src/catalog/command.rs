@@ -8,7 +8,7 @@ use super::intentions::{FederationChange, FederationOp, IntentionOp};
 use super::peering::{PeeringChange, PeeringOp};
 use crate::model::config::{ConfigEntry, ConfigKind, Entry, Intention};
 use crate::model::{
-    Authority, Deregistration, Node, Registration, Scope, Token, TrustBundle, TxnOp,
+    Authority, Deregistration, Node, Registration, Scope, Token, TrustBundle, TxnOp, Verb,
 };
 
 /// One write to the catalog, applied in one transaction.
@@ -110,8 +110,10 @@ pub enum Command {
 impl Command {
     /// The earliest edition that can carry this command.
     pub fn edition(&self) -> Edition {
+        let has_new_verb = |it: &TxnOp| matches!(it.verb(), Verb::Prune | Verb::CheckNotExists);
         match self {
             Self::CreateToken(_) | Self::Agent(_) => Edition::V2,
+            Self::Txn(operations) if operations.iter().any(has_new_verb) => Edition::V2,
             Self::SetAuthority(authority) if authority.next.is_some() => Edition::V2,
             Self::Peering(change) if change.is_new() => Edition::V2,
             // Named one by one, so that a new command cannot pass for an old one.

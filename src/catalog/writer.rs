@@ -118,11 +118,14 @@ pub(super) fn written<T>(outcome: Result<T, WriteError>) -> T {
     outcome.expect("the catalog's own writes are valid")
 }
 
-/// Checks the index that a `cas` or `delete-cas` expects against the stored record's.
+/// Checks the index that a conditional verb expects against the stored record's.
 pub(super) fn compare(verb: Verb, expected: u64, found: Option<u64>) -> Result<(), ApplyError> {
     let holds = match verb {
         Verb::Cas => found.unwrap_or(0) == expected,
-        Verb::DeleteCas => found == Some(expected),
+        Verb::DeleteCas | Verb::Prune => found == Some(expected),
+        Verb::CheckNotExists => {
+            return found.map_or(Ok(()), |found| Err(ApplyError::Stale { expected: 0, found }));
+        }
         Verb::Get | Verb::Set | Verb::Delete => true,
     };
     if holds { Ok(()) } else { Err(ApplyError::Stale { expected, found: found.unwrap_or(0) }) }

@@ -4,7 +4,10 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use serde_json::json;
 use watchpost::agent::{Agent, AgentOptions, Host};
-use watchpost::{Catalog, Check, CheckStatus, Deregistration, Node, NodeId, Registration, Service};
+use watchpost::{
+    ApplyError, Catalog, Check, CheckStatus, Deregistration, Node, NodeId, Registration, Service,
+    TxnOp, Verb,
+};
 
 use crate::support::*;
 
@@ -145,4 +148,22 @@ fn after_random_requests_outages_restores_and_meddling_the_catalog_is_what_runs(
         let wanted = running(&agent);
         site.until_retried(&Vec::from_iter(wanted.iter().map(String::as_str)));
     }
+}
+
+#[test]
+fn what_an_agent_keeps_cannot_be_pruned() {
+    let site = Site::new();
+    let agent = site.agent();
+    register(&agent, json!({"Name": "web"}));
+    register(&agent, json!({"Name": "db", "Check": {"TTL": "9s"}}));
+    let held = site.catalog.read().view().agent_node(NODE);
+    let is_in_use = |operation| match site.catalog.apply(vec![operation]) {
+        Err(ApplyError::Operation { cause, .. }) => matches!(*cause, ApplyError::InUse(_)),
+        _ => false,
+    };
+    assert!(is_in_use(TxnOp::service(Verb::Prune, NODE, Service::clone(&held.services[1].record))));
+    assert!(is_in_use(TxnOp::check(Verb::Prune, Check::clone(&held.checks[0].record))));
+    ["web", "db"].into_iter().for_each(|id| _ = agent.deregister(id).unwrap());
+    site.until_listed(&[]);
+    assert!(is_in_use(TxnOp::node(Verb::Prune, Node::clone(&held.node.unwrap()))));
 }

@@ -1,6 +1,8 @@
 //! Each verb of a transaction on each kind of record.
 
-use watchpost::{ApplyError, Catalog, InvalidRecord, Node, Service, TxnOp, TxnResult, Verb};
+use watchpost::{
+    ApplyError, Catalog, Command, Edition, InvalidRecord, Node, Service, TxnOp, TxnResult, Verb,
+};
 
 use crate::support::*;
 
@@ -37,7 +39,7 @@ fn run<const N: usize>(
     match outcome {
         Ok(applied) => Ok(applied.results.iter().map(stamps).collect()),
         Err(ApplyError::Operation { position, cause, .. }) => {
-            assert_eq!(is_stale, matches!(*cause, ApplyError::Stale { .. }));
+            assert_eq!(is_stale, matches!(*cause, ApplyError::Stale { .. } | ApplyError::InUse(_)));
             Err((position, *cause))
         }
         Err(other) => panic!("no position in {other:?}"),
@@ -170,4 +172,41 @@ fn a_failure_names_its_position_and_undoes_what_came_before() {
 #[test]
 fn an_empty_transaction_changes_nothing() {
     assert!(!populated().at(6, Vec::new()).changed);
+}
+
+#[test]
+fn check_not_exists_fails_where_get_finds_a_record() {
+    for op in KINDS {
+        assert_eq!(lost(&populated(), op(Verb::CheckNotExists, "A", 5)), (0, 5));
+        assert_eq!(run(&populated(), [op(Verb::CheckNotExists, "b", 5)]), Ok(vec![]));
+    }
+    let catalog = catalog_with(5, vec![node_op(Verb::Set, node("a").with_id(X))]);
+    assert_eq!(lost(&catalog, node_op(Verb::CheckNotExists, Node::default().with_id(X))), (0, 5));
+    assert_eq!(run(&catalog, [node_op(Verb::CheckNotExists, node("a").with_id(Y))]), Ok(vec![]));
+}
+
+#[test]
+fn prune_takes_nothing_along() {
+    let [node, service, check] = KINDS.map(|op| op(Verb::Prune, "a", 5));
+    let (catalog, in_use) = (populated(), || ApplyError::InUse("a".into()));
+    for (one, other) in [(&service, &node), (&check, &node)] {
+        assert_eq!(run(&catalog, [one.clone(), other.clone()]), Err((1, in_use())));
+    }
+    let late = check_op(Verb::Set, "a", passing("late").for_service("a"));
+    assert_eq!(run(&catalog, [late, service.clone()]), Err((1, in_use())));
+    let apart = service_op(Verb::Set, "a", Service::new("db").with_namespace("billing"));
+    let all = [apart, service.clone(), check.clone(), node.clone()];
+    assert_eq!(run(&catalog, all), Err((3, in_use())));
+    for op in KINDS {
+        assert_eq!(lost(&catalog, op(Verb::Prune, "a", 4)), (4, 5));
+    }
+    assert_eq!(run(&catalog, [check, service, node]), Ok(vec![]));
+    assert_eq!(catalog.read().view().nodes().value, []);
+}
+
+#[test]
+fn verbs_that_the_first_release_lacks_need_a_later_edition() {
+    let edition = |verb| Command::from(vec![KINDS[0](verb, "a", 5)]).edition();
+    let verbs = [Verb::DeleteCas, Verb::Prune, Verb::CheckNotExists];
+    assert_eq!(verbs.map(edition), [Edition::V1, Edition::V2, Edition::V2]);
 }

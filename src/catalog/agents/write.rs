@@ -3,7 +3,7 @@
 use super::{AGENTS, AgentChanges, AgentRecord, KEPT, Kept, SERVER_ID, has_agents, is_kept};
 use crate::catalog::services::{CHECKS, INSTANCES};
 use crate::catalog::{ApplyError, Counted, HOME, Place, Placed, Verdict, Writer, written};
-use crate::model::{Check, CheckStatus, Node, TxnOp, Verb, clip, same_name};
+use crate::model::{Check, CheckStatus, Node, Service, TxnOp, Verb, clip, same_name};
 
 const COUNTER: Counted<'static> = Counted::Table("agents");
 
@@ -31,7 +31,7 @@ impl Writer<'_> {
         let agent = self.view().get(&AGENTS, &name).cloned();
         let agent = agent.ok_or_else(|| ApplyError::MissingNode(clip(&name)))?;
         replaced.iter().for_each(|check| self.delete_check(check.place(), &name, &check.id));
-        operations.into_iter().try_for_each(|operation| self.operate_for(&agent, operation))
+        operations.into_iter().try_for_each(|operation| self.operate_for(&agent.node, operation))
     }
 
     /// Nothing says whether these still run, and a snapshot may be all that is left of them.
@@ -65,8 +65,8 @@ impl Writer<'_> {
             && liveness.is_none_or(|check| check.status < CheckStatus::Critical)
     }
 
-    fn operate_for(&mut self, agent: &AgentRecord, operation: TxnOp) -> Verdict {
-        let (view, node) = (self.view(), &*agent.node);
+    fn operate_for(&mut self, node: &str, operation: TxnOp) -> Verdict {
+        let view = self.view();
         match operation {
             TxnOp::Service { verb: Verb::Set, service, .. } => {
                 let service = self.put_instance(node.to_owned(), service)?;
@@ -78,15 +78,13 @@ impl Writer<'_> {
             }
             TxnOp::Service { service, .. } => {
                 let stored = view.get(&INSTANCES, (service.place(), node, &service.id));
-                let key = (false, &*service.namespace, &*service.id);
-                if stored.is_some_and(|it| is_kept(view, agent, key, it.service.create_index)) {
+                if stored.is_some_and(|it| self.is_agents_instance(node, &it.service)) {
                     self.delete_instance(service.place(), node, &service.id);
                 }
             }
             TxnOp::Check { check, .. } => {
                 let stored = view.get(&CHECKS, (check.place(), node, &check.id));
-                let key = (true, &*check.namespace, &*check.id);
-                if stored.is_some_and(|it| is_kept(view, agent, key, it.create_index)) {
+                if stored.is_some_and(|it| self.is_agents_check(it)) {
                     self.delete_check(check.place(), node, &check.id);
                 }
             }
@@ -105,6 +103,26 @@ impl Writer<'_> {
 
     fn may_have_agent(&self, place: Place<'_>) -> bool {
         has_agents(self.view()) && place.of_nodes().is_home()
+    }
+
+    pub(in crate::catalog) fn agent_of(
+        &self,
+        place: Place<'_>,
+        node: &str,
+    ) -> Option<&AgentRecord> {
+        self.view().get(&AGENTS, node).filter(|_| place.of_nodes().is_home()).map(|it| &**it)
+    }
+
+    pub(in crate::catalog) fn is_agents_instance(&self, node: &str, stored: &Service) -> bool {
+        let key = (false, &*stored.namespace, &*stored.id);
+        let agent = self.agent_of(stored.place(), node);
+        agent.is_some_and(|agent| is_kept(self.view(), agent, key, stored.create_index))
+    }
+
+    pub(in crate::catalog) fn is_agents_check(&self, stored: &Check) -> bool {
+        let key = (true, &*stored.namespace, &*stored.id);
+        let agent = self.agent_of(stored.place(), &stored.node);
+        agent.is_some_and(|agent| is_kept(self.view(), agent, key, stored.create_index))
     }
 
     pub(in crate::catalog) fn forget_agent(&mut self, place: Place<'_>, node: &str) {

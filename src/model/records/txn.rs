@@ -24,6 +24,17 @@ keywords! {
         Delete = "delete",
         /// Removes it if the stored modify index is the record's own `modify_index`.
         DeleteCas = "delete-cas",
+        /// As `DeleteCas`, but fails if an instance or a check would go with it, or if it is an
+        /// agent's.
+        Prune = "prune",
+        /// Fails where `Get` would find a record.
+        CheckNotExists = "check-not-exists",
+    }
+}
+
+impl Verb {
+    pub(crate) fn only_reads(self) -> bool {
+        matches!(self, Self::Get | Self::CheckNotExists)
     }
 }
 
@@ -83,6 +94,12 @@ impl TxnOp {
     /// An operation on a check, which must [name its node](Check::with_node).
     pub fn check(verb: Verb, check: Check) -> Self {
         Self::Check { verb, check }
+    }
+
+    pub(crate) fn verb(&self) -> Verb {
+        let (Self::Node { verb, .. } | Self::Service { verb, .. } | Self::Check { verb, .. }) =
+            self;
+        *verb
     }
 }
 

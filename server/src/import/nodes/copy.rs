@@ -48,9 +48,8 @@ impl Import {
         let claimed = self.ledger.contents.nodes.keys();
         let gone = BTreeSet::from_iter(claimed.filter(|it| !hashes.contains_key(*it)).cloned());
         let mut report = Report::default();
-        // These first, since a node that was renamed has its old ID. A removal takes along what
-        // was added since the node was read, so no node waits for its turn between the two.
-        for names in Vec::from_iter(&gone).chunks(AT_ONCE) {
+        // These first, since a node that was renamed has its old ID.
+        for names in Vec::from_iter(&gone).chunks(BATCH) {
             let jobs =
                 names.iter().map(|it| Job { name: (*it).clone(), wanted: Wanted::default() });
             self.copy_batch(jobs.collect(), &gone, &mut report).await?;

@@ -16,7 +16,6 @@ const IS_SHARED: &str = "Consul no longer has it, but it stays for what others h
 pub struct Step {
     pub record: Record,
     pub fate: Fate,
-    /// None for a check that goes with its instance.
     pub operations: Vec<TxnOp>,
 }
 
@@ -142,7 +141,7 @@ impl Planner<'_> {
     fn write(&self, record: &Record, fate: Fate) -> Step {
         let held = self.held.get(&record.key()).map(|it| &it.0);
         let index = held.map_or(0, |it| it.indexes().1);
-        let operations = match (held, record) {
+        let mut operations = match (held, record) {
             // Consul has settled who holds the name. A holder without an ID does not defend it.
             (Some(Record::Node(old)), Record::Node(new))
                 if old.id.is_some() && old.id != new.id =>
@@ -153,6 +152,10 @@ impl Planner<'_> {
             }
             _ => vec![record.operation(Verb::Cas, self.name, index)],
         };
+        // Taking an ID would remove any node that has come to hold it.
+        if record.node_id().is_some_and(|id| held.and_then(Record::node_id) != Some(id)) {
+            operations.insert(0, record.operation(Verb::CheckNotExists, self.name, 0));
+        }
         Step { record: record.clone(), fate, operations }
     }
 
@@ -169,7 +172,7 @@ impl Planner<'_> {
                 by_subject.entry(record.subject()).or_default().push((record, owner));
             }
         }
-        // Removing a node or an instance takes all that is on it, so the node comes last.
+        // A node can go only after all that is on it.
         let of_node = by_subject.remove(NODE_KEY).unwrap_or_default();
         for records in by_subject.into_values() {
             others_remain |= !self.remove(records, false);
@@ -180,22 +183,22 @@ impl Planner<'_> {
     /// Gives whether all of them go. What has to stay keeps its checks, or it would turn healthy.
     fn remove(&mut self, records: Vec<(Record, Owner)>, others_remain: bool) -> bool {
         let are_all_ours = records.iter().all(|(_, owner)| *owner == Owner::Import);
-        let ours =
+        let mut ours =
             Vec::from_iter(records.into_iter().filter(|it| it.1 == Owner::Import).map(|it| it.0));
         let subject = ours.iter().find(|it| !matches!(it, Record::Check(_)));
         if let Some(subject) = subject.filter(|_| others_remain || !are_all_ours) {
             self.plan.report.note(subject.describe(self.name), IS_SHARED);
             return false;
         }
-        let goes_whole = subject.is_some();
-        let steps = ours.into_iter().map(|record| {
-            let is_implied = goes_whole && matches!(record, Record::Check(_));
-            let operation = record.operation(Verb::DeleteCas, self.name, record.indexes().1);
-            Step {
-                record,
-                fate: Fate::Removed,
-                operations: Vec::from_iter((!is_implied).then_some(operation)),
-            }
+        // The worst checks go last, since many need several transactions and the last may fail.
+        ours.sort_by_key(|record| match record {
+            Record::Check(check) => (false, Some(check.status)),
+            _ => (true, None),
+        });
+        let steps = ours.into_iter().map(|record| Step {
+            operations: vec![record.operation(Verb::Prune, self.name, record.indexes().1)],
+            record,
+            fate: Fate::Removed,
         });
         let unit = steps.collect();
         self.add(unit);

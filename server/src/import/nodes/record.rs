@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use watchpost::mesh::VirtualIp;
 use watchpost::unstable::folded;
-use watchpost::{Check, Node, Service, TxnOp, TxnResult, Verb};
+use watchpost::{Check, Node, NodeId, Service, TxnOp, TxnResult, Verb};
 
 use crate::import::report::Sort;
 
@@ -52,6 +52,13 @@ impl Record {
             Self::Check(it) if it.service_id.is_empty() => NODE_KEY.to_owned(),
             Self::Check(it) => instance_key(&it.service_id),
             _ => self.key(),
+        }
+    }
+
+    pub fn node_id(&self) -> Option<NodeId> {
+        match self {
+            Self::Node(it) => it.id,
+            _ => None,
         }
     }
 

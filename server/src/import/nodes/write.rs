@@ -11,8 +11,8 @@ use crate::import::endpoint::Endpoint;
 use crate::import::ledger::{Claims, INTENDED};
 use crate::import::report::{Fate, Report};
 
-/// The server takes 128 operations and 1 MiB. The node takes up to two of those operations.
-const MOST_OPERATIONS: usize = 126;
+/// The server takes 128 operations and 1 MiB. The guard on the node takes one of those operations.
+const MOST_OPERATIONS: usize = 127;
 const MOST_BYTES: usize = 768 << 10;
 
 #[derive(Deserialize)]
@@ -47,10 +47,6 @@ impl Writing<'_> {
             }
             // One at a time, so that a refusal costs only the instance that it is about.
             for unit in batch {
-                // The node would take along what could not be removed.
-                if self.refused.problems() > 0 && unit.iter().any(removes_node) {
-                    break;
-                }
                 if !self.write_unit(unit).await? && self.node.is_none() {
                     self.claims.clear();
                     return Ok(());
@@ -98,10 +94,6 @@ impl Writing<'_> {
         }
         Ok(Ok(()))
     }
-}
-
-fn removes_node(step: &Step) -> bool {
-    step.fate == Fate::Removed && matches!(step.record, Record::Node(_))
 }
 
 /// In operations and in bytes.

@@ -4,6 +4,7 @@ mod consul;
 mod follow;
 mod mesh;
 mod nodes;
+mod races;
 mod refusals;
 
 use std::path::PathBuf;
@@ -13,11 +14,14 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use self::consul::Consul;
+use crate::relay::Relay;
 use crate::support::*;
 
 struct Move {
     consul: Consul,
     server: Server,
+    /// Between the import and the server.
+    relay: Option<Relay>,
     folder: TempDir,
 }
 
@@ -28,7 +32,7 @@ impl Move {
 
     fn to(server: Server) -> Self {
         let folder = TempDir::new().expect("there is a temporary folder");
-        Self { consul: Consul::start(), server, folder }
+        Self { consul: Consul::start(), server, relay: None, folder }
     }
 
     fn state(&self) -> PathBuf {
@@ -36,7 +40,8 @@ impl Move {
     }
 
     fn command(&self, flags: &[&str]) -> Command {
-        let sides = ["import", "--from", &self.consul.address, "--http", &self.server.address];
+        let to = self.relay.as_ref().map_or(&self.server.address, |relay| &relay.address);
+        let sides = ["import", "--from", &self.consul.address, "--http", to];
         let mut command = watchpost(&[&sides, flags].concat());
         command.current_dir(self.folder.path());
         command

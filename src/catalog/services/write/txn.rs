@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::catalog::services::NODE_BY_ID;
-use crate::catalog::{ApplyError, Placed, Writer, compare};
+use crate::catalog::services::{CHECKS_BY_OWNER, NODE_BY_ID, instances_on};
+use crate::catalog::{ApplyError, Place, Placed, Writer, compare};
 use crate::model::{Check, InvalidRecord, Node, Service, TxnOp, TxnResult, Verb, clip, same_name};
 
 pub(in crate::catalog) fn prepare_operations(operations: &mut [TxnOp]) -> Result<(), ApplyError> {
@@ -16,7 +16,7 @@ fn prepare_one(operation: &mut TxnOp) -> Result<(), InvalidRecord> {
         TxnOp::Node { verb, node } => {
             node.normalize();
             // Such a lookup needs no name, and the ID stands in so that the other rules still run.
-            if let Some(id) = node.id.filter(|_| *verb == Verb::Get && node.name.is_empty()) {
+            if let Some(id) = node.id.filter(|_| verb.only_reads() && node.name.is_empty()) {
                 node.name = id.to_string();
             }
             match node.validate_request() {
@@ -67,33 +67,52 @@ impl Writer<'_> {
     }
 
     fn on_node(&mut self, verb: Verb, node: Node) -> Outcome<Node> {
-        let stored = self.node(node.place(), &node.name);
+        let (place, name) = (node.place(), &*node.name);
+        let id = node.id.filter(|_| verb.only_reads());
+        let stored = match id {
+            Some(id) => self
+                .view()
+                .get(&NODE_BY_ID, (&node.peer, id.as_u128()))
+                .filter(|found| same_name(&found.partition, &node.partition)),
+            None => self.node(place, name),
+        };
         compare(verb, node.modify_index, stored.map(|stored| stored.modify_index))?;
-        match (verb, node.id) {
-            (Verb::Get, Some(id)) => {
-                let found = self.view().get(&NODE_BY_ID, (&node.peer, id.as_u128()));
-                let found = found.filter(|found| same_name(&found.partition, &node.partition));
-                found.cloned().map(Some).ok_or_else(|| ApplyError::MissingNode(id.to_string()))
+        match verb {
+            Verb::Get => stored.cloned().map(Some).ok_or_else(|| {
+                ApplyError::MissingNode(id.map_or_else(|| clip(name), |id| id.to_string()))
+            }),
+            Verb::CheckNotExists => Ok(None),
+            Verb::Set | Verb::Cas => self.put_node(node).map(Some),
+            Verb::Prune
+                if instances_on(self.view(), place, name).next().is_some()
+                    || self.has_checks(place.of_nodes(), name, "")
+                    || self.agent_of(place, name).is_some() =>
+            {
+                Err(ApplyError::InUse(clip(name)))
             }
-            (Verb::Get, None) => self.require_node(node.place(), &node.name).cloned().map(Some),
-            (Verb::Set | Verb::Cas, _) => self.put_node(node).map(Some),
-            (Verb::Delete | Verb::DeleteCas, _) => {
-                self.delete_node(node.place(), &node.name);
+            Verb::Delete | Verb::DeleteCas | Verb::Prune => {
+                self.delete_node(place, name);
                 Ok(None)
             }
         }
     }
 
     fn on_service(&mut self, verb: Verb, node: String, service: Service) -> Outcome<Service> {
-        let stored = self.instance(service.place(), &node, &service.id);
+        let (place, id) = (service.place(), &*service.id);
+        let stored = self.instance(place, &node, id);
         compare(verb, service.modify_index, stored.map(|stored| stored.modify_index))?;
         match verb {
-            Verb::Get => {
-                self.require_instance(service.place(), &node, &service.id).cloned().map(Some)
-            }
+            Verb::Get => self.require_instance(place, &node, id).cloned().map(Some),
+            Verb::CheckNotExists => Ok(None),
             Verb::Set | Verb::Cas => self.put_instance(node, service).map(Some),
-            Verb::Delete | Verb::DeleteCas => {
-                self.delete_instance(service.place(), &node, &service.id);
+            Verb::Prune
+                if self.has_checks(place, &node, id)
+                    || stored.is_some_and(|it| self.is_agents_instance(&node, it)) =>
+            {
+                Err(ApplyError::InUse(clip(id)))
+            }
+            Verb::Delete | Verb::DeleteCas | Verb::Prune => {
+                self.delete_instance(place, &node, id);
                 Ok(None)
             }
         }
@@ -107,11 +126,19 @@ impl Writer<'_> {
                 node: clip(&check.node),
                 id: clip(&check.id),
             }),
+            Verb::CheckNotExists => Ok(None),
             Verb::Set | Verb::Cas => self.put_check(check).map(Some),
-            Verb::Delete | Verb::DeleteCas => {
+            Verb::Prune if stored.is_some_and(|it| self.is_agents_check(it)) => {
+                Err(ApplyError::InUse(clip(&check.id)))
+            }
+            Verb::Delete | Verb::DeleteCas | Verb::Prune => {
                 self.delete_check(check.place(), &check.node, &check.id);
                 Ok(None)
             }
         }
+    }
+
+    fn has_checks(&self, place: Place<'_>, node: &str, service_id: &str) -> bool {
+        self.view().list(&CHECKS_BY_OWNER, (place, node, service_id)).first().is_some()
     }
 }
