@@ -209,6 +209,9 @@ pub enum ApplyError {
         /// The stored record's.
         found: u64,
     },
+    /// A [`CheckNotExists`](crate::Verb::CheckNotExists) found its record.
+    #[error("the record exists")]
+    Exists,
     /// A [`Prune`](crate::Verb::Prune) would have removed more than it names, or an agent's record.
     #[error("{0:?} is still in use: an instance or a check is on it, or an agent keeps it")]
     InUse(String),
@@ -266,11 +269,11 @@ impl ApplyError {
         Err(Self::Operation { position, cause: Box::new(cause), later: failures })
     }
 
-    /// Whether a compare-and-swap or a prune lost, alone or in a transaction. If so, read again and retry.
+    /// Whether a compare-and-swap or another condition lost, alone or in a transaction. If so, read again and retry.
     pub fn is_stale(&self) -> bool {
         match self {
             Self::Operation { cause, .. } => cause.is_stale(),
-            other => matches!(other, Self::Stale { .. } | Self::InUse(_)),
+            other => matches!(other, Self::Stale { .. } | Self::Exists | Self::InUse(_)),
         }
     }
 }

@@ -123,9 +123,7 @@ pub(super) fn compare(verb: Verb, expected: u64, found: Option<u64>) -> Result<(
     let holds = match verb {
         Verb::Cas => found.unwrap_or(0) == expected,
         Verb::DeleteCas | Verb::Prune => found == Some(expected),
-        Verb::CheckNotExists => {
-            return found.map_or(Ok(()), |found| Err(ApplyError::Stale { expected: 0, found }));
-        }
+        Verb::CheckNotExists => return found.map_or(Ok(()), |_| Err(ApplyError::Exists)),
         Verb::Get | Verb::Set | Verb::Delete => true,
     };
     if holds { Ok(()) } else { Err(ApplyError::Stale { expected, found: found.unwrap_or(0) }) }

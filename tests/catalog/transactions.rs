@@ -39,7 +39,13 @@ fn run<const N: usize>(
     match outcome {
         Ok(applied) => Ok(applied.results.iter().map(stamps).collect()),
         Err(ApplyError::Operation { position, cause, .. }) => {
-            assert_eq!(is_stale, matches!(*cause, ApplyError::Stale { .. } | ApplyError::InUse(_)));
+            assert_eq!(
+                is_stale,
+                matches!(
+                    *cause,
+                    ApplyError::Stale { .. } | ApplyError::Exists | ApplyError::InUse(_)
+                )
+            );
             Err((position, *cause))
         }
         Err(other) => panic!("no position in {other:?}"),
@@ -177,11 +183,15 @@ fn an_empty_transaction_changes_nothing() {
 #[test]
 fn check_not_exists_fails_where_get_finds_a_record() {
     for op in KINDS {
-        assert_eq!(lost(&populated(), op(Verb::CheckNotExists, "A", 5)), (0, 5));
+        assert_eq!(
+            run(&populated(), [op(Verb::CheckNotExists, "A", 5)]),
+            Err((0, ApplyError::Exists))
+        );
         assert_eq!(run(&populated(), [op(Verb::CheckNotExists, "b", 5)]), Ok(vec![]));
     }
     let catalog = catalog_with(5, vec![node_op(Verb::Set, node("a").with_id(X))]);
-    assert_eq!(lost(&catalog, node_op(Verb::CheckNotExists, Node::default().with_id(X))), (0, 5));
+    let by_id = node_op(Verb::CheckNotExists, Node::default().with_id(X));
+    assert_eq!(run(&catalog, [by_id]), Err((0, ApplyError::Exists)));
     assert_eq!(run(&catalog, [node_op(Verb::CheckNotExists, node("a").with_id(Y))]), Ok(vec![]));
 }
 

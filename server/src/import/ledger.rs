@@ -1,4 +1,4 @@
-//! The file that says which records the import has brought. It holds names, and nothing secret.
+//! The file that says which records the import has brought. It holds names and hashes.
 //!
 //! A mark on the records themselves would show in the answers, which must equal Consul's.
 
@@ -10,22 +10,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::claims::Claims;
 use crate::net::bom;
 
 const VERSION: u32 = 1;
-
-/// The claim on a record that is about to be written. It is saved first, so that a crash between
-/// the write and the next save leaves no record that nobody would remove.
-pub(super) const INTENDED: u64 = 0;
-
-/// Each record's `CreateIndex` in Watchpost, which tells it from a later one of the same name.
-pub(super) type Claims = BTreeMap<String, u64>;
-
-/// Whether the record that is there is the import's. It brings the claim up to date.
-pub(super) fn confirm(claims: &mut Claims, key: &str, create_index: u64) -> bool {
-    let claim = claims.get_mut(key).filter(|it| [INTENDED, create_index].contains(it));
-    claim.map(|claim| *claim = create_index).is_some()
-}
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase", deny_unknown_fields)]
@@ -34,7 +22,7 @@ pub(super) struct Contents {
     from: String,
     trust_domain: String,
     to: String,
-    /// By `KIND/NAME`.
+    /// By `KIND/NAME`, and their intentions by `intention/DESTINATION/PEER/SOURCE`.
     pub entries: Claims,
     /// By the node's name, and then by `node`, `instance/ID` or `check/ID`.
     pub nodes: BTreeMap<String, Claims>,

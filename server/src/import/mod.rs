@@ -3,6 +3,7 @@
 //! Each round reads Consul, compares, and writes the difference by check-and-set. The `ledger` says
 //! which records the import has brought, and it changes and removes no others.
 
+mod claims;
 mod endpoint;
 mod follow;
 mod ledger;

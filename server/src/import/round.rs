@@ -41,19 +41,32 @@ impl Import {
             && trust_domain == consul.trust_domain().await?;
         ensure!(is_steady, "Consul's token or cluster changed while it was read: try again");
 
+        let report = self.copy(due, mesh, rows, &datacenter, !trust_domain.is_empty()).await;
+        // After a failure too, as some writes may have been made.
+        self.ledger.save()?;
+        report
+    }
+
+    async fn copy(
+        &mut self,
+        due: Due,
+        mesh: Option<mesh::Mesh>,
+        rows: Option<Vec<nodes::Row<'_>>>,
+        datacenter: &str,
+        is_mesh_on: bool,
+    ) -> Result<Report> {
         let mut report = Report::default();
         // First, so that no instance is there before the intentions that guard it.
         if let Some(mut mesh) = mesh {
             self.mesh_paths = std::mem::take(&mut mesh.paths);
-            report.add(self.copy_mesh(mesh, !trust_domain.is_empty()).await?);
+            report.add(self.copy_mesh(mesh, is_mesh_on).await?);
         }
         if due.afresh {
             self.copied.clear();
         }
         if let Some(rows) = rows {
-            report.add(self.copy_nodes(rows, &datacenter).await?);
+            report.add(self.copy_nodes(rows, datacenter).await?);
         }
-        self.ledger.save()?;
         Ok(report)
     }
 }

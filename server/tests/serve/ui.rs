@@ -130,6 +130,8 @@ fn a_blocked_page_is_answered_only_by_what_it_shows_however_large() {
     let rows = file(&Vec::from_iter((0..600).map(|n| line(n).to_string())).join("\n"));
     let server = Server::start(&["--load", path(&rows)]);
     let blocked = server.block_on("/v1/internal/ui/service-list");
+    // A page has the catalog's last index, so a write before its first run would answer it.
+    server.until_armed("", 1);
     check_node(&server, "n1", "passing", "changes no count");
     check_node(&server, "elsewhere", "critical", "has no instance");
     check_node(&server, "n599", "critical", "");

@@ -2,13 +2,14 @@
 
 use axum::body::Body;
 use axum::extract::Path;
+use axum::response::IntoResponse;
 use serde_json::json;
 use watchpost::acl::Authorizer;
 use watchpost::config::{ConfigEntry, ConfigKind};
 use watchpost::{Applied, ApplyError, Command};
 
 use crate::http::ApiError;
-use crate::http::answer::Answer;
+use crate::http::answer::{Answer, index_headers};
 use crate::http::body::{parse_request, read_body};
 use crate::http::params::{MeshParams, Params};
 
@@ -37,7 +38,8 @@ pub async fn read(
 pub async fn write(MeshParams(params): MeshParams, body: Body) -> Answer {
     let (cas, body) = (cas(&params)?, read_body(body).await?);
     let entry: ConfigEntry = parse_request(&body)?;
-    params.json(&won(params.apply(Command::set_config(entry, cas)).await?)?)
+    let index = won(params.apply(Command::set_config(entry, cas)).await?)?;
+    Ok((index.map(index_headers), params.json(&index.is_some())?).into_response())
 }
 
 pub async fn delete(
@@ -45,7 +47,7 @@ pub async fn delete(
     MeshParams(params): MeshParams,
 ) -> Answer {
     let (kind, cas) = (parse_kind(&kind)?, cas(&params)?);
-    let won = won(params.apply(Command::delete_config(kind, name, cas)).await?)?;
+    let won = won(params.apply(Command::delete_config(kind, name, cas)).await?)?.is_some();
     // As in Consul, only a compare-and-swap is answered with a boolean.
     params.json(&cas.map_or(json!({}), |_| json!(won)))
 }
@@ -64,10 +66,10 @@ fn cas(params: &Params) -> Result<Option<u64>, ApiError> {
     params.argument("cas")?.map(parse).transpose()
 }
 
-/// A lost compare-and-swap is an answer, not an error.
-fn won(outcome: Result<Applied, ApplyError>) -> Result<bool, ApplyError> {
+/// A lost compare-and-swap is an answer, not an error. A write that won gives its index.
+fn won(outcome: Result<Applied, ApplyError>) -> Result<Option<u64>, ApplyError> {
     match outcome {
-        Err(ApplyError::Stale { .. }) => Ok(false),
-        other => other.map(|_| true),
+        Err(ApplyError::Stale { .. }) => Ok(None),
+        other => other.map(|applied| Some(applied.index)),
     }
 }

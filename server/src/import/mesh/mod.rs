@@ -2,6 +2,8 @@
 
 mod copy;
 mod order;
+mod plan;
 mod read;
+mod write;
 
-pub(super) use self::read::read;
+pub(super) use self::read::{Mesh, read};

@@ -25,6 +25,10 @@ pub fn key(kind: ConfigKind, name: &str) -> String {
     format!("{kind}/{}", folded(name))
 }
 
+pub fn key_of(entry: &ConfigEntry) -> String {
+    key(entry.kind(), entry.name())
+}
+
 pub fn describe(kind: ConfigKind, name: &str) -> String {
     format!("{kind} {name:?}")
 }
@@ -45,7 +49,7 @@ impl Edit {
     }
 
     pub fn key(&self) -> String {
-        key(self.entry.kind(), self.entry.name())
+        key_of(&self.entry)
     }
 
     pub fn apply(&self, catalog: &Catalog) -> Result<Applied, ApplyError> {
@@ -53,6 +57,12 @@ impl Edit {
             true => Command::delete_config(self.entry.kind(), self.entry.name(), None),
             false => Command::set_config(self.entry.clone(), None),
         })
+    }
+
+    /// Applies it, and gives the entry as that leaves it. `None` if it is refused or removes.
+    pub fn stored_in(&self, catalog: &Catalog) -> Option<ConfigEntry> {
+        self.apply(catalog).ok()?;
+        catalog.read().view().config_entry(self.entry.kind(), self.entry.name()).value
     }
 }
 
@@ -137,7 +147,7 @@ fn entangled(held: &[ConfigEntry], edits: &[Edit], stuck: &Order) -> Vec<Edit> {
     let ours = BTreeSet::from_iter(edits.iter().map(Edit::key));
     let routing = held.iter().filter(|it| {
         matches!(it.kind(), ServiceResolver | ServiceSplitter | ServiceRouter | IngressGateway)
-            && ours.contains(&key(it.kind(), it.name()))
+            && ours.contains(&key_of(it))
     });
     let mut rest =
         Vec::from_iter(routing.map(|it| (it, folded(&serde_json::json!(it).to_string()))));

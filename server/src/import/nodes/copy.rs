@@ -2,20 +2,21 @@
 
 use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use axum::http::Method;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
-use watchpost::Catalog;
 use watchpost::agent::AgentNode;
 use watchpost::unstable::folded;
+use watchpost::{Catalog, Node};
 
-use super::plan::{Plan, plan};
+use super::plan::{Plan, is_node_ours, plan, release_id};
 use super::wanted::{Row, Wanted};
 use super::write::Writing;
 use crate::import::endpoint::{Endpoint, escape};
-use crate::import::ledger::INTENDED;
 use crate::import::report::{Fate, Report};
 use crate::import::state::{Copied, Import};
 
@@ -35,7 +36,7 @@ struct Job {
 struct Found {
     held: AgentNode,
     /// Another node that has this one's ID. Writing the ID would remove that node.
-    rival: Option<String>,
+    rival: Option<Arc<Node>>,
 }
 
 impl Import {
@@ -48,11 +49,11 @@ impl Import {
         let claimed = self.ledger.contents.nodes.keys();
         let gone = BTreeSet::from_iter(claimed.filter(|it| !hashes.contains_key(*it)).cloned());
         let mut report = Report::default();
-        // These first, since a node that was renamed has its old ID.
+        // These first, so that a node that was renamed is never there twice.
         for names in Vec::from_iter(&gone).chunks(BATCH) {
             let jobs =
                 names.iter().map(|it| Job { name: (*it).clone(), wanted: Wanted::default() });
-            self.copy_batch(jobs.collect(), &gone, &mut report).await?;
+            self.copy_batch(jobs.collect(), &mut report).await?;
         }
 
         let has_changed = |row: &&Row<'_>| {
@@ -67,7 +68,7 @@ impl Import {
                 wanted: Wanted::of(row, datacenter, &scratch, &mut report),
             });
             let jobs = jobs.collect();
-            self.copy_batch(jobs, &gone, &mut report).await?;
+            self.copy_batch(jobs, &mut report).await?;
             done += rows.len();
             if reported.elapsed() >= PROGRESS_EVERY {
                 tracing::info!("{done} of {} nodes are done", changed.len());
@@ -78,22 +79,19 @@ impl Import {
         Ok(report)
     }
 
-    async fn copy_batch(
-        &mut self,
-        mut jobs: Vec<Job>,
-        gone: &BTreeSet<String>,
-        report: &mut Report,
-    ) -> Result<()> {
+    async fn copy_batch(&mut self, mut jobs: Vec<Job>, report: &mut Report) -> Result<()> {
         // Consul's own servers.
         jobs.retain(|it| {
             !it.wanted.subjects.is_empty()
                 || self.ledger.contents.nodes.contains_key(&folded(&it.name))
         });
         for tries_left in (0..TRIES).rev() {
-            let looks = stream::iter(&jobs).map(|job| look(&self.watchpost, job));
-            let found: Vec<Found> = looks.buffered(AT_ONCE).try_collect().await?;
+            let mut found = self.look_at(&jobs).await?;
+            if self.free_ids(&mut found).await? {
+                found = self.look_at(&jobs).await?;
+            }
             let plans = Vec::from_iter(
-                jobs.iter().zip(&found).map(|(job, found)| self.plan_for(job, found, gone)),
+                jobs.iter().zip(&found).map(|(job, found)| self.plan_for(job, found)),
             );
             let refusals = if self.mode.is_dry {
                 jobs.iter().zip(&plans).for_each(|(job, plan)| rehearse(&job.name, plan, report));
@@ -115,10 +113,35 @@ impl Import {
         Ok(())
     }
 
-    fn plan_for(&mut self, job: &Job, found: &Found, gone: &BTreeSet<String>) -> Plan {
-        // A dry run has not removed those that are gone.
-        let is_there = |it: &&String| !(self.mode.is_dry && gone.contains(&folded(it)));
-        if let Some(rival) = found.rival.as_ref().filter(is_there) {
+    async fn look_at(&self, jobs: &[Job]) -> Result<Vec<Found>> {
+        let looks = stream::iter(jobs).map(|job| look(&self.watchpost, job));
+        looks.buffered(AT_ONCE).try_collect().await
+    }
+
+    /// Takes from the import's own nodes the IDs that Consul now has on others. Gives whether it wrote.
+    async fn free_ids(&self, found: &mut [Found]) -> Result<bool> {
+        let mut has_written = false;
+        for found in found {
+            let Some(rival) = &found.rival else { continue };
+            let Some(claims) = self.ledger.contents.nodes.get(&folded(&rival.name)) else {
+                continue;
+            };
+            if !is_node_ours(&held_on(&self.watchpost, &rival.name).await?, claims) {
+                continue;
+            }
+            if !self.mode.is_dry {
+                let body = serde_json::to_vec(&[release_id(rival)])?;
+                // If it is refused, the next look finds the rival again.
+                self.watchpost.send(Method::PUT, "txn", body).await?;
+                has_written = true;
+            }
+            found.rival = None;
+        }
+        Ok(has_written)
+    }
+
+    fn plan_for(&mut self, job: &Job, found: &Found) -> Plan {
+        if let Some(rival) = found.rival.as_ref().map(|it| &it.name) {
             let mut plan = Plan::default();
             let what = format!("node {:?}, with all on it", job.name);
             plan.report.leave_out(what, format_args!("Watchpost's node {rival:?} has its ID"));
@@ -127,7 +150,7 @@ impl Import {
         let claims = self.ledger.contents.nodes.entry(folded(&job.name)).or_default();
         let plan = plan(&job.name, &job.wanted, &found.held, claims, self.mode.adopts);
         let created = plan.units.iter().flatten().filter(|it| it.fate == Fate::Created);
-        claims.extend(created.map(|it| (it.record.key(), INTENDED)));
+        created.for_each(|it| claims.intend(&it.record.key(), &it.record.contents()));
         plan
     }
 
@@ -154,24 +177,29 @@ impl Import {
         }));
         let writes =
             stream::iter(writings.iter_mut().zip(plans)).map(|(it, plan)| it.write(&plan.units));
-        writes.buffer_unordered(AT_ONCE).try_collect::<()>().await?;
+        let outcome = writes.buffer_unordered(AT_ONCE).try_collect::<()>().await;
         let refusals = writings.into_iter().map(|writing| {
             claims.insert(folded(writing.name), writing.claims);
             report.add(writing.done);
             writing.refused
         });
-        Ok(refusals.collect())
+        let refusals = refusals.collect();
+        outcome.map(|()| refusals)
     }
 }
 
+async fn held_on(watchpost: &Endpoint, node: &str) -> Result<AgentNode> {
+    watchpost.read(&format!("host?name={}", escape(node))).await
+}
+
 async fn look(watchpost: &Endpoint, job: &Job) -> Result<Found> {
-    let held: AgentNode = watchpost.read(&format!("host?name={}", escape(&job.name))).await?;
+    let held = held_on(watchpost, &job.name).await?;
     let held_id = held.node.as_ref().and_then(|it| it.id);
     let mut rival = None;
     if let Some(id) = job.wanted.node_id().filter(|it| held.agent.is_none() && held_id != Some(*it))
     {
         let holder: Value = watchpost.read(&format!("catalog/node/{id}")).await?;
-        rival = holder["Node"]["Node"].as_str().map(str::to_owned);
+        rival = serde_json::from_value(holder["Node"].clone())?;
     }
     Ok(Found { held, rival })
 }

@@ -6,4 +6,4 @@ mod record;
 mod wanted;
 mod write;
 
-pub(super) use self::wanted::{DUMP, rows};
+pub(super) use self::wanted::{DUMP, Row, rows};

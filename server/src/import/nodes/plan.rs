@@ -7,7 +7,7 @@ use watchpost::{Check, Node, Service, TxnOp, Verb};
 
 use super::record::{NODE_KEY, Record, SERVER_ID, check_key, instance_key};
 use super::wanted::Wanted;
-use crate::import::ledger::{Claims, confirm};
+use crate::import::claims::Claims;
 use crate::import::report::{Fate, NOT_OURS, Report};
 
 const HAS_AGENT: &str = "the node has an agent, which would remove it: register it with that agent";
@@ -73,7 +73,18 @@ pub fn plan(
     planner.plan
 }
 
-fn owners(held: &AgentNode, claims: &mut Claims) -> BTreeMap<String, (Record, Owner)> {
+pub fn is_node_ours(held: &AgentNode, claims: &Claims) -> bool {
+    owners(held, claims).get(NODE_KEY).is_some_and(|(_, owner)| *owner == Owner::Import)
+}
+
+/// Takes away a node's ID. It then does not defend its name, and giving another the ID leaves it be.
+pub fn release_id(node: &Node) -> TxnOp {
+    let mut nameless = node.clone();
+    nameless.id = None;
+    TxnOp::node(Verb::Cas, nameless)
+}
+
+fn owners(held: &AgentNode, claims: &Claims) -> BTreeMap<String, (Record, Owner)> {
     // An agent or a server writes these about itself, and does not list them as kept.
     let has_own = held.agent.is_some() || held.services.iter().any(|it| it.record.id == SERVER_ID);
     let its_own = [NODE_KEY.to_owned(), check_key(Check::LIVENESS), instance_key(SERVER_ID)];
@@ -95,7 +106,7 @@ fn owners(held: &AgentNode, claims: &mut Claims) -> BTreeMap<String, (Record, Ow
         };
         let owner = if is_kept || has_own && its_own.contains(&key) {
             Owner::Agent
-        } else if confirm(claims, &key, record.indexes().0) {
+        } else if claims.holds(&key, record.indexes().0, || record.contents()) {
             Owner::Import
         } else {
             Owner::Other
@@ -142,13 +153,11 @@ impl Planner<'_> {
         let held = self.held.get(&record.key()).map(|it| &it.0);
         let index = held.map_or(0, |it| it.indexes().1);
         let mut operations = match (held, record) {
-            // Consul has settled who holds the name. A holder without an ID does not defend it.
+            // Consul has settled who holds the name.
             (Some(Record::Node(old)), Record::Node(new))
                 if old.id.is_some() && old.id != new.id =>
             {
-                let mut nameless = old.clone();
-                nameless.id = None;
-                vec![TxnOp::node(Verb::Cas, nameless), record.operation(Verb::Set, self.name, 0)]
+                vec![release_id(old), record.operation(Verb::Set, self.name, 0)]
             }
             _ => vec![record.operation(Verb::Cas, self.name, index)],
         };

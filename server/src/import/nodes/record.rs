@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use serde::Serialize;
 use watchpost::mesh::VirtualIp;
 use watchpost::unstable::folded;
 use watchpost::{Check, Node, NodeId, Service, TxnOp, TxnResult, Verb};
@@ -12,7 +13,7 @@ pub const NODE_KEY: &str = "node";
 /// The ID under which a server lists itself, in Consul and in Watchpost.
 pub const SERVER_ID: &str = "consul";
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Serialize)]
 pub enum Record {
     Node(Node),
     Instance(Service),
@@ -87,16 +88,17 @@ impl Record {
         }
     }
 
-    /// Apart from what each catalog fills in for itself.
     pub fn is_same(&self, other: &Self) -> bool {
-        let bare = |record: &Self| {
-            let mut record = record.at(0);
-            if let Self::Instance(it) = &mut record {
-                it.tagged_addresses.remove(VirtualIp::TAG);
-            }
-            record
-        };
-        bare(self) == bare(other)
+        self.contents() == other.contents()
+    }
+
+    /// Without what each catalog fills in for itself.
+    pub fn contents(&self) -> Self {
+        let mut record = self.at(0);
+        if let Self::Instance(it) = &mut record {
+            it.tagged_addresses.remove(VirtualIp::TAG);
+        }
+        record
     }
 
     /// `index` is the `ModifyIndex` that the stored record must have, or 0 if there must be none.

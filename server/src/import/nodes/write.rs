@@ -1,5 +1,7 @@
 //! Carries out one node's plan, in as few transactions as the server takes.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use axum::http::Method;
 use serde::Deserialize;
@@ -7,8 +9,8 @@ use watchpost::{Node, TxnOp, TxnResult, Verb};
 
 use super::plan::Step;
 use super::record::Record;
+use crate::import::claims::Claims;
 use crate::import::endpoint::Endpoint;
-use crate::import::ledger::{Claims, INTENDED};
 use crate::import::report::{Fate, Report};
 
 /// The server takes 128 operations and 1 MiB. The guard on the node takes one of those operations.
@@ -48,13 +50,12 @@ impl Writing<'_> {
             // One at a time, so that a refusal costs only the instance that it is about.
             for unit in batch {
                 if !self.write_unit(unit).await? && self.node.is_none() {
-                    self.claims.clear();
+                    self.claims = Claims::default();
                     return Ok(());
                 }
             }
         }
-        // Whatever is still only intended was refused.
-        self.claims.retain(|_, claim| *claim != INTENDED);
+        self.claims.forget_intended();
         Ok(())
     }
 
@@ -79,9 +80,13 @@ impl Writing<'_> {
                 serde_json::from_slice::<Outcome>(&reply.body).ok().and_then(|it| it.errors);
             return Ok(Err(errors.into_iter().flatten().next().map_or(reply.cause, |it| it.what)));
         }
+        let written = BTreeSet::from_iter(steps.iter().map(|step| step.record.key()));
         for record in reply.json::<Outcome>()?.results.into_iter().flatten().filter_map(Record::of)
         {
-            self.claims.entry(record.key()).and_modify(|claim| *claim = record.indexes().0);
+            // The guard's node may be somebody else's.
+            if written.contains(&record.key()) {
+                self.claims.claim(record.key(), record.indexes().0);
+            }
             if let Record::Node(node) = record {
                 self.node = Some(node);
             }
@@ -89,7 +94,7 @@ impl Writing<'_> {
         for step in steps {
             self.done.count(step.record.sort(), step.fate);
             if step.fate == Fate::Removed {
-                self.claims.remove(&step.record.key());
+                self.claims.release(&step.record.key());
             }
         }
         Ok(Ok(()))

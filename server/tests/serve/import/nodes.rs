@@ -113,6 +113,26 @@ fn a_node_may_change_its_name_or_its_id_but_not_take_anothers() {
             (json!([name]), json!([id]))
         );
     }
+    // Two of its own trade IDs, and then each takes the next one's name.
+    let third = ID.replace('1', "3");
+    for [first, second] in [
+        [("a", &third), ("b", &other)],
+        [("a", &other), ("b", &third)],
+        [("b", &other), ("c", &third)],
+    ] {
+        let row =
+            |(name, id): (&str, &String), service| with_id(node(name, &[service], "passing"), id);
+        it.consul.set_nodes(json!([row(first, "web"), row(second, "api")]));
+        it.run(&["--dry-run"], true, &[]);
+        it.run(&[], true, &[]);
+        for ((name, id), service) in [(first, "web"), (second, "api")] {
+            let rows = it.server.get(&format!("/v1/health/service/{service}")).json();
+            assert_eq!(
+                (column(&rows, "/Node/Node"), column(&rows, "/Node/ID")),
+                (json!([name]), json!([id]))
+            );
+        }
+    }
     let theirs =
         json!({"Node": "theirs", "ID": ID, "Address": "::1", "Service": {"Service": "db"}});
     it.server.ask("PUT /v1/catalog/register", "", &theirs.to_string()).is(200, "");

@@ -1,0 +1,141 @@
+//! Which entries to write and to remove, without touching what is somebody else's.
+//!
+//! Intentions are written one by one, so in an entry that the import brought each has its own owner.
+
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use watchpost::Catalog;
+use watchpost::config::{ConfigEntry, IntentionSource};
+use watchpost::unstable::folded;
+
+use super::order::{Edit, describe, key_of, load};
+use super::read::Mesh;
+use crate::import::claims::Claims;
+use crate::import::endpoint::escape;
+use crate::import::report::{Fate, NOT_OURS, Report, Sort};
+
+const IS_SHARED: &str =
+    "Consul no longer has it, but it stays for the intentions that others added";
+
+#[derive(Default)]
+pub struct Plan {
+    /// One for each entry that is the import's, or would be.
+    pub edits: Vec<Edit>,
+    /// The keys of the intentions in those that are not.
+    pub others: BTreeSet<String>,
+}
+
+/// It leaves in `claims` only those that still hold, and those that are adopted.
+pub fn plan(mesh: &mut Mesh, held: &[ConfigEntry], claims: &mut Claims, adopts: bool) -> Plan {
+    let Mesh { entries: wanted, refused, report, .. } = mesh;
+    *claims = held.iter().flat_map(|entry| confirmed(entry, claims)).collect();
+    let by_key = BTreeMap::from_iter(held.iter().map(|it| (key_of(it), it)));
+    let (mut plan, scratch) = (Plan::default(), LazyCell::new(|| load(held)));
+    for entry in &*wanted {
+        let key = key_of(entry);
+        let Some(&stored) = by_key.get(&key) else {
+            plan.edits.push(Edit::set(entry));
+            continue;
+        };
+        if adopts {
+            let keys = intentions(entry).map(|it| it.0).chain([key.clone()]);
+            keys.for_each(|key| claims.claim(key, stored.create_index()));
+        }
+        if claims.create_index(&key).is_some() {
+            let others = plan.others_in(stored, claims);
+            let entry = match others.is_empty() {
+                true => entry.clone(),
+                false => merged(entry, others, &scratch, report),
+            };
+            plan.edits.push(Edit::set(&entry));
+        } else if Edit::set(entry).apply(&scratch).is_ok_and(|it| !it.changed) {
+            report.count(Sort::Entries, Fate::Unchanged);
+        } else {
+            report.leave_out(describe(entry.kind(), entry.name()), NOT_OURS);
+        }
+    }
+    let current = BTreeSet::from_iter(wanted.iter().map(key_of).chain(refused.iter().cloned()));
+    let is_gone = |key: String| claims.create_index(&key).is_some() && !current.contains(&key);
+    for entry in held.iter().rev().filter(|it| is_gone(key_of(it))) {
+        let others = plan.others_in(entry, claims);
+        if others.is_empty() {
+            plan.edits.push(Edit::remove(entry));
+        } else {
+            report.note(describe(entry.kind(), entry.name()), IS_SHARED);
+            plan.edits.push(Edit::set(&with_intentions(entry, others.into_values())));
+        }
+    }
+    plan
+}
+
+type Intentions<'e> = BTreeMap<String, &'e IntentionSource>;
+
+impl Plan {
+    fn others_in<'e>(&mut self, stored: &'e ConfigEntry, claims: &Claims) -> Intentions<'e> {
+        let unclaimed = intentions(stored).filter(|(key, _)| claims.create_index(key).is_none());
+        let others = Intentions::from_iter(unclaimed);
+        self.others.extend(others.keys().cloned());
+        others
+    }
+}
+
+/// The claims that hold for a stored entry and its intentions.
+fn confirmed(entry: &ConfigEntry, claims: &Claims) -> Vec<(String, u64)> {
+    let (key, created) = (key_of(entry), entry.create_index());
+    if !claims.holds(&key, created, || contents(entry)) {
+        return Vec::new();
+    }
+    let ours = intentions(entry).filter(|(key, source)| claims.holds(key, created, || source));
+    ours.map(|it| it.0).chain([key]).map(|key| (key, created)).collect()
+}
+
+fn merged(
+    wanted: &ConfigEntry,
+    others: Intentions<'_>,
+    scratch: &Catalog,
+    report: &mut Report,
+) -> ConfigEntry {
+    let normal = Edit::set(wanted).stored_in(scratch);
+    for (key, source) in intentions(normal.as_ref().unwrap_or(wanted)) {
+        if others.get(&key).is_some_and(|theirs| *theirs != source) {
+            let what = format!("the intention from {:?} to {:?}", source.name, wanted.name());
+            report.leave_out(what, NOT_OURS);
+        }
+    }
+    let ours = intentions(wanted).filter(|(key, _)| !others.contains_key(key));
+    with_intentions(wanted, ours.map(|it| it.1).chain(others.values().copied()))
+}
+
+fn with_intentions<'s>(
+    entry: &ConfigEntry,
+    sources: impl Iterator<Item = &'s IntentionSource>,
+) -> ConfigEntry {
+    let mut entry = entry.clone();
+    if let ConfigEntry::ServiceIntentions(it) = &mut entry {
+        Arc::make_mut(it).sources = sources.cloned().collect();
+    }
+    entry
+}
+
+/// Each after the key of its claim. An entry of another kind has none.
+pub fn intentions(entry: &ConfigEntry) -> impl Iterator<Item = (String, &IntentionSource)> {
+    let sources = match entry {
+        ConfigEntry::ServiceIntentions(it) => &it.sources[..],
+        _ => &[],
+    };
+    sources.iter().map(|source| {
+        let names = [entry.name(), &source.peer, &source.name];
+        let [to, peer, from] = names.map(|name| escape(&folded(name)).to_string());
+        (format!("intention/{to}/{peer}/{from}"), source)
+    })
+}
+
+/// A stored entry without its indexes.
+pub fn contents(entry: &ConfigEntry) -> Value {
+    let mut json = json!(entry);
+    (json["CreateIndex"], json["ModifyIndex"]) = (Value::Null, Value::Null);
+    json
+}
