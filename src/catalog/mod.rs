@@ -74,7 +74,7 @@ use self::schema::Schema;
 pub use self::services::{Browser, HealthRow, Traits};
 pub use self::services::{
     CHECKS, Fate, INSTANCES, Instance, KeptList, KeptServices, Listed, NODES, NodeInfo, NodeKey,
-    NodeServices, OnNodeKey, VirtualIp,
+    NodeServices, OnNodeKey, ServicesMark, VirtualIp,
 };
 pub(crate) use self::services::{InstanceChange, instance_changes};
 pub use self::shared::SharedQuery;

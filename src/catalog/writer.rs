@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use watchpost_store::{Key, Snapshot, Table, Txn, View, WriteError};
 
 use super::place::KnownPlace;
+use super::services::EditedChecks;
 use super::{ApplyError, CatalogView, Counted, Edition, HOME, Place};
 use crate::model::config::ConfigKind;
 use crate::model::{Check, Node, Service, Sharing, Verb};
@@ -20,6 +21,7 @@ pub(super) struct Writer<'a> {
     pub(super) edition: Edition,
     pub(super) changed: bool,
     pub(super) touched: Vec<Touched>,
+    pub(super) edited_checks: EditedChecks,
     /// The places that it removed records from.
     pub(super) vacated: BTreeSet<KnownPlace>,
     pub(super) sharing: &'a Mutex<Sharing>,
@@ -49,6 +51,7 @@ impl<'a> Writer<'a> {
             edition,
             changed: false,
             touched: Vec::new(),
+            edited_checks: EditedChecks::default(),
             vacated: BTreeSet::new(),
             sharing,
             edited_entries: BTreeSet::new(),

@@ -1,5 +1,7 @@
 //! Names ignore case and keep their spelling.
 
+use std::cmp::Ordering;
+
 /// Stands for every name.
 pub(crate) const WILDCARD: &str = "*";
 
@@ -16,6 +18,16 @@ pub(crate) fn fold(name: &str) -> impl Iterator<Item = char> {
 /// A name as a key: the same for all its spellings.
 pub fn folded(name: &str) -> String {
     if name.is_ascii() { name.to_ascii_lowercase() } else { fold(name).collect() }
+}
+
+/// The order that names have in keys.
+pub(crate) fn compare_names(a: &str, b: &str) -> Ordering {
+    if a.is_ascii() && b.is_ascii() {
+        let lower = |byte: u8| byte.to_ascii_lowercase();
+        a.bytes().map(lower).cmp(b.bytes().map(lower))
+    } else {
+        fold(a).cmp(fold(b))
+    }
 }
 
 /// As `==`, without calling `memcmp` on empty strings. They point to no memory, which makes its

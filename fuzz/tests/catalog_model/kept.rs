@@ -1,8 +1,9 @@
 //! Holds each kept result to the query that gives it from scratch.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use watchpost::unstable::{Fate, KeptList, KeptServices, Listed};
+use watchpost::unstable::{Fate, KeptList, KeptServices, Listed, ServicesMark};
 use watchpost::{
     CatalogSnapshot, CatalogView, Check, CheckStatus, Indexed, Node, ServiceNode, WatchSet,
 };
@@ -18,6 +19,14 @@ pub struct Kept<'a> {
     failing: List<Check>,
     services: KeptServices,
     services_watch: Option<WatchSet>,
+    all_services: AllServices,
+}
+
+#[derive(Default)]
+struct AllServices {
+    mark: ServicesMark,
+    last: BTreeMap<String, BTreeSet<String>>,
+    watch: Option<WatchSet>,
 }
 
 #[derive(Default)]
@@ -45,14 +54,15 @@ fn check_news(has_changed: bool, said: bool, earlier: Option<WatchSet>, reached:
 
 impl<'a> Kept<'a> {
     pub fn new(lens: &'a Lens) -> Self {
-        let (nodes, checks, failing, services, services_watch) = Default::default();
-        Self { lens, nodes, checks, failing, services, services_watch }
+        let (nodes, checks, failing, services, services_watch, all_services) = Default::default();
+        Self { lens, nodes, checks, failing, services, services_watch, all_services }
     }
 
     /// Goes back to `snapshot`. No set fires for that.
     pub fn rewind(&mut self, snapshot: &CatalogSnapshot, reached: &Reached) {
         (self.nodes.watch, self.checks.watch, self.failing.watch, self.services_watch) =
             Default::default();
+        self.all_services.watch = None;
         self.check(snapshot, reached);
     }
 
@@ -65,6 +75,8 @@ impl<'a> Kept<'a> {
         self.checks.check(snapshot, lens, |view| view.checks(), of_check, reached);
         self.failing.check(snapshot, lens, |view| view.failing_checks(), failing, reached);
 
+        self.all_services.check(snapshot, lens, reached);
+
         let (watch, selection) = (WatchSet::new(), lens.selection());
         let view = snapshot.watching(&watch).in_scope(&lens.scope).only(&selection);
         let judge = |it: &ServiceNode| fate(&it.node.name, it.service.port);
@@ -76,6 +88,17 @@ impl<'a> Kept<'a> {
         assert_eq!(self.services.hides_rows(), !with(Fate::Hidden).value.is_empty(), "in {lens:?}");
         reached.note_if("kept services hid some", self.services.hides_rows());
         check_news(*now != before, said.value, self.services_watch.replace(watch), reached);
+    }
+}
+
+impl AllServices {
+    fn check(&mut self, snapshot: &CatalogSnapshot, lens: &Lens, reached: &Reached) {
+        let watch = WatchSet::new();
+        let view = snapshot.watching(&watch).in_scope(&lens.scope);
+        let (said, now) = (self.mark.refresh(view), view.untracked().services());
+        assert_eq!(said.index, now.index, "in {lens:?}");
+        check_news(now.value != self.last, said.value, self.watch.replace(watch), reached);
+        self.last = now.value;
     }
 }
 

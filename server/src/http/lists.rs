@@ -1,11 +1,12 @@
 //! Answers with lists. One that is not small is kept, and its next version costs what has changed.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::Serialize;
 use watchpost::acl::{Authorizer, Permissions, Readable};
 use watchpost::filter::{Filter, Filterable};
-use watchpost::unstable::{Fate, KeptList, KeptServices, Listed};
+use watchpost::unstable::{Fate, KeptList, KeptServices, Listed, ServicesMark};
 use watchpost::{CatalogView, Indexed, ServiceNode};
 
 use super::answer::Answer;
@@ -61,6 +62,28 @@ impl Params {
             };
             run.with_memo(refresh).unwrap_or_else(|| {
                 afresh(run, query(view), |rows| shown(rows, run.caller, &filter))
+            })
+        };
+        self.evaluate(Box::new(query), Keeps::Memo).await
+    }
+
+    /// Answers with the names and tags of the services that the caller may read.
+    pub async fn services(self) -> Answer {
+        let query = |view: CatalogView<'_, '_>, run: &Run<'_>| {
+            let refresh = |kept: &mut Kept<(ServicesMark, bool)>| {
+                let changed = kept.result.0.refresh(view);
+                let body = kept.body(run, changed, |(_, hides_rows)| {
+                    let all = view.untracked().services().value;
+                    run.check_size()?;
+                    let (count, shown) = (all.len(), run.caller.readable(all));
+                    *hides_rows = shown.len() < count;
+                    run.encode(BTreeMap::from_iter(shown))
+                });
+                run.caller.note_hidden(kept.result.1);
+                body
+            };
+            run.with_memo(refresh).unwrap_or_else(|| {
+                afresh(run, view.services(), |all| BTreeMap::from_iter(run.caller.readable(all)))
             })
         };
         self.evaluate(Box::new(query), Keeps::Memo).await

@@ -7,7 +7,7 @@ use super::SIDECAR_SUFFIX;
 use super::change::Import;
 use super::difference::difference;
 use super::rules::ensure;
-use crate::catalog::services::{CHECKS_BY_OWNER, distinct_names, instances_on};
+use crate::catalog::services::{distinct_names, instances_on};
 use crate::catalog::{ApplyError, HOME, PeeringRefusal, Place, Writer};
 use crate::model::{Check, Node, Peering, Service, ServiceHealth, clip, folded};
 
@@ -99,10 +99,9 @@ impl Writer<'_> {
     fn import_onto_node(&mut self, place: Place<'_>, group: Group) -> Result<(), ApplyError> {
         let (node, peer) = (&*group.node.name, || place.peer.to_owned());
         let owners = group.services.keys().map(String::as_str).chain([""]);
-        let stored =
-            owners.flat_map(|owner| self.view().list(&CHECKS_BY_OWNER, (place, node, owner)));
+        let stored = owners.flat_map(|owner| self.checks_of(place, node, owner));
         let stale = stored.filter(|check| !group.checks.contains_key(&folded(&check.id)));
-        for check in Vec::from_iter(stale.cloned()) {
+        for check in Vec::from_iter(stale) {
             self.delete_check(place, node, &check.id);
         }
         for service in group.services.into_values().map(Arc::unwrap_or_clone) {

@@ -2,7 +2,6 @@
 //!
 //! A node's own checks are one row apart, so that their changes rewrite none of its instances.
 
-use std::collections::HashSet;
 use std::hint::black_box;
 use std::sync::Arc;
 
@@ -10,16 +9,16 @@ use smallvec::SmallVec;
 use watchpost_store::for_hosts::{checkpoint, get_each, insert_new};
 use watchpost_store::{Folded, Index, Table, Txn, View};
 
-use super::tables::{CHECKS_BY_OWNER, INSTANCES, NODES, instances_on};
-use super::variants::digest;
-use crate::catalog::writer::Touched;
-use crate::catalog::{Place, PlaceKey, Placed, Writer, written};
-use crate::model::{Check, Node, Service, ServiceHealth, folded, same_name};
+use super::digest::digest_of_names;
+use super::tables::{CHECKS, CHECKS_BY_NODE, INSTANCES, NODES, instances_on};
+use crate::catalog::{Place, PlaceKey, Placed, written};
+use crate::model::{Check, Node, Service, ServiceHealth, compare_names};
 
 /// How many rows are read together. More would not stay in the cache.
 pub(in crate::catalog) const BATCH: usize = 128;
 
-type Checks = SmallVec<[Arc<Check>; 1]>;
+/// In key order.
+pub(super) type Checks = SmallVec<[Arc<Check>; 1]>;
 
 /// An instance, its node and its own checks.
 #[derive(Clone, PartialEq)]
@@ -69,8 +68,7 @@ impl Joined {
         Whole::new(self, view.get(&NODE_CHECKS, self.node_digest))
     }
 
-    fn new(view: View<'_, '_>, node: &Arc<Node>, service: &Arc<Service>) -> Self {
-        let own_checks = checks_of(view, service.place(), &node.name, &service.id);
+    pub(super) fn new(node: &Arc<Node>, service: &Arc<Service>, own_checks: Checks) -> Self {
         let node_digest = digest_of(node.place(), &node.name);
         Self { node: Arc::clone(node), service: Arc::clone(service), own_checks, node_digest }
     }
@@ -111,104 +109,61 @@ fn warm<T: Copy>(rows: &[T], read: impl Fn(T) -> usize) {
     black_box(rows.iter().copied().map(read).sum::<usize>());
 }
 
-fn digest_of(place: Place<'_>, node: &str) -> NodeDigest {
-    let whole = digest(&[place.peer, place.partition, node].map(folded));
+pub(super) fn digest_of(place: Place<'_>, node: &str) -> NodeDigest {
+    let whole = digest_of_names([place.peer, place.partition, node]);
     ((whole >> 64) as u64, whole as u64)
 }
 
+/// The checks of one instance, or with an empty ID a node's own, from every namespace. Within a
+/// command, ask its [writer](crate::catalog::Writer::checks_of).
+pub(super) fn checks_of<'s>(
+    view: View<'s, '_>,
+    place: Place<'_>,
+    node: &str,
+    id: &str,
+) -> &'s [Arc<Check>] {
+    if id.is_empty() {
+        return view.get(&NODE_CHECKS, digest_of(place, node)).map_or(&[], |(_, checks)| checks);
+    }
+    let instance = view.get(&INSTANCES, (place, node, id));
+    let row = instance.and_then(|it| Joined::of(view, node, &it.service));
+    row.map_or(&[], |row| &row.own_checks)
+}
+
 /// `None` if it has none.
-fn checks_of_node(
+pub(super) fn node_checks_row(
     view: View<'_, '_>,
     place: Place<'_>,
     node: &str,
 ) -> Option<(NodeDigest, Checks)> {
-    let checks = checks_of(view, place, node, "");
+    let checks: Checks = view.list(&CHECKS_BY_NODE, (place, node)).cloned().collect();
     (!checks.is_empty()).then(|| (digest_of(place, node), checks))
-}
-
-fn checks_of(view: View<'_, '_>, place: Place<'_>, node: &str, service_id: &str) -> Checks {
-    view.list(&CHECKS_BY_OWNER, (place, node, service_id)).cloned().collect()
-}
-
-fn rows_on<'s>(view: View<'s, '_>, node: &'s Arc<Node>) -> impl Iterator<Item = Joined> {
-    instances_on(view, node.place(), &node.name).map(move |it| Joined::new(view, node, &it.service))
 }
 
 pub(super) fn fill(txn: &mut Txn<'_>) {
     let loaded = checkpoint(txn);
     let view = loaded.view();
-    let of_nodes = view.all(&NODES).filter_map(|it| checks_of_node(view, it.place(), &it.name));
+    let of_nodes = view.all(&NODES).filter_map(|it| node_checks_row(view, it.place(), &it.name));
     written(insert_new(txn, &NODE_CHECKS, of_nodes));
-    written(insert_new(txn, &JOINED, view.all(&NODES).flat_map(|node| rows_on(view, node))));
+    written(insert_new(txn, &JOINED, view.all(&NODES).flat_map(|node| join_anew(view, node))));
 }
 
-/// What one command has joined so far, by the addresses of the stored records.
-#[derive(Default)]
-struct Done {
-    nodes: HashSet<*const Node>,
-    node_checks: HashSet<*const Node>,
-    services: HashSet<*const Service>,
-}
-
-impl Writer<'_> {
-    /// Brings the joined rows up to date, each once however many of its records were touched.
-    pub(super) fn rejoin(&mut self, touched: &[Touched]) {
-        let mut done = Done::default();
-        for touched in touched {
-            match touched {
-                Touched::Node(node) => self.rejoin_node(node, &mut done),
-                Touched::Instance { node, service } => {
-                    let now = self.rejoin_instance(service.place(), node, &service.id, &mut done);
-                    if now.is_none_or(|now| !same_name(&now.name, &service.name)) {
-                        let key = (service.place(), &*service.name, &**node, &*service.id);
-                        written(self.txn.delete(&JOINED, key));
-                    }
-                }
-                Touched::Check(check) if check.service_id.is_empty() => {
-                    self.rejoin_node_checks(check.place().of_nodes(), &check.node, &mut done);
-                }
-                Touched::Check(check) => {
-                    self.rejoin_instance(check.place(), &check.node, &check.service_id, &mut done);
-                }
+/// A node's rows, from the saved tables alone.
+fn join_anew(view: View<'_, '_>, node: &Arc<Node>) -> Vec<Joined> {
+    let node_digest = digest_of(node.place(), &node.name);
+    let mut rows = Vec::from_iter(instances_on(view, node.place(), &node.name).map(|it| Joined {
+        node: Arc::clone(node),
+        service: Arc::clone(&it.service),
+        own_checks: Checks::new(),
+        node_digest,
+    }));
+    for namespace in rows.chunk_by_mut(|a, b| a.service.place().is_same(b.service.place())) {
+        for check in view.under(&CHECKS, (namespace[0].service.place(), &*node.name)) {
+            let order = |row: &Joined| compare_names(&row.service.id, &check.service_id);
+            if let Ok(owner) = namespace.binary_search_by(order) {
+                namespace[owner].own_checks.push(Arc::clone(check));
             }
         }
     }
-
-    fn rejoin_node(&mut self, node: &Node, done: &mut Done) {
-        let stored = self.view().get(&NODES, (node.place(), &node.name));
-        let Some(node) = stored.filter(|it| done.nodes.insert(Arc::as_ptr(it))) else { return };
-        for row in Vec::from_iter(rows_on(self.view(), node)) {
-            if done.services.insert(Arc::as_ptr(&row.service)) {
-                written(self.txn.put(&JOINED, row));
-            }
-        }
-    }
-
-    fn rejoin_node_checks(&mut self, place: Place<'_>, node: &str, done: &mut Done) {
-        let stored = self.view().get(&NODES, (place, node));
-        if stored.is_some_and(|it| !done.node_checks.insert(Arc::as_ptr(it))) {
-            return;
-        }
-        match checks_of_node(self.view(), place, node) {
-            Some(row) => written(self.txn.put(&NODE_CHECKS, row)),
-            None => written(self.txn.delete(&NODE_CHECKS, digest_of(place, node))),
-        };
-    }
-
-    /// Returns the stored instance.
-    fn rejoin_instance(
-        &mut self,
-        place: Place<'_>,
-        node: &str,
-        id: &str,
-        done: &mut Done,
-    ) -> Option<Arc<Service>> {
-        let view = self.view();
-        let service = Arc::clone(&view.get(&INSTANCES, (place, node, id))?.service);
-        if done.services.insert(Arc::as_ptr(&service)) {
-            let row = Joined::new(view, view.get(&NODES, (place.of_nodes(), node))?, &service);
-            written(self.txn.put(&JOINED, row));
-        }
-        Some(service)
-    }
+    rows
 }

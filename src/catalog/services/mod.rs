@@ -2,11 +2,13 @@
 
 pub(super) mod admit;
 mod changes;
+mod digest;
 mod joined;
 mod kept;
 mod passing;
 mod query;
 mod tables;
+mod tally;
 mod variants;
 mod virtual_ips;
 mod write;
@@ -15,18 +17,19 @@ use watchpost_store::Txn;
 
 pub(crate) use self::changes::{InstanceChange, instance_changes};
 pub(super) use self::joined::{BATCH, JOINED, Joined, Whole};
-pub use self::kept::{Fate, KeptList, KeptServices, Listed};
+pub use self::kept::{Fate, KeptList, KeptServices, Listed, ServicesMark};
 pub(super) use self::query::distinct_names;
 pub use self::query::{Browser, HealthRow, NodeInfo, NodeServices, Traits};
 pub(super) use self::tables::NODE_BY_ID;
+pub(super) use self::tables::instances_on;
 pub use self::tables::{CHECKS, INSTANCES, Instance, NODES, NodeKey, OnNodeKey};
-pub(super) use self::tables::{CHECKS_BY_OWNER, INSTANCES_BY_NAME, instances_on};
 use self::tables::{
-    CHECKS_BY_SERVICE, CHECKS_BY_STATUS, INSTANCES_BY_CONNECT_NAME, INSTANCES_BY_KIND,
+    CHECKS_BY_NODE, CHECKS_BY_SERVICE, CHECKS_BY_STATUS, INSTANCES_BY_CONNECT_NAME,
+    INSTANCES_BY_KIND,
 };
 pub use self::virtual_ips::VirtualIp;
 pub(super) use self::virtual_ips::{VIRTUAL_IP_SCHEMA, tag_with_held_virtual_ip};
-pub(super) use self::write::prepare_operations;
+pub(super) use self::write::{EditedChecks, prepare_operations};
 use super::Schema;
 use super::schema::AnyTable;
 
@@ -35,10 +38,9 @@ pub(super) static SCHEMA: Schema = Schema {
     indexes: &[
         &NODE_BY_ID,
         &tables::OTHER_INSTANCES_BY_NODE,
-        &INSTANCES_BY_NAME,
         &INSTANCES_BY_CONNECT_NAME,
         &INSTANCES_BY_KIND,
-        &CHECKS_BY_OWNER,
+        &CHECKS_BY_NODE,
         &CHECKS_BY_SERVICE,
         &CHECKS_BY_STATUS,
         &joined::JOINED_BY_CONNECT_NAME,

@@ -4,16 +4,15 @@ use watchpost_store::for_hosts::{checkpoint, is_deriving};
 use watchpost_store::{Table, Txn, View};
 
 use super::tables::CHECKS;
+use super::tally::Tally;
 use crate::catalog::place::KnownPlace;
 use crate::catalog::{PLACES, Place, PlaceKey, Placed, written};
 use crate::model::{Check, CheckStatus};
 
-/// A place's passing checks. A written check has a higher index than all before it, so a command
-/// changes the count or the sum exactly when it changes those checks.
+/// A place's passing checks.
 #[derive(Clone, PartialEq)]
 pub(super) struct Passing {
-    sum_of_indexes: i128,
-    count: i128,
+    checks: Tally,
     place: KnownPlace,
 }
 
@@ -22,16 +21,15 @@ pub(super) static PASSING: Table<Passing, PlaceKey> =
 
 /// Counts `new` in place of `old`, which is the same check.
 pub(super) fn replace(txn: &mut Txn<'_>, old: Option<&Check>, new: Option<&Check>) {
-    let signed = [(old, -1), (new, 1)].into_iter().filter_map(|(check, sign)| Some((check?, sign)));
     if let Some(check) = old.or(new) {
-        count(txn, check.place(), signed);
+        count(txn, check.place(), tally(new) - tally(old));
     }
 }
 
 pub(super) fn fill(txn: &mut Txn<'_>) {
     let loaded = checkpoint(txn);
     for place in loaded.view().all(&PLACES).map(Placed::place) {
-        count(txn, place, loaded.view().under(&CHECKS, (place,)).map(|check| (&**check, 1)));
+        count(txn, place, tally(loaded.view().under(&CHECKS, (place,)).map(|check| &**check)));
     }
 }
 
@@ -42,14 +40,19 @@ pub(super) fn watch(view: View<'_, '_>, place: Place<'_>) {
     }
 }
 
-fn count<'c>(txn: &mut Txn<'_>, place: Place<'_>, checks: impl Iterator<Item = (&'c Check, i128)>) {
-    let none = || Passing { sum_of_indexes: 0, count: 0, place: place.into() };
-    let mut passing = txn.view().get(&PASSING, place).cloned().unwrap_or_else(none);
-    for (check, sign) in checks.filter(|(check, _)| check.status == CheckStatus::Passing) {
-        passing.count += sign;
-        passing.sum_of_indexes += sign * i128::from(check.modify_index);
+fn tally<'c>(checks: impl IntoIterator<Item = &'c Check>) -> Tally {
+    let mut tally = Tally::NONE;
+    for check in checks.into_iter().filter(|check| check.status == CheckStatus::Passing) {
+        tally += Tally::of(check.modify_index);
     }
-    if passing.count == 0 {
+    tally
+}
+
+fn count(txn: &mut Txn<'_>, place: Place<'_>, more: Tally) {
+    let none = || Passing { checks: Tally::NONE, place: place.into() };
+    let mut passing = txn.view().get(&PASSING, place).cloned().unwrap_or_else(none);
+    passing.checks += more;
+    if passing.checks == Tally::NONE {
         written(txn.delete(&PASSING, place));
     } else {
         written(txn.put(&PASSING, passing));

@@ -62,9 +62,6 @@ pub(in crate::catalog) fn instances_on<'s, 'w>(
     view.under(&INSTANCES, key).chain(view.list(&OTHER_INSTANCES_BY_NODE, key))
 }
 
-pub(in crate::catalog) static INSTANCES_BY_NAME: Index<Instance, (PlaceKey, Folded)> =
-    Index::new(&INSTANCES, "name", |it| (it.service.place(), &it.service.name));
-
 pub(super) static INSTANCES_BY_CONNECT_NAME: Index<Instance, (PlaceKey, Folded)> =
     Index::optional(&INSTANCES, "connect", |it| {
         Some((it.service.place(), it.service.connect_name()?))
@@ -81,12 +78,11 @@ pub(super) static INSTANCES_BY_KIND: Index<Instance, (PlaceKey, u8)> =
 pub static CHECKS: Table<Arc<Check>, OnNodeKey> =
     Table::new("checks", |check| (check.place(), &check.node, &check.id));
 
-/// By place, node and service ID. A node's own checks bear on every namespace, so they are all
-/// filed in the node's place, under the empty ID.
-pub(in crate::catalog) static CHECKS_BY_OWNER: Index<Arc<Check>, (PlaceKey, Folded, Folded)> =
-    Index::new(&CHECKS, "owner", |check| match &*check.service_id {
-        "" => (check.place().of_nodes(), &check.node, ""),
-        id => (check.place(), &check.node, id),
+/// A node's own checks bear on every namespace, so they are all filed in the node's place. An
+/// instance's are found in its [joined row](super::Joined).
+pub(super) static CHECKS_BY_NODE: Index<Arc<Check>, NodeKey> =
+    Index::optional(&CHECKS, "node", |check| {
+        check.service_id.is_empty().then(|| (check.place().of_nodes(), &*check.node))
     });
 
 pub(super) static CHECKS_BY_SERVICE: Index<Arc<Check>, (PlaceKey, Folded)> =

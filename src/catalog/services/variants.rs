@@ -2,19 +2,30 @@
 
 use std::collections::HashMap;
 
-use sha2::{Digest, Sha256};
-use watchpost_store::for_hosts::checkpoint;
+use watchpost_store::for_hosts::{checkpoint, is_deriving};
 use watchpost_store::{Folded, Table, Txn, View};
 
-use super::tables::{INSTANCES, INSTANCES_BY_NAME};
+use super::digest::digest;
+use super::joined::JOINED;
+use super::tables::INSTANCES;
+use super::tally::Tally;
 use crate::catalog::place::KnownPlace;
 use crate::catalog::{Place, PlaceKey, Placed, written};
 use crate::model::{Service, ServiceKind, Tags};
 
+const KINDS: [ServiceKind; 6] = [
+    ServiceKind::Typical,
+    ServiceKind::ConnectProxy,
+    ServiceKind::MeshGateway,
+    ServiceKind::TerminatingGateway,
+    ServiceKind::IngressGateway,
+    ServiceKind::ApiGateway,
+];
+
 /// The instances in one place that have the same kind, the same spelling of a name and the same tags.
 #[derive(Clone, PartialEq)]
 pub(super) struct Variant {
-    instances: usize,
+    instances: Tally,
     pub(super) place: KnownPlace,
     pub(super) kind: ServiceKind,
     pub(super) name: String,
@@ -30,9 +41,14 @@ pub(super) static VARIANTS: Table<Variant, (PlaceKey, u8, Folded, String, u128)>
 
 /// Counts `new` in place of `old`, which is the same instance.
 pub(super) fn replace(txn: &mut Txn<'_>, old: Option<&Service>, new: Option<&Service>) {
-    if old.map(traits) != new.map(traits) {
-        old.into_iter().for_each(|old| count(txn, old, -1));
-        new.into_iter().for_each(|new| count(txn, new, 1));
+    match (old, new) {
+        (Some(old), Some(new)) if traits(old) == traits(new) => {
+            count(txn, new, Tally::of(new.modify_index) - Tally::of(old.modify_index));
+        }
+        _ => {
+            old.into_iter().for_each(|it| count(txn, it, Tally::NONE - Tally::of(it.modify_index)));
+            new.into_iter().for_each(|it| count(txn, it, Tally::of(it.modify_index)));
+        }
     }
 }
 
@@ -43,9 +59,26 @@ pub(super) fn fill(txn: &mut Txn<'_>) {
         // Equal tags were mostly given one copy as they were loaded.
         let place = Some(service.place()).filter(|it| !it.is_home()).map(Place::parts);
         let key = (place, service.kind, &service.name, service.tags.as_ptr());
-        groups.entry(key).or_insert((service, 0)).1 += 1;
+        groups.entry(key).or_insert((service, Tally::NONE)).1 += Tally::of(service.modify_index);
     }
     groups.into_values().for_each(|(service, instances)| count(txn, service, instances));
+}
+
+/// Of every kind.
+pub(super) fn variants_of<'s>(
+    view: View<'s, '_>,
+    place: Place<'_>,
+    name: &str,
+) -> impl Iterator<Item = &'s Variant> {
+    KINDS.into_iter().flat_map(move |kind| view.under(&VARIANTS, (place, kind as u8, name)))
+}
+
+/// Stands in for reading a service's instances and not their checks. A derivation needs no stand-in,
+/// since all its reads count.
+pub(super) fn watch_instances(view: View<'_, '_>, place: Place<'_>, name: &str) {
+    for kind in KINDS.into_iter().filter(|_| !is_deriving(view)) {
+        view.under(&VARIANTS, (place, kind as u8, name)).count();
+    }
 }
 
 pub(super) fn has_kind(view: View<'_, '_>, place: Place<'_>, kind: ServiceKind) -> bool {
@@ -63,7 +96,7 @@ pub(super) fn typical_spelling<'s>(
     if variants.next_back().is_none_or(|last| last.name == first.name) {
         return Some(&first.name);
     }
-    let mut instances = view.list(&INSTANCES_BY_NAME, (place, name)).map(|it| &it.service);
+    let mut instances = view.under(&JOINED, (place, name)).map(|it| &it.service);
     instances.find(|it| it.kind == ServiceKind::Typical).map(|it| &*it.name)
 }
 
@@ -71,23 +104,14 @@ fn traits(service: &Service) -> (ServiceKind, &str, &Tags) {
     (service.kind, &service.name, &service.tags)
 }
 
-/// No two lists can be found that have the same.
-pub(super) fn digest(texts: &[String]) -> u128 {
-    let mut hash = Sha256::new();
-    for text in texts {
-        hash.update(text.len().to_le_bytes());
-        hash.update(text);
-    }
-    u128::from_le_bytes(*hash.finalize().first_chunk().expect("it has 32 bytes"))
-}
-
-fn count(txn: &mut Txn<'_>, service: &Service, more: isize) {
+fn count(txn: &mut Txn<'_>, service: &Service, more: Tally) {
     let (place, kind, name) = (service.place().into(), service.kind, service.name.clone());
     let (tags, digest) = (service.tags.clone(), digest(&service.tags));
-    let mut variant = Variant { place, kind, name, tags, digest, instances: 0 };
-    let held = txn.view().get(&VARIANTS, VARIANTS.key(&variant)).map_or(0, |it| it.instances);
-    variant.instances = held.checked_add_signed(more).expect("each instance was counted");
-    if variant.instances == 0 {
+    let mut variant = Variant { place, kind, name, tags, digest, instances: more };
+    if let Some(held) = txn.view().get(&VARIANTS, VARIANTS.key(&variant)) {
+        variant.instances += held.instances;
+    }
+    if variant.instances == Tally::NONE {
         written(txn.delete(&VARIANTS, VARIANTS.key(&variant)));
     } else {
         written(txn.put(&VARIANTS, variant));

@@ -11,7 +11,7 @@ use blake2::{Blake2b, Digest};
 use super::checked::{DEFAULT_NAMESPACE, SOURCE_TYPE, default_scope, source_type, unsupported};
 use super::{IntentionAction, IntentionPermission, IntentionSource, ServiceIntentions};
 use crate::model::json::record;
-use crate::model::{Timestamp, WILDCARD, fold};
+use crate::model::{Timestamp, WILDCARD, compare_names};
 
 record! {
     /// Whether one service may call another.
@@ -91,7 +91,7 @@ impl Intention {
     pub(crate) fn cmp_precedence(&self, other: &Self) -> Ordering {
         let mut order = other.precedence.cmp(&self.precedence);
         for (ours, theirs) in self.names().into_iter().zip(other.names()) {
-            order = order.then_with(|| fold(ours).cmp(fold(theirs)));
+            order = order.then_with(|| compare_names(ours, theirs));
         }
         order
     }

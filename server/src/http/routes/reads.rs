@@ -90,11 +90,7 @@ pub async fn checks_in_state(Path(state): Path<String>, params: Params) -> Answe
 pub async fn services(params: Params) -> Answer {
     let params = params.copying();
     if params.reading.filter.is_empty() && params.reading.selection == Selection::new() {
-        return params
-            .answer(|view, caller| {
-                view.services().map(|all| BTreeMap::from_iter(caller.readable(all)))
-            })
-            .await;
+        return params.services().await;
     }
     // As in Consul, the filter sees each instance as a row of `/v1/catalog/service`. Choosing by
     // node says something about it, so only readable rows count.

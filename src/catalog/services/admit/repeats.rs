@@ -9,7 +9,8 @@ use watchpost_store::View;
 
 use super::sizes;
 use crate::catalog::limits::{Growth, at_most};
-use crate::catalog::services::{CHECKS, CHECKS_BY_OWNER, INSTANCES, NODES, instances_on};
+use crate::catalog::services::joined::checks_of;
+use crate::catalog::services::{CHECKS, INSTANCES, NODES, instances_on};
 use crate::catalog::{ApplyError, Place, Placed};
 use crate::model::{Check, Node, Service, clip, folded, same_name};
 
@@ -128,8 +129,8 @@ impl<'a> OnNode<'a> {
         if !grows {
             return Ok(growth);
         }
-        let held = view.list(&CHECKS_BY_OWNER, (self.place, self.name, ""));
-        let (checks, bytes) = held.fold((0, 0), |(n, sum), it| (n + 1, sum + with_output(it)));
+        let held = checks_of(view, self.place, self.name, "");
+        let (checks, bytes) = (held.len(), held.iter().map(|it| with_output(it)).sum::<usize>());
         let name = || clip(self.name);
         if new_checks > 0 {
             at_most(checks + new_checks, MOST_CHECKS, || format!("checks of node {:?}", name()))?;
@@ -161,7 +162,7 @@ impl OnInstance<'_> {
         if self.new_checks == 0 && self.repeated <= stored {
             return Ok(Growth::Ordinary);
         }
-        let held = stored.map(|_| view.list(&CHECKS_BY_OWNER, (self.place, node, self.id)).count());
+        let held = stored.map(|_| checks_of(view, self.place, node, self.id).len());
         let checks = held.unwrap_or(0) + self.new_checks;
         let instance = || format!("service {:?} on node {:?}", clip(self.id), clip(node));
         if self.new_checks > 0 {

@@ -9,7 +9,7 @@ use watchpost_store::for_hosts::Mark;
 use super::{Fate, watch};
 use crate::catalog::services::{CHECKS, NODES};
 use crate::catalog::{CatalogView, Counted, Indexed, Placed};
-use crate::model::{Check, Node, fold};
+use crate::model::{Check, Node, compare_names};
 
 /// Each change moves the rows after it. Past this many, the query itself is quicker.
 const MOST_CHANGES: usize = 1000;
@@ -106,7 +106,7 @@ impl<R> Default for KeptList<R> {
 fn place<R: Record>(rows: &mut Vec<Arc<R>>, like: &R, wanted: Option<&Arc<R>>) -> bool {
     let order = |row: &Arc<R>| {
         let parts = row.key().into_iter().zip(like.key());
-        parts.map(|(a, b)| fold(a).cmp(fold(b))).find(|it| it.is_ne()).unwrap_or(Ordering::Equal)
+        parts.map(|(a, b)| compare_names(a, b)).find(|it| it.is_ne()).unwrap_or(Ordering::Equal)
     };
     match (rows.binary_search_by(order), wanted) {
         (Ok(at), Some(row)) if !Arc::ptr_eq(&rows[at], row) => rows[at] = Arc::clone(row),

@@ -4,9 +4,11 @@
 //! an older view as well as a newer one. One whose view ran out of its allowance is worthless.
 
 mod list;
+mod names;
 mod services;
 
 pub use self::list::{KeptList, Listed};
+pub use self::names::ServicesMark;
 pub use self::services::KeptServices;
 use crate::catalog::{CatalogView, Counted, Place};
 

@@ -4,22 +4,12 @@ use std::iter::successors;
 use std::ops::Bound::{Excluded, Included, Unbounded};
 
 use crate::catalog::services::joined::{JOINED, JOINED_BY_CONNECT_NAME, Joined, Whole};
-use crate::catalog::services::variants::{VARIANTS, Variant};
+use crate::catalog::services::variants::{VARIANTS, Variant, variants_of, watch_instances};
 use crate::catalog::services::{
-    CHECKS_BY_OWNER, CHECKS_BY_STATUS, INSTANCES, INSTANCES_BY_KIND, INSTANCES_BY_NAME, Instance,
-    NODES,
+    CHECKS_BY_NODE, CHECKS_BY_STATUS, INSTANCES, INSTANCES_BY_KIND, Instance, NODES,
 };
 use crate::catalog::{CatalogView, Place, Placed, weight};
 use crate::model::{Check, CheckStatus, Node, Service, ServiceKind};
-
-const KINDS: [ServiceKind; 6] = [
-    ServiceKind::Typical,
-    ServiceKind::ConnectProxy,
-    ServiceKind::MeshGateway,
-    ServiceKind::TerminatingGateway,
-    ServiceKind::IngressGateway,
-    ServiceKind::ApiGateway,
-];
 
 /// Lazy lists of one place. Each costs, watches and spends only as far as it is followed.
 #[derive(Clone, Copy, Debug)]
@@ -71,18 +61,17 @@ impl<'s, 'w> Browser<'s, 'w> {
     /// The services' names in order, starting at `name`.
     pub fn services_from(self, name: &str) -> impl Iterator<Item = &'s str> + use<'s, 'w> {
         let (view, place) = (self.catalog.view, self.place);
-        let first = view.range(&INSTANCES_BY_NAME, (Included((place, name)), Unbounded)).first();
+        let first = view.range(&JOINED, (Included((place, name)), Unbounded)).first();
         self.names(first, move |last| {
-            view.range(&INSTANCES_BY_NAME, (Excluded((place, last)), Unbounded)).first()
+            view.range(&JOINED, (Excluded((place, last)), Unbounded)).first()
         })
     }
 
     /// The services' names before `name`, the nearest first.
     pub fn services_before(self, name: &str) -> impl Iterator<Item = &'s str> + use<'s, 'w> {
         let (view, place) = (self.catalog.view, self.place);
-        let before = move |name: &str| {
-            view.range(&INSTANCES_BY_NAME, (Unbounded, Excluded((place, name)))).last()
-        };
+        let before =
+            move |name: &str| view.range(&JOINED, (Unbounded, Excluded((place, name)))).last();
         self.names(before(name), before)
     }
 
@@ -110,13 +99,13 @@ impl<'s, 'w> Browser<'s, 'w> {
 
     /// As [`traits`](Self::traits), of one service.
     pub fn traits_of(self, name: &str) -> impl Iterator<Item = Traits<'s>> {
-        let of = move |kind| self.catalog.view.under(&VARIANTS, (self.place, kind as u8, name));
-        self.as_traits(KINDS.into_iter().flat_map(of))
+        self.as_traits(variants_of(self.catalog.view, self.place, name))
     }
 
     /// How many instances a service has, without visiting them.
     pub fn count_of(self, name: &str) -> usize {
-        self.catalog.view.list(&INSTANCES_BY_NAME, (self.place, name)).count()
+        watch_instances(self.catalog.view, self.place, name);
+        self.catalog.view.untracked().under(&JOINED, (self.place, name)).count()
     }
 
     /// A service's instances, by node and ID.
@@ -155,7 +144,7 @@ impl<'s, 'w> Browser<'s, 'w> {
 
     /// A node's own checks.
     pub fn checks_of(self, node: &str) -> impl Iterator<Item = &'s Check> + use<'s, 'w> {
-        let all = self.catalog.view.list(&CHECKS_BY_OWNER, (self.place.of_nodes(), node, ""));
+        let all = self.catalog.view.list(&CHECKS_BY_NODE, (self.place.of_nodes(), node));
         all.map(|it| &**it).take_while(move |it| self.catalog.spend_on_check(it))
     }
 
@@ -175,13 +164,13 @@ impl<'s, 'w> Browser<'s, 'w> {
     }
 
     /// Steps from name to name, past however many instances each has.
-    fn names<F: Fn(&'s str) -> Option<&'s Instance>>(
+    fn names<F: Fn(&'s str) -> Option<&'s Joined>>(
         self,
-        first: Option<&'s Instance>,
+        first: Option<&'s Joined>,
         next: F,
     ) -> impl Iterator<Item = &'s str> + use<'s, 'w, F> {
-        let is_here = move |it: &&Instance| it.service.place().is_same(self.place);
-        let all = successors(first.filter(is_here), move |it: &&'s Instance| {
+        let is_here = move |it: &&Joined| it.service.place().is_same(self.place);
+        let all = successors(first.filter(is_here), move |it: &&'s Joined| {
             next(&it.service.name).filter(is_here)
         });
         all.map(|it| &*it.service.name).take_while(move |_| self.catalog.spend(1))

@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::catalog::services::{
-    CHECKS, CHECKS_BY_OWNER, CHECKS_BY_SERVICE, CHECKS_BY_STATUS, passing,
-};
+use crate::catalog::services::joined::checks_of;
+use crate::catalog::services::{CHECKS, CHECKS_BY_SERVICE, CHECKS_BY_STATUS, passing};
 use crate::catalog::{CatalogView, Counted, Indexed, Place, weight};
-use crate::model::{Check, CheckStatus, fold};
+use crate::model::{Check, CheckStatus, compare_names};
 
 impl<'s> CatalogView<'s, '_> {
     /// All checks.
@@ -26,8 +25,7 @@ impl<'s> CatalogView<'s, '_> {
 
     /// The checks of one instance, or with an empty ID the node's own, from every namespace.
     pub(crate) fn instance_checks(self, node: &str, id: &str) -> Vec<Arc<Check>> {
-        let owner = |place: Place<'s>| if id.is_empty() { place.of_nodes() } else { place };
-        self.checks_from(|place| self.view.list(&CHECKS_BY_OWNER, (owner(place), node, id))).value
+        self.checks_from(|place| checks_of(self.view, place, node, id)).value
     }
 
     /// The checks of a service's instances, by the name that each had when its check was written.
@@ -72,7 +70,7 @@ impl<'s> CatalogView<'s, '_> {
             let failing = with(CheckStatus::Critical).chain(with(CheckStatus::Maintenance));
             let mut failing = Vec::from_iter(failing.take_while(|_| self.spend(1)));
             failing.sort_by(|a, b| {
-                fold(&a.node).cmp(fold(&b.node)).then_with(|| fold(&a.id).cmp(fold(&b.id)))
+                compare_names(&a.node, &b.node).then_with(|| compare_names(&a.id, &b.id))
             });
             failing
         })

@@ -3,17 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use watchpost_store::{Folded, Index};
-
 use super::names::TagsByName;
 use crate::catalog::services::joined::{BATCH, JOINED, JOINED_BY_CONNECT_NAME, Joined, Whole};
 use crate::catalog::services::{
-    INSTANCES, INSTANCES_BY_CONNECT_NAME, INSTANCES_BY_KIND, INSTANCES_BY_NAME, Instance, NODES,
+    INSTANCES, INSTANCES_BY_CONNECT_NAME, INSTANCES_BY_KIND, Instance, NODES, variants,
 };
-use crate::catalog::{CatalogView, Counted, Indexed, Place, PlaceKey, weight};
-use crate::model::{Node, Service, ServiceHealth, ServiceKind, ServiceNode, fold};
-
-type ByName = Index<Instance, (PlaceKey, Folded)>;
+use crate::catalog::{CatalogView, Counted, Indexed, Place, weight};
+use crate::model::{Node, Service, ServiceHealth, ServiceKind, ServiceNode, compare_names};
 
 impl<'s> CatalogView<'s, '_> {
     /// The instances of a service, each with its node and checks.
@@ -55,13 +51,22 @@ impl<'s> CatalogView<'s, '_> {
 
     /// The instances of a service, each with its node. Checks do not wake its watchers.
     pub fn service_nodes(self, service: &str) -> Indexed<Vec<ServiceNode>> {
-        self.nodes_by(&INSTANCES_BY_NAME, service, Counted::Service(service))
+        let find = |place| {
+            variants::watch_instances(self.view, place, service);
+            let rows = self.view.untracked().under(&JOINED, (place, service));
+            rows.map(|it| (&*it.node.name, &it.service))
+        };
+        self.nodes_by(find, Counted::Service(service))
     }
 
     /// As [`service_nodes`](Self::service_nodes), for the proxies and Connect-native instances
     /// through which the mesh reaches a service.
     pub fn connect_service_nodes(self, service: &str) -> Indexed<Vec<ServiceNode>> {
-        self.nodes_by(&INSTANCES_BY_CONNECT_NAME, service, Counted::ConnectName(service))
+        let find = |place| {
+            let instances = self.view.list(&INSTANCES_BY_CONNECT_NAME, (place, service));
+            instances.map(|it| (&*it.node, &it.service))
+        };
+        self.nodes_by(find, Counted::ConnectName(service))
     }
 
     /// The instance with this ID on a node.
@@ -118,7 +123,7 @@ impl<'s> CatalogView<'s, '_> {
     pub fn service_names(self) -> Indexed<Vec<String>> {
         self.services().map(|services| {
             let mut names = Vec::from_iter(services.into_keys());
-            names.sort_by(|left, right| fold(left).cmp(fold(right)));
+            names.sort_by(|left, right| compare_names(left, right));
             names
         })
     }
@@ -170,17 +175,15 @@ impl<'s> CatalogView<'s, '_> {
         })
     }
 
-    fn nodes_by(
+    /// `find` gives each instance after its node's name.
+    fn nodes_by<I: Iterator<Item = (&'s str, &'s Arc<Service>)>>(
         self,
-        index: &ByName,
-        name: &str,
+        find: impl Fn(Place<'s>) -> I,
         counter: Counted<'_>,
     ) -> Indexed<Vec<ServiceNode>> {
         self.across(|place, rows| {
-            rows.extend(
-                self.allowed(self.view.list(index, (place, name)))
-                    .filter_map(|it| self.join_node(place, it)),
-            );
+            let allowed = find(place).take_while(|(_, service)| self.spend_on_service(service));
+            rows.extend(allowed.filter_map(|(node, service)| self.join_node(place, node, service)));
             let absent = || self.index_of_absent(place, &[Counted::Nodes, Counted::Services]);
             counter.read(self.view.untracked(), place).unwrap_or_else(absent)
         })
@@ -199,12 +202,16 @@ impl<'s> CatalogView<'s, '_> {
         extinction.unwrap_or_else(|| self.highest(place, tables))
     }
 
-    fn join_node(self, place: Place<'_>, instance: &Instance) -> Option<ServiceNode> {
-        let service = &instance.service;
+    fn join_node(
+        self,
+        place: Place<'_>,
+        node: &str,
+        service: &Arc<Service>,
+    ) -> Option<ServiceNode> {
         if !self.selection.has_service(service) {
             return None;
         }
-        let node = self.view.get(&NODES, (place.of_nodes(), &instance.node))?;
+        let node = self.view.get(&NODES, (place.of_nodes(), node))?;
         self.selection
             .has_node(node)
             .then(|| ServiceNode::new(Arc::clone(node), Arc::clone(service)))

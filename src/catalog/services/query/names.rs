@@ -6,7 +6,7 @@ use std::ops::Bound::{self, Excluded, Included, Unbounded};
 use watchpost_store::View;
 
 use crate::catalog::services::variants::{VARIANTS, typical_spelling};
-use crate::catalog::services::{INSTANCES, INSTANCES_BY_CONNECT_NAME, INSTANCES_BY_NAME};
+use crate::catalog::services::{INSTANCES_BY_CONNECT_NAME, JOINED};
 use crate::catalog::{CatalogView, Counted, HOME, Indexed, Place, Placed, weight};
 use crate::model::{ServiceKind, folded};
 
@@ -53,15 +53,13 @@ impl CatalogView<'_, '_> {
     pub(super) fn all_services(self) -> Indexed<BTreeMap<String, BTreeSet<String>>> {
         let (view, mut all) = (self.view.untracked(), TagsByName::default());
         let indexed = self.across::<()>(|place, _| {
-            // Counting watches them all, and visits none.
-            self.view.under(&INSTANCES, (place,)).count();
             let first_new = all.names.len();
-            let variants = view.under(&VARIANTS, (place,));
+            let variants = self.view.under(&VARIANTS, (place,));
             for variant in variants.take_while(|it| self.spend(weight(it.tags.len(), 0))) {
                 all.add(&variant.name, &variant.tags);
             }
             for name in all.names[first_new..].iter_mut().filter(|it| it.has_other_spellings) {
-                let first = view.list(&INSTANCES_BY_NAME, (place, name.spelling)).first();
+                let first = view.under(&JOINED, (place, name.spelling)).first();
                 name.spelling = first.map_or(name.spelling, |it| &it.service.name);
             }
             self.highest(place, &[Counted::Services])
@@ -107,7 +105,7 @@ impl<'s> TagsByName<'s> {
 /// Steps from name to name, past however many instances each has.
 pub(in crate::catalog) fn distinct_names(view: View<'_, 'static>, place: Place<'_>) -> Vec<String> {
     let first_from = |bound| {
-        let found = view.range(&INSTANCES_BY_NAME, (bound, Unbounded)).first();
+        let found = view.range(&JOINED, (bound, Unbounded)).first();
         found.filter(|it| it.service.place().is_same(place))
     };
     let firsts = std::iter::successors(first_from(Included((place, ""))), |last| {

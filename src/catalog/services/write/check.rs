@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::catalog::services::{CHECKS, passing};
 use crate::catalog::writer::Touched;
 use crate::catalog::{ApplyError, Counted, Place, Placed, Writer, written};
-use crate::model::Check;
+use crate::model::{Check, same_name};
 
 impl Writer<'_> {
     pub(super) fn check(&self, place: Place<'_>, node: &str, id: &str) -> Option<&Arc<Check>> {
@@ -30,6 +30,11 @@ impl Writer<'_> {
         passing::replace(&mut self.txn, old.as_deref(), Some(&check));
         let check = Arc::new(check);
         written(self.txn.put(&CHECKS, Arc::clone(&check)));
+        if let Some(moved) = old.as_ref().filter(|it| !same_name(&it.service_id, &check.service_id))
+        {
+            self.note_check(moved, false);
+        }
+        self.note_check(&check, true);
         self.remember(check.place());
         self.raise(check.place(), &[Counted::Checks]);
         self.touched.extend(old.into_iter().chain([Arc::clone(&check)]).map(Touched::Check));
@@ -41,6 +46,7 @@ impl Writer<'_> {
             return;
         };
         passing::replace(&mut self.txn, Some(&old), None);
+        self.note_check(&old, false);
         self.forget_kept_check(&old);
         self.touched.push(Touched::Check(Arc::clone(&old)));
         self.raise(place, &[Counted::Checks]);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::catalog::services::{CHECKS, CHECKS_BY_OWNER, INSTANCES, Instance, passing, variants};
+use crate::catalog::services::{CHECKS, INSTANCES, Instance, passing, variants};
 use crate::catalog::{ApplyError, Counted, Place, Placed, Writer, written};
 use crate::model::{Service, clip};
 
@@ -58,8 +58,7 @@ impl Writer<'_> {
             return;
         };
         variants::replace(&mut self.txn, Some(&old.service), None);
-        for check in Vec::from_iter(self.view().list(&CHECKS_BY_OWNER, (place, node, id)).cloned())
-        {
+        for check in std::mem::take(self.edit_checks_of(place, node, id)) {
             written(self.txn.delete(&CHECKS, CHECKS.key(&check)));
             passing::replace(&mut self.txn, Some(&check), None);
             self.forget_kept_check(&check);

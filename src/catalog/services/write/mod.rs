@@ -4,9 +4,11 @@ mod check;
 mod instance;
 mod node;
 mod places;
+mod rejoin;
 mod settle;
 mod txn;
 
+pub(in crate::catalog) use self::rejoin::EditedChecks;
 pub(in crate::catalog) use self::txn::prepare_operations;
 use super::INSTANCES_BY_CONNECT_NAME;
 use crate::catalog::{ApplyError, Placed, Writer};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::catalog::services::{CHECKS, CHECKS_BY_OWNER, NODE_BY_ID, NODES, instances_on};
+use crate::catalog::services::{CHECKS, NODE_BY_ID, NODES, instances_on};
 use crate::catalog::writer::Touched;
 use crate::catalog::{ApplyError, Counted, Place, Placed, Writer, written};
 use crate::model::{Check, CheckStatus, Node, clip, same_name};
@@ -93,8 +93,7 @@ impl Writer<'_> {
         for instance in Vec::from_iter(instances_on(self.view(), place, name).cloned()) {
             self.delete_instance(instance.service.place(), name, &instance.service.id);
         }
-        for check in Vec::from_iter(self.view().list(&CHECKS_BY_OWNER, (place, name, "")).cloned())
-        {
+        for check in self.checks_of(place, name, "") {
             self.delete_check(check.place(), name, &check.id);
         }
         self.forget_agent(place, name);

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::catalog::services::variants::{has_kind, typical_spelling};
-use crate::catalog::services::{INSTANCES_BY_CONNECT_NAME, INSTANCES_BY_NAME, instances_on};
+use crate::catalog::services::{INSTANCES_BY_CONNECT_NAME, JOINED, instances_on};
 use crate::catalog::writer::Touched;
 use crate::catalog::{Counted, Place, Placed, Writer, written};
 use crate::model::{Check, Service, ServiceKind, folded, same_name};
@@ -120,17 +120,21 @@ impl Writer<'_> {
     fn raise_for_departed(&mut self, old: &Service) {
         let place = old.place();
         self.raise_for_kind(place, old.kind, Counted::Kind(old.kind));
-        let by_name = (&INSTANCES_BY_NAME, &*old.name, Counted::Service(&old.name));
-        let by_connect_name = old
-            .connect_name()
-            .map(|name| (&INSTANCES_BY_CONNECT_NAME, name, Counted::ConnectName(name)));
-        for (index, name, counter) in [by_name].into_iter().chain(by_connect_name) {
-            if self.view().list(index, (place, name)).first().is_some() {
-                self.raise(place, &[counter]);
-            } else {
-                written(counter.remove(&mut self.txn, place));
-                self.raise(place, &[Counted::ServiceExtinction]);
-            }
+        let is_left = self.view().under(&JOINED, (place, &*old.name)).first().is_some();
+        self.raise_or_drop(place, Counted::Service(&old.name), is_left);
+        if let Some(name) = old.connect_name() {
+            let is_left =
+                self.view().list(&INSTANCES_BY_CONNECT_NAME, (place, name)).first().is_some();
+            self.raise_or_drop(place, Counted::ConnectName(name), is_left);
+        }
+    }
+
+    fn raise_or_drop<'p>(&mut self, place: Place<'p>, counter: Counted<'p>, is_in_use: bool) {
+        if is_in_use {
+            self.raise(place, &[counter]);
+        } else {
+            written(counter.remove(&mut self.txn, place));
+            self.raise(place, &[Counted::ServiceExtinction]);
         }
     }
 }

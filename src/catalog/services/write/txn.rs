@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::catalog::services::{CHECKS_BY_OWNER, NODE_BY_ID, instances_on};
-use crate::catalog::{ApplyError, Place, Placed, Writer, compare};
+use crate::catalog::services::{NODE_BY_ID, instances_on};
+use crate::catalog::{ApplyError, Placed, Writer, compare};
 use crate::model::{Check, InvalidRecord, Node, Service, TxnOp, TxnResult, Verb, clip, same_name};
 
 pub(in crate::catalog) fn prepare_operations(operations: &mut [TxnOp]) -> Result<(), ApplyError> {
@@ -85,7 +85,7 @@ impl Writer<'_> {
             Verb::Set | Verb::Cas => self.put_node(node).map(Some),
             Verb::Prune
                 if instances_on(self.view(), place, name).next().is_some()
-                    || self.has_checks(place.of_nodes(), name, "")
+                    || !self.checks_of(place, name, "").is_empty()
                     || self.agent_of(place, name).is_some() =>
             {
                 Err(ApplyError::InUse(clip(name)))
@@ -106,7 +106,7 @@ impl Writer<'_> {
             Verb::CheckNotExists => Ok(None),
             Verb::Set | Verb::Cas => self.put_instance(node, service).map(Some),
             Verb::Prune
-                if self.has_checks(place, &node, id)
+                if !self.checks_of(place, &node, id).is_empty()
                     || stored.is_some_and(|it| self.is_agents_instance(&node, it)) =>
             {
                 Err(ApplyError::InUse(clip(id)))
@@ -136,9 +136,5 @@ impl Writer<'_> {
                 Ok(None)
             }
         }
-    }
-
-    fn has_checks(&self, place: Place<'_>, node: &str, service_id: &str) -> bool {
-        self.view().list(&CHECKS_BY_OWNER, (place, node, service_id)).first().is_some()
     }
 }
