@@ -17,6 +17,7 @@ use crate::import::claims::Claims;
 use crate::import::endpoint::escape;
 use crate::import::report::{Fate, NOT_OURS, Report, Sort};
 
+const IS_ADDED: &str = "Consul lacks it, and it stays because somebody else added it";
 const IS_SHARED: &str =
     "Consul no longer has it, but it stays for the intentions that others added";
 
@@ -41,7 +42,9 @@ pub fn plan(mesh: &mut Mesh, held: &[ConfigEntry], claims: &mut Claims, adopts: 
             continue;
         };
         if adopts {
-            let keys = intentions(entry).map(|it| it.0).chain([key.clone()]);
+            // Somebody else's entry is replaced whole.
+            let adopted = if claims.create_index(&key).is_some() { entry } else { stored };
+            let keys = intentions(adopted).map(|it| it.0).chain([key.clone()]);
             keys.for_each(|key| claims.claim(key, stored.create_index()));
         }
         if claims.create_index(&key).is_some() {
@@ -85,11 +88,13 @@ impl Plan {
 /// The claims that hold for a stored entry and its intentions.
 fn confirmed(entry: &ConfigEntry, claims: &Claims) -> Vec<(String, u64)> {
     let (key, created) = (key_of(entry), entry.create_index());
-    if !claims.holds(&key, created, || contents(entry)) {
-        return Vec::new();
-    }
     let ours = intentions(entry).filter(|(key, source)| claims.holds(key, created, || source));
-    ours.map(|it| it.0).chain([key]).map(|key| (key, created)).collect()
+    let ours = Vec::from_iter(ours.map(|it| it.0));
+    // Without its intentions, an entry of them is little more than a name.
+    let is_all_others = ours.is_empty() && intentions(entry).next().is_some();
+    let holds = claims.create_index(&key) == Some(created)
+        || !is_all_others && claims.holds(&key, created, || contents(entry));
+    ours.into_iter().chain([key]).filter(|_| holds).map(|key| (key, created)).collect()
 }
 
 fn merged(
@@ -99,10 +104,13 @@ fn merged(
     report: &mut Report,
 ) -> ConfigEntry {
     let normal = Edit::set(wanted).stored_in(scratch);
-    for (key, source) in intentions(normal.as_ref().unwrap_or(wanted)) {
-        if others.get(&key).is_some_and(|theirs| *theirs != source) {
-            let what = format!("the intention from {:?} to {:?}", source.name, wanted.name());
-            report.leave_out(what, NOT_OURS);
+    let in_consul = Intentions::from_iter(intentions(normal.as_ref().unwrap_or(wanted)));
+    for (key, theirs) in &others {
+        let what = format!("the intention from {:?} to {:?}", theirs.name, wanted.name());
+        match in_consul.get(key) {
+            None => report.note(what, IS_ADDED),
+            Some(source) if source != theirs => report.leave_out(what, NOT_OURS),
+            Some(_) => {}
         }
     }
     let ours = intentions(wanted).filter(|(key, _)| !others.contains_key(key));
@@ -133,9 +141,11 @@ pub fn intentions(entry: &ConfigEntry) -> impl Iterator<Item = (String, &Intenti
     })
 }
 
-/// A stored entry without its indexes.
+/// A stored entry without its indexes, and without its intentions, which are claimed one by one.
 pub fn contents(entry: &ConfigEntry) -> Value {
     let mut json = json!(entry);
-    (json["CreateIndex"], json["ModifyIndex"]) = (Value::Null, Value::Null);
+    for field in ["CreateIndex", "ModifyIndex", "Sources"] {
+        json[field] = Value::Null;
+    }
     json
 }

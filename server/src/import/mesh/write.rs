@@ -27,9 +27,10 @@ impl Import {
         if edits.is_empty() {
             return Ok(refused);
         }
+        // The ledger stays as for a crash, unless every write that is sent gets its answer.
+        let mut claims = self.ledger.contents.entries.clone();
         intend(held, edits, others, &mut self.ledger.contents.entries);
         self.ledger.save()?;
-        let claims = &mut self.ledger.contents.entries;
         let mut stored =
             BTreeMap::from_iter(held.iter().map(|it| (key_of(it), (it, it.modify_index()))));
         for edit in edits {
@@ -42,7 +43,7 @@ impl Import {
             }
             let index = reply.index;
             if !reply.json::<bool>()? {
-                claims.forget_intended();
+                self.ledger.contents.entries = claims;
                 bail!("{what} changed in Watchpost meanwhile: try again");
             }
             let created = claims.create_index(&key).unwrap_or(index);
@@ -56,18 +57,28 @@ impl Import {
                 stored.insert(key, (&edit.entry, index));
             }
         }
-        claims.forget_intended();
+        self.ledger.contents.entries = claims;
+        self.ledger.save()?;
         Ok(refused)
     }
 }
 
+/// Makes `claims` right however many of the edits are made.
 fn intend(held: &[ConfigEntry], edits: &[Edit], others: &BTreeSet<String>, claims: &mut Claims) {
-    let scratch = load(held);
+    let (scratch, mut coming) = (load(held), BTreeSet::new());
     for entry in edits.iter().filter_map(|edit| edit.stored_in(&scratch)) {
         claims.intend(&key_of(&entry), &contents(&entry));
         for (key, source) in intentions(&entry).filter(|(key, _)| !others.contains(key)) {
             claims.intend(&key, source);
+            coming.insert(key);
         }
+    }
+    // An intention has no index of its own, so its claim would also hold for a later one of its name.
+    let edited = BTreeSet::from_iter(edits.iter().map(Edit::key));
+    let present = held.iter().filter(|it| edited.contains(&key_of(it))).flat_map(intentions);
+    for (key, source) in present.filter(|(key, _)| !coming.contains(key) && !others.contains(key)) {
+        claims.release(&key);
+        claims.intend(&key, source);
     }
 }
 

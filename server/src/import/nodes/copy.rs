@@ -14,6 +14,7 @@ use watchpost::unstable::folded;
 use watchpost::{Catalog, Node};
 
 use super::plan::{Plan, is_node_ours, plan, release_id};
+use super::record::NODE_KEY;
 use super::wanted::{Row, Wanted};
 use super::write::Writing;
 use crate::import::endpoint::{Endpoint, escape};
@@ -119,17 +120,20 @@ impl Import {
     }
 
     /// Takes from the import's own nodes the IDs that Consul now has on others. Gives whether it wrote.
-    async fn free_ids(&self, found: &mut [Found]) -> Result<bool> {
+    async fn free_ids(&mut self, found: &mut [Found]) -> Result<bool> {
         let mut has_written = false;
         for found in found {
             let Some(rival) = &found.rival else { continue };
-            let Some(claims) = self.ledger.contents.nodes.get(&folded(&rival.name)) else {
+            let Some(claims) = self.ledger.contents.nodes.get_mut(&folded(&rival.name)) else {
                 continue;
             };
             if !is_node_ours(&held_on(&self.watchpost, &rival.name).await?, claims) {
                 continue;
             }
             if !self.mode.is_dry {
+                // A claim by its contents would not outlast this.
+                claims.claim(NODE_KEY.to_owned(), rival.create_index);
+                self.ledger.save()?;
                 let body = serde_json::to_vec(&[release_id(rival)])?;
                 // If it is refused, the next look finds the rival again.
                 self.watchpost.send(Method::PUT, "txn", body).await?;

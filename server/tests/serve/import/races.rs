@@ -24,7 +24,7 @@ fn imported() -> Move {
 /// Runs the import, with `registration` arriving just ahead of its first transaction.
 #[track_caller]
 fn race(it: &Move, registration: &Value, succeeds: bool, expected: &str) {
-    let register = || _ = it.server.ask(REGISTER, "", &registration.to_string()).is(200, "");
+    let register = || it.server.ask(REGISTER, "", &registration.to_string()).is(200, "");
     race_with(it, "PUT /v1/txn", register, succeeds, expected);
 }
 
@@ -187,7 +187,10 @@ fn intentions_that_others_add_to_a_copied_entry_stay() {
     };
     import(&[("old", "allow"), ("web", "allow")], &[], true, "entries 1 0");
     deny("evil");
-    assert_eq!(import(&[("web", "deny")], &[], true, ""), ["evil>db deny", "web>db deny"]);
+    assert_eq!(
+        import(&[("web", "deny")], &[], true, "\"db\": Consul lacks it"),
+        ["evil>db deny", "web>db deny"]
+    );
     deny("old");
     let stored = import(&[("evil", "allow")], &[], false, "intention from \"evil\" to \"db\"");
     assert_eq!(stored, ["evil>db deny", "old>db deny"]);
@@ -219,4 +222,43 @@ fn an_interrupted_import_claims_only_what_it_was_about_to_write() {
     it.consul.set(INTENTIONS, json!([]));
     it.run(&[], true, &["entries 0 0 1"]);
     assert_eq!(stored_intentions(&it), ["web>db deny"]);
+}
+
+#[test]
+fn adopting_an_entry_removes_the_intentions_that_consul_lacks() {
+    let it = imported();
+    it.server.configure("", &intentions("db", &[("*", "allow")])).is(200, "");
+    it.consul.set(INTENTIONS, json!([intentions("db", &[("web", "allow")])]));
+    it.run(&["--adopt"], true, &["entries 0 1"]);
+    assert_eq!(stored_intentions(&it), ["web>db allow"]);
+}
+
+#[test]
+fn intentions_keep_their_owners_through_a_write_whose_answer_was_lost() {
+    let it = imported();
+    for (sent, later) in
+        [(vec![("old", "allow"), ("web", "allow")], "evil"), (vec![("web", "allow")], "old")]
+    {
+        it.consul.set(INTENTIONS, json!([intentions("db", &sent)]));
+        interrupt(&it, "PUT /v1/config");
+        let others = (later == "old").then_some(("evil", "deny"));
+        let landed = Vec::from_iter(sent.into_iter().chain(others).chain([(later, "deny")]));
+        it.server.configure("", &intentions("db", &landed)).is(200, "");
+    }
+    it.consul.set(INTENTIONS, json!([]));
+    it.run(&[], true, &[]);
+    assert_eq!(stored_intentions(&it), ["evil>db deny", "old>db deny"]);
+}
+
+#[test]
+fn a_node_whose_creation_was_never_answered_can_give_up_its_id() {
+    let it = imported();
+    let [first, second] =
+        ["1", "2"].map(|digit| "11111111-1111-1111-1111-11111111111".to_owned() + digit);
+    let row = |name, id: &str| json!({"Node": name, "ID": id, "Address": "::1"});
+    it.consul.set_nodes(json!([node("a", &["web"], "critical"), row("b", &first)]));
+    interrupt(&it, "PUT /v1/txn");
+    it.server.ask(REGISTER, "", &row("b", &first).to_string()).is(200, "");
+    it.consul.set_nodes(json!([row("c", &first), row("b", &second)]));
+    it.run(&[], true, &["nodes 1 1 1"]);
 }
