@@ -134,7 +134,9 @@ pub use model::{
 /// change or remove what is here.
 #[doc(hidden)]
 pub mod unstable {
-    pub use crate::catalog::{Allowance, Fate, KeptList, KeptServices, Listed, ServicesMark};
+    pub use crate::catalog::{
+        Allowance, Callee, Fate, KeptHealth, KeptList, KeptServices, Listed, ServicesMark,
+    };
     pub use crate::catalog::{Browser, HealthRow, Traits};
     pub use crate::federation::convert::{Converted, convert};
     pub use crate::model::config::envoy::{EnvoyPiece, envoy_cipher_suite};

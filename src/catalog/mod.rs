@@ -73,8 +73,8 @@ use self::place::{HOME, PLACES, PlaceKey, Placed};
 use self::schema::Schema;
 pub use self::services::{Browser, HealthRow, Traits};
 pub use self::services::{
-    CHECKS, Fate, INSTANCES, Instance, KeptList, KeptServices, Listed, NODES, NodeInfo, NodeKey,
-    NodeServices, OnNodeKey, ServicesMark, VirtualIp,
+    CHECKS, Callee, Fate, INSTANCES, Instance, KeptHealth, KeptList, KeptServices, Listed, NODES,
+    NodeInfo, NodeKey, NodeServices, OnNodeKey, ServicesMark, VirtualIp,
 };
 pub(crate) use self::services::{InstanceChange, instance_changes};
 pub use self::shared::SharedQuery;

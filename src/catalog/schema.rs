@@ -29,7 +29,7 @@ impl<I: Secondary> AnyIndex for I {
 pub(super) trait AnyTable: Sync {
     fn name(&self) -> &'static str;
     fn add_to(&'static self, builder: StoreBuilder) -> StoreBuilder;
-    fn copy(&self, from: View<'_, 'static>, into: &mut Txn<'_>);
+    fn copy(&self, from: View<'_, 'static>, into: &mut Txn<'_>, given_out: u64);
     /// Takes back what was written between two checkpoints, at a cost that follows those writes.
     fn undo(&self, txn: &mut Txn<'_>, before: &Snapshot, after: &Snapshot);
 }
@@ -48,8 +48,8 @@ impl<R: Clone + PartialEq + Send + Sync + 'static, K: Key> AnyTable for Table<R,
         builder.table(self)
     }
 
-    fn copy(&self, from: View<'_, 'static>, into: &mut Txn<'_>) {
-        copy_table(into, self, from).expect("rows of one catalog fit another");
+    fn copy(&self, from: View<'_, 'static>, into: &mut Txn<'_>, given_out: u64) {
+        copy_table(into, self, from, given_out).expect("rows of one catalog fit another");
     }
 
     fn undo(&self, txn: &mut Txn<'_>, before: &Snapshot, after: &Snapshot) {

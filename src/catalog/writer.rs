@@ -1,13 +1,13 @@
 //! One command's transaction, and the steps that every topic's writes are made of.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 use watchpost_store::{Key, Snapshot, Table, Txn, View, WriteError};
 
 use super::place::KnownPlace;
-use super::services::EditedChecks;
 use super::{ApplyError, CatalogView, Counted, Edition, HOME, Place};
 use crate::model::config::ConfigKind;
 use crate::model::{Check, Node, Service, Sharing, Verb};
@@ -21,7 +21,8 @@ pub(super) struct Writer<'a> {
     pub(super) edition: Edition,
     pub(super) changed: bool,
     pub(super) touched: Vec<Touched>,
-    pub(super) edited_checks: EditedChecks,
+    /// All the checks of each instance whose checks it has changed, by a digest of its key.
+    pub(super) edited_checks: HashMap<u128, SmallVec<[Arc<Check>; 1]>>,
     /// The places that it removed records from.
     pub(super) vacated: BTreeSet<KnownPlace>,
     pub(super) sharing: &'a Mutex<Sharing>,
@@ -34,6 +35,13 @@ pub(super) enum Touched {
     Node(Arc<Node>),
     Instance { node: String, service: Arc<Service> },
     Check(Arc<Check>),
+}
+
+/// When a stored record gets a new modify index.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Rewrite {
+    IfItDiffers,
+    Always,
 }
 
 impl<'a> Writer<'a> {
@@ -51,7 +59,7 @@ impl<'a> Writer<'a> {
             edition,
             changed: false,
             touched: Vec::new(),
-            edited_checks: EditedChecks::default(),
+            edited_checks: HashMap::new(),
             vacated: BTreeSet::new(),
             sharing,
             edited_entries: BTreeSet::new(),
@@ -76,8 +84,17 @@ impl<'a> Writer<'a> {
 
     /// Gives `new` the indexes that it should be stored with, and returns whether it differs from `old`.
     pub(super) fn stamp<R: Stamped>(&self, new: &mut R, old: Option<&R>) -> bool {
+        self.stamp_if(Rewrite::IfItDiffers, new, old)
+    }
+
+    pub(super) fn stamp_if<R: Stamped>(
+        &self,
+        rewrite: Rewrite,
+        new: &mut R,
+        old: Option<&R>,
+    ) -> bool {
         new.set_indexes(old.map_or((self.index, self.index), R::indexes));
-        let differs = old != Some(new);
+        let differs = rewrite == Rewrite::Always || old != Some(new);
         if differs {
             new.set_indexes((new.indexes().0, self.index));
         }

@@ -25,7 +25,7 @@ pub(crate) struct TableData<R: 'static> {
     pub(crate) rows: Slots<R>,
     hints: Hints,
     /// No commit after this revision has written the table.
-    written_at: u64,
+    pub(crate) written_at: u64,
 }
 
 /// A row, and where it is.
@@ -75,10 +75,15 @@ impl<R> TableData<R> {
         self.maps[0].read(&self.rows).len()
     }
 
-    /// Takes `source`'s rows under new revisions, and shares its indexes, if the two have the same.
-    /// Returns whether they do.
+    /// Takes `source`'s rows and shares its indexes, if the two have the same. Returns whether they do.
+    /// The rows get new revisions, unless theirs are all above `given_out`.
     #[cfg(feature = "save")]
-    pub(crate) fn adopt(&mut self, source: &Self, revisions: &crate::draft::Revisions) -> bool
+    pub(crate) fn adopt(
+        &mut self,
+        source: &Self,
+        given_out: u64,
+        revisions: &crate::draft::Revisions,
+    ) -> bool
     where
         R: Clone,
     {
@@ -89,8 +94,16 @@ impl<R> TableData<R> {
             return false;
         }
         self.maps = source.maps.iter().map(|map| map.settled(&source.rows)).collect();
-        self.rows = (source.rows)
-            .map(&mut |row| Stored::new(row.key().clone(), revisions.next(), R::clone(row)));
+        let mut are_new = true;
+        source.rows.for_each(&mut |_, row| are_new &= row.revision().0 > given_out);
+        self.rows = if are_new {
+            revisions.skip_to(source.written_at);
+            source.rows.clone()
+        } else {
+            source
+                .rows
+                .map(&mut |row| Stored::new(row.key().clone(), revisions.next(), R::clone(row)))
+        };
         self.hints = Hints::default();
         true
     }

@@ -163,7 +163,20 @@ fn what_an_agent_keeps_cannot_be_pruned() {
     };
     assert!(is_in_use(TxnOp::service(Verb::Prune, NODE, Service::clone(&held.services[1].record))));
     assert!(is_in_use(TxnOp::check(Verb::Prune, Check::clone(&held.checks[0].record))));
-    ["web", "db"].into_iter().for_each(|id| _ = agent.deregister(id).unwrap());
+    ["web", "db"].into_iter().for_each(|id| agent.deregister(id).unwrap());
     site.until_listed(&[]);
     assert!(is_in_use(TxnOp::node(Verb::Prune, Node::clone(&held.node.unwrap()))));
+}
+
+#[test]
+fn a_check_and_set_from_before_an_agent_took_the_record_over_loses() {
+    let site = Site::new();
+    let agent = site.agent();
+    put(&site.catalog, Service::new("web"));
+    let stored = || Service::clone(&site.catalog.read().view().agent_node(NODE).services[0].record);
+    let before = stored();
+    register(&agent, json!({"Name": "web"}));
+    assert_eq!(stored().with_modify_index(before.modify_index), before);
+    let late = vec![TxnOp::service(Verb::Cas, NODE, before.with_port(81))];
+    assert!(site.catalog.apply(late).unwrap_err().is_stale());
 }

@@ -106,3 +106,30 @@ fn a_blocked_query_returns_on_restore_and_the_next_read_sees_the_saved_rows() {
     assert_eq!((web.index, web.value.len()), (10, 1));
     assert_eq!(catalog.apply(Deregistration::node("host-1")).unwrap().index, 501);
 }
+
+#[test]
+fn no_revision_comes_twice_whichever_snapshots_are_restored() {
+    let register = |catalog: &Catalog, address| {
+        let node = watchpost::Node::new("ash", address);
+        catalog.apply(watchpost::Registration::new(node)).unwrap();
+    };
+    let revision = |catalog: &Catalog| {
+        let snapshot = catalog.read();
+        snapshot.view().tables().all(&watchpost::tables::NODES).stored().first().unwrap().revision()
+    };
+    let (catalog, mut bytes) = (Catalog::new(), Vec::new());
+    register(&catalog, "10.0.0.1");
+    let own = catalog.read();
+    own.write_to(&mut bytes).unwrap();
+    let loaded = Catalog::read_from(&bytes[..]).unwrap();
+
+    let mut seen = vec![revision(&catalog)];
+    for snapshot in [loaded.read(), loaded.read(), own] {
+        catalog.restore(&snapshot);
+        seen.push(revision(&catalog));
+        register(&catalog, "10.0.0.2");
+        seen.push(revision(&catalog));
+    }
+    assert!(seen.is_sorted_by(|earlier, later| earlier < later), "{seen:?}");
+    assert_eq!(loaded.read().view().node("ash").value.unwrap().address, "10.0.0.1");
+}

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use watchpost::unstable::{Fate, KeptList, KeptServices, Listed, ServicesMark};
+use watchpost::unstable::{Callee, Fate, KeptHealth, KeptList, KeptServices, Listed, ServicesMark};
 use watchpost::{
-    CatalogSnapshot, CatalogView, Check, CheckStatus, Indexed, Node, ServiceNode, WatchSet,
+    CatalogSnapshot, CatalogView, Check, CheckStatus, Indexed, Node, ServiceHealth, ServiceNode,
+    WatchSet,
 };
 use watchpost_fuzz::Reached;
 
@@ -20,12 +21,19 @@ pub struct Kept<'a> {
     services: KeptServices,
     services_watch: Option<WatchSet>,
     all_services: AllServices,
+    health: Vec<Health>,
 }
 
 #[derive(Default)]
 struct AllServices {
     mark: ServicesMark,
     last: BTreeMap<String, BTreeSet<String>>,
+    watch: Option<WatchSet>,
+}
+
+struct Health {
+    callee: Callee<'static>,
+    kept: KeptHealth,
     watch: Option<WatchSet>,
 }
 
@@ -55,7 +63,13 @@ fn check_news(has_changed: bool, said: bool, earlier: Option<WatchSet>, reached:
 impl<'a> Kept<'a> {
     pub fn new(lens: &'a Lens) -> Self {
         let (nodes, checks, failing, services, services_watch, all_services) = Default::default();
-        Self { lens, nodes, checks, failing, services, services_watch, all_services }
+        let callees = ["web", "API"]
+            .into_iter()
+            .flat_map(|name| [Callee::Service(name), Callee::InMesh(name)]);
+        let health = callees
+            .map(|callee| Health { callee, kept: KeptHealth::default(), watch: None })
+            .collect();
+        Self { lens, nodes, checks, failing, services, services_watch, all_services, health }
     }
 
     /// Goes back to `snapshot`. No set fires for that.
@@ -63,6 +77,7 @@ impl<'a> Kept<'a> {
         (self.nodes.watch, self.checks.watch, self.failing.watch, self.services_watch) =
             Default::default();
         self.all_services.watch = None;
+        self.health.iter_mut().for_each(|it| it.watch = None);
         self.check(snapshot, reached);
     }
 
@@ -76,6 +91,7 @@ impl<'a> Kept<'a> {
         self.failing.check(snapshot, lens, |view| view.failing_checks(), failing, reached);
 
         self.all_services.check(snapshot, lens, reached);
+        self.health.iter_mut().for_each(|it| it.check(snapshot, lens, reached));
 
         let (watch, selection) = (WatchSet::new(), lens.selection());
         let view = snapshot.watching(&watch).in_scope(&lens.scope).only(&selection);
@@ -99,6 +115,22 @@ impl AllServices {
         assert_eq!(said.index, now.index, "in {lens:?}");
         check_news(now.value != self.last, said.value, self.watch.replace(watch), reached);
         self.last = now.value;
+    }
+}
+
+impl Health {
+    fn check(&mut self, snapshot: &CatalogSnapshot, lens: &Lens, reached: &Reached) {
+        let (watch, selection) = (WatchSet::new(), lens.selection());
+        let view = snapshot.watching(&watch).in_scope(&lens.scope).only(&selection);
+        let judge = |it: &ServiceHealth| fate(&it.node.name, it.service.port);
+        let before = self.kept.rows().to_vec();
+        let said = self.kept.refresh(view, self.callee, judge);
+        let all = view.untracked().health_of(self.callee);
+        let with = |fate| Vec::from_iter(all.value.iter().filter(|it| judge(it) == fate).cloned());
+        assert_eq!((said.index, self.kept.rows()), (all.index, &*with(Fate::Shown)), "in {lens:?}");
+        assert_eq!(self.kept.hides_rows(), !with(Fate::Hidden).is_empty(), "in {lens:?}");
+        reached.note_if("kept health hid some", self.kept.hides_rows());
+        check_news(self.kept.rows() != before, said.value, self.watch.replace(watch), reached);
     }
 }
 

@@ -41,6 +41,7 @@ const SITUATIONS: &[&str] = &[
     "kept result changed",
     "kept result stayed",
     "kept services hid some",
+    "kept health hid some",
 ];
 
 #[test]

@@ -13,10 +13,12 @@ use super::json::{BODIES, Json};
 use super::outflow::{Queue, Seat, Seats};
 use super::pages::{Pages, Shared, Terms};
 use super::params::Reader;
+use super::recent::Recent;
 use crate::node::Server;
 
 /// Each may keep a copy of a whole table until its client has read it.
 static COPIES: Seats = Seats::new(4, "large answers of this kind");
+static RECENT: Recent = Recent::new();
 
 /// The inner error, a 404, has an index and can be waited out.
 pub type Body = Indexed<Result<Json, ApiError>>;
@@ -164,6 +166,16 @@ impl Run<'_> {
         match self.size.limits() {
             Some((_, bytes)) => Json::kept(&value, self.pretty, bytes)?.ok_or(Halt::TooLarge),
             None => self.comparable(Json::of(value, self.pretty)?),
+        }
+    }
+
+    /// As [`encode`](Self::encode), unless the list is short and was encoded lately.
+    pub fn encode_list<T: Shared>(&self, rows: Vec<T>) -> Result<Json, Halt> {
+        match self.size.limits().filter(|_| self.size == Size::Small) {
+            Some((_, bytes)) => RECENT.body(rows, self.pretty, |rows| {
+                Json::kept(rows, self.pretty, bytes)?.ok_or(Halt::TooLarge)
+            }),
+            None => self.encode(rows),
         }
     }
 

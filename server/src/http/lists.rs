@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::Serialize;
 use watchpost::acl::{Authorizer, Permissions, Readable};
 use watchpost::filter::{Filter, Filterable};
-use watchpost::unstable::{Fate, KeptList, KeptServices, Listed, ServicesMark};
-use watchpost::{CatalogView, Indexed, ServiceNode};
+use watchpost::unstable::{Callee, Fate, KeptHealth, KeptList, KeptServices, Listed, ServicesMark};
+use watchpost::{CatalogView, Indexed, ServiceHealth, ServiceNode};
 
 use super::answer::Answer;
 use super::blocked::Halt;
@@ -36,7 +36,7 @@ impl Params {
             run.check_size()?;
             let rows = shown(rows, run.caller, &filter);
             let paged = run.with_memo(|pages| run.encode_rows(&rows, pages));
-            Ok(Indexed::new(index, Ok(paged.unwrap_or_else(|| run.encode(rows))?)))
+            Ok(Indexed::new(index, Ok(paged.unwrap_or_else(|| run.encode_list(rows))?)))
         };
         self.evaluate(Box::new(query), Keeps::Memo).await
     }
@@ -61,7 +61,27 @@ impl Params {
                 kept.body(run, changed, |(list, pages)| run.encode_rows(list.rows(), pages))
             };
             run.with_memo(refresh).unwrap_or_else(|| {
-                afresh(run, query(view), |rows| shown(rows, run.caller, &filter))
+                afresh(run, query(view), |rows| run.encode_list(shown(rows, run.caller, &filter)))
+            })
+        };
+        self.evaluate(Box::new(query), Keeps::Memo).await
+    }
+
+    /// As [`rows`](Self::rows), for the health of a service's instances. Only those that have changed
+    /// are copied and judged again.
+    pub async fn health_rows(self, name: String, callee: fn(&str) -> Callee<'_>) -> Answer {
+        let filter = Filter::<ServiceHealth>::parse(&self.reading.filter)?;
+        let query = move |view: CatalogView<'_, '_>, run: &Run<'_>| {
+            let judge = |row: &ServiceHealth| fate(row, run.caller, &filter);
+            let refresh = |kept: &mut Kept<(KeptHealth, Pages<ServiceHealth>)>| {
+                let changed = kept.result.0.refresh(view, callee(&name), judge);
+                run.caller.note_hidden(kept.result.0.hides_rows());
+                kept.body(run, changed, |(list, pages)| run.encode_rows(list.rows(), pages))
+            };
+            run.with_memo(refresh).unwrap_or_else(|| {
+                afresh(run, view.health_of(callee(&name)), |rows| {
+                    run.encode_list(shown(rows, run.caller, &filter))
+                })
             })
         };
         self.evaluate(Box::new(query), Keeps::Memo).await
@@ -83,7 +103,9 @@ impl Params {
                 body
             };
             run.with_memo(refresh).unwrap_or_else(|| {
-                afresh(run, view.services(), |all| BTreeMap::from_iter(run.caller.readable(all)))
+                afresh(run, view.services(), |all| {
+                    run.encode(BTreeMap::from_iter(run.caller.readable(all)))
+                })
             })
         };
         self.evaluate(Box::new(query), Keeps::Memo).await
@@ -105,7 +127,7 @@ impl Params {
                     run.caller.note_hidden(fate == Fate::Hidden);
                     fate == Fate::Shown
                 });
-                afresh(run, services, |services| services)
+                afresh(run, services, |services| run.encode(services))
             })
         };
         self.evaluate(Box::new(query), Keeps::Memo).await
@@ -153,11 +175,11 @@ fn fate<T: Clone + Filterable + Readable>(
     }
 }
 
-fn afresh<T, U: Serialize + Send + Sync + 'static>(
+fn afresh<T>(
     run: &Run<'_>,
     found: Indexed<T>,
-    show: impl FnOnce(T) -> U,
+    encode: impl FnOnce(T) -> Result<Json, Halt>,
 ) -> Result<Body, Halt> {
     run.check_size()?;
-    Ok(Indexed::new(found.index, Ok(run.encode(show(found.value))?)))
+    Ok(Indexed::new(found.index, Ok(encode(found.value)?)))
 }

@@ -16,6 +16,7 @@ mod middleware;
 mod outflow;
 mod pages;
 mod params;
+mod recent;
 mod router;
 mod routes;
 mod state;

@@ -55,7 +55,7 @@ impl Shared for ServiceHealth {
     }
 }
 
-fn are_same<T: Shared>(ours: &[T], theirs: &[T]) -> bool {
+pub fn are_same<T: Shared>(ours: &[T], theirs: &[T]) -> bool {
     ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(a, b)| a.has_same_records(b))
 }
 

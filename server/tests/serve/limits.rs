@@ -244,8 +244,10 @@ fn only_a_few_unread_answers_hold_a_copy_of_their_rows() {
     let rows = file(&Vec::from_iter(rows.map(|row| row.to_string())).join("\n"));
     let server = Server::start(&["--load", path(&rows)]);
     // Four fit the budget for encoded answers, four have seats, and the last takes one of those.
-    let callers = Vec::from_iter((0..9).map(|_| {
-        let caller = server.raw("GET /v1/catalog/services HTTP/1.0\r\nHost: localhost\r\n\r\n");
+    let callers = Vec::from_iter((0..9).map(|n| {
+        // Equal reads would share one body.
+        let path = format!("/v1/catalog/services?filter=Node!=b{n}");
+        let caller = server.raw(&format!("GET {path} HTTP/1.0\r\nHost: localhost\r\n\r\n"));
         caller.peek(&mut [0]).unwrap();
         caller
     }));

@@ -252,3 +252,24 @@ fn bad_parameters_are_refused_with_the_cause() {
         ask(&server, "", route).is(400, cause);
     }
 }
+
+#[test]
+fn a_passing_check_does_not_wake_the_summary() {
+    let server = Server::start(&[]);
+    let register = |id: &str, output: &str| {
+        let check = json!({"CheckID": "c", "ServiceID": id, "Status": "passing", "Output": output});
+        let body =
+            json!({"Node": "a", "Address": "::1", "Service": {"Service": id}, "Check": check});
+        server.ask("PUT /v1/catalog/register", "", &body.to_string()).is(200, "");
+    };
+    let wakeups = || {
+        let metrics = server.get("/metrics").body;
+        metrics.lines().find(|it| it.starts_with("watchpost_wakeups_total")).unwrap().to_owned()
+    };
+    register("web", "first");
+    let _blocked = server.block_on("/v1/internal/ui/summary");
+    server.until_armed("", 1);
+    let before = wakeups();
+    register("web", "second");
+    assert_eq!(wakeups(), before);
+}

@@ -2,6 +2,7 @@
 
 use super::{AGENTS, AgentChanges, AgentRecord, KEPT, Kept, SERVER_ID, has_agents, is_kept};
 use crate::catalog::services::{CHECKS, INSTANCES};
+use crate::catalog::writer::Rewrite;
 use crate::catalog::{ApplyError, Counted, HOME, Place, Placed, Verdict, Writer, written};
 use crate::model::{Check, CheckStatus, Node, Service, TxnOp, Verb, clip, same_name};
 
@@ -67,13 +68,19 @@ impl Writer<'_> {
 
     fn operate_for(&mut self, node: &str, operation: TxnOp) -> Verdict {
         let view = self.view();
+        // Taking a record over moves its index, so that its last owner's check-and-set loses.
+        let rewrite = |is_own| if is_own { Rewrite::IfItDiffers } else { Rewrite::Always };
         match operation {
             TxnOp::Service { verb: Verb::Set, service, .. } => {
-                let service = self.put_instance(node.to_owned(), service)?;
+                let stored = view.get(&INSTANCES, (service.place(), node, &service.id));
+                let is_own = stored.is_some_and(|it| self.is_agents_instance(node, &it.service));
+                let service = self.put_instance_if(rewrite(is_own), node.to_owned(), service)?;
                 self.keep(node, false, &service.namespace, &service.id);
             }
             TxnOp::Check { verb: Verb::Set, check } => {
-                let check = self.put_check(check)?;
+                let stored = view.get(&CHECKS, (check.place(), node, &check.id));
+                let is_own = stored.is_some_and(|it| self.is_agents_check(it));
+                let check = self.put_check_if(rewrite(is_own), check)?;
                 self.keep(node, true, &check.namespace, &check.id);
             }
             TxnOp::Service { service, .. } => {

@@ -2,8 +2,8 @@
 
 use watchpost_store::View;
 
-use super::PEERING_BY_ID;
 use super::change::{Import, PeeringOp};
+use super::{PEERING_BY_ID, prefetch};
 use crate::catalog::limits::Growth;
 use crate::catalog::services::admit::{check_row, growth_by_rows};
 use crate::catalog::{ApplyError, HOME, Place, Verdict};
@@ -11,7 +11,10 @@ use crate::catalog::{ApplyError, HOME, Place, Verdict};
 pub(crate) fn check_size(operation: &PeeringOp) -> Verdict {
     match operation {
         PeeringOp::Import { import: Import::Service { rows, .. }, .. } => {
-            rows.iter().try_for_each(check_row)
+            rows.chunks(prefetch::BATCH).try_for_each(|batch| {
+                prefetch::sent_records(batch);
+                batch.iter().try_for_each(check_row)
+            })
         }
         _ => Ok(()),
     }

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use watchpost_store::View;
 use watchpost_store::for_hosts::get_each;
 
-use super::PEERING_BY_ID;
 use super::change::{Import, PeeringOp};
+use super::{PEERING_BY_ID, prefetch};
 use crate::catalog::services::{
-    BATCH, JOINED, Joined, NODE_BY_ID, NODES, VirtualIp, Whole, tag_with_held_virtual_ip,
+    JOINED, Joined, NODE_BY_ID, NODES, VirtualIp, Whole, tag_with_held_virtual_ip,
 };
 use crate::catalog::{HOME, Place};
 use crate::model::{Service, ServiceHealth, same_name};
@@ -73,11 +73,13 @@ fn beside_stored<'s>(
 ) -> impl Iterator<Item = (ServiceHealth, Option<Whole<'s>>)> {
     let mut rest = rows.into_iter();
     let batches = std::iter::from_fn(move || {
-        let batch = Vec::from_iter(rest.by_ref().take(BATCH));
+        let batch = Vec::from_iter(rest.by_ref().take(prefetch::BATCH));
+        prefetch::sent(&batch);
         let keys = batch.iter().map(|row| (place, name, &*row.node.name, &*row.service.id));
         let found = get_each(view, &JOINED, keys);
-        let mut wholes =
-            Whole::of_each(view, &Vec::from_iter(found.iter().flatten().copied())).into_iter();
+        let wholes = Whole::look_up(view, &Vec::from_iter(found.iter().flatten().copied()));
+        prefetch::stored(&wholes);
+        let mut wholes = wholes.into_iter();
         let stored = found.into_iter().map(move |it| it.and_then(|_| wholes.next()));
         (!batch.is_empty()).then(|| batch.into_iter().zip(stored))
     });

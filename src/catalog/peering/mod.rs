@@ -4,6 +4,7 @@ pub(super) mod admit;
 mod change;
 mod difference;
 mod import;
+mod prefetch;
 mod query;
 mod restored;
 mod rules;

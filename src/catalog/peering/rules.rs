@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::change::{Import, PeeringOp};
+use super::prefetch;
 use crate::catalog::services::VirtualIp;
 use crate::catalog::{ApplyError, PeeringRefusal};
 use crate::model::{
@@ -66,7 +67,10 @@ fn prepare_import(import: &mut Import) -> Result<(), ApplyError> {
                 rows.iter().map(|it| it.checks.len()).sum(),
                 MOST_CHECKS,
             )?;
-            rows.iter_mut().try_for_each(|row| prepare_row(name, row))?;
+            for batch in rows.chunks_mut(prefetch::BATCH) {
+                prefetch::sent(batch);
+                batch.iter_mut().try_for_each(|row| prepare_row(name, row))?;
+            }
         }
         Import::Difference { .. } => {}
         Import::List(names) => at_most("services in the list", names.len(), MOST_SERVICES)?,

@@ -15,7 +15,7 @@ use crate::catalog::{Place, PlaceKey, Placed, written};
 use crate::model::{Check, Node, Service, ServiceHealth, compare_names};
 
 /// How many rows are read together. More would not stay in the cache.
-pub(in crate::catalog) const BATCH: usize = 128;
+pub(super) const BATCH: usize = 128;
 
 /// In key order.
 pub(super) type Checks = SmallVec<[Arc<Check>; 1]>;
@@ -25,7 +25,7 @@ pub(super) type Checks = SmallVec<[Arc<Check>; 1]>;
 pub(in crate::catalog) struct Joined {
     pub(in crate::catalog) node: Arc<Node>,
     pub(in crate::catalog) service: Arc<Service>,
-    own_checks: Checks,
+    pub(super) own_checks: Checks,
     node_digest: NodeDigest,
 }
 
@@ -37,7 +37,7 @@ type NodeDigest = (u64, u64);
 #[derive(Clone, Copy)]
 pub(in crate::catalog) struct Whole<'s> {
     pub(in crate::catalog) joined: &'s Joined,
-    node_checks: &'s [Arc<Check>],
+    pub(super) node_checks: &'s [Arc<Check>],
 }
 
 /// A place, a service's name, a node's name and an instance's ID.
@@ -76,16 +76,20 @@ impl Joined {
 
 impl<'s> Whole<'s> {
     /// As [`Joined::whole`] for a batch, whose records it also brings into the cache.
-    pub(in crate::catalog) fn of_each(view: View<'s, '_>, rows: &[&'s Joined]) -> Vec<Self> {
+    pub(super) fn of_each(view: View<'s, '_>, rows: &[&'s Joined]) -> Vec<Self> {
         warm(rows, |row| {
             let own_checks = row.own_checks.iter().map(Arc::strong_count).sum::<usize>();
             Arc::strong_count(&row.service) + Arc::strong_count(&row.node) + own_checks
         });
-        let keys = rows.iter().map(|row| row.node_digest);
-        let found = get_each(view, &NODE_CHECKS, keys).into_iter().zip(rows);
-        let wholes = Vec::from_iter(found.map(|(checks, joined)| Self::new(joined, checks)));
+        let wholes = Self::look_up(view, rows);
         warm(&wholes, |row| row.node_checks.iter().map(Arc::strong_count).sum());
         wholes
+    }
+
+    /// As [`of_each`](Self::of_each), without reading the records.
+    pub(in crate::catalog) fn look_up(view: View<'s, '_>, rows: &[&'s Joined]) -> Vec<Self> {
+        let found = get_each(view, &NODE_CHECKS, rows.iter().map(|row| row.node_digest));
+        found.into_iter().zip(rows).map(|(checks, joined)| Self::new(joined, checks)).collect()
     }
 
     fn new(joined: &'s Joined, node_checks: Option<&'s (NodeDigest, Checks)>) -> Self {

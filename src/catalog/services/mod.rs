@@ -16,10 +16,10 @@ mod write;
 use watchpost_store::Txn;
 
 pub(crate) use self::changes::{InstanceChange, instance_changes};
-pub(super) use self::joined::{BATCH, JOINED, Joined, Whole};
-pub use self::kept::{Fate, KeptList, KeptServices, Listed, ServicesMark};
+pub(super) use self::joined::{JOINED, Joined, Whole};
+pub use self::kept::{Fate, KeptHealth, KeptList, KeptServices, Listed, ServicesMark};
 pub(super) use self::query::distinct_names;
-pub use self::query::{Browser, HealthRow, NodeInfo, NodeServices, Traits};
+pub use self::query::{Browser, Callee, HealthRow, NodeInfo, NodeServices, Traits};
 pub(super) use self::tables::NODE_BY_ID;
 pub(super) use self::tables::instances_on;
 pub use self::tables::{CHECKS, INSTANCES, Instance, NODES, NodeKey, OnNodeKey};
@@ -29,7 +29,7 @@ use self::tables::{
 };
 pub use self::virtual_ips::VirtualIp;
 pub(super) use self::virtual_ips::{VIRTUAL_IP_SCHEMA, tag_with_held_virtual_ip};
-pub(super) use self::write::{EditedChecks, prepare_operations};
+pub(super) use self::write::prepare_operations;
 use super::Schema;
 use super::schema::AnyTable;
 
@@ -44,6 +44,7 @@ pub(super) static SCHEMA: Schema = Schema {
         &CHECKS_BY_SERVICE,
         &CHECKS_BY_STATUS,
         &joined::JOINED_BY_CONNECT_NAME,
+        &variants::VARIANTS_BY_NAME,
     ],
 };
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use watchpost_store::for_hosts::{checkpoint, is_deriving};
-use watchpost_store::{Folded, Table, Txn, View};
+use watchpost_store::{Folded, Index, Table, Txn, View};
 
 use super::digest::digest;
 use super::joined::JOINED;
@@ -12,15 +12,6 @@ use super::tally::Tally;
 use crate::catalog::place::KnownPlace;
 use crate::catalog::{Place, PlaceKey, Placed, written};
 use crate::model::{Service, ServiceKind, Tags};
-
-const KINDS: [ServiceKind; 6] = [
-    ServiceKind::Typical,
-    ServiceKind::ConnectProxy,
-    ServiceKind::MeshGateway,
-    ServiceKind::TerminatingGateway,
-    ServiceKind::IngressGateway,
-    ServiceKind::ApiGateway,
-];
 
 /// The instances in one place that have the same kind, the same spelling of a name and the same tags.
 #[derive(Clone, PartialEq)]
@@ -38,6 +29,9 @@ pub(super) static VARIANTS: Table<Variant, (PlaceKey, u8, Folded, String, u128)>
     Table::new("service-variants", |it| {
         (it.place.place(), it.kind as u8, &it.name, &it.name, it.digest)
     });
+
+pub(super) static VARIANTS_BY_NAME: Index<Variant, (PlaceKey, Folded)> =
+    Index::new(&VARIANTS, "name", |it| (it.place.place(), &it.name));
 
 /// Counts `new` in place of `old`, which is the same instance.
 pub(super) fn replace(txn: &mut Txn<'_>, old: Option<&Service>, new: Option<&Service>) {
@@ -64,20 +58,11 @@ pub(super) fn fill(txn: &mut Txn<'_>) {
     groups.into_values().for_each(|(service, instances)| count(txn, service, instances));
 }
 
-/// Of every kind.
-pub(super) fn variants_of<'s>(
-    view: View<'s, '_>,
-    place: Place<'_>,
-    name: &str,
-) -> impl Iterator<Item = &'s Variant> {
-    KINDS.into_iter().flat_map(move |kind| view.under(&VARIANTS, (place, kind as u8, name)))
-}
-
 /// Stands in for reading a service's instances and not their checks. A derivation needs no stand-in,
 /// since all its reads count.
 pub(super) fn watch_instances(view: View<'_, '_>, place: Place<'_>, name: &str) {
-    for kind in KINDS.into_iter().filter(|_| !is_deriving(view)) {
-        view.under(&VARIANTS, (place, kind as u8, name)).count();
+    if !is_deriving(view) {
+        view.list(&VARIANTS_BY_NAME, (place, name)).count();
     }
 }
 

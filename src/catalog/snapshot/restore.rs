@@ -35,7 +35,9 @@ impl Catalog {
     #[track_caller]
     pub fn try_restore(&self, snapshot: &CatalogSnapshot) -> Result<(), SnapshotError> {
         let own = Contents::copy(&snapshot.0, &self.read().0).map_err(SnapshotError::of)?;
-        let mut txn = Loading::begin(&self.store).fill(own).map_err(SnapshotError::of)?;
+        let loading = Loading::begin(&self.store);
+        let given_out = loading.given_out();
+        let mut txn = loading.fill(own).map_err(SnapshotError::of)?;
         let present = self.read();
         self.restored_peerings.note(present.view(), snapshot.view());
         self.past.abandon(present.last_index().max(snapshot.last_index()));
@@ -43,7 +45,7 @@ impl Catalog {
             self.past.note_foreign(present.last_index(), self.clock.uptime());
         }
         drop(present);
-        all_tables().for_each(|table| table.copy(snapshot.0.view(), &mut txn));
+        all_tables().for_each(|table| table.copy(snapshot.0.view(), &mut txn, given_out));
         own_tables::commit_loaded(self, txn);
         Ok(())
     }

@@ -3,6 +3,7 @@
 //! A *host* keeps its own tables in a store beside a *guest's*, and saves them in its own way.
 
 use watchpost_internals::Span;
+pub use watchpost_internals::prefetch::{prefetch_all, prefetch_line};
 
 pub use super::contents::Contents;
 pub use super::file::replace_file;
@@ -37,13 +38,15 @@ pub fn checkpoint(txn: &mut Txn<'_>) -> Snapshot {
 }
 
 /// Fills an empty table of a [`Loading`] with its rows in `source`. Where both stores give the table
-/// the same indexes, those are shared and not built again.
+/// the same indexes, those are shared and not built again. So are the rows, if their revisions are
+/// above [`Loading::given_out`].
 pub fn copy_table<R: Clone + PartialEq + Send + Sync + 'static, K: Key>(
     txn: &mut Txn<'_>,
     table: &Table<R, K>,
     source: View<'_, 'static>,
+    given_out: u64,
 ) -> Result<(), WriteError> {
-    txn.copy_table(table, source)
+    txn.copy_table(table, source, given_out)
 }
 
 /// One version of one table, to diff against. Like a follower, it holds no other table.
@@ -60,6 +63,11 @@ impl<R: PartialEq + 'static> Mark<R> {
     pub fn changes_since(&self, older: &Self) -> Vec<Change<R>> {
         changes_between(&older.0, &self.0)
     }
+}
+
+/// Equal in two snapshots of a store only if `table` is. Unlike a [`Mark`], it keeps no row alive.
+pub fn last_write<R: 'static, K: Key>(view: View<'_, '_>, table: &Table<R, K>) -> u64 {
+    view.open::<R>(table.identity()).1.written_at
 }
 
 /// Whether `table` is the guest's.

@@ -44,6 +44,11 @@ impl<'a> Loading<'a> {
         Self { txn, revisions: Renumbering { replaced, given_out, last } }
     }
 
+    /// The highest revision that a user of the store can have been given.
+    pub fn given_out(&self) -> u64 {
+        self.revisions.given_out
+    }
+
     /// For a host to write its own tables.
     pub fn txn(&mut self) -> &mut Txn<'a> {
         self.txn.revisions().skip_to(self.revisions.last);

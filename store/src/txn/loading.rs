@@ -31,6 +31,7 @@ impl<'a> Txn<'a> {
         &mut self,
         table: &Table<R, K>,
         source: View<'_, 'static>,
+        given_out: u64,
     ) -> Result<(), WriteError>
     where
         R: Clone + PartialEq + Send + Sync + 'static,
@@ -38,7 +39,7 @@ impl<'a> Txn<'a> {
         assert!(self.journal.is_none(), "only a replace can do without a journal");
         let (place, revisions) = (self.place_of(table)?, self.work.revisions);
         let (_, rows) = source.open::<R>(table.identity());
-        if self.work.draft_mut().table_mut(place.table).adopt(rows, revisions) {
+        if self.work.draft_mut().table_mut(place.table).adopt(rows, given_out, revisions) {
             return Ok(());
         }
         source.all(table).try_for_each(|row| self.insert(table, row.clone()))

@@ -8,6 +8,7 @@ use serde::Serialize;
 use watchpost::acl::{Authorizer, Readable};
 use watchpost::config::ProxyDefaults;
 use watchpost::filter::{Filter, Filterable};
+use watchpost::unstable::Callee;
 use watchpost::unstable::CentralConfig;
 use watchpost::{CatalogView, CheckStatus, Indexed, Node, NodeServices, Selection, Service};
 
@@ -30,11 +31,19 @@ pub async fn connect_nodes(Path(name): Path<String>, params: Params) -> Answer {
 }
 
 pub async fn health(Path(name): Path<String>, params: Params) -> Answer {
-    instances(params, move |view| view.health(&name), |row| &mut row.service).await
+    health_of(name, |name| Callee::Service(name), params).await
 }
 
 pub async fn connect_health(Path(name): Path<String>, params: Params) -> Answer {
-    instances(params, move |view| view.connect_health(&name), |row| &mut row.service).await
+    health_of(name, |name| Callee::InMesh(name), params).await
+}
+
+async fn health_of(name: String, callee: fn(&str) -> Callee<'_>, params: Params) -> Answer {
+    if merges(&params) {
+        instances(params, move |view| view.health_of(callee(&name)), |row| &mut row.service).await
+    } else {
+        params.health_rows(name, callee).await
+    }
 }
 
 /// Answers with the instances of a service, merged with their defaults if that is asked for.

@@ -3,10 +3,12 @@
 //! Each is for one question: give it the same scope, selection and judge every time. It may be given
 //! an older view as well as a newer one. One whose view ran out of its allowance is worthless.
 
+mod health;
 mod list;
 mod names;
 mod services;
 
+pub use self::health::KeptHealth;
 pub use self::list::{KeptList, Listed};
 pub use self::names::ServicesMark;
 pub use self::services::KeptServices;

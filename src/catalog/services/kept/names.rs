@@ -3,8 +3,7 @@
 use watchpost_store::for_hosts::Mark;
 use watchpost_store::{Change, View};
 
-use super::watch;
-use crate::catalog::services::variants::{VARIANTS, Variant, variants_of};
+use crate::catalog::services::variants::{VARIANTS, VARIANTS_BY_NAME, Variant};
 use crate::catalog::{CatalogView, Counted, Indexed, Placed};
 
 /// Where a result of [`CatalogView::services`], without a selection, was last up to date.
@@ -15,7 +14,11 @@ pub struct ServicesMark(Option<(u64, Mark<Variant>)>);
 impl ServicesMark {
     /// Moves to `view`, and says whether the result may have changed. The index is the query's.
     pub fn refresh(&mut self, view: CatalogView<'_, '_>) -> Indexed<bool> {
-        let index = view.across::<()>(|place, _| watch(view, place, &[Counted::Services])).index;
+        let Indexed { index, .. } = view.across::<()>(|place, _| {
+            // Counting watches them all, and visits none.
+            view.tables().under(&VARIANTS, (place,)).count();
+            view.highest(place, &[Counted::Services])
+        });
         let tables = view.tables().untracked();
         let (generation, now) = (tables.generation(), Mark::of(tables, &VARIANTS));
         let since = self.0.take().filter(|since| since.0 == generation);
@@ -33,5 +36,5 @@ fn may_show(view: View<'_, '_>, change: &Change<Variant>) -> bool {
     let Variant { place, name, .. } = &**change.row();
     change.before().is_none()
         || change.after().is_none()
-        || variants_of(view, place.place(), name).any(|other| other.name != *name)
+        || view.list(&VARIANTS_BY_NAME, (place.place(), name)).any(|other| other.name != *name)
 }

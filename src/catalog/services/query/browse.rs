@@ -4,7 +4,7 @@ use std::iter::successors;
 use std::ops::Bound::{Excluded, Included, Unbounded};
 
 use crate::catalog::services::joined::{JOINED, JOINED_BY_CONNECT_NAME, Joined, Whole};
-use crate::catalog::services::variants::{VARIANTS, Variant, variants_of, watch_instances};
+use crate::catalog::services::variants::{VARIANTS, VARIANTS_BY_NAME, Variant, watch_instances};
 use crate::catalog::services::{
     CHECKS_BY_NODE, CHECKS_BY_STATUS, INSTANCES, INSTANCES_BY_KIND, Instance, NODES,
 };
@@ -61,17 +61,18 @@ impl<'s, 'w> Browser<'s, 'w> {
     /// The services' names in order, starting at `name`.
     pub fn services_from(self, name: &str) -> impl Iterator<Item = &'s str> + use<'s, 'w> {
         let (view, place) = (self.catalog.view, self.place);
-        let first = view.range(&JOINED, (Included((place, name)), Unbounded)).first();
+        let first = view.range(&VARIANTS_BY_NAME, (Included((place, name)), Unbounded)).first();
         self.names(first, move |last| {
-            view.range(&JOINED, (Excluded((place, last)), Unbounded)).first()
+            view.range(&VARIANTS_BY_NAME, (Excluded((place, last)), Unbounded)).first()
         })
     }
 
     /// The services' names before `name`, the nearest first.
     pub fn services_before(self, name: &str) -> impl Iterator<Item = &'s str> + use<'s, 'w> {
         let (view, place) = (self.catalog.view, self.place);
-        let before =
-            move |name: &str| view.range(&JOINED, (Unbounded, Excluded((place, name)))).last();
+        let before = move |name: &str| {
+            view.range(&VARIANTS_BY_NAME, (Unbounded, Excluded((place, name)))).last()
+        };
         self.names(before(name), before)
     }
 
@@ -99,7 +100,7 @@ impl<'s, 'w> Browser<'s, 'w> {
 
     /// As [`traits`](Self::traits), of one service.
     pub fn traits_of(self, name: &str) -> impl Iterator<Item = Traits<'s>> {
-        self.as_traits(variants_of(self.catalog.view, self.place, name))
+        self.as_traits(self.catalog.view.list(&VARIANTS_BY_NAME, (self.place, name)))
     }
 
     /// How many instances a service has, without visiting them.
@@ -164,16 +165,16 @@ impl<'s, 'w> Browser<'s, 'w> {
     }
 
     /// Steps from name to name, past however many instances each has.
-    fn names<F: Fn(&'s str) -> Option<&'s Joined>>(
+    fn names<F: Fn(&'s str) -> Option<&'s Variant>>(
         self,
-        first: Option<&'s Joined>,
+        first: Option<&'s Variant>,
         next: F,
     ) -> impl Iterator<Item = &'s str> + use<'s, 'w, F> {
-        let is_here = move |it: &&Joined| it.service.place().is_same(self.place);
-        let all = successors(first.filter(is_here), move |it: &&'s Joined| {
-            next(&it.service.name).filter(is_here)
+        let is_here = move |it: &&Variant| it.place.place().is_same(self.place);
+        let all = successors(first.filter(is_here), move |it: &&'s Variant| {
+            next(&it.name).filter(is_here)
         });
-        all.map(|it| &*it.service.name).take_while(move |_| self.catalog.spend(1))
+        all.map(|it| &*it.name).take_while(move |_| self.catalog.spend(1))
     }
 
     fn own_nodes<I: Iterator<Item = &'s Node>>(

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use watchpost_store::Rows;
+
 use super::names::TagsByName;
 use crate::catalog::services::joined::{BATCH, JOINED, JOINED_BY_CONNECT_NAME, Joined, Whole};
 use crate::catalog::services::{
@@ -11,20 +13,28 @@ use crate::catalog::services::{
 use crate::catalog::{CatalogView, Counted, Indexed, Place, weight};
 use crate::model::{Node, Service, ServiceHealth, ServiceKind, ServiceNode, compare_names};
 
+/// Whose instances a health query is for.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Callee<'a> {
+    /// As in [`CatalogView::health`].
+    Service(&'a str),
+    /// As in [`CatalogView::connect_health`].
+    InMesh(&'a str),
+}
+
 impl<'s> CatalogView<'s, '_> {
     /// The instances of a service, each with its node and checks.
     ///
     /// Its cost depends on the service's size alone, and it records one read, whatever that size.
     pub fn health(self, service: &str) -> Indexed<Vec<ServiceHealth>> {
-        let view = self.view.untracked();
-        self.health_by(|place| view.under(&JOINED, (place, service)), Counted::Service(service))
+        self.health_of(Callee::Service(service))
     }
 
     /// As [`health`](Self::health), for the proxies and Connect-native instances through which
     /// the mesh reaches a service.
     pub fn connect_health(self, service: &str) -> Indexed<Vec<ServiceHealth>> {
-        let find = |place| self.view.untracked().under(&JOINED_BY_CONNECT_NAME, (place, service));
-        self.health_by(find, Counted::ConnectName(service))
+        self.health_of(Callee::InMesh(service))
     }
 
     /// As [`health`](Self::health), for all instances of a kind.
@@ -160,19 +170,33 @@ impl<'s> CatalogView<'s, '_> {
         })
     }
 
-    /// `counter` moves exactly when one of the joined rows does, so it is all that is watched.
-    fn health_by<I: Iterator<Item = &'s Joined>>(
-        self,
-        find: impl Fn(Place<'s>) -> I,
-        counter: Counted<'_>,
-    ) -> Indexed<Vec<ServiceHealth>> {
+    /// [`health`](Self::health) or [`connect_health`](Self::connect_health).
+    #[doc(hidden)]
+    pub fn health_of(self, callee: Callee<'_>) -> Indexed<Vec<ServiceHealth>> {
         self.across(|place, rows| {
-            self.copy_health(find(place), rows);
-            let absent = || {
-                self.index_of_absent(place, &[Counted::Nodes, Counted::Services, Counted::Checks])
-            };
-            counter.read(self.view, place).unwrap_or_else(absent)
+            let (found, index) = self.joined_for(callee, place);
+            self.copy_health(found, rows);
+            index
         })
+    }
+
+    /// With their index. Its counter moves exactly when one of the rows does, so it is all that is
+    /// watched.
+    pub(in crate::catalog::services) fn joined_for(
+        self,
+        callee: Callee<'_>,
+        place: Place<'s>,
+    ) -> (Rows<'s, 'static, Joined>, u64) {
+        let view = self.view.untracked();
+        let (rows, counter) = match callee {
+            Callee::Service(name) => (view.under(&JOINED, (place, name)), Counted::Service(name)),
+            Callee::InMesh(name) => {
+                (view.under(&JOINED_BY_CONNECT_NAME, (place, name)), Counted::ConnectName(name))
+            }
+        };
+        let absent =
+            || self.index_of_absent(place, &[Counted::Nodes, Counted::Services, Counted::Checks]);
+        (rows, counter.read(self.view, place).unwrap_or_else(absent))
     }
 
     /// `find` gives each instance after its node's name.
@@ -226,16 +250,12 @@ impl<'s> CatalogView<'s, '_> {
     }
 
     fn copy_health(self, found: impl Iterator<Item = &'s Joined>, rows: &mut Vec<ServiceHealth>) {
-        let is_allowed = |row: &Whole<'s>| {
-            self.allowance.is_none()
-                || self.spend_on_service(&row.joined.service)
-                    && row.checks().all(|check| self.spend_on_check(check))
-        };
         let (mut found, view) = (found.fuse(), self.view.untracked());
         let mut batch = Vec::with_capacity(BATCH);
         loop {
             batch.extend(found.by_ref().take(BATCH));
-            let allowed = Whole::of_each(view, &batch).into_iter().take_while(is_allowed);
+            let allowed =
+                Whole::of_each(view, &batch).into_iter().take_while(|row| self.spend_on_row(*row));
             rows.extend(allowed.filter(|row| self.selects(*row)).map(Whole::to_health));
             if batch.len() < BATCH || !self.spend(0) {
                 return;
@@ -244,7 +264,13 @@ impl<'s> CatalogView<'s, '_> {
         }
     }
 
-    fn selects(self, row: Whole<'_>) -> bool {
+    pub(in crate::catalog::services) fn spend_on_row(self, row: Whole<'_>) -> bool {
+        self.allowance.is_none()
+            || self.spend_on_service(&row.joined.service)
+                && row.checks().all(|check| self.spend_on_check(check))
+    }
+
+    pub(in crate::catalog::services) fn selects(self, row: Whole<'_>) -> bool {
         self.selection.has_service(&row.joined.service)
             && self.selection.has_node(&row.joined.node)
             && self.selection.has_checks(row.checks())

@@ -7,6 +7,7 @@ mod names;
 mod nodes;
 
 pub use self::browse::{Browser, HealthRow, Traits};
+pub use self::instances::Callee;
 pub(in crate::catalog) use self::names::distinct_names;
 pub use self::nodes::{NodeInfo, NodeServices};
 use super::NODES;

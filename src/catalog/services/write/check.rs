@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::catalog::services::{CHECKS, passing};
-use crate::catalog::writer::Touched;
+use crate::catalog::writer::{Rewrite, Touched};
 use crate::catalog::{ApplyError, Counted, Place, Placed, Writer, written};
 use crate::model::{Check, same_name};
 
@@ -12,7 +12,15 @@ impl Writer<'_> {
         self.view().get(&CHECKS, (place, node, id))
     }
 
-    pub(crate) fn put_check(&mut self, mut check: Check) -> Result<Arc<Check>, ApplyError> {
+    pub(crate) fn put_check(&mut self, check: Check) -> Result<Arc<Check>, ApplyError> {
+        self.put_check_if(Rewrite::IfItDiffers, check)
+    }
+
+    pub(in crate::catalog) fn put_check_if(
+        &mut self,
+        rewrite: Rewrite,
+        mut check: Check,
+    ) -> Result<Arc<Check>, ApplyError> {
         self.require_node(check.place(), &check.node)?;
         let old = self.check(check.place(), &check.node, &check.id).cloned();
         (check.service_name, check.service_tags) = match &*check.service_id {
@@ -22,7 +30,7 @@ impl Writer<'_> {
                 (service.name.clone(), service.tags.clone())
             }
         };
-        if !self.stamp(&mut check, old.as_deref())
+        if !self.stamp_if(rewrite, &mut check, old.as_deref())
             && let Some(unchanged) = old
         {
             return Ok(unchanged);

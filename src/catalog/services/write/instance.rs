@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::catalog::services::{CHECKS, INSTANCES, Instance, passing, variants};
+use crate::catalog::writer::Rewrite;
 use crate::catalog::{ApplyError, Counted, Place, Placed, Writer, written};
 use crate::model::{Service, clip};
 
@@ -24,12 +25,21 @@ impl Writer<'_> {
     pub(crate) fn put_instance(
         &mut self,
         node: String,
+        service: Service,
+    ) -> Result<Arc<Service>, ApplyError> {
+        self.put_instance_if(Rewrite::IfItDiffers, node, service)
+    }
+
+    pub(in crate::catalog) fn put_instance_if(
+        &mut self,
+        rewrite: Rewrite,
+        node: String,
         mut service: Service,
     ) -> Result<Arc<Service>, ApplyError> {
         self.require_node(service.place(), &node)?;
         self.tag_with_virtual_ip(&mut service)?;
         let old = self.instance(service.place(), &node, &service.id).cloned();
-        if !self.stamp(&mut service, old.as_deref())
+        if !self.stamp_if(rewrite, &mut service, old.as_deref())
             && let Some(unchanged) = old
         {
             return Ok(unchanged);

@@ -8,7 +8,6 @@ mod rejoin;
 mod settle;
 mod txn;
 
-pub(in crate::catalog) use self::rejoin::EditedChecks;
 pub(in crate::catalog) use self::txn::prepare_operations;
 use super::INSTANCES_BY_CONNECT_NAME;
 use crate::catalog::{ApplyError, Placed, Writer};

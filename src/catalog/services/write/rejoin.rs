@@ -1,6 +1,6 @@
 //! Keeps the joined rows true: each is rewritten once, when its command has made all its writes.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::catalog::services::digest::digest_of_names;
@@ -11,10 +11,6 @@ use crate::catalog::services::{CHECKS_BY_NODE, INSTANCES, JOINED, Joined, NODES,
 use crate::catalog::writer::Touched;
 use crate::catalog::{Place, Placed, Writer, written};
 use crate::model::{Check, Node, Service, compare_names, same_name};
-
-/// The checks of each instance whose joined row a command has outdated, by a digest of its key.
-#[derive(Default)]
-pub(in crate::catalog) struct EditedChecks(HashMap<u128, Checks>);
 
 /// What one command has joined so far, by the addresses of the stored records.
 #[derive(Default)]
@@ -34,14 +30,14 @@ impl Writer<'_> {
         if id.is_empty() {
             return self.view().list(&CHECKS_BY_NODE, (place.of_nodes(), node)).cloned().collect();
         }
-        let edited = self.edited_checks.0.get(&owner(place, node, id));
+        let edited = self.edited_checks.get(&owner(place, node, id));
         edited.cloned().unwrap_or_else(|| checks_of(self.before.view(), place, node, id).into())
     }
 
     /// Gives an instance's checks, to keep in step with the table.
     pub(super) fn edit_checks_of(&mut self, place: Place<'_>, node: &str, id: &str) -> &mut Checks {
         let unedited = || checks_of(self.before.view(), place, node, id).into();
-        self.edited_checks.0.entry(owner(place, node, id)).or_insert_with(unedited)
+        self.edited_checks.entry(owner(place, node, id)).or_insert_with(unedited)
     }
 
     /// Notes that `check` is now stored, or else that it no longer is.
