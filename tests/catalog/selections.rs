@@ -70,3 +70,23 @@ fn a_node_that_joins_a_selection_brings_its_checks_and_services() {
         assert_eq!(index_and_len(view.only(&north).service_names()), (9, 1));
     });
 }
+
+#[test]
+fn a_kept_health_result_holds_only_the_rows_that_it_shows() {
+    use std::sync::Arc;
+
+    use watchpost::unstable::{Callee, Fate, KeptHealth};
+
+    let catalog = Catalog::new();
+    for (name, tag) in [("a", "v1"), ("b", "v1"), ("c", "v2")] {
+        catalog.apply(host(name).with_service(Service::new("web").with_tags([tag]))).unwrap();
+    }
+    let (snapshot, selection) = (catalog.read(), Selection::new().with_tag("v1"));
+    let all = snapshot.view().health("web").value;
+    let holders = || Vec::from_iter(all.iter().map(|row| Arc::strong_count(&row.service)));
+    let (before, mut kept) = (holders(), KeptHealth::default());
+    kept.refresh(snapshot.view().only(&selection), Callee::Service("web"), |row| {
+        if row.node.name == "a" { Fate::Shown } else { Fate::Hidden }
+    });
+    assert_eq!(holders(), [before[0] + 1, before[1], before[2]]);
+}

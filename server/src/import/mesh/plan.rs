@@ -17,6 +17,7 @@ use crate::import::claims::Claims;
 use crate::import::endpoint::escape;
 use crate::import::report::{Fate, NOT_OURS, Report, Sort};
 
+const GOES: &str = "Consul lacks it, so adopting its entry removes it";
 const IS_ADDED: &str = "Consul lacks it, and it stays because somebody else added it";
 const IS_SHARED: &str =
     "Consul no longer has it, but it stays for the intentions that others added";
@@ -42,10 +43,7 @@ pub fn plan(mesh: &mut Mesh, held: &[ConfigEntry], claims: &mut Claims, adopts: 
             continue;
         };
         if adopts {
-            // Somebody else's entry is replaced whole.
-            let adopted = if claims.create_index(&key).is_some() { entry } else { stored };
-            let keys = intentions(adopted).map(|it| it.0).chain([key.clone()]);
-            keys.for_each(|key| claims.claim(key, stored.create_index()));
+            adopt(entry, stored, claims, report);
         }
         if claims.create_index(&key).is_some() {
             let others = plan.others_in(stored, claims);
@@ -97,6 +95,25 @@ fn confirmed(entry: &ConfigEntry, claims: &Claims) -> Vec<(String, u64)> {
     ours.into_iter().chain([key]).filter(|_| holds).map(|key| (key, created)).collect()
 }
 
+/// Somebody else's entry is replaced whole. In the import's own, only what both sides have is.
+fn adopt(wanted: &ConfigEntry, stored: &ConfigEntry, claims: &mut Claims, report: &mut Report) {
+    let (key, in_consul) = (key_of(stored), Intentions::from_iter(intentions(wanted)));
+    let is_own = claims.create_index(&key).is_some();
+    for (key, source) in
+        intentions(stored).filter(|(key, _)| !is_own || in_consul.contains_key(key))
+    {
+        if !in_consul.contains_key(&key) {
+            report.note(describe_intention(stored, source), GOES);
+        }
+        claims.claim(key, stored.create_index());
+    }
+    claims.claim(key, stored.create_index());
+}
+
+fn describe_intention(entry: &ConfigEntry, source: &IntentionSource) -> String {
+    format!("the intention from {:?} to {:?}", source.name, entry.name())
+}
+
 fn merged(
     wanted: &ConfigEntry,
     others: Intentions<'_>,
@@ -106,7 +123,7 @@ fn merged(
     let normal = Edit::set(wanted).stored_in(scratch);
     let in_consul = Intentions::from_iter(intentions(normal.as_ref().unwrap_or(wanted)));
     for (key, theirs) in &others {
-        let what = format!("the intention from {:?} to {:?}", theirs.name, wanted.name());
+        let what = describe_intention(wanted, theirs);
         match in_consul.get(key) {
             None => report.note(what, IS_ADDED),
             Some(source) if source != theirs => report.leave_out(what, NOT_OURS),

@@ -229,7 +229,9 @@ fn adopting_an_entry_removes_the_intentions_that_consul_lacks() {
     let it = imported();
     it.server.configure("", &intentions("db", &[("*", "allow")])).is(200, "");
     it.consul.set(INTENTIONS, json!([intentions("db", &[("web", "allow")])]));
-    it.run(&["--adopt"], true, &["entries 0 1"]);
+    let named = "from \"*\" to \"db\": Consul lacks it, so adopting its entry removes it";
+    it.run(&["--adopt", "--dry-run"], true, &[named]);
+    it.run(&["--adopt"], true, &["entries 0 1", named]);
     assert_eq!(stored_intentions(&it), ["web>db allow"]);
 }
 
