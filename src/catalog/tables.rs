@@ -1,6 +1,6 @@
 //! The one list of the topics' schemas.
 
-use watchpost_store::StoreBuilder;
+use watchpost_store::{StoreBuilder, Txn};
 
 use super::counters::COUNTERS;
 use super::schema::{AnyTable, SavedTable};
@@ -27,7 +27,14 @@ pub(super) fn saved_tables() -> impl Iterator<Item = &'static dyn SavedTable> {
 }
 
 pub(super) fn all_tables() -> impl Iterator<Item = &'static dyn AnyTable> {
-    saved_tables().map(|table| table as &dyn AnyTable).chain(services::UNSAVED_TABLES)
+    let unsaved = services::UNSAVED_TABLES.into_iter().chain([&config::EXPORTS as &dyn AnyTable]);
+    saved_tables().map(|table| table as &dyn AnyTable).chain(unsaved)
+}
+
+/// Works out, from the saved tables, those that each command keeps true.
+pub(super) fn fill_unsaved_tables(txn: &mut Txn<'_>) {
+    services::fill_unsaved_tables(txn);
+    config::sync_exports(txn);
 }
 
 pub(super) fn add_all(builder: StoreBuilder) -> StoreBuilder {

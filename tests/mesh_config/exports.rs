@@ -60,6 +60,7 @@ fn importers_are_those_named_for_the_service_or_for_the_wildcard() {
     let services = json!({"Services": [
         {"Name": "web", "Consumers": [{"Peer": "west"}, {"Peer": "East"}]},
         {"Name": "*", "Consumers": [{"Peer": "east"}, {"Peer": "north"}]},
+        {"Name": "db", "Consumers": [{"Peer": "NORTH"}]},
     ]});
     let catalog = catalog_of([entry("exported-services", "default", services)]);
     let importers = |service| catalog.ask(|view| view.peers_importing(service)).value;

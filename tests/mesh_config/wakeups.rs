@@ -148,3 +148,17 @@ fn importers_of_a_service_sleep_through_the_exports_of_others() {
     importers.wakes(export("db"));
     importers.wakes(export("*"));
 }
+
+#[test]
+fn importers_of_an_exported_service_wake_only_for_its_own_consumers() {
+    let exports = |listed: &[(&str, &str)]| {
+        let listed =
+            listed.iter().map(|(name, peer)| json!({"Name": name, "Consumers": [{"Peer": peer}]}));
+        entry("exported-services", "default", json!({"Services": Vec::from_iter(listed)}))
+    };
+    let importers = Watcher::new(|view| view.peers_importing("web"));
+    importers.wakes(exports(&[("web", "east")]));
+    importers.sleeps(exports(&[("db", "west"), ("WEB", "east")]));
+    importers.wakes(exports(&[("db", "west"), ("web", "east"), ("web", "west")]));
+    importers.wakes(delete(ConfigKind::ExportedServices, "default"));
+}

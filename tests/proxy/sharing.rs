@@ -116,3 +116,24 @@ fn upstreams_do_not_multiply_a_large_chain_without_limit() {
     route_by("/".to_owned());
     until(&mut watch, |it| it.upstreams.iter().all(|it| it.chain.is_some()));
 }
+
+#[test]
+fn the_destinations_of_an_exported_router_share_its_chain() {
+    const DESTINATIONS: usize = 40;
+    let rig = Rig::new();
+    let names = Vec::from_iter((0..DESTINATIONS).map(|number| format!("s{number}")));
+    let route = |name| json!({"Match": {"HTTP": {"PathPrefix": format!("/{name}/")}}, "Destination": {"Service": name}});
+    let routes = Vec::from_iter(names.iter().map(route));
+    rig.configure(
+        json!({"Kind": "proxy-defaults", "Name": "global", "Config": {"protocol": "http"}}),
+    );
+    rig.configure(json!({"Kind": "service-router", "Name": "front", "Routes": routes}));
+    let exported = json!([{"Name": "front", "Consumers": [{"Peer": "east"}]}]);
+    rig.configure(json!({"Kind": "exported-services", "Name": "default", "Services": exported}));
+
+    let _watches = Vec::from_iter(names.iter().map(|name| rig.start(sidecar(name))));
+    eventually("the queries wait", || rig.catalog.stats().armed_spans > 10 * DESTINATIONS);
+    // A chain for each sidecar would read several entries for each destination.
+    let spans = rig.catalog.stats().armed_spans;
+    assert!(spans < DESTINATIONS * DESTINATIONS, "{spans}");
+}

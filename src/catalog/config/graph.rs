@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use watchpost_store::View;
 
-use super::{ENTRIES, ENTRIES_BY_REFERENCE, is_exported, listed_services};
+use super::exports::is_exported;
+use super::{ENTRIES, GATEWAYS_BY_SERVICE, listed_services, routed_to};
 use crate::catalog::{ApplyError, CatalogView, Edition, HOME, Verdict, Writer};
 use crate::chain::{Chain, ChainError, ChainRequest, NodeKey, compile, referenced_services};
 use crate::model::config::{
@@ -115,9 +116,7 @@ impl<'a> Review<'a> {
         while let Some(service) = pending.pop() {
             if self.followed.insert(folded(service)) {
                 self.add(service);
-                let referrers = self.after.list(&ENTRIES_BY_REFERENCE, (HOME, service));
-                let routing = referrers.filter(|entry| ConfigKind::ROUTING.contains(&entry.kind()));
-                pending.extend(routing.map(ConfigEntry::name));
+                pending.extend(routed_to(self.after, service));
             }
         }
     }
@@ -141,7 +140,7 @@ impl<'a> Review<'a> {
                     self.check_no_new_identity(&chain)?;
                 }
             }
-            let referrers = self.after.list(&ENTRIES_BY_REFERENCE, (HOME, service));
+            let referrers = self.after.list(&GATEWAYS_BY_SERVICE, (HOME, service));
             for gateway in referrers.filter_map(IngressGateway::of) {
                 gateways.insert(&gateway.name, gateway);
                 served.entry(key.clone()).or_insert_with(|| Served::by(&chain));

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{ENTRIES, SERVERS, is_exported};
+use super::exports::{EXPORTS, is_exported, peers_of};
+use super::{ENTRIES, SERVERS, routed_to};
 use crate::catalog::{CatalogView, Counted, HOME, Indexed, SIDECAR_SUFFIX};
 use crate::chain::{Chain, ChainError, ChainRequest, compile, protocol_of};
 use crate::model::config::{
@@ -109,14 +110,24 @@ impl CatalogView<'_, '_> {
     /// The peers that a service is exported to, by name or through `*`, in lower-cased order.
     /// The service `consul` is never exported.
     pub fn peers_importing(self, service: &str) -> Indexed<Vec<String>> {
-        if !is_exported(self.view, service) {
-            return self.among_entries(Vec::new());
+        self.among_entries(in_name_order(peers_of(self.view, service).cloned()))
+    }
+
+    /// The other exported services whose chains may lead to this one, by their folded names.
+    pub(crate) fn exported_referrers(self, service: &str) -> Vec<String> {
+        // So that a mesh without peers watches no router for this.
+        if self.view.all(&EXPORTS).first().is_none() {
+            return Vec::new();
         }
-        self.config::<ExportedServices>(ExportedServices::NAME).map(|entry| {
-            let exports = entry.iter().flat_map(|entry| &entry.services);
-            let exports = exports.filter(|it| it.name == WILDCARD || same_name(&it.name, service));
-            in_name_order(exports.flat_map(|it| &it.consumers).map(|it| it.peer.clone()))
-        })
+        let (mut seen, mut pending) = (HashSet::from([folded(service)]), vec![service]);
+        let mut exported = Vec::new();
+        while let Some(service) = pending.pop() {
+            for referrer in routed_to(self.view, service).filter(|it| seen.insert(folded(it))) {
+                exported.extend(is_exported(self.view, referrer).then(|| folded(referrer)));
+                pending.push(referrer);
+            }
+        }
+        exported
     }
 
     /// The names that are exported to a peer, each once, in the order of their folded forms.

@@ -1,7 +1,7 @@
 //! Writing config entries. A command may store and remove any number, and the rules that span
 //! entries are checked once, when it has finished.
 
-use super::ENTRIES;
+use super::{ENTRIES, sync_exports};
 use crate::catalog::writer::Stamped;
 use crate::catalog::{ApplyError, Counted, HOME, Writer, compare, written};
 use crate::filter::check_filter_syntax;
@@ -46,8 +46,8 @@ impl Writer<'_> {
     pub(crate) fn put_entry(&mut self, mut entry: ConfigEntry) {
         let old = self.entry(entry.kind(), entry.name());
         if self.stamp(&mut entry, old) {
+            written(self.txn.put(&ENTRIES, entry.clone()));
             self.note_edit(&entry);
-            written(self.txn.put(&ENTRIES, entry));
         }
     }
 
@@ -75,6 +75,9 @@ impl Writer<'_> {
     fn note_edit(&mut self, entry: &ConfigEntry) {
         self.edited_entries.insert((entry.kind(), entry.name().to_owned()));
         self.raise(HOME, &[Counted::ConfigEntries]);
+        if entry.kind() == ConfigKind::ExportedServices {
+            sync_exports(&mut self.txn);
+        }
     }
 }
 

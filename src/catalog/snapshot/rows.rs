@@ -11,8 +11,8 @@ use super::shared_tags;
 use super::shared_tags::{Groups, Line};
 use crate::catalog::Edition;
 use crate::catalog::schema::{LoadError, load_section};
-use crate::catalog::services::{CHECKS, INSTANCES, Instance, NODES, fill_unsaved_tables};
-use crate::catalog::tables::saved_tables;
+use crate::catalog::services::{CHECKS, INSTANCES, Instance, NODES};
+use crate::catalog::tables::{fill_unsaved_tables, saved_tables};
 use crate::model::{Check, Node, Sharing, Tags};
 
 pub(super) fn write(

@@ -1,6 +1,6 @@
 //! The part of a snapshot that is a connect proxy's own.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::pass::Pass;
@@ -11,7 +11,7 @@ use crate::model::{
 };
 use crate::proxy::inputs::Inputs;
 use crate::proxy::inputs::queries::{
-    AllowedFor, BundleOf, ChecksOf, Imported, InboundBundles, IntentionsTo, RoutedExports,
+    AllowedFor, BundleOf, ChecksOf, Imported, InboundBundles, IntentionsTo, RoutedExport,
 };
 use crate::proxy::{ProxySnapshot, UpstreamId};
 
@@ -40,12 +40,13 @@ impl<I: Inputs> Pass<'_, I> {
     }
 
     fn inbound_bundles(&mut self, service: &str) -> Vec<Arc<TrustBundle>> {
-        let (mut bundles, exports_any) =
+        let (mut bundles, referrers) =
             self.read(InboundBundles(service.to_owned())).unwrap_or_default();
-        let routed = if exports_any { self.read(RoutedExports()) } else { None };
-        for peer in routed.iter().filter_map(|it| it.get(&folded(service))).flatten() {
-            if !bundles.iter().any(|it| same_name(&it.peer, peer)) {
-                bundles.extend(self.read(BundleOf(peer.clone())).flatten());
+        let routed = referrers.iter().filter_map(|name| self.read(RoutedExport(name.clone())));
+        let leading_here = routed.filter(|it| it.targets.contains(&folded(service)));
+        for peer in BTreeSet::from_iter(leading_here.flat_map(|it| it.peers.clone())) {
+            if !bundles.iter().any(|it| same_name(&it.peer, &peer)) {
+                bundles.extend(self.read(BundleOf(peer)).flatten());
             }
         }
         bundles

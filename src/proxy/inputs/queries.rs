@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::exports::{self, PeersByService};
+use super::exports::{self, PeersByService, Routed};
 use super::provider::Provider;
 use crate::acl::{AclError, Permissions};
 use crate::catalog::CatalogView;
@@ -97,20 +97,21 @@ queries! {
     IntentionsTo(service: String) -> Arc<[Intention]> = |_| {
         Provider::local(move |view| view.intentions_to(&service).value.into())
     };
-    // With whether anything is exported.
-    InboundBundles(service: String) -> (Vec<Arc<TrustBundle>>, bool) = |_| {
+    // With the other exports that may lead to it.
+    InboundBundles(service: String) -> (Vec<Arc<TrustBundle>>, Arc<[String]>) = |_| {
         Provider::local(move |view| {
             let peers = view.peers_importing(&service).value;
             let bundles = peers.iter().filter_map(|peer| view.trust_bundle(peer).value);
-            (bundles.collect(), !exports::consumers(view).is_empty())
+            (bundles.collect(), view.exported_referrers(&service).into())
         })
+    };
+    // Apart, so that all the targets of a chain share one compiling of it.
+    RoutedExport(service: String) -> Arc<Routed> = |options| {
+        let datacenter = options.datacenter.clone();
+        Provider::local(move |view| Arc::new(exports::routed(view, &service, &datacenter)))
     };
     Exports() -> Arc<PeersByService> = |_| {
         Provider::local(|view| Arc::new(exports::all(view)))
-    };
-    RoutedExports() -> Arc<PeersByService> = |options| {
-        let datacenter = options.datacenter.clone();
-        Provider::local(move |view| Arc::new(exports::by_target(view, &datacenter)))
     };
     MeshServices() -> Arc<[UpstreamId]> = |_| {
         Provider::local(|view| {

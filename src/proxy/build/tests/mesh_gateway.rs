@@ -50,4 +50,11 @@ fn a_sidecar_trusts_the_peers_of_an_export_that_leads_to_it() {
     assert_eq!(world.snapshot(&sidecar("db")).inbound_trust_bundles, []);
     export(&world, "front");
     assert_eq!(world.snapshot(&sidecar("db")).inbound_trust_bundles[0].peer, "east");
+
+    // The chain now passes through `db`, and ends elsewhere.
+    export(&world, "other");
+    world.resolve("db", json!({"Redirect": {"Service": "Store"}}));
+    export(&world, "FRONT");
+    assert_eq!(world.snapshot(&sidecar("store")).inbound_trust_bundles[0].peer, "east");
+    assert_eq!(world.snapshot(&sidecar("db")).inbound_trust_bundles, []);
 }
