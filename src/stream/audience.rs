@@ -24,6 +24,9 @@ pub(super) struct Backlog<P> {
 pub(super) struct Inbox<P> {
     /// `None` while the subscriber needs a new snapshot, which makes events pointless.
     pub(super) backlog: Option<Backlog<P>>,
+    /// The payloads of its last snapshot, until it has caught up. As many may wait while it reads
+    /// that or makes the next, or events would cut off every large snapshot.
+    pub(super) catching_up: usize,
     pub(super) closed: Option<StreamError>,
     /// Set while the subscriber waits.
     pub(super) waiting: Option<Signal>,
@@ -49,14 +52,19 @@ pub(super) struct Cached<P> {
 }
 
 impl<P> Backlog<P> {
-    /// Returns whether it still fits. One batch always does.
+    /// Returns whether it still fits.
     fn push(&mut self, batch: &Arc<Batch<P>>, capacity: usize) -> bool {
         self.payloads += batch.payloads.len();
         self.batches.push_back(Arc::clone(batch));
+        self.fits(capacity)
+    }
+
+    /// One batch always does.
+    pub(super) fn fits(&self, capacity: usize) -> bool {
         self.payloads <= capacity || self.batches.len() == 1
     }
 
-    pub(super) fn pop(&mut self) -> Option<Arc<Batch<P>>> {
+    fn pop(&mut self) -> Option<Arc<Batch<P>>> {
         self.batches.pop_front().inspect(|batch| self.payloads -= batch.payloads.len())
     }
 }
@@ -73,6 +81,21 @@ impl<P> Clone for Backlog<P> {
     }
 }
 
+impl<P> Inbox<P> {
+    pub(super) fn pop(&mut self) -> Option<Arc<Batch<P>>> {
+        let batch = self.backlog.as_mut()?.pop();
+        self.note_progress();
+        batch
+    }
+
+    /// For a subscriber who is past its snapshot.
+    pub(super) fn note_progress(&mut self) {
+        if self.backlog.as_ref().is_some_and(|backlog| backlog.batches.is_empty()) {
+            self.catching_up = 0;
+        }
+    }
+}
+
 impl<P> Audience<P> {
     pub(super) fn deliver(&mut self, batch: Batch<P>, capacity: usize, wakes: &mut Wakes) {
         let batch = Arc::new(batch);
@@ -83,6 +106,7 @@ impl<P> Audience<P> {
             self.cached = None;
         }
         self.tell_each(wakes, |inbox| {
+            let capacity = capacity.max(inbox.catching_up);
             if inbox.backlog.as_mut().is_some_and(|backlog| !backlog.push(&batch, capacity)) {
                 inbox.backlog = None;
             }

@@ -30,7 +30,8 @@ impl TopicOptions {
     }
 
     /// How many payloads may wait for one subscriber, or one batch if that is larger. Past that
-    /// they are dropped, and it gets a new snapshot instead.
+    /// they are dropped, and it gets a new snapshot instead. From a snapshot until it has caught
+    /// up, as many may wait as that snapshot has.
     #[must_use]
     pub fn with_capacity(mut self, payloads: usize) -> Self {
         self.capacity = payloads;

@@ -132,7 +132,8 @@ impl<P: Payload> Router<P> {
             && audience.newest == Some(index)
             && tokens_index <= audience.newest_as_of;
         let backlog = resumes.then(Backlog::default);
-        let inbox = Arc::new(Mutex::new(Inbox { backlog, closed: None, waiting: None }));
+        let inbox = Inbox { backlog, catching_up: 0, closed: None, waiting: None };
+        let inbox = Arc::new(Mutex::new(inbox));
         audience.inboxes.insert(state.subscriptions, Arc::clone(&inbox));
         Ok((Seat { router: Arc::clone(self), choice, number: state.subscriptions, inbox }, resumes))
     }
@@ -148,7 +149,9 @@ impl<P: Payload> Seat<P> {
         let cached = self.with_audience(&mut state.lock(), |audience, inbox| {
             let cached = audience.cached.as_ref().filter(|it| !it.expiry.signal().is_fired());
             inbox.backlog = Some(cached.map(|it| it.since.clone()).unwrap_or_default());
-            cached.map(|it| Arc::clone(&it.snapshot))
+            let snapshot = Arc::clone(&cached?.snapshot);
+            inbox.catching_up = snapshot.payloads.len();
+            Some(snapshot)
         })?;
         if let Some(snapshot) = cached {
             return Ok(snapshot);
@@ -163,8 +166,9 @@ impl<P: Payload> Seat<P> {
         let state = &mut *state.lock();
         state.highest = state.highest.max(snapshot.index);
         self.with_audience(state, |audience, inbox| {
-            if let Some(since) = inbox.backlog.as_ref().filter(|_| !options.snapshot_ttl.is_zero())
-            {
+            inbox.catching_up = snapshot.payloads.len();
+            let since = inbox.backlog.as_ref().filter(|it| it.fits(options.capacity));
+            if let Some(since) = since.filter(|_| !options.snapshot_ttl.is_zero()) {
                 let (snapshot, expiry) = (Arc::clone(&snapshot), clock.timer(options.snapshot_ttl));
                 audience.cached = Some(Cached { snapshot, since: since.clone(), expiry });
             }

@@ -202,24 +202,25 @@ impl<P: Payload> Subscription<P> {
             if let Some(why) = &inbox.closed {
                 return Err(why.clone());
             }
-            let Some(backlog) = &mut inbox.backlog else {
+            if inbox.backlog.is_none() {
                 drop(inbox);
                 self.take_snapshot()?;
                 self.announces_snapshot = false;
                 return Ok(ControlFlow::Break(Event::NewSnapshotToFollow));
-            };
+            }
             if std::mem::take(&mut self.announces_snapshot) {
                 return Ok(ControlFlow::Break(Event::NewSnapshotToFollow));
             }
             let (batch, part) = match self.snapshot.take() {
                 Some((whole, at)) if at == whole.payloads.len() => {
+                    inbox.note_progress();
                     return Ok(ControlFlow::Break(Event::EndOfSnapshot { index: whole.index }));
                 }
                 Some((whole, at)) => {
                     self.snapshot = Some((Arc::clone(&whole), at + 1));
                     (whole, at..at + 1)
                 }
-                None => match backlog.pop() {
+                None => match inbox.pop() {
                     Some(batch) if batch.index <= self.seen => continue,
                     Some(batch) => (Arc::clone(&batch), 0..batch.payloads.len()),
                     None => {

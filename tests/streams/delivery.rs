@@ -56,6 +56,28 @@ fn a_subscriber_past_its_capacity_is_reset_and_others_carry_on() {
 }
 
 #[test]
+fn as_many_events_as_a_snapshot_has_may_wait_until_its_reader_has_caught_up() {
+    let catalog = Catalog::new();
+    let publisher = Publisher::with_options(&catalog, TopicOptions::new().with_capacity(1));
+    let change = |index| {
+        catalog.at(index, host("a").with_service(instance("web", "web").with_port(index as u16)));
+        // Subscribing routes every command so far.
+        drop(open(publisher.health(), to("other")));
+    };
+    change(2);
+    catalog.at(3, on("b", "web"));
+    catalog.at(4, on("c", "web"));
+    let [mut reading, mut sharing, mut stalled] =
+        [(); 3].map(|()| open(publisher.health(), to("web")));
+    (5..8).for_each(change);
+    let whole = ["4 +a/web", "4 +b/web", "4 +c/web", "end 4", "5 +a/web", "6 +a/web", "7 +a/web"];
+    assert_eq!([drain(&mut reading), drain(&mut sharing)], [whole, whole]);
+
+    (8..10).for_each(change);
+    assert_eq!([&drain(&mut reading)[0], &drain(&mut stalled)[0]], ["reset", "reset"]);
+}
+
+#[test]
 fn everybody_is_reset_when_the_publisher_falls_behind_the_catalog() {
     let (catalog, publisher) = start();
     let [mut stalling, mut web] = ["db", "web"].map(|name| live(publisher.health(), to(name)));
