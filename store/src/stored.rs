@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 
 use watchpost_internals::KeyBytes;
-use watchpost_internals::prefetch::prefetch_at;
+use watchpost_internals::prefetch::{prefetch_at, prefetch_line};
 
 use crate::hints::Address;
 
@@ -67,6 +67,12 @@ impl<R> Stored<R> {
     #[inline]
     pub(crate) fn prefetch(address: Address) {
         prefetch_at(std::ptr::without_provenance::<Stamped<R>>(address));
+    }
+
+    /// Starts loading a long key, which lies apart from its row.
+    #[inline]
+    pub(crate) fn prefetch_key(&self) {
+        prefetch_line(self.key().as_ptr());
     }
 
     /// Whether the two are the same write of the same row.

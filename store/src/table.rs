@@ -43,7 +43,7 @@ pub(crate) trait AnyTable: Any + Send + Sync {
     fn settle(&mut self);
     /// Readies the table for readers of `revision`.
     fn seal(&mut self, revision: u64);
-    /// Makes `store`'s hints afresh.
+    /// Gives `store` hints of its own.
     fn renew_hints(&mut self, store: StoreId);
     /// What turns another version of this table into this one.
     fn writes_since(&self, older: &dyn AnyTable) -> Box<dyn AnyWrites>;
@@ -96,15 +96,14 @@ impl<R> TableData<R> {
         self.maps = source.maps.iter().map(|map| map.settled(&source.rows)).collect();
         let mut are_new = true;
         source.rows.for_each(&mut |_, row| are_new &= row.revision().0 > given_out);
-        self.rows = if are_new {
+        (self.rows, self.hints) = if are_new {
             revisions.skip_to(source.written_at);
-            source.rows.clone()
+            (source.rows.clone(), source.hints.detached())
         } else {
-            source
-                .rows
-                .map(&mut |row| Stored::new(row.key().clone(), revisions.next(), R::clone(row)))
+            let mut renumber =
+                |row: &Stored<R>| Stored::new(row.key().clone(), revisions.next(), R::clone(row));
+            (source.rows.map(&mut renumber), Hints::default())
         };
-        self.hints = Hints::default();
         true
     }
 
@@ -307,6 +306,9 @@ impl<R: Send + Sync> AnyTable for TableData<R> {
     }
 
     fn renew_hints(&mut self, store: StoreId) {
+        if self.hints.claim(store, self.len()) {
+            return;
+        }
         self.hints.renew(store, self.len());
         self.hints.edit(store, &|note| {
             self.rows.for_each(&mut |slot, row| note(row.key(), slot, Edit::Added(row.address())));

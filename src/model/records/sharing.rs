@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, Hash};
 use std::sync::{Arc, Weak};
 
+use foldhash::fast::RandomState;
+
 use super::{Meta, Tags};
 
 /// Past this many lists of a kind, all are forgotten. Each then gets one more copy, at worst.
@@ -18,7 +20,7 @@ pub(crate) struct Sharing {
 
 /// By hash.
 #[derive(Debug, Default)]
-struct Known<T>(HashMap<u64, Weak<Vec<T>>>);
+struct Known<T>(HashMap<u64, Weak<Vec<T>>, RandomState>);
 
 impl Sharing {
     pub(crate) fn share_tags(&mut self, tags: &mut Tags) {

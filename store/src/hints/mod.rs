@@ -129,6 +129,33 @@ impl Hints {
         };
     }
 
+    /// A copy that no store owns yet, or no hints at all if a later version has begun to edit them.
+    #[cfg(feature = "save")]
+    pub(crate) fn detached(&self) -> Self {
+        let counts = self.history.counts.iter().map(|it| AtomicUsize::new(it.load(Relaxed)));
+        let copy = Self {
+            hasher: self.hasher.clone(),
+            shards: self.shards.iter().map(Shard::detached).collect(),
+            history: Arc::new(History { counts: counts.collect(), ..History::default() }),
+            is_complete: self.is_complete,
+            ..Self::default()
+        };
+        // A copy that saw any part of an edit also sees that it was announced.
+        fence(Acquire);
+        if self.history.edits.load(Relaxed) == self.edits { copy } else { Self::default() }
+    }
+
+    /// Makes a [`detached`](Self::detached) copy `store`'s, if it still fits a table of so many rows.
+    pub(crate) fn claim(&mut self, store: StoreId, rows: usize) -> bool {
+        // With no row inserted, an equal count means that none was removed.
+        let count = || self.history.counts.iter().map(|it| it.load(Relaxed)).sum::<usize>();
+        let fits = self.owner.is_none() && self.is_complete && count() == rows;
+        if fits {
+            self.owner = Some(store);
+        }
+        fits
+    }
+
     /// Applies all of a commit's edits.
     pub(crate) fn edit(&mut self, store: StoreId, edits: Edits<'_>) {
         if self.owner != Some(store) {
@@ -136,6 +163,7 @@ impl Hints {
         }
         self.edits += 1;
         self.history.edits.store(self.edits, Relaxed);
+        fence(Release);
         // Each edit waits here for a few more, while its bucket is fetched.
         let (mut waiting, mut count) = ([None; LOOK_AHEAD], 0);
         edits(&mut |key, slot, edit| {
@@ -256,6 +284,23 @@ mod tests {
         assert!(!hints.should_be_renewed(store, 1, 10));
         write(&mut hints.clone(), store, 0..5, Edit::Removed);
         assert!(hints.should_be_renewed(store, 1, 10));
+    }
+
+    #[test]
+    #[cfg(feature = "save")]
+    fn a_copy_serves_another_store_only_if_it_is_of_the_same_rows() {
+        let ((mut hints, store), other) = (owned(0), StoreId::new());
+        write(&mut hints, store, 0..100, Edit::Added(1));
+        let (older, mut copy, mut grown) = (hints.clone(), hints.detached(), hints.detached());
+        grown.note_insert();
+        assert!(!grown.claim(other, 100) && !copy.claim(other, 99) && !hints.claim(other, 100));
+        assert!(copy.claim(other, 100));
+
+        write(&mut copy, other, 0..50, Edit::Removed);
+        write(&mut hints, store, 0..100, Edit::Rewritten(2));
+        assert_nearly(answers(&copy, 0..100, 1), (50, 50));
+        assert_nearly(answers(&hints, 0..100, 2), (100, 0));
+        assert!(!older.detached().claim(other, 100));
     }
 
     #[test]

@@ -39,6 +39,16 @@ impl Shard {
         Self((0..=(hints + hints / 3) / MOST_LOAD).map(|_| Bucket::default()).collect())
     }
 
+    /// A copy with buckets of its own.
+    #[cfg(feature = "save")]
+    pub(super) fn detached(&self) -> Self {
+        let copy = |bucket: &Bucket| Bucket {
+            hints: bucket.hints.each_ref().map(|it| it.load(Relaxed).into()),
+            addresses: bucket.addresses.each_ref().map(|it| it.load(Relaxed).into()),
+        };
+        Self(self.0.iter().map(copy).collect())
+    }
+
     pub(super) fn is_crowded_by(&self, hints: usize) -> bool {
         hints > self.0.len() * MOST_LOAD
     }

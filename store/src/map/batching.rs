@@ -5,7 +5,7 @@
 use std::sync::OnceLock;
 
 use watchpost_internals::KeyBytes;
-use watchpost_internals::prefetch::{LOOK_AHEAD, prefetch};
+use watchpost_internals::prefetch::{LOOK_AHEAD, prefetch, prefetch_line};
 
 use super::block::{first_word, shared_len};
 use super::{Map, Tails};
@@ -14,6 +14,9 @@ use crate::slots::Slot;
 /// Inserts are held back after this many in a row. A read among them costs one more copy of a
 /// path, so this also says how seldom that can happen.
 pub(super) const LONG_RUN: usize = 256;
+
+/// Of entries that tie. More would not stay in the cache.
+const MOST_PREFETCHED: usize = 1024;
 
 /// A map whose readers cannot tell that inserts were held back.
 #[derive(Clone, Default)]
@@ -97,11 +100,15 @@ fn in_key_order(entries: &[HeldEntry]) -> impl Iterator<Item = &HeldEntry> {
     let mut order =
         Vec::from_iter((0..entries.len()).map(|at| (first_word(&key(at)[shared..]), at)));
     order.sort_unstable_by_key(|(word, at)| u128::from(*word) << 64 | *at as u128);
-    for ties in order.chunk_by_mut(|left, right| left.0 == right.0) {
+    for ties in order.chunk_by_mut(|left, right| left.0 == right.0).filter(|it| it.len() > 1) {
+        ties.iter().take(MOST_PREFETCHED).for_each(|(_, at)| prefetch(&entries[*at]));
+        ties.iter().take(MOST_PREFETCHED).for_each(|(_, at)| prefetch_line(key(*at).as_ptr()));
         ties.sort_unstable_by_key(|(_, at)| key(*at));
     }
     (0..order.len()).map(move |place| {
-        order.get(place + LOOK_AHEAD).inspect(|(_, ahead)| prefetch(&entries[*ahead]));
+        order.get(place + 2 * LOOK_AHEAD).inspect(|(_, ahead)| prefetch(&entries[*ahead]));
+        // A long key's bytes lie apart from its entry.
+        order.get(place + LOOK_AHEAD).inspect(|(_, ahead)| prefetch_line(key(*ahead).as_ptr()));
         &entries[order[place].1]
     })
 }

@@ -91,9 +91,10 @@ impl<'a> SectionReader<'a> {
         };
         self.rows += 1;
         let row = self.rows;
-        let parsed = serde_json::from_slice(line).map_err(|error| {
-            SaveErrorKind::UnreadableRow { table, row, reason: reason_of(&error) }
-        })?;
+        let unreadable = |reason| SaveErrorKind::UnreadableRow { table, row, reason };
+        // Checked whole, which is quicker than one string at a time.
+        let line = str::from_utf8(line).map_err(|_| unreadable("it is not UTF-8".into()))?;
+        let parsed = serde_json::from_str(line).map_err(|error| unreadable(reason_of(&error)))?;
         self.advance()?;
         Ok(Some((row, parsed)))
     }

@@ -4,16 +4,16 @@
 //! record. A diff would be quicker still, but its mark would keep all other services' old rows alive.
 //! Rows that are not shown are judged again each time, so that its size follows the answer's.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use watchpost_store::for_hosts::last_write;
 
 use super::Fate;
 use crate::catalog::services::joined::{BATCH, NODE_CHECKS};
 use crate::catalog::services::{Callee, Joined, Whole};
 use crate::catalog::{CatalogView, Indexed};
-use crate::model::{Check, ServiceHealth};
+use crate::model::{Check, Service, ServiceHealth};
 
 /// The result of [`CatalogView::health`] or [`CatalogView::connect_health`].
 #[derive(Default)]
@@ -46,16 +46,14 @@ impl KeptHealth {
         self.node_checks_written = Some(last_write(tables, &NODE_CHECKS));
         let (held, mut reused) = (old.shown.len(), 0);
         let checks_nodes = held > 0 && self.node_checks_written != old.node_checks_written;
-        let old = old.shown.into_iter().zip(old.node_checks);
-        let mut old: HashMap<_, _> = old.map(|row| (Arc::as_ptr(&row.0.service), row)).collect();
+        let mut old = by_instance(old.shown.into_iter().zip(old.node_checks));
         self.shown.reserve(held);
 
         for batch in found.chunks(BATCH) {
             let wholes = checks_nodes.then(|| Whole::look_up(tables, batch));
             let same = Vec::from_iter(batch.iter().enumerate().map(|(at, joined)| {
                 let node_checks = wholes.as_ref().map(|wholes| wholes[at].node_checks);
-                let row = old.remove(&Arc::as_ptr(&joined.service));
-                row.filter(|row| is_same(row, joined, node_checks))
+                old(&joined.service).filter(|row| is_same(row, joined, node_checks))
             }));
             let others = batch.iter().zip(&same).filter(|it| it.1.is_none()).map(|it| *it.0);
             let mut others = Whole::of_each(tables, &Vec::from_iter(others)).into_iter();
@@ -100,6 +98,17 @@ impl KeptHealth {
     fn show(&mut self, (row, node_checks): Row) {
         self.shown.push(row);
         self.node_checks.push(node_checks);
+    }
+}
+
+/// Hands out each row once. While they are asked for in their order, none is hashed.
+fn by_instance(rows: impl Iterator<Item = Row>) -> impl FnMut(&Arc<Service>) -> Option<Row> {
+    let (mut in_order, mut rest) = (rows.peekable(), HashMap::default());
+    move |service| {
+        in_order.next_if(|row| Arc::ptr_eq(&row.0.service, service)).or_else(|| {
+            rest.extend(in_order.by_ref().map(|row| (Arc::as_ptr(&row.0.service), row)));
+            rest.remove(&Arc::as_ptr(service))
+        })
     }
 }
 
