@@ -127,12 +127,13 @@ impl Import {
             let Some(claims) = self.ledger.contents.nodes.get_mut(&folded(&rival.name)) else {
                 continue;
             };
-            if !is_node_ours(&held_on(&self.watchpost, &rival.name).await?, claims) {
+            let held = held_on(&self.watchpost, &rival.name).await?;
+            let Some(own) = held.node.as_ref().filter(|_| is_node_ours(&held, claims)) else {
                 continue;
-            }
+            };
             if !self.mode.is_dry {
                 // A claim by its contents would not outlast this.
-                claims.claim(NODE_KEY.to_owned(), rival.create_index);
+                claims.claim(NODE_KEY.to_owned(), own.create_index);
                 self.ledger.save()?;
                 let body = serde_json::to_vec(&[release_id(rival)])?;
                 // If it is refused, the next look finds the rival again.
