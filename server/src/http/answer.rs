@@ -36,12 +36,24 @@ impl Params {
         T: Serialize + Send + Sync + 'static,
         Q: Fn(CatalogView<'_, '_>, &Reader) -> Found<T> + Send + Sync + 'static,
     {
+        self.find_and_encode(query, |run, value| run.encode(value)).await
+    }
+
+    /// As [`find`](Self::find), for a value that has a cheaper way to its body.
+    pub async fn find_and_encode<T: 'static, Q>(
+        self,
+        query: Q,
+        encode: fn(&Run<'_>, T) -> Result<Json, Halt>,
+    ) -> Answer
+    where
+        Q: Fn(CatalogView<'_, '_>, &Reader) -> Found<T> + Send + Sync + 'static,
+    {
         let query = move |view: CatalogView<'_, '_>, run: &Run<'_>| {
             let found = query(view, run.caller);
             run.check_size()?;
             let Indexed { index, value, .. } = found?;
             let body = match value {
-                Ok(value) => Ok(run.encode(value)?),
+                Ok(value) => Ok(encode(run, value)?),
                 Err(absent) => Err(absent),
             };
             Ok(Indexed::new(index, body))
@@ -54,8 +66,10 @@ impl Params {
         let (queries, reading) = (Arc::clone(&self.queries), self.reading.clone());
         let evaluation = Evaluation { query, keeps, queries, reading, blocks: self.blocks() };
         let mut seat = None;
-        let (encoded, queue) = if self.blocks() && !server.is_foreign_index(&wait).await {
-            (evaluation.when_changed(server, self.asked.path, wait, start).await, Queue::Unlimited)
+        let (encoded, queue) = if self.blocks() && !Box::pin(server.is_foreign_index(&wait)).await {
+            // Boxed, or every read would carry room for the wait.
+            let waiting = Arc::new(evaluation).when_changed(server, self.asked.path, wait, start);
+            (Box::pin(waiting).await, Queue::Unlimited)
         } else {
             let queue = if self.blocks() { Queue::Unlimited } else { Queue::Limited };
             (evaluation.now(server, self.asked.path, self.copies.then_some(&mut seat)).await, queue)

@@ -19,6 +19,8 @@ use crate::node::Server;
 /// Each may keep a copy of a whole table until its client has read it.
 static COPIES: Seats = Seats::new(4, "large answers of this kind");
 static RECENT: Recent = Recent::new();
+/// Fewer are encoded about as quickly as they are found.
+const FEWEST_SHARED_ROWS: usize = 8;
 
 /// The inner error, a 404, has an index and can be waited out.
 pub type Body = Indexed<Result<Json, ApiError>>;
@@ -76,18 +78,17 @@ impl Evaluation {
     }
 
     pub async fn when_changed(
-        self,
+        self: Arc<Self>,
         server: &Server,
         path: String,
         wait: Wait,
         start: Instant,
     ) -> Encoded {
         let mut key = self.key(path);
-        let this = Arc::new(self);
         loop {
-            let (memo, size) = (this.memo(&key), key.size);
+            let (memo, size) = (self.memo(&key), key.size);
             // Weak, since the memo holds the query. Each caller holds the memo while it waits.
-            let (shared, weak) = (Arc::clone(&this), memo.as_ref().map(Arc::downgrade));
+            let (shared, weak) = (Arc::clone(&self), memo.as_ref().map(Arc::downgrade));
             let query = move |view: CatalogView<'_, '_>| {
                 let memo = weak.as_ref().and_then(Weak::upgrade);
                 shared.run(view, size, memo.as_deref().map(|it| &**it))
@@ -98,10 +99,10 @@ impl Evaluation {
                 None => new(),
             };
             let rest = wait.clone().at_most(wait.limit().saturating_sub(start.elapsed()));
-            match this.queries.wait(key.clone(), &rest, make).await {
+            match self.queries.wait(&key, &rest, make).await {
                 Err(Halt::TooLarge) if size != Size::Large => key.size = size.next(),
                 encoded => {
-                    this.let_linger(memo, &encoded);
+                    self.let_linger(memo, &encoded);
                     return encoded;
                 }
             }
@@ -163,25 +164,29 @@ impl Run<'_> {
     }
 
     pub fn encode(&self, value: impl Serialize + Send + Sync + 'static) -> Result<Json, Halt> {
-        match self.size.limits() {
-            Some((_, bytes)) => Json::kept(&value, self.pretty, bytes)?.ok_or(Halt::TooLarge),
-            None => self.comparable(Json::of(value, self.pretty)?),
+        match self.size {
+            Size::Large => self.comparable(Json::of(value, self.pretty)?),
+            _ => self.encode_within_limit(&value),
         }
     }
 
-    /// As [`encode`](Self::encode), unless the list is short and was encoded lately.
-    pub fn encode_list<T: Shared>(&self, rows: Vec<T>) -> Result<Json, Halt> {
-        match self.size.limits().filter(|_| self.size == Size::Small) {
-            Some((_, bytes)) => RECENT.body(rows, self.pretty, |rows| {
-                Json::kept(rows, self.pretty, bytes)?.ok_or(Halt::TooLarge)
-            }),
-            None => self.encode(rows),
+    /// As [`encode`](Self::encode), unless the value, which has so many rows, is small and was
+    /// encoded lately.
+    pub fn encode_shared(&self, rows: usize, value: impl Shared) -> Result<Json, Halt> {
+        if self.size == Size::Small && rows >= FEWEST_SHARED_ROWS {
+            RECENT.body(value, self.pretty, |value| self.encode_within_limit(value))
+        } else {
+            self.encode(value)
         }
+    }
+
+    pub fn encode_list<T: Shared>(&self, rows: Vec<T>) -> Result<Json, Halt> {
+        self.encode_shared(rows.len(), rows)
     }
 
     /// As [`encode`](Self::encode), but for the rows that `pages` has already.
     pub fn encode_rows<T: Shared>(&self, rows: &[T], pages: &mut Pages<T>) -> Result<Json, Halt> {
-        let most_bytes = self.size.limits().map_or(usize::MAX, |(_, bytes)| bytes);
+        let most_bytes = self.most_bytes();
         match pages.update(rows, &Terms { pretty: self.pretty, most_bytes, budget: &BODIES })? {
             Some(body) => Ok(body),
             None => self.encode(rows.to_vec()),
@@ -191,5 +196,13 @@ impl Run<'_> {
     /// Only a blocked caller compares one body with the next.
     pub fn comparable(&self, body: Json) -> Result<Json, Halt> {
         Ok(if self.blocks { body.comparable()? } else { body })
+    }
+
+    fn encode_within_limit(&self, value: &impl Serialize) -> Result<Json, Halt> {
+        Json::kept(value, self.pretty, self.most_bytes())?.ok_or(Halt::TooLarge)
+    }
+
+    fn most_bytes(&self) -> usize {
+        self.size.limits().map_or(usize::MAX, |(_, bytes)| bytes)
     }
 }

@@ -1,11 +1,9 @@
 //! Counts and times requests. No label holds anything that a caller chose, so the series are few.
 
-use std::sync::Arc;
 use std::time::Instant;
 
-use axum::extract::{MatchedPath, Request, State};
-use axum::middleware::Next;
-use axum::response::Response;
+use axum::extract::{MatchedPath, Request};
+use axum::http::StatusCode;
 use prometheus_client::encoding::EncodeLabelSet;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -51,28 +49,42 @@ impl Measures {
         let help = "Time until the answer began, for requests that could not block";
         registry.register("http_request_duration_seconds", help, self.times.clone());
     }
+
+    pub fn count(
+        &self,
+        Stopwatch { start, route, method, may_block }: Stopwatch,
+        status: StatusCode,
+    ) {
+        let (seconds, status) = (start.elapsed().as_secs_f64(), status.as_u16());
+        let route = route.as_ref().map_or(OTHER, MatchedPath::as_str);
+        // The route and not the URL, which may hold a token.
+        tracing::debug!(method, route, status, seconds, "answered a request");
+        self.requests.get_or_create(&Answered { route: route.into(), method, status }).inc();
+        // How long a query blocks says nothing of the server, and would bury the times that do.
+        if !may_block {
+            self.times.get_or_create(&Asked { route: route.into(), method }).observe(seconds);
+        }
+    }
 }
 
-pub async fn measure(
-    State(measures): State<Arc<Measures>>,
-    request: Request,
-    next: Next,
-) -> Response {
-    let (start, matched) = (Instant::now(), request.extensions().get::<MatchedPath>().cloned());
-    let method = METHODS.into_iter().find(|it| request.method() == it).unwrap_or(OTHER);
-    // How long a query blocks says nothing of the server, and would bury the times that do.
-    let may_block = Query::of(request.uri())
-        .pairs()
-        .any(|(key, value)| matches!(&*key, "index" | "hash") && !matches!(&*value, "" | "0"));
-    let response = next.run(request).await;
+/// What is known of a request before it is answered.
+pub struct Stopwatch {
+    start: Instant,
+    route: Option<MatchedPath>,
+    method: &'static str,
+    may_block: bool,
+}
 
-    let (seconds, status) = (start.elapsed().as_secs_f64(), response.status().as_u16());
-    let route = matched.as_ref().map_or(OTHER, MatchedPath::as_str);
-    // The route and not the URL, which may hold a token.
-    tracing::debug!(method, route, status, seconds, "answered a request");
-    measures.requests.get_or_create(&Answered { route: route.into(), method, status }).inc();
-    if !may_block {
-        measures.times.get_or_create(&Asked { route: route.into(), method }).observe(seconds);
+impl Stopwatch {
+    pub fn start(request: &Request) -> Self {
+        let may_block = Query::of(request.uri())
+            .pairs()
+            .any(|(key, value)| matches!(&*key, "index" | "hash") && !matches!(&*value, "" | "0"));
+        Self {
+            start: Instant::now(),
+            route: request.extensions().get::<MatchedPath>().cloned(),
+            method: METHODS.into_iter().find(|it| request.method() == it).unwrap_or(OTHER),
+            may_block,
+        }
     }
-    response
 }

@@ -15,10 +15,10 @@ const PAGE_BYTES: usize = 64 << 10;
 /// A shorter page takes in the next one, or edits would leave ever more of them.
 const SHORT_PAGE_BYTES: usize = PAGE_BYTES / 4;
 
-/// A row that is made of the catalog's own records. Those never change, so while one is held, its
-/// address stands for its contents.
+/// A row or an answer that is made of the catalog's own records. Those never change, so while one is
+/// held, its address stands for its contents.
 pub trait Shared: Clone + Serialize + Send + Sync + 'static {
-    /// Tells the row from the others in its list.
+    /// Tells a row from the others in its list, and most answers from each other.
     fn address(&self) -> usize;
     fn has_same_records(&self, other: &Self) -> bool;
 }
@@ -55,7 +55,17 @@ impl Shared for ServiceHealth {
     }
 }
 
-pub fn are_same<T: Shared>(ours: &[T], theirs: &[T]) -> bool {
+impl<T: Shared> Shared for Vec<T> {
+    fn address(&self) -> usize {
+        self.first().map_or(0, T::address) + self.len()
+    }
+
+    fn has_same_records(&self, other: &Self) -> bool {
+        are_same(self, other)
+    }
+}
+
+fn are_same<T: Shared>(ours: &[T], theirs: &[T]) -> bool {
     ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(a, b)| a.has_same_records(b))
 }
 

@@ -11,11 +11,9 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::json::Json;
-use super::pages::{Shared, are_same};
+use super::pages::Shared;
 
 const SLOTS: usize = 128;
-/// Fewer are encoded about as quickly as they are found.
-const FEWEST_ROWS: usize = 8;
 /// A kept body holds part of the budget, and records that may have been removed.
 const LIFETIME: Duration = Duration::from_secs(5);
 
@@ -42,20 +40,17 @@ impl Recent {
     /// Calls `encode`, unless the same rows were encoded lately.
     pub fn body<T: Shared, E>(
         &'static self,
-        rows: Vec<T>,
+        rows: T,
         pretty: bool,
-        encode: impl FnOnce(&Vec<T>) -> Result<Json, E>,
+        encode: impl FnOnce(&T) -> Result<Json, E>,
     ) -> Result<Json, E> {
-        if rows.len() < FEWEST_ROWS {
-            return encode(&rows);
-        }
         let mut hasher = DefaultHasher::new();
-        (rows[0].address(), rows.len(), pretty).hash(&mut hasher);
+        (rows.address(), pretty).hash(&mut hasher);
         let hash = hasher.finish();
         let slot = &self.0[hash as usize % SLOTS];
         let kept = slot.lock().kept.clone();
         let has_rows = |kept: &Kept| {
-            kept.rows.downcast_ref::<Vec<T>>().is_some_and(|held| are_same(held, &rows))
+            kept.rows.downcast_ref::<T>().is_some_and(|held| held.has_same_records(&rows))
         };
         if let Some(kept) = kept.filter(|it| it.pretty == pretty && has_rows(it)) {
             return Ok(kept.body.clone());
@@ -91,7 +86,7 @@ mod tests {
             assert!(body == Ok(Json::Kept(text.into())));
             is_encoded
         };
-        let mut rows = Vec::from_iter((0..FEWEST_ROWS).map(Arc::new));
+        let mut rows = Vec::from_iter((0..8).map(Arc::new));
         assert_eq!([(); 4].map(|()| is_encoded(&rows, false)), [true, true, false, false]);
         assert!(is_encoded(&rows, true));
 

@@ -4,18 +4,15 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::http::Uri;
-use axum::middleware::{from_fn_with_state, map_response_with_state};
+use axum::middleware::from_fn_with_state;
 use axum::routing::{MethodRouter, delete, get, post, put};
 
 use super::agent;
 use super::error::{ApiError, nameless, wrong_method};
-use super::measure::measure;
-use super::middleware::{
-    add_default_policy, forward_to_other_datacenters, keep_reads_fresh, refuse_foreign_pages,
-};
+use super::middleware::{around_api, around_files};
 use super::routes::{
-    chain, config, hosts, intentions, metrics, native, operator, peering, probes, proxy, reads,
-    replication, snapshot, tokens, ui, writes,
+    chain, config, hosts, intentions, metrics, native, node, operator, peering, probes, proxy,
+    reads, replication, snapshot, tokens, ui, writes,
 };
 use super::state::Api;
 use crate::host::Local;
@@ -47,14 +44,8 @@ impl Api {
             .merge(ui::routes())
             .method_not_allowed_fallback(wrong_method)
             .fallback(unknown)
-            // A request meets the last of these first.
-            .layer(from_fn_with_state(server(), keep_reads_fresh))
-            .layer(from_fn_with_state(server(), forward_to_other_datacenters))
-            // The page's files need no leader, and are never another datacenter's.
-            .merge(crate::ui::files())
-            .layer(from_fn_with_state(server(), refuse_foreign_pages))
-            .layer(map_response_with_state(server(), add_default_policy))
-            .layer(from_fn_with_state(Arc::clone(&self.measures), measure))
+            .layer(from_fn_with_state(self.clone(), around_api))
+            .merge(crate::ui::files().layer(from_fn_with_state(self.clone(), around_files)))
             .merge(probes::routes(Local::Server(server())))
             .with_state(self.clone())
     }
@@ -67,8 +58,8 @@ impl Api {
 
 fn catalog_routes() -> Router<Api> {
     let by_name: [(&str, MethodRouter<Api>); 11] = [
-        ("catalog/node", get(reads::node)),
-        ("catalog/node-services", get(reads::node_services)),
+        ("catalog/node", get(node::services_by_id)),
+        ("catalog/node-services", get(node::services)),
         ("catalog/service", get(reads::service_nodes)),
         ("catalog/connect", get(reads::connect_nodes)),
         ("health/node", get(reads::node_checks)),

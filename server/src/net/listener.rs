@@ -8,10 +8,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use axum::Router;
-use axum::http::HeaderValue;
-use axum::http::header::CONNECTION;
-use axum::middleware::map_response;
-use axum::response::Response;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{sleep, timeout};
@@ -20,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::identity::Identity;
-use super::protocol::{HEADER_TIME, Protocol};
+use super::protocol::{HEADER_TIME, Protocol, Routes};
 
 /// For answers that are under way at shutdown.
 const GRACE: Duration = Duration::from_secs(10);
@@ -100,12 +96,9 @@ impl Listener {
     pub async fn serve(self, router: Router, stop: impl Future<Output = ()>) {
         let Self { socket, protocol, tls, room, .. } = self;
         let (stopped, mut stop) = (CancellationToken::new(), pin!(stop));
-        let router = match protocol {
-            Protocol::Http1 => say_close_after(router, stopped.clone()),
-            Protocol::Http2 => router,
-        };
+        let routes = Routes { router, stopped: stopped.clone() };
         let (tasks, closing) = (TaskTracker::new(), CancellationToken::new());
-        let connections = Connections { router, protocol, tls, room, tasks, closing };
+        let connections = Connections { routes, protocol, tls, room, tasks, closing };
         loop {
             tokio::select! {
                 stream = accept(&socket) => connections.open(stream),
@@ -140,19 +133,9 @@ fn backlog(socket: TcpListener) -> Vec<TcpStream> {
     streams.filter_map(adopt).collect()
 }
 
-/// Tells each client not to send another request on its connection.
-fn say_close_after(router: Router, stopped: CancellationToken) -> Router {
-    router.layer(map_response(move |mut response: Response| {
-        if stopped.is_cancelled() {
-            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-        }
-        std::future::ready(response)
-    }))
-}
-
 /// Those that one listener has open.
 struct Connections {
-    router: Router,
+    routes: Routes,
     protocol: Protocol,
     tls: Option<TlsAcceptor>,
     room: Room,
@@ -167,15 +150,15 @@ impl Connections {
         // The kernel then drops a client that stops reading its answer.
         #[cfg(target_os = "linux")]
         let _ = socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(Duration::from_secs(60)));
-        let (protocol, router, tls) = (self.protocol, self.router.clone(), self.tls.clone());
+        let (protocol, routes, tls) = (self.protocol, self.routes.clone(), self.tls.clone());
         // A token of its own, or every connection would take one lock each time it is polled.
         let closing = self.closing.child_token();
         self.tasks.spawn(async move {
             match tls {
-                None => protocol.converse(stream, router, closing).await,
+                None => protocol.converse(stream, routes, closing).await,
                 // Boxed, or every plain connection would carry room for a TLS one.
                 Some(tls) => {
-                    Box::pin(converse_securely(stream, tls, protocol, router, closing)).await;
+                    Box::pin(converse_securely(stream, tls, protocol, routes, closing)).await;
                 }
             }
             drop(seat);
@@ -215,11 +198,12 @@ async fn converse_securely(
     stream: TcpStream,
     tls: TlsAcceptor,
     protocol: Protocol,
-    router: Router,
+    routes: Routes,
     closing: CancellationToken,
 ) {
     if let Ok(Ok(stream)) = timeout(HEADER_TIME, tls.accept(stream)).await {
-        protocol.converse(stream, router, closing).await;
+        // Boxed, since each `async fn` on the way keeps a copy of it.
+        protocol.converse(Box::new(stream), routes, closing).await;
     }
 }
 

@@ -4,7 +4,12 @@ use std::pin::{Pin, pin};
 use std::time::Duration;
 
 use axum::Router;
+use axum::http::HeaderValue;
+use axum::http::header::CONNECTION;
+use axum::response::Response;
+use futures_util::TryFutureExt;
 use hyper::server::conn::{http1, http2};
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -31,6 +36,14 @@ pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
 
 impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> Stream for S {}
 
+/// What a listener's connections serve.
+#[derive(Clone)]
+pub struct Routes {
+    pub router: Router,
+    /// From then on, HTTP/1 clients are told not to send another request on their connections.
+    pub stopped: CancellationToken,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Protocol {
     Http1,
@@ -47,28 +60,36 @@ impl Protocol {
 
     /// When the client hangs up, hyper drops the request's future, and with it any watch.
     /// A failure is the client's, and hyper has already answered what it could.
-    pub async fn converse(self, stream: impl Stream, router: Router, closing: CancellationToken) {
+    pub async fn converse(self, stream: impl Stream, routes: Routes, closing: CancellationToken) {
         match self {
-            Self::Http1 => converse_http1(stream, router, closing).await,
+            Self::Http1 => converse_http1(stream, routes, closing).await,
             // Boxed, or every HTTP/1 connection would carry room for this one.
-            Self::Http2 => Box::pin(converse_http2(stream, router, closing)).await,
+            Self::Http2 => Box::pin(converse_http2(stream, routes, closing)).await,
         }
     }
 }
 
-async fn converse_http1(mut stream: impl Stream, router: Router, closing: CancellationToken) {
-    let clock = HeadClock::new(HEADER_TIME);
-    let connection = http1::Builder::new()
-        .timer(clock.clone())
-        .header_read_timeout(IDLE_TIME)
-        .max_header_size(MOST_HEADER_BYTES as usize)
-        .max_buf_size(MOST_HEADER_BYTES as usize)
-        .title_case_headers(true)
-        .serve_connection(
-            TokioIo::new(clock.observe(&mut stream)),
-            TowerToHyperService::new(router),
+async fn converse_http1(mut stream: impl Stream, routes: Routes, closing: CancellationToken) {
+    let (clock, service) = (HeadClock::new(HEADER_TIME), TowerToHyperService::new(routes.router));
+    let say_close_once_stopped = |mut response: Response| {
+        if routes.stopped.is_cancelled() {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        response
+    };
+    let answer = service_fn(|request| service.call(request).map_ok(say_close_once_stopped));
+    let outcome = {
+        let connection = pin!(
+            http1::Builder::new()
+                .timer(clock.clone())
+                .header_read_timeout(IDLE_TIME)
+                .max_header_size(MOST_HEADER_BYTES as usize)
+                .max_buf_size(MOST_HEADER_BYTES as usize)
+                .title_case_headers(true)
+                .serve_connection(TokioIo::new(clock.observe(&mut stream)), answer)
         );
-    let outcome = until_closed(connection, &closing, |it| it.graceful_shutdown()).await;
+        until_closed(connection, &closing, |it| it.graceful_shutdown()).await
+    };
     if !outcome.is_err_and(|error| error.is_timeout()) {
         closing.run_until_cancelled(timeout(DRAIN_TIME, drain(stream))).await;
     }
@@ -83,11 +104,10 @@ async fn drain(mut stream: impl Stream) {
 }
 
 async fn until_closed<C: Future>(
-    connection: C,
+    mut connection: Pin<&mut C>,
     closing: &CancellationToken,
     wind_down: impl FnOnce(Pin<&mut C>),
 ) -> C::Output {
-    let mut connection = pin!(connection);
     if let Some(outcome) = closing.run_until_cancelled(connection.as_mut()).await {
         return outcome;
     }
@@ -95,7 +115,7 @@ async fn until_closed<C: Future>(
     connection.await
 }
 
-async fn converse_http2(mut stream: impl Stream, router: Router, closing: CancellationToken) {
+async fn converse_http2(mut stream: impl Stream, routes: Routes, closing: CancellationToken) {
     // Read here and handed back, since hyper would wait for it for ever.
     let mut preface = [0; PREFACE_BYTES];
     let Ok(Ok(_)) = timeout(HEADER_TIME, stream.read_exact(&mut preface)).await else { return };
@@ -107,6 +127,6 @@ async fn converse_http2(mut stream: impl Stream, router: Router, closing: Cancel
         .max_header_list_size(MOST_HEADER_BYTES)
         .keep_alive_interval(PING_AFTER)
         .keep_alive_timeout(PING_TIME)
-        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
-    _ = until_closed(connection, &closing, |it| it.graceful_shutdown()).await;
+        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes.router));
+    _ = until_closed(pin!(connection), &closing, |it| it.graceful_shutdown()).await;
 }

@@ -1,4 +1,4 @@
-//! Reads that are large enough to be kept, and brought up to date for the next request.
+//! Reads whose results or bodies are kept for the next request.
 
 use serde_json::{Value, json};
 
@@ -85,6 +85,29 @@ fn a_kept_answer_follows_its_token() {
     assert_eq!(seen(), ([true; 2], [false; 2]));
     allow("deny");
     assert_eq!(seen(), ([false; 2], [true; 2]));
+}
+
+#[test]
+fn a_nodes_kept_body_serves_only_its_own_route_rows_and_reader() {
+    let on_node = |name: &str, address, port| json!({"Node": "a", "Address": address, "Service": {"Service": name, "Port": port}});
+    let server = with_tokens(&[]);
+    let names = ["web", "b", "c", "d", "e", "f", "g", "h", "i"];
+    names.iter().for_each(|it| write(&server, "catalog/register", &on_node(it, "10.0.0.1", 1)));
+    // The third time finds the body that the second kept.
+    let ask = |route: &str, secret| {
+        let ask = || server.ask(&format!("GET /v1/catalog/{route}"), secret, "").json();
+        let [first, second, third] = [(); 3].map(|()| ask());
+        assert!(first == second && first == third, "{route}");
+        first
+    };
+    for (address, port) in [("10.0.0.1", 1), ("10.0.0.1", 2), ("10.0.0.2", 2)] {
+        write(&server, "catalog/register", &on_node("web", address, port));
+        let (by_id, listed) = (ask("node/a", READER), ask("node-services/a", READER));
+        assert_eq!([&by_id["Node"]["Address"], &listed["Node"]["Address"]], [address; 2]);
+        assert_eq!([&by_id["Services"]["web"]["Port"], &listed["Services"][8]["Port"]], [port; 2]);
+    }
+    assert_eq!(ask("node/a?filter=Port==1", READER)["Services"].get("web"), None);
+    assert_eq!(ask("node/a", WEB)["Services"].get("b"), None);
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod memo;
 mod reading;
 mod size;
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use axum::http::StatusCode;
@@ -64,17 +65,17 @@ impl SharedQueries {
     /// Waits on the query with this key, which is made if nobody else is waiting on it.
     pub async fn wait(
         &self,
-        key: Key,
+        key: &Key,
         wait: &Wait,
         make: impl FnOnce() -> SharedQuery<Encoded>,
     ) -> Encoded {
-        let Key { reading, size, .. } = &key;
-        let blocked = self.queries.try_join(&key, || {
+        let Key { reading, size, .. } = key;
+        let blocked = self.queries.try_join(key, || {
             let place = self.regex_place(reading);
             place.map(|place| Blocked { query: Some(make()), size: *size, _regex_place: place })
         })?;
         let query = blocked.query.as_ref().expect("it is still held");
-        Encoded::clone(&*size.drive(query.wait(wait)).await)
+        Encoded::clone(&*size.drive(pin!(query.wait(wait))).await)
     }
 
     fn regex_place(&self, reading: &Reading) -> Result<Option<OwnedSemaphorePermit>, ApiError> {

@@ -1,7 +1,7 @@
 //! Evaluations that are not small take turns, on threads other than those that serve requests.
 
 use std::future::poll_fn;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::LazyLock;
 use std::task::Poll;
 
@@ -38,12 +38,11 @@ impl Size {
 
     /// Does `work` when its turn comes. A request that is dropped before then costs nothing.
     pub async fn run<T>(self, work: impl FnOnce() -> T) -> T {
-        self.drive(async { work() }).await
+        self.drive(pin!(async { work() })).await
     }
 
     /// For a future that works inside its polls. It holds no turn while it waits.
-    pub async fn drive<F: Future>(self, future: F) -> F::Output {
-        let mut future = pin!(future);
+    pub async fn drive<F: Future>(self, mut future: Pin<&mut F>) -> F::Output {
         let Some(turns) = self.turns() else { return future.await };
         loop {
             let mut turn = Some(turns.acquire().await);

@@ -1,15 +1,14 @@
 //! In a cluster, reads from each request how fresh its answer must be, and says how fresh it is.
 
-use std::sync::Arc;
-
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::http::HeaderValue;
 use axum::http::header::{CONNECTION, HOST, ORIGIN, TRANSFER_ENCODING};
 use axum::middleware::Next;
 use axum::response::Response;
 use watchpost::unstable::parse_duration;
 
-use crate::cluster::relayed_uri;
+use super::passed::Passed;
+use crate::cluster::{Cluster, relayed_uri};
 use crate::http::ApiError;
 use crate::http::body::read_body;
 use crate::http::params::is_read;
@@ -33,21 +32,22 @@ const FOR_THE_LEADER: &[&str] =
 const JUDGED_HERE: &[&str] =
     &["/v1/snapshot", "/v1/operator/", "/v1/tokens", "/v1/connect/ca/rotate"];
 
-pub async fn keep_reads_fresh(
-    State(server): State<Arc<Server>>,
+pub fn cluster_to_ask<'s>(server: &'s Server, request: &Request) -> Option<&'s Cluster> {
+    server.cluster.as_deref().filter(|_| !is_under(request, ABOUT_THE_SERVER))
+}
+
+pub async fn when_fresh(
+    server: &Server,
+    cluster: &Cluster,
     request: Request,
     next: Next,
 ) -> Result<Response, ApiError> {
-    let Some(cluster) = server.cluster.as_ref().filter(|_| !is_under(&request, ABOUT_THE_SERVER))
-    else {
-        return Ok(next.run(request).await);
-    };
     let may_block = ["index", "hash"].iter().any(|key| Query::of(request.uri()).has(key));
-    let read = server.begin_read(consistency(&request)).await?;
+    let read = Box::pin(server.begin_read(consistency(&request))).await?;
     let request = if is_under(&request, FOR_THE_LEADER) && read.asked_leader() {
-        match relay(&server, request).await? {
-            Relayed::Answered(response) => return Ok(response),
-            Relayed::Returned(request) => request,
+        match Box::pin(relay(server, request)).await? {
+            Passed::Answered(response) => return Ok(response),
+            Passed::Returned(request) => request,
         }
     } else {
         request
@@ -55,7 +55,7 @@ pub async fn keep_reads_fresh(
 
     let mut response = next.run(request).await;
     if may_block {
-        read.confirm_after_wait().await?;
+        Box::pin(read.confirm_after_wait()).await?;
     }
     let headers = response.headers_mut();
     if headers.contains_key(header::INDEX) {
@@ -88,13 +88,8 @@ fn consistency(request: &Request) -> Consistency {
     }
 }
 
-enum Relayed {
-    Answered(Response),
-    /// This server leads.
-    Returned(Request),
-}
-
-async fn relay(server: &Server, request: Request) -> Result<Relayed, ApiError> {
+/// Gives the request back if this server leads.
+async fn relay(server: &Server, request: Request) -> Result<Passed, ApiError> {
     let (head, body) = request.into_parts();
     let (mut passed, body) = (head.clone(), read_body(body).await?);
     passed.uri = relayed_uri(&head.uri).map_err(ApiError::bad_request)?;
@@ -107,7 +102,7 @@ async fn relay(server: &Server, request: Request) -> Result<Relayed, ApiError> {
         async move { cluster.pass_to(&leader, request).await }
     });
     Ok(match answer.await? {
-        Some(response) => Relayed::Answered(response),
-        None => Relayed::Returned(Request::from_parts(head, body.into())),
+        Some(response) => Passed::Answered(response),
+        None => Passed::Returned(Request::from_parts(head, body.into())),
     })
 }

@@ -1,18 +1,17 @@
 //! Passes a request on to the datacenter that it is for, under the caller's own token.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::http::header::{AUTHORIZATION, CONNECTION, TRANSFER_ENCODING};
 use axum::http::request::Parts;
 use axum::http::{HeaderName, Method, StatusCode};
-use axum::middleware::Next;
 use axum::response::Response;
 use percent_encoding::percent_decode_str;
 use watchpost::config::{ConfigEntry, ConfigKind};
 
+use super::passed::Passed;
 use crate::http::ApiError;
 use crate::http::body::{parse_json, read_body};
 use crate::http::params::{is_for_the_agent, is_read, secret};
@@ -28,11 +27,13 @@ const MOST_HOPS: u8 = 2;
 /// That of a blocking query, with its jitter.
 const LONGEST_WAIT: Duration = Duration::from_secs(640);
 
-pub async fn forward_to_other_datacenters(
-    State(server): State<Arc<Server>>,
-    request: Request,
-    next: Next,
-) -> Result<Response, ApiError> {
+pub fn may_be_for_another_datacenter(server: &Server, request: &Request) -> bool {
+    let is_named =
+        Query::of(request.uri()).value("dc").is_some_and(|it| server.remotes.named(&it).is_some());
+    is_named || server.remotes.primary().is_some() && !request.method().is_safe()
+}
+
+pub async fn to_its_datacenter(server: &Server, request: Request) -> Result<Passed, ApiError> {
     let (parts, mut body) = request.into_parts();
     let named = Query::of(&parts.uri).value("dc").filter(|_| !is_for_the_agent(parts.uri.path()));
     let mut to = named.as_deref().and_then(|name| server.remotes.named(name));
@@ -44,10 +45,10 @@ pub async fn forward_to_other_datacenters(
         to = Some(primary).filter(|_| !stays_local(&parts, &bytes));
         body = bytes.into();
     }
-    match to {
-        Some(to) => forward(&server, to, parts, body).await,
-        None => Ok(next.run(Request::from_parts(parts, body)).await),
-    }
+    Ok(match to {
+        Some(to) => Passed::Answered(forward(server, to, parts, body).await?),
+        None => Passed::Returned(Request::from_parts(parts, body)),
+    })
 }
 
 /// A secondary's own copy would be overwritten by replication.

@@ -33,7 +33,7 @@ impl FromRequestParts<Api> for Params {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, api: &Api) -> Result<Self, ApiError> {
-        let (server, asked) = (Arc::clone(&api.server), Asked::of(parts)?);
+        let (server, asked) = (Arc::clone(&api.server), Box::new(Asked::of(parts)?));
         require_own_datacenter(&server, parts)?;
         let params = Self { server, queries: Arc::clone(&api.queries), asked, copies: false };
         // Before any work is done for the request, such as compiling its filter.

@@ -61,7 +61,8 @@ pub struct Asked {
 pub struct Params {
     pub server: Arc<Server>,
     pub queries: Arc<SharedQueries>,
-    pub asked: Asked,
+    /// Boxed, since each `async fn` that a request passes through keeps a copy of its arguments.
+    pub asked: Box<Asked>,
     /// Whether the answer is made of copies, where most hold the catalog's own records.
     pub copies: bool,
 }
@@ -135,7 +136,9 @@ impl Params {
 
     /// The same request, to be answered without blocking.
     pub fn at_once(&self) -> Self {
-        Self { asked: Asked { index: 0, ..self.asked.clone() }, ..self.clone() }
+        let mut params = self.clone();
+        params.asked.index = 0;
+        params
     }
 
     pub fn require_operator(&self, needed: Access) -> Result<(), ApiError> {

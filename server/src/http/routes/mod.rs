@@ -6,6 +6,7 @@ pub mod hosts;
 pub mod intentions;
 pub mod metrics;
 pub mod native;
+pub mod node;
 pub mod operator;
 pub mod peering;
 pub mod probes;

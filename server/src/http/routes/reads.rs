@@ -1,16 +1,14 @@
 //! The reads under `/v1/catalog` and `/v1/health`.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::extract::Path;
-use serde::Serialize;
 use watchpost::acl::{Authorizer, Readable};
 use watchpost::config::ProxyDefaults;
 use watchpost::filter::{Filter, Filterable};
 use watchpost::unstable::Callee;
 use watchpost::unstable::CentralConfig;
-use watchpost::{CatalogView, CheckStatus, Indexed, Node, NodeServices, Selection, Service};
+use watchpost::{CatalogView, CheckStatus, Indexed, Selection, Service};
 
 use crate::http::ApiError;
 use crate::http::answer::Answer;
@@ -106,69 +104,13 @@ pub async fn services(params: Params) -> Answer {
     params.services_of_instances().await
 }
 
-pub async fn node(Path(name): Path<String>, params: Params) -> Answer {
-    #[derive(Serialize)]
-    #[serde(rename_all = "PascalCase")]
-    struct ById {
-        node: Arc<Node>,
-        services: BTreeMap<String, Arc<Service>>,
-    }
-
-    let filter = Filter::<Service>::parse(&params.reading.filter)?;
-    let keyed = move |mut found: NodeServices| {
-        found.services.retain(|service| filter.matches(service));
-        ById { node: found.node, services: by_id(found.services) }
-    };
-    params.answer(move |view, caller| on_node(view, caller, &name).map(|it| it.map(&keyed))).await
-}
-
-pub async fn node_services(Path(name): Path<String>, params: Params) -> Answer {
-    /// Go's clients dereference it, so an unknown node too gives an object.
-    #[derive(Serialize)]
-    #[serde(rename_all = "PascalCase")]
-    struct Listed {
-        node: Option<Arc<Node>>,
-        services: Option<Vec<Arc<Service>>>,
-    }
-
-    let (filter, merges) = (Filter::<Service>::parse(&params.reading.filter)?, merges(&params));
-    let params = if merges { params.copying() } else { params };
-    params
-        .find(move |view, caller| {
-            let mut found = on_node(view, caller, &name);
-            if merges {
-                let defaults = merge(view, found.value.iter_mut().flat_map(|it| &mut it.services))?;
-                found = found.zip(defaults).map(|(found, ())| found);
-            }
-            Ok(found.map(|found| {
-                let (node, mut services) = found.map(|it| (it.node, it.services)).unzip();
-                services.iter_mut().for_each(|all| all.retain(|service| filter.matches(service)));
-                Ok(Listed { node, services })
-            }))
-        })
-        .await
-}
-
-fn on_node(
-    view: CatalogView<'_, '_>,
-    caller: &impl Authorizer,
-    name: &str,
-) -> Indexed<Option<NodeServices>> {
-    view.node_services(name).map(|found| {
-        let mut found = found?;
-        found.node = caller.readable([found.node]).pop()?;
-        found.services = caller.readable(found.services);
-        Some(found)
-    })
-}
-
 /// As in Consul, the value does not matter.
-fn merges(params: &Params) -> bool {
+pub(super) fn merges(params: &Params) -> bool {
     params.arguments("merge-central-config").next().is_some()
 }
 
 /// Gives each proxy its defaults. The result has their index, even with no proxy, so that it never falls.
-fn merge<'a>(
+pub(super) fn merge<'a>(
     view: CatalogView<'_, '_>,
     services: impl Iterator<Item = &'a mut Arc<Service>>,
 ) -> Result<Indexed<()>, ApiError> {
@@ -178,8 +120,4 @@ fn merge<'a>(
         *service = central.merge(Arc::clone(service))?;
     }
     Ok(view.config::<ProxyDefaults>(ProxyDefaults::NAME).map(drop))
-}
-
-fn by_id(services: Vec<Arc<Service>>) -> BTreeMap<String, Arc<Service>> {
-    services.into_iter().map(|service| (service.id.clone(), service)).collect()
 }
