@@ -6,7 +6,7 @@
   routes    server CPU for one read of each route, at 20,000 instances
   hold      Watchpost's memory with 10,000 blocked queries, which come and go ten times
 
-Each part starts its own servers, one at a time, and drives both with the same client, without
+Each part starts its own servers, and drives them one at a time with the same client, without
 gzip. A ratio above 1 is in Watchpost's favour. A wrong answer or a missed target fails the run.
 """
 
@@ -24,6 +24,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "server" / "scripts"))
@@ -38,7 +39,7 @@ WATCHERS, INSTANCES = 200, 500
 LEAST_CHANGES, LEAST_CPU_S = 5, 1.0
 WRITERS, WRITING_S = 16, 3.0
 HELD, HELD_NODES, ROUNDS = 10_000, 100, 10
-LISTED, READING_S = 20_000, 1.0
+LISTED, READING_S, READING_ROUNDS = 20_000, 0.5, 7
 ROUTES = (
     "catalog/services", "catalog/services?node-meta=zone:zone-1", "catalog/nodes",
     "catalog/service/service-7", "catalog/node/node-7", "catalog/node-services/node-7",
@@ -234,38 +235,39 @@ def listed_instance(number: int) -> Json:
     }  # fmt: skip
 
 
-def route_costs(start: Start) -> dict[str, tuple[float, float]]:
-    """For each route, the CPU seconds of its first read, and of each of those that follow."""
-    costs = {}
-    with start() as server:
-        register_all(server, map(listed_instance, range(LISTED)))
-        for route in ROUTES:
-            with closing(Connection(server)) as reader:
-
-                def read(least_s: float) -> float:
-                    before, began, reads = server.cpu_seconds(), time.monotonic(), 0
-                    while not reads or time.monotonic() < began + least_s:
-                        reader.send(f"/v1/{route}")
-                        if len(reader.receive()[1]) < 100:
-                            raise Failure(f"{route} gave next to nothing")
-                        reads += 1
-                    return (server.cpu_seconds() - before) / reads
-
-                server.wait_until_idle()
-                costs[route] = read(0), read(READING_S)
-    return costs
+def read_cost(server: Server, path: str, least_s: float, least_bytes: int = 100) -> float:
+    """The CPU seconds of a read that is repeated for so long."""
+    with closing(Connection(server)) as reader:
+        server.wait_until_idle()
+        before, began, reads = server.cpu_seconds(), time.monotonic(), 0
+        while not reads or time.monotonic() < began + least_s:
+            reader.send(path)
+            if len(reader.receive()[1]) < least_bytes:
+                raise Failure(f"{path} gave next to nothing")
+            reads += 1
+        return (server.cpu_seconds() - before) / reads
 
 
 def routes(them: Start, us: Start) -> Iterator[Row]:
-    their_costs, our_costs = route_costs(them), route_costs(us)
-    for route in ROUTES:
-        (their_first, theirs), (our_first, ours) = their_costs[route], our_costs[route]
-        yield Row(
-            f"server CPU for {route} (the first time)",
-            f"{ours * 1e6:,.0f} µs ({our_first * 1e6:,.0f})",
-            f"{theirs * 1e6:,.0f} µs ({their_first * 1e6:,.0f})",
-            f"{theirs / ours:.1f}x ({their_first / our_first:.1f}x)",
-        )
+    with them() as their_server, us() as our_server:
+        both = their_server, our_server
+        for server in both:
+            register_all(server, map(listed_instance, range(LISTED)))
+        for route in ROUTES:
+            # In turn, since the machine's speed drifts.
+            (their_first, our_first), *rounds = (
+                [read_cost(server, f"/v1/{route}", seconds) for server in both]
+                for seconds in [0.0] + [READING_S] * READING_ROUNDS
+            )
+            theirs, ours = map(median, zip(*rounds))
+            yield Row(
+                f"server CPU for {route} (the first time)",
+                f"{ours * 1e6:,.0f} µs ({our_first * 1e6:,.0f})",
+                f"{theirs * 1e6:,.0f} µs ({their_first * 1e6:,.0f})",
+                f"{theirs / ours:.1f}x ({their_first / our_first:.1f}x)",
+            )
+        floor = median(read_cost(our_server, "/livez", READING_S, 1) for _ in range(READING_ROUNDS))
+        yield Row("server CPU for /livez, which is HTTP alone", f"{floor * 1e6:,.0f} µs")
 
 
 def hold(start: Start, label: str, services: int) -> Iterator[Row]:

@@ -23,6 +23,8 @@ const QUERIES: usize = 2_000;
 const BYTES: f64 = 1.25;
 const TIME: f64 = 4.0;
 const NOT_A_COST: f64 = f64::INFINITY;
+/// A proxy may hold a change back for so long, so a shorter lag is chance, and often zero.
+const BURST_WINDOW: Duration = Duration::from_millis(25);
 
 struct Figure {
     name: String,
@@ -111,7 +113,8 @@ fn measure(size: Size, options: &Options) -> Verdict<Vec<Figure>> {
             _ => note(&format!("{kind}, median µs"), TIME, median),
         }
     }
-    note("views settle after the churn, ms", TIME, micros(settled.viewers) / 1e3);
+    let lag = settled.viewers.max(BURST_WINDOW);
+    note("views settle after the churn, within ms", TIME, micros(lag) / 1e3);
 
     let (start, backup) = (Instant::now(), site.save());
     note("save, µs an instance", TIME, each(start.elapsed()));
