@@ -284,7 +284,7 @@ def open_connections(rig: Rig) -> None:
     """a change of intentions decides the next request of a connection that is open"""
     server, app = rig.server(), rig.serve(HttpApp("api"))
     server.speaks("http", "api")
-    api = server.proxy(sidecar_of("api", app.port), drains=False)
+    api = server.proxy(sidecar_of("api", app.port))
     tls = server.identity("web")
     wait_for("a call", partial(http, api.port, tls=tls), "api")
     no_admin = {"Permissions": [{"Action": "deny", "HTTP": {"PathPrefix": "/admin/"}}]}

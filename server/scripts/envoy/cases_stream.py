@@ -168,11 +168,9 @@ def rotation(rig: Rig) -> None:
     """new leaves and roots break no call, and only secrets are sent"""
     server = rig.server("--proxy-grace", "1ms")
     relay = rig.serve(Relay(server.grpc))
-    db = server.tcp_service("db", drains=False)
+    db = server.tcp_service("db")
     to_db = upstream("db")
-    web = server.proxy(
-        sidecar_of("web", upstreams=[to_db]), via=[relay.port], drains=False
-    )
+    web = server.proxy(sidecar_of("web", upstreams=[to_db]), via=[relay.port])
     call = partial(tcp, port_of(to_db))
     rig.settle()
     wait_for("a call", call, "db")
@@ -222,9 +220,9 @@ def deleted_token(rig: Rig) -> None:
     """a deleted token ends the stream, and Envoy keeps serving"""
     server = rig.server(tokens=True)
     server.intend("allow", "web", "db")
-    server.tcp_service("db", drains=False)
+    server.tcp_service("db")
     db, cache = upstream("db"), upstream("cache")
-    web = server.proxy(sidecar_of("web", upstreams=[db]), drains=False)
+    web = server.proxy(sidecar_of("web", upstreams=[db]))
     call = partial(tcp, port_of(db))
     rig.settle()
     wait_for("a call", call, "db")

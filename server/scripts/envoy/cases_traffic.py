@@ -82,7 +82,7 @@ def moving_route(rig: Rig) -> None:
     resolver = partial(server.config, "service-resolver", "api")
     resolver(Subsets=subsets("v1"), DefaultSubset="v1")
     api = upstream("api")
-    web = server.proxy(sidecar_of("web", upstreams=[api]), drains=False)
+    web = server.proxy(sidecar_of("web", upstreams=[api]))
     call = partial(http, port_of(api))
     rig.settle()
     wait_for("the first call", call, "v1")

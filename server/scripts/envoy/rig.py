@@ -237,9 +237,7 @@ class Server:
     def roots(self) -> str:
         return self.call("GET", "/v1/connect/ca/roots?pem")[1]
 
-    def proxy(
-        self, service: Json, via: Sequence[int] = (), drains: bool = True
-    ) -> Envoy:
+    def proxy(self, service: Json, via: Sequence[int] = ()) -> Envoy:
         """Registers a proxy and starts its Envoy, which dials the ports `via` if there are any."""
         self.register(service)
         flags = ["--node", NODE, "--proxy", service["ID"]]
@@ -249,12 +247,12 @@ class Server:
             flags += ["--token", self.token_for(service)]
         if self.ca:
             flags += ["--tls-ca", str(self.ca)]
-        return self.rig.envoy(service, flags, drains)
+        return self.rig.envoy(service, flags)
 
-    def tcp_service(self, name: str, drains: bool = True) -> Envoy:
+    def tcp_service(self, name: str) -> Envoy:
         """An application and its sidecar."""
         app = self.rig.serve(TcpApp(name))
-        return self.proxy(sidecar_of(name, app.port), drains=drains)
+        return self.proxy(sidecar_of(name, app.port))
 
     def http_service(self, name: str, version: str = "") -> Envoy:
         """The same for HTTP. With a version, that is what the application answers."""
@@ -356,10 +354,10 @@ class Rig:
             raise Failure(f"watchpost {words[0]} failed: {done.stderr.strip()}")
         return done.stdout
 
-    def envoy(self, service: Json, flags: list[str], drains: bool = True) -> Envoy:
+    def envoy(self, service: Json, flags: list[str]) -> Envoy:
         """Starts Envoy on the bootstrap that these flags print, and does not wait for it.
 
-        With `drains`, the connections of a listener that was replaced close after a second.
+        Its drain time is the default. A short one would cut calls while a case is still counting them.
         """
         admin = new_port()
         bootstrap = self.watchpost(
@@ -373,7 +371,6 @@ class Rig:
             "warn",
         ]
         command += ["--concurrency", "1", "--disable-hot-restart"]
-        command += ["--drain-time-s", "1"] * drains
         envoy = Envoy(
             self.start(command, {"bootstrap.json": bootstrap}), admin, service
         )
