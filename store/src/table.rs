@@ -26,6 +26,10 @@ pub(crate) struct TableData<R: 'static> {
     hints: Hints,
     /// No commit after this revision has written the table.
     pub(crate) written_at: u64,
+    /// No row has a lower revision.
+    oldest: u64,
+    /// Where the latest row was inserted. It has no hint until the commit, and is often read before.
+    last_insert: Slot,
 }
 
 /// A row, and where it is.
@@ -68,7 +72,8 @@ impl dyn AnyTable {
 impl<R> TableData<R> {
     pub(crate) fn new(layout: Arc<Layout<R>>) -> Self {
         let maps = layout.indexes().map(|_| Batching::default()).collect();
-        Self { layout, maps, rows: Slots::new(), hints: Hints::default(), written_at: 0 }
+        let (rows, hints, last_insert) = (Slots::new(), Hints::default(), Slot::default());
+        Self { layout, maps, rows, hints, written_at: 0, oldest: u64::MAX, last_insert }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -76,7 +81,7 @@ impl<R> TableData<R> {
     }
 
     /// Takes `source`'s rows and shares its indexes, if the two have the same. Returns whether they do.
-    /// The rows get new revisions, unless theirs are all above `given_out`.
+    /// The rows get new revisions, unless all that `source` has had were above `given_out`.
     #[cfg(feature = "save")]
     pub(crate) fn adopt(
         &mut self,
@@ -94,15 +99,13 @@ impl<R> TableData<R> {
             return false;
         }
         self.maps = source.maps.iter().map(|map| map.settled(&source.rows)).collect();
-        let mut are_new = true;
-        source.rows.for_each(&mut |_, row| are_new &= row.revision().0 > given_out);
-        (self.rows, self.hints) = if are_new {
+        (self.oldest, self.rows, self.hints) = if source.oldest > given_out {
             revisions.skip_to(source.written_at);
-            (source.rows.clone(), source.hints.detached())
+            (source.oldest, source.rows.clone(), source.hints.detached())
         } else {
             let mut renumber =
                 |row: &Stored<R>| Stored::new(row.key().clone(), revisions.next(), R::clone(row));
-            (source.rows.map(&mut renumber), Hints::default())
+            (revisions.last() + 1, source.rows.map(&mut renumber), Hints::default())
         };
         true
     }
@@ -143,7 +146,13 @@ impl<R> TableData<R> {
     }
 
     fn search(&self, index: usize, entry: &[u8]) -> Option<(Slot, &Stored<R>)> {
-        let slot = self.map(index).get(&KeyBytes::new(entry), &self.rows)?;
+        let is_last_insert = index == self.layout.first_index
+            && self.rows.get(self.last_insert).is_some_and(|row| **row.key() == *entry);
+        let slot = if is_last_insert {
+            self.last_insert
+        } else {
+            self.map(index).get(&KeyBytes::new(entry), &self.rows)?
+        };
         Some((slot, self.rows.get(slot)?))
     }
 
@@ -243,12 +252,14 @@ impl<R> TableData<R> {
     ) -> Slot {
         // The maps may read a row's key for as long as it has an entry in any.
         let (key, slot) = (refiling.key(), occupied.unwrap_or_else(|| self.rows.vacant()));
-        if new.is_none() {
-            self.maps[0].remove(key, &self.rows);
+        match &new {
+            Some(row) => self.oldest = self.oldest.min(row.revision().0),
+            None => self.maps[0].remove(key, &self.rows),
         }
         self.rows.set(slot, new);
         if occupied.is_none() {
             self.hints.note_insert();
+            self.last_insert = slot;
             self.maps[0].insert(key, slot, key.len(), &self.rows);
         }
         for Touched { index, entry, key_len } in refiling.added() {
@@ -286,10 +297,18 @@ impl<R: Send + Sync> AnyTable for TableData<R> {
     }
 
     fn copy(&self) -> Arc<dyn AnyTable> {
-        let Self { layout, maps, rows, hints, written_at } = self;
+        let Self { layout, maps, rows, hints, written_at, oldest, last_insert } = self;
         let (layout, rows, hints) = (Arc::clone(layout), rows.clone(), hints.clone());
         let maps = maps.iter().map(|map| map.settled(&rows)).collect();
-        Arc::new(Self { layout, maps, rows, hints, written_at: *written_at })
+        Arc::new(Self {
+            layout,
+            maps,
+            rows,
+            hints,
+            written_at: *written_at,
+            oldest: *oldest,
+            last_insert: *last_insert,
+        })
     }
 
     fn emptied(&self) -> Arc<dyn AnyTable> {

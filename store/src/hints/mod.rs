@@ -132,6 +132,10 @@ impl Hints {
     /// A copy that no store owns yet, or no hints at all if a later version has begun to edit them.
     #[cfg(feature = "save")]
     pub(crate) fn detached(&self) -> Self {
+        let is_newest = || self.history.edits.load(Relaxed) == self.edits;
+        if !is_newest() {
+            return Self::default();
+        }
         let counts = self.history.counts.iter().map(|it| AtomicUsize::new(it.load(Relaxed)));
         let copy = Self {
             hasher: self.hasher.clone(),
@@ -142,7 +146,7 @@ impl Hints {
         };
         // A copy that saw any part of an edit also sees that it was announced.
         fence(Acquire);
-        if self.history.edits.load(Relaxed) == self.edits { copy } else { Self::default() }
+        if is_newest() { copy } else { Self::default() }
     }
 
     /// Makes a [`detached`](Self::detached) copy `store`'s, if it still fits a table of so many rows.

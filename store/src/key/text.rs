@@ -52,26 +52,47 @@ fn escape_each(bytes: &[u8], out: &mut Encoder) {
     }
 }
 
-/// Whether no byte needs escaping, tested a word at a time.
+const ONES: u64 = u64::from_ne_bytes([1; 8]);
+const HIGH_BITS: u64 = 0x80 * ONES;
+
+/// Whether no byte needs escaping.
 #[inline]
 fn is_plain(bytes: &[u8]) -> bool {
-    const ONES: u64 = u64::from_ne_bytes([1; 8]);
     // Taking 2 from a byte sets its high bit only if it was set already, or the byte was below 2.
-    let plain = |word: &[u8; 8]| {
-        let word = u64::from_ne_bytes(*word);
-        word.wrapping_sub(2 * ONES) & !word & (0x80 * ONES) == 0
-    };
+    all_words(bytes, |word| word.wrapping_sub(2 * ONES) & !word & HIGH_BITS == 0)
+}
+
+/// Whether it is also ASCII without capitals, as most names are.
+#[inline]
+fn is_plain_and_folded(bytes: &[u8]) -> bool {
+    all_words(bytes, |word| {
+        let at_least = |byte: u8| word.wrapping_add(u64::from(0x80 - byte) * ONES);
+        let capitals = at_least(b'A') & !at_least(b'Z' + 1);
+        (word | capitals | !at_least(ESCAPE + 1)) & HIGH_BITS == 0
+    })
+}
+
+/// Tests words that between them hold every byte, and no others.
+#[inline(always)]
+fn all_words(bytes: &[u8], test: impl Fn(u64) -> bool) -> bool {
+    let whole = |word: &[u8; 8]| test(u64::from_ne_bytes(*word));
     match bytes.first_chunk().zip(bytes.last_chunk()) {
-        Some((first, last)) if bytes.len() <= 16 => plain(first) & plain(last),
-        Some((_, last)) => plain(last) && bytes.as_chunks().0.iter().all(plain),
-        None => bytes.iter().all(|&byte| byte > ESCAPE),
+        Some((first, last)) if bytes.len() <= 16 => whole(first) & whole(last),
+        Some((_, last)) => whole(last) && bytes.as_chunks().0.iter().all(whole),
+        None => bytes.iter().all(|&byte| test(u64::from(byte) * ONES)),
     }
 }
 
-#[inline]
+#[inline(always)]
 fn escape_folded(text: &str, out: &mut Encoder) {
-    if text.is_empty() {
-        return;
+    if !text.is_empty() {
+        escape_nonempty_folded(text, out);
+    }
+}
+
+fn escape_nonempty_folded(text: &str, out: &mut Encoder) {
+    if is_plain_and_folded(text.as_bytes()) {
+        return out.raw(text.as_bytes());
     }
     if text.is_ascii() {
         let start = out.len();
@@ -145,4 +166,22 @@ text_keys! {
     String: String, str, String => |text, out| escape(text.as_bytes(), out);
     Folded: Folded, str, String => |text, out| escape_folded(text, out);
     Vec<u8>: Bytes, [u8], Vec<u8> => |bytes, out| escape(bytes, out);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_byte_is_noticed_at_every_place() {
+        for (len, byte) in (1..=26).flat_map(|len| (0..=u8::MAX).map(move |byte| (len, byte))) {
+            let is_folded = byte.is_ascii() && !byte.is_ascii_uppercase();
+            for at in 0..len {
+                let mut bytes = vec![b'a'; len];
+                bytes[at] = byte;
+                assert_eq!(is_plain(&bytes), byte > ESCAPE, "{bytes:?}");
+                assert_eq!(is_plain_and_folded(&bytes), byte > ESCAPE && is_folded, "{bytes:?}");
+            }
+        }
+    }
 }

@@ -290,7 +290,6 @@ impl<R> Clone for Leaf<R> {
 
 impl<R> Drop for Leaf<R> {
     fn drop(&mut self) {
-        warm(self.rows.iter().flatten().map(Stored::holders));
         self.rows.iter().flatten().filter(|row| row.holders() == 1).for_each(Stored::prefetch_key);
     }
 }

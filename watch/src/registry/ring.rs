@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use watchpost_internals::prefetch::{LOOK_AHEAD, prefetch_line};
 use watchpost_internals::{KeyBytes, Span};
 
 use super::Since;
@@ -23,6 +24,8 @@ impl Ring {
             && let Some((oldest, _)) = self.recent.pop_front()
         {
             self.forgotten = self.forgotten.max(oldest);
+            // A long key has left the cache by the time that it is dropped.
+            self.recent.get(LOOK_AHEAD).inspect(|(_, soon)| prefetch_line(soon.as_ptr()));
         }
         self.recent.push_back((revision, entry.clone()));
     }
