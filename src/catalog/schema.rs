@@ -16,6 +16,13 @@ pub(super) struct Schema {
     pub(super) indexes: &'static [&'static dyn AnyIndex],
 }
 
+/// A topic's tables that are not saved. Each command keeps them true.
+pub(super) struct Unsaved {
+    pub(super) tables: &'static [&'static dyn AnyTable],
+    /// Works them out from the saved tables, once those are loaded.
+    pub(super) fill: &'static [fn(&mut Txn<'_>)],
+}
+
 pub(super) trait AnyIndex: Sync {
     fn add_to(&'static self, builder: StoreBuilder) -> StoreBuilder;
 }

@@ -3,7 +3,7 @@
 use watchpost_store::{StoreBuilder, Txn};
 
 use super::counters::COUNTERS;
-use super::schema::{AnyTable, SavedTable};
+use super::schema::{AnyTable, SavedTable, Unsaved};
 use super::{
     PLACES, Schema, agents, config, intentions, metadata, peering, services, tokens, trust,
 };
@@ -22,19 +22,19 @@ static SCHEMAS: &[&Schema] = &[
     &Schema { tables: &[&PLACES, &COUNTERS], indexes: &[] },
 ];
 
+static UNSAVED: &[&Unsaved] = &[&services::UNSAVED, &config::UNSAVED];
+
 pub(super) fn saved_tables() -> impl Iterator<Item = &'static dyn SavedTable> {
     SCHEMAS.iter().flat_map(|schema| schema.tables).copied()
 }
 
 pub(super) fn all_tables() -> impl Iterator<Item = &'static dyn AnyTable> {
-    let unsaved = services::UNSAVED_TABLES.into_iter().chain([&config::EXPORTS as &dyn AnyTable]);
+    let unsaved = UNSAVED.iter().flat_map(|it| it.tables).copied();
     saved_tables().map(|table| table as &dyn AnyTable).chain(unsaved)
 }
 
-/// Works out, from the saved tables, those that each command keeps true.
 pub(super) fn fill_unsaved_tables(txn: &mut Txn<'_>) {
-    services::fill_unsaved_tables(txn);
-    config::sync_exports(txn);
+    UNSAVED.iter().flat_map(|it| it.fill).for_each(|fill| fill(txn));
 }
 
 pub(super) fn add_all(builder: StoreBuilder) -> StoreBuilder {

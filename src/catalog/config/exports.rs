@@ -6,20 +6,23 @@ use std::collections::{BTreeMap, HashSet};
 use watchpost_store::{Folded, Table, Txn, View};
 
 use super::{ENTRIES, SERVERS};
+use crate::catalog::schema::Unsaved;
 use crate::catalog::{HOME, written};
 use crate::model::config::{Entry, ExportedServices};
 use crate::model::{WILDCARD, folded, same_name};
 
 /// A name that the entry lists, or `*`.
 #[derive(Clone, PartialEq)]
-pub(in crate::catalog) struct Export {
+pub(super) struct Export {
     service: String,
     /// In the entry's order, less those that `*` has named before: a peer keeps its first spelling.
     peers: Vec<String>,
 }
 
-pub(in crate::catalog) static EXPORTS: Table<Export, Folded> =
-    Table::new("exports", |export| &export.service);
+pub(super) static EXPORTS: Table<Export, Folded> = Table::new("exports", |export| &export.service);
+
+pub(in crate::catalog) static UNSAVED: Unsaved =
+    Unsaved { tables: &[&EXPORTS], fill: &[sync_exports] };
 
 /// The peers that a service is exported to, by name and then through `*`. They may repeat.
 pub(super) fn peers_of<'s>(view: View<'s, '_>, service: &str) -> impl Iterator<Item = &'s String> {
@@ -33,7 +36,7 @@ pub(super) fn is_exported(view: View<'_, '_>, service: &str) -> bool {
 }
 
 /// Makes the table follow the entry.
-pub(in crate::catalog) fn sync_exports(txn: &mut Txn<'_>) {
+pub(super) fn sync_exports(txn: &mut Txn<'_>) {
     let key = (HOME, ExportedServices::KIND.as_str(), ExportedServices::NAME);
     let entry = txn.view().get(&ENTRIES, key).and_then(ExportedServices::of);
     let (mut by_service, mut of_wildcard) = (BTreeMap::<_, Vec<_>>::new(), HashSet::new());

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use watchpost_store::View;
 
 use super::exports::is_exported;
-use super::{ENTRIES, GATEWAYS_BY_SERVICE, listed_services, routed_to};
+use super::{ENTRIES, GATEWAYS_BY_SERVICE, listed_services, with_referrers};
 use crate::catalog::{ApplyError, CatalogView, Edition, HOME, Verdict, Writer};
 use crate::chain::{Chain, ChainError, ChainRequest, NodeKey, compile, referenced_services};
 use crate::model::config::{
@@ -112,13 +112,9 @@ impl<'a> Review<'a> {
     }
 
     fn add_with_referrers(&mut self, service: &'a str) {
-        let mut pending = vec![service];
-        while let Some(service) = pending.pop() {
-            if self.followed.insert(folded(service)) {
-                self.add(service);
-                pending.extend(routed_to(self.after, service));
-            }
-        }
+        with_referrers(self.after, service, &mut self.followed)
+            .into_iter()
+            .for_each(|it| self.add(it));
     }
 
     fn add(&mut self, service: &'a str) {

@@ -5,15 +5,18 @@ mod graph;
 mod query;
 mod write;
 
+use std::collections::HashSet;
+
 use watchpost_store::{Folded, Index, Table, View};
 
-pub(super) use self::exports::{EXPORTS, sync_exports};
+pub(super) use self::exports::UNSAVED;
 pub use self::query::IngressBinding;
 pub(super) use self::query::in_name_order;
 pub(super) use self::write::prepare_entry;
 use super::{HOME, PlaceKey, Schema};
 use crate::chain::referenced_services;
 use crate::model::config::{ConfigEntry, IngressGateway};
+use crate::model::folded;
 
 /// The service of the catalog's own servers, which no wildcard stands for.
 pub(crate) const SERVERS: &str = "consul";
@@ -42,9 +45,22 @@ static GATEWAYS_BY_SERVICE: Index<ConfigEntry, (PlaceKey, Folded)> =
 pub(super) static SCHEMA: Schema =
     Schema { tables: &[&ENTRIES], indexes: &[&ENTRIES_BY_REFERENCE, &GATEWAYS_BY_SERVICE] };
 
-/// The services whose routers, splitters or resolvers name this one. They may repeat.
-fn routed_to<'s>(view: View<'s, '_>, service: &str) -> impl Iterator<Item = &'s str> {
-    view.list(&ENTRIES_BY_REFERENCE, (HOME, service)).map(ConfigEntry::name)
+/// A service, and then all whose routers, splitters and resolvers may lead to it. Those that
+/// `followed` holds are passed over, and the others are added to it.
+fn with_referrers<'s>(
+    view: View<'s, '_>,
+    service: &'s str,
+    followed: &mut HashSet<String>,
+) -> Vec<&'s str> {
+    let (mut found, mut pending) = (Vec::new(), vec![service]);
+    while let Some(service) = pending.pop() {
+        if followed.insert(folded(service)) {
+            found.push(service);
+            pending
+                .extend(view.list(&ENTRIES_BY_REFERENCE, (HOME, service)).map(ConfigEntry::name));
+        }
+    }
+    found
 }
 
 /// The names on all listeners, `*` included.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::exports::{EXPORTS, is_exported, peers_of};
-use super::{ENTRIES, SERVERS, routed_to};
+use super::{ENTRIES, SERVERS, with_referrers};
 use crate::catalog::{CatalogView, Counted, HOME, Indexed, SIDECAR_SUFFIX};
 use crate::chain::{Chain, ChainError, ChainRequest, compile, protocol_of};
 use crate::model::config::{
@@ -119,15 +119,8 @@ impl CatalogView<'_, '_> {
         if self.view.all(&EXPORTS).first().is_none() {
             return Vec::new();
         }
-        let (mut seen, mut pending) = (HashSet::from([folded(service)]), vec![service]);
-        let mut exported = Vec::new();
-        while let Some(service) = pending.pop() {
-            for referrer in routed_to(self.view, service).filter(|it| seen.insert(folded(it))) {
-                exported.extend(is_exported(self.view, referrer).then(|| folded(referrer)));
-                pending.push(referrer);
-            }
-        }
-        exported
+        let referrers = with_referrers(self.view, service, &mut HashSet::new()).into_iter().skip(1);
+        referrers.filter(|it| is_exported(self.view, it)).map(folded).collect()
     }
 
     /// The names that are exported to a peer, each once, in the order of their folded forms.

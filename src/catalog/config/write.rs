@@ -1,7 +1,8 @@
 //! Writing config entries. A command may store and remove any number, and the rules that span
 //! entries are checked once, when it has finished.
 
-use super::{ENTRIES, sync_exports};
+use super::ENTRIES;
+use super::exports::sync_exports;
 use crate::catalog::writer::Stamped;
 use crate::catalog::{ApplyError, Counted, HOME, Writer, compare, written};
 use crate::filter::check_filter_syntax;

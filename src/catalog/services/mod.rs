@@ -13,8 +13,6 @@ mod variants;
 mod virtual_ips;
 mod write;
 
-use watchpost_store::Txn;
-
 pub(crate) use self::changes::{InstanceChange, instance_changes};
 pub(super) use self::joined::{JOINED, Joined, Whole};
 pub use self::kept::{Fate, KeptHealth, KeptList, KeptServices, Listed, ServicesMark};
@@ -31,7 +29,7 @@ pub use self::virtual_ips::VirtualIp;
 pub(super) use self::virtual_ips::{VIRTUAL_IP_SCHEMA, tag_with_held_virtual_ip};
 pub(super) use self::write::prepare_operations;
 use super::Schema;
-use super::schema::AnyTable;
+use super::schema::Unsaved;
 
 pub(super) static SCHEMA: Schema = Schema {
     tables: &[&NODES, &INSTANCES, &CHECKS],
@@ -48,12 +46,7 @@ pub(super) static SCHEMA: Schema = Schema {
     ],
 };
 
-/// Each command keeps these true, and a load works them out from the others.
-pub(super) static UNSAVED_TABLES: [&dyn AnyTable; 4] =
-    [&JOINED, &joined::NODE_CHECKS, &passing::PASSING, &variants::VARIANTS];
-
-pub(super) fn fill_unsaved_tables(txn: &mut Txn<'_>) {
-    joined::fill(txn);
-    passing::fill(txn);
-    variants::fill(txn);
-}
+pub(super) static UNSAVED: Unsaved = Unsaved {
+    tables: &[&JOINED, &joined::NODE_CHECKS, &passing::PASSING, &variants::VARIANTS],
+    fill: &[joined::fill, passing::fill, variants::fill],
+};

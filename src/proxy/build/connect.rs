@@ -43,7 +43,8 @@ impl<I: Inputs> Pass<'_, I> {
         let (mut bundles, referrers) =
             self.read(InboundBundles(service.to_owned())).unwrap_or_default();
         let routed = referrers.iter().filter_map(|name| self.read(RoutedExport(name.clone())));
-        let leading_here = routed.filter(|it| it.targets.contains(&folded(service)));
+        let own_name = folded(service);
+        let leading_here = routed.filter(|it| it.targets.contains(&own_name));
         for peer in BTreeSet::from_iter(leading_here.flat_map(|it| it.peers.clone())) {
             if !bundles.iter().any(|it| same_name(&it.peer, &peer)) {
                 bundles.extend(self.read(BundleOf(peer)).flatten());
