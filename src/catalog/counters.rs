@@ -6,7 +6,7 @@
 //! all its counters.
 
 use serde::{Deserialize, Serialize};
-use watchpost_store::for_hosts::is_deriving;
+use watchpost_store::for_hosts::{get_each, is_deriving};
 use watchpost_store::{Folded, Table, Txn, View, WriteError};
 
 use super::place::KnownPlace;
@@ -117,6 +117,11 @@ impl<'a> Counted<'a> {
             return 0;
         }
         view.under(&COUNTERS, (place, KIND_CLASS)).map(|counter| counter.index).max().unwrap_or(0)
+    }
+
+    /// Brings counters that are about to be raised into the cache, all at once.
+    pub(super) fn prefetch(view: View<'_, '_>, each: impl Iterator<Item = (Place<'a>, Self)>) {
+        get_each(view, &COUNTERS, each.map(|(place, counter)| counter.key(place)));
     }
 
     pub(super) fn raise(

@@ -1,8 +1,9 @@
 //! One command's transaction, and the steps that every topic's writes are made of.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 use watchpost_store::{Key, Snapshot, Table, Txn, View, WriteError};
@@ -59,7 +60,7 @@ impl<'a> Writer<'a> {
             edition,
             changed: false,
             touched: Vec::new(),
-            edited_checks: HashMap::new(),
+            edited_checks: HashMap::default(),
             vacated: BTreeSet::new(),
             sharing,
             edited_entries: BTreeSet::new(),

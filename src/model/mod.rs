@@ -28,5 +28,5 @@ pub(crate) use abridge::clip;
 pub(crate) use error::{MAX_META_KEY, MAX_META_PAIRS, MAX_META_VALUE};
 pub(crate) use host::{is_host_and_port, is_host_name, is_label, parse_ip};
 pub(crate) use json::{GoDuration, Keyword, json_size};
-pub(crate) use names::{WILDCARD, compare_names, same_name, same_text};
+pub(crate) use names::{WILDCARD, as_folded, compare_names, same_name, same_text};
 pub(crate) use setters::setters;

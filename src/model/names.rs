@@ -1,5 +1,6 @@
 //! Names ignore case and keep their spelling.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 
 /// Stands for every name.
@@ -20,13 +21,21 @@ pub fn folded(name: &str) -> String {
     if name.is_ascii() { name.to_ascii_lowercase() } else { fold(name).collect() }
 }
 
+/// As [`folded`], without copying a name that is so already.
+pub(crate) fn as_folded(name: &str) -> Cow<'_, str> {
+    let is_folded = name.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase());
+    if is_folded { name.into() } else { folded(name).into() }
+}
+
 /// The order that names have in keys.
 pub(crate) fn compare_names(a: &str, b: &str) -> Ordering {
-    if a.is_ascii() && b.is_ascii() {
-        let lower = |byte: u8| byte.to_ascii_lowercase();
-        a.bytes().map(lower).cmp(b.bytes().map(lower))
-    } else {
-        fold(a).cmp(fold(b))
+    let (ours, theirs) = (a.as_bytes(), b.as_bytes());
+    let alike = ours.iter().zip(theirs).take_while(|(a, b)| a.eq_ignore_ascii_case(b)).count();
+    match (ours.get(alike), theirs.get(alike)) {
+        (Some(ours), Some(theirs)) if !(ours.is_ascii() && theirs.is_ascii()) => {
+            fold(a).cmp(fold(b))
+        }
+        (ours, theirs) => ours.map(u8::to_ascii_lowercase).cmp(&theirs.map(u8::to_ascii_lowercase)),
     }
 }
 
@@ -35,4 +44,21 @@ pub(crate) fn compare_names(a: &str, b: &str) -> Ordering {
 #[inline]
 pub(crate) fn same_text(a: &str, b: &str) -> bool {
     a.len() == b.len() && (a.is_empty() || a == b)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_short_cuts_agree_with_folding_every_character() {
+        let letters = ["", "a", "A", "_", "k", "\u{212A}", "é", "É", "è", "İ", "i"];
+        let names = Vec::from_iter(letters.iter().flat_map(|a| letters.map(|b| [*a, b].concat())));
+        for a in &names {
+            assert_eq!(as_folded(a), String::from_iter(fold(a)));
+            for b in &names {
+                assert_eq!(compare_names(a, b), fold(a).cmp(fold(b)), "{a:?}, {b:?}");
+            }
+        }
+    }
 }

@@ -2,18 +2,21 @@
 
 use sha2::{Digest, Sha256};
 
-use crate::model::folded;
+use crate::model::as_folded;
 
-pub(super) fn digest(texts: &[String]) -> u128 {
+/// No text holds this byte.
+const END: u8 = 0xFF;
+
+pub(super) fn digest(texts: &[impl AsRef<str>]) -> u128 {
     let mut hash = Sha256::new();
     for text in texts {
-        hash.update(text.len().to_le_bytes());
-        hash.update(text);
+        hash.update(text.as_ref());
+        hash.update([END]);
     }
     u128::from_le_bytes(*hash.finalize().first_chunk().expect("it has 32 bytes"))
 }
 
 /// The same for all their spellings.
 pub(super) fn digest_of_names<const N: usize>(names: [&str; N]) -> u128 {
-    digest(&names.map(folded))
+    digest(&names.map(as_folded))
 }

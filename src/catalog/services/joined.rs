@@ -109,7 +109,7 @@ impl<'s> Whole<'s> {
 
 /// Reads what the next step needs of each row. In so short a loop the cache misses overlap, where
 /// each lookup or atomic update would wait for the last.
-fn warm<T: Copy>(rows: &[T], read: impl Fn(T) -> usize) {
+pub(super) fn warm<T: Copy>(rows: &[T], read: impl Fn(T) -> usize) {
     black_box(rows.iter().copied().map(read).sum::<usize>());
 }
 

@@ -1,7 +1,6 @@
 //! Which services there are, and with which tags, at a cost that does not follow their instances.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use watchpost_store::for_hosts::{checkpoint, is_deriving};
 use watchpost_store::{Folded, Index, Table, Txn, View};
 
@@ -48,7 +47,7 @@ pub(super) fn replace(txn: &mut Txn<'_>, old: Option<&Service>, new: Option<&Ser
 
 pub(super) fn fill(txn: &mut Txn<'_>) {
     let loaded = checkpoint(txn);
-    let mut groups = HashMap::new();
+    let mut groups = HashMap::default();
     for service in loaded.view().all(&INSTANCES).map(|it| &it.service) {
         // Equal tags were mostly given one copy as they were loaded.
         let place = Some(service.place()).filter(|it| !it.is_home()).map(Place::parts);

@@ -3,6 +3,7 @@
 //!
 //! Only growth is refused. What is past a limit already can be rewritten, shrunk and removed.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use watchpost_store::View;
@@ -12,7 +13,7 @@ use crate::catalog::limits::{Growth, at_most};
 use crate::catalog::services::joined::checks_of;
 use crate::catalog::services::{CHECKS, INSTANCES, NODES, instances_on};
 use crate::catalog::{ApplyError, Place, Placed};
-use crate::model::{Check, Node, Service, clip, folded, same_name};
+use crate::model::{Check, Node, Service, as_folded, clip, same_name};
 
 /// Of one instance, or of a node itself.
 pub(super) const MOST_CHECKS: usize = 10_000;
@@ -26,10 +27,10 @@ const ORDINARY_TAGS: usize = 4 << 10;
 const ORDINARY_OUTPUT: usize = 4 << 10;
 
 /// A partition or namespace, and a name in it. Comparing empty strings is [slow](crate::model::same_text).
-type Key = (Option<String>, String);
+type Key<'a> = (Option<Cow<'a, str>>, Cow<'a, str>);
 
-fn key(scope: &str, name: &str) -> Key {
-    ((!scope.is_empty()).then(|| folded(scope)), folded(name))
+fn key<'a>(scope: &'a str, name: &'a str) -> Key<'a> {
+    ((!scope.is_empty()).then(|| as_folded(scope)), as_folded(name))
 }
 
 /// The records that a command writes. What it removes is not counted in its favour.
@@ -37,7 +38,7 @@ pub(super) struct Writes<'a> {
     view: View<'a, 'static>,
     /// By partition and name, as one command writes for one peer. The maps' values are boxed, which
     /// keeps their nodes small enough for the allocator's quickest path.
-    nodes: BTreeMap<Key, Box<OnNode<'a>>>,
+    nodes: BTreeMap<Key<'a>, Box<OnNode<'a>>>,
 }
 
 #[derive(Default)]
@@ -47,9 +48,9 @@ struct OnNode<'a> {
     /// The largest version that is written.
     size: Option<usize>,
     /// Its own, by namespace and ID.
-    checks: BTreeMap<Key, (Place<'a>, &'a Check)>,
+    checks: BTreeMap<Key<'a>, (Place<'a>, &'a Check)>,
     /// By namespace and ID.
-    instances: BTreeMap<Key, Box<OnInstance<'a>>>,
+    instances: BTreeMap<Key<'a>, Box<OnInstance<'a>>>,
 }
 
 #[derive(Default)]

@@ -69,9 +69,12 @@ impl<'s> CatalogView<'s, '_> {
             let with = |status| self.view.list(&CHECKS_BY_STATUS, (place, status as u8));
             let failing = with(CheckStatus::Critical).chain(with(CheckStatus::Maintenance));
             let mut failing = Vec::from_iter(failing.take_while(|_| self.spend(1)));
-            failing.sort_by(|a, b| {
-                compare_names(&a.node, &b.node).then_with(|| compare_names(&a.id, &b.id))
-            });
+            // Those of each status are in order already.
+            if failing.first().map(|it| it.status) != failing.last().map(|it| it.status) {
+                failing.sort_by(|a, b| {
+                    compare_names(&a.node, &b.node).then_with(|| compare_names(&a.id, &b.id))
+                });
+            }
             failing
         })
     }

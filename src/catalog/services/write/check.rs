@@ -21,12 +21,15 @@ impl Writer<'_> {
         rewrite: Rewrite,
         mut check: Check,
     ) -> Result<Arc<Check>, ApplyError> {
-        self.require_node(check.place(), &check.node)?;
         let old = self.check(check.place(), &check.node, &check.id).cloned();
         (check.service_name, check.service_tags) = match &*check.service_id {
-            "" => Default::default(),
+            "" => self.require_node(check.place(), &check.node).map(|_| Default::default())?,
             id => {
-                let service = self.require_instance(check.place(), &check.node, id)?;
+                // An instance has a node, but a missing node is the better cause to name.
+                let service =
+                    self.require_instance(check.place(), &check.node, id).map_err(|missing| {
+                        self.require_node(check.place(), &check.node).err().unwrap_or(missing)
+                    })?;
                 (service.name.clone(), service.tags.clone())
             }
         };

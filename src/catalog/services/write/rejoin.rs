@@ -1,7 +1,8 @@
 //! Keeps the joined rows true: each is rewritten once, when its command has made all its writes.
 
-use std::collections::HashSet;
 use std::sync::Arc;
+
+use foldhash::HashSet;
 
 use crate::catalog::services::digest::digest_of_names;
 use crate::catalog::services::joined::{
@@ -69,10 +70,23 @@ impl Writer<'_> {
                 Touched::Check(check) if check.service_id.is_empty() => {
                     self.rejoin_node_checks(check.place().of_nodes(), &check.node, &mut done);
                 }
-                Touched::Check(check) => {
-                    self.rejoin_instance(check.place(), &check.node, &check.service_id, &mut done);
-                }
+                Touched::Check(_) => {}
             }
+        }
+        for touched in touched {
+            if let Touched::Check(check) = touched {
+                self.rejoin_own_checks(check.place(), &check.node, &check.service_id);
+            }
+        }
+    }
+
+    /// For an instance whose checks alone have changed. The others' edits have been taken by now.
+    fn rejoin_own_checks(&mut self, place: Place<'_>, node: &str, id: &str) {
+        if let Some(checks) = self.take_edited_checks(place, node, id)
+            && let Some(service) = self.instance(place, node, id).cloned()
+        {
+            let key = (place, &*service.name, node, id);
+            written(self.txn.update(&JOINED, key, |row| row.own_checks = checks));
         }
     }
 
@@ -115,7 +129,18 @@ impl Writer<'_> {
     }
 
     fn put_joined(&mut self, node: &Arc<Node>, service: &Arc<Service>) {
-        let checks = self.checks_of(service.place(), &node.name, &service.id);
+        let (place, id) = (service.place(), &*service.id);
+        let edited = self.take_edited_checks(place, &node.name, id);
+        let checks =
+            edited.unwrap_or_else(|| checks_of(self.before.view(), place, &node.name, id).into());
         written(self.txn.put(&JOINED, Joined::new(node, service, checks)));
+    }
+
+    fn take_edited_checks(&mut self, place: Place<'_>, node: &str, id: &str) -> Option<Checks> {
+        // This spares most commands the digest.
+        if self.edited_checks.is_empty() {
+            return None;
+        }
+        self.edited_checks.remove(&owner(place, node, id))
     }
 }

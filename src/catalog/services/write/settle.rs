@@ -3,19 +3,21 @@
 //! Raising them at each write would wake watchers for a record that the same command goes on to
 //! replace or remove.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
+use foldhash::HashSet;
+
+use crate::catalog::services::joined::warm;
 use crate::catalog::services::variants::{has_kind, typical_spelling};
 use crate::catalog::services::{INSTANCES_BY_CONNECT_NAME, JOINED, instances_on};
 use crate::catalog::writer::Touched;
 use crate::catalog::{Counted, Place, Placed, Writer, written};
-use crate::model::{Check, Service, ServiceKind, folded, same_name};
+use crate::model::{Check, Service, ServiceKind, as_folded, same_name};
 
 impl Writer<'_> {
     pub(crate) fn settle(&mut self) {
         // However many of a node's checks changed, its instances are gone through once.
-        let mut whole_nodes = HashSet::new();
+        let mut whole_nodes = HashSet::default();
         // The two versions of an instance, or those of an import, come in a run under one name.
         let mut last_named = None;
         let touched = std::mem::take(&mut self.touched);
@@ -39,7 +41,7 @@ impl Writer<'_> {
                     (check.place(), &check.node)
                 }
             };
-            if whole_nodes.insert([place.peer, place.partition, node].map(folded)) {
+            if whole_nodes.insert([place.peer, place.partition, node].map(as_folded)) {
                 self.raise_for_instances_on(place, node);
             }
         }
@@ -48,7 +50,7 @@ impl Writer<'_> {
     fn settle_instance(&mut self, node: &str, service: &Arc<Service>) {
         if service.modify_index < self.index {
             self.raise_for_departed(service);
-        } else if self.instance(service.place(), node, &service.id) == Some(service) {
+        } else if is_same(self.instance(service.place(), node, &service.id), service) {
             self.raise_for_instance(service);
         }
     }
@@ -77,7 +79,7 @@ impl Writer<'_> {
             // A successor with the same owner raises the same counters.
             stored.is_none_or(|stored| !same_name(&stored.service_id, &check.service_id))
         } else {
-            stored == Some(check)
+            is_same(stored, check)
         };
         if shows
             && let Some(service) = self.instance(place, &check.node, &check.service_id).cloned()
@@ -99,8 +101,14 @@ impl Writer<'_> {
     }
 
     fn raise_for_instances_on(&mut self, place: Place<'_>, node: &str) {
-        let instances = instances_on(self.view(), place, node);
-        for service in Vec::from_iter(instances.map(|instance| Arc::clone(&instance.service))) {
+        let found = Vec::from_iter(instances_on(self.view(), place, node).map(|it| &it.service));
+        warm(&found, |service| Arc::strong_count(service) + service.name.len());
+        warm(&found, |service| service.name.bytes().take(1).map(usize::from).sum());
+        Counted::prefetch(
+            self.view(),
+            found.iter().map(|it| (it.place(), Counted::Service(&it.name))),
+        );
+        for service in Vec::from_iter(found.into_iter().cloned()) {
             self.raise_for_instance(&service);
         }
     }
@@ -137,6 +145,10 @@ impl Writer<'_> {
             self.raise(place, &[Counted::ServiceExtinction]);
         }
     }
+}
+
+fn is_same<R>(stored: Option<&Arc<R>>, written: &Arc<R>) -> bool {
+    stored.is_some_and(|stored| Arc::ptr_eq(stored, written))
 }
 
 fn is_named_alike(a: &Service, b: &Service) -> bool {
