@@ -27,34 +27,53 @@ const MOST_HOPS: u8 = 2;
 /// That of a blocking query, with its jitter.
 const LONGEST_WAIT: Duration = Duration::from_secs(640);
 
-pub fn may_be_for_another_datacenter(server: &Server, request: &Request) -> bool {
-    let is_named =
-        Query::of(request.uri()).value("dc").is_some_and(|it| server.remotes.named(&it).is_some());
-    is_named || server.remotes.primary().is_some() && !request.method().is_safe()
+/// Where a request's head says that it is to go.
+pub enum Destination<'s> {
+    Named(&'s Remote),
+    /// Unless its body shows that it stays here.
+    Primary(&'s Remote),
 }
 
-pub async fn to_its_datacenter(server: &Server, request: Request) -> Result<Passed, ApiError> {
-    let (parts, mut body) = request.into_parts();
-    let named = Query::of(&parts.uri).value("dc").filter(|_| !is_for_the_agent(parts.uri.path()));
-    let mut to = named.as_deref().and_then(|name| server.remotes.named(name));
-    if let (None, Some(primary)) = (to, server.remotes.primary())
-        && writes_config(&parts)
-    {
-        server.require_own_datacenter(&named.unwrap_or_default())?;
-        let bytes = read_body(body).await?;
-        to = Some(primary).filter(|_| !stays_local(&parts, &bytes));
-        body = bytes.into();
+/// `None` for this datacenter.
+pub fn destination<'s>(
+    server: &'s Server,
+    request: &Request,
+) -> Result<Option<Destination<'s>>, ApiError> {
+    let uri = request.uri();
+    let named = Query::of(uri).value("dc").filter(|_| !is_for_the_agent(uri.path()));
+    if let Some(remote) = named.as_deref().and_then(|name| server.remotes.named(name)) {
+        return Ok(Some(Destination::Named(remote)));
     }
-    Ok(match to {
-        Some(to) => Passed::Answered(forward(server, to, parts, body).await?),
-        None => Passed::Returned(Request::from_parts(parts, body)),
-    })
+    let primary = server.remotes.primary().filter(|_| writes_config(request));
+    if primary.is_some() {
+        server.require_own_datacenter(&named.unwrap_or_default())?;
+    }
+    Ok(primary.map(Destination::Primary))
+}
+
+pub async fn pass_on(
+    server: &Server,
+    to: Destination<'_>,
+    request: Request,
+) -> Result<Passed, ApiError> {
+    let (parts, body) = request.into_parts();
+    let (to, body) = match to {
+        Destination::Named(remote) => (remote, body),
+        Destination::Primary(primary) => {
+            let bytes = read_body(body).await?;
+            if stays_local(&parts, &bytes) {
+                return Ok(Passed::Returned(Request::from_parts(parts, bytes.into())));
+            }
+            (primary, bytes.into())
+        }
+    };
+    forward(server, to, parts, body).await.map(Passed::Answered)
 }
 
 /// A secondary's own copy would be overwritten by replication.
-fn writes_config(parts: &Parts) -> bool {
-    let is_config = |start| parts.uri.path().starts_with(start);
-    matches!(parts.method, Method::PUT | Method::POST | Method::DELETE)
+fn writes_config(request: &Request) -> bool {
+    let is_config = |start| request.uri().path().starts_with(start);
+    matches!(*request.method(), Method::PUT | Method::POST | Method::DELETE)
         && (is_config("/v1/config") || is_config("/v1/connect/intentions"))
 }
 

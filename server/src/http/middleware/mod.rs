@@ -24,8 +24,8 @@ pub async fn around_api(State(api): State<Api>, request: Request, next: Next) ->
         refuse_foreign_page(server, &request)?;
         let mut request = request;
         // Boxed, like all that few requests need, or every blocked query would carry room for it.
-        if forward::may_be_for_another_datacenter(server, &request) {
-            match Box::pin(forward::to_its_datacenter(server, request)).await? {
+        if let Some(to) = forward::destination(server, &request)? {
+            match Box::pin(forward::pass_on(server, to, request)).await? {
                 Passed::Answered(response) => return Ok(response),
                 Passed::Returned(returned) => request = returned,
             }

@@ -83,7 +83,7 @@ pub async fn checks_in_state(Path(state): Path<String>, params: Params) -> Answe
     }
     let status: CheckStatus = state.parse().map_err(|_| {
         ApiError::bad_request(format_args!(
-            "Invalid state {state:?}: expected any, passing, warning or critical"
+            "Invalid state {state:?}: expected any, passing, warning, critical or maintenance"
         ))
     })?;
     if status == CheckStatus::Critical {
