@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use axum::http::Uri;
 use clap::builder::NonEmptyStringValueParser;
-use futures_util::future::OptionFuture;
+use futures_util::future::{OptionFuture, join};
 use tokio::runtime::{Handle, Runtime};
 use tokio::time::timeout;
 use watchpost::Node;
@@ -129,7 +129,7 @@ async fn serve(options: Options) -> Result<()> {
     tokio::select! {
         never = host.beat() => match never {},
         Err(error) = host.require_servers_datacenter() => return Err(error),
-        () = http.serve(host_router(&host), stopping) => {}
+        _ = join(stopping, http.serve(host_router(&host), host.shutdown.clone())) => {}
     }
     Ok(timeout(TIME_TO_FLUSH, host.agent.flush()).await.unwrap_or(Ok(()))?)
 }

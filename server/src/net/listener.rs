@@ -14,9 +14,11 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use watchpost::Signal;
 
 use super::identity::Identity;
 use super::protocol::{HEADER_TIME, Protocol, Routes};
+use super::tasks::until_fired;
 
 /// For answers that are under way at shutdown.
 const GRACE: Duration = Duration::from_secs(10);
@@ -93,21 +95,20 @@ impl Listener {
     }
 
     /// Serves until `stop`, and then until the requests under way are answered.
-    pub async fn serve(self, router: Router, stop: impl Future<Output = ()>) {
+    pub async fn serve(self, router: Router, stop: Signal) {
         let Self { socket, protocol, tls, room, .. } = self;
-        let (stopped, mut stop) = (CancellationToken::new(), pin!(stop));
-        let routes = Routes { router, stopped: stopped.clone() };
+        let (routes, mut stopped) =
+            (Routes { router, stop: stop.clone() }, pin!(until_fired(&stop)));
         let (tasks, closing) = (TaskTracker::new(), CancellationToken::new());
         let connections = Connections { routes, protocol, tls, room, tasks, closing };
         loop {
             tokio::select! {
                 stream = accept(&socket) => connections.open(stream),
-                () = &mut stop => break,
+                () = &mut stopped => break,
             }
         }
         // Closing the socket would reset those in its backlog, whose clients think them open.
         backlog(socket).into_iter().for_each(|stream| connections.open(stream));
-        stopped.cancel();
         connections.close().await;
     }
 }

@@ -15,6 +15,7 @@ use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
+use watchpost::Signal;
 
 use super::head_clock::HeadClock;
 
@@ -41,7 +42,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> Stream for S {}
 pub struct Routes {
     pub router: Router,
     /// From then on, HTTP/1 clients are told not to send another request on their connections.
-    pub stopped: CancellationToken,
+    pub stop: Signal,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -72,7 +73,7 @@ impl Protocol {
 async fn converse_http1(mut stream: impl Stream, routes: Routes, closing: CancellationToken) {
     let (clock, service) = (HeadClock::new(HEADER_TIME), TowerToHyperService::new(routes.router));
     let say_close_once_stopped = |mut response: Response| {
-        if routes.stopped.is_cancelled() {
+        if routes.stop.is_fired() {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
         response

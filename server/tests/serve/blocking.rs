@@ -89,3 +89,21 @@ fn sigterm_answers_blocked_queries_and_exits_cleanly() {
     callers.into_iter().for_each(|caller| Answer::from(caller).is(200, "[]"));
     assert!(server.process.wait().unwrap().success());
 }
+
+#[cfg(unix)]
+#[test]
+fn a_query_that_sigterm_ends_is_told_not_to_ask_again_on_its_connection() {
+    use rustix::process::{Pid, Signal, kill_process};
+
+    let server = Server::start(&[]);
+    let index = server.get("/v1/health/service/web").index();
+    let request =
+        format!("GET /v1/health/service/web?index={index} HTTP/1.1\r\nHost: localhost\r\n\r\n");
+    let callers = Vec::from_iter((0..50).map(|_| server.raw(&request)));
+    server.until_metric("", "blocked_queries 50");
+    kill_process(Pid::from_child(&server.process), Signal::TERM).unwrap();
+    for caller in callers {
+        let answer = std::io::read_to_string(caller).unwrap();
+        assert!(answer.contains("\r\nConnection: close\r\n"), "{answer}");
+    }
+}

@@ -10,7 +10,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use futures_util::future::{FutureExt, OptionFuture, join, select};
+use futures_util::future::{OptionFuture, join3, select};
 use tokio::runtime::{Handle, Runtime};
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
@@ -136,8 +136,7 @@ async fn serve(
         tracing::info!("shutting down");
         server.hand_over().await;
         server.shutdown.fire();
-    }
-    .shared();
+    };
     let api = Api::new(Arc::clone(&server));
     // The writes under way need the other members, so their port closes last.
     let (mut serving_grpc, http_is_done) = (None, Signal::new());
@@ -149,8 +148,7 @@ async fn serve(
             runtime = cluster.raft_runtime().clone();
         }
         tracing::info!("serving gRPC on {}", listener.url());
-        let stop = http_is_done.clone();
-        let serving = listener.serve(router, async move { until_fired(&stop).await });
+        let serving = listener.serve(router, http_is_done.clone());
         serving_grpc = Some(async move { run_on(&runtime, serving).await });
     }
     let _dns = dns.map(|dns| {
@@ -159,9 +157,9 @@ async fn serve(
     });
     let _probes = AbortOnDropHandle::new(tokio::spawn(run_probes(server.agent.clone())));
     let serving_http = async {
-        select(pin!(server.until_started()), stopping.clone()).await;
+        select(pin!(server.until_started()), pin!(until_fired(&server.shutdown))).await;
         tracing::info!("listening on {}", http.url());
-        http.serve(api.router(), stopping.clone()).await;
+        http.serve(api.router(), server.shutdown.clone()).await;
         _ = timeout(TIME_TO_FLUSH, server.agent.flush()).await;
         // Another member that is stopping may have handed over to this one.
         server.hand_over().await;
@@ -174,6 +172,6 @@ async fn serve(
     tokio::select! {
         Some(failure) = OptionFuture::from(duties) => failure?.map(|never| match never {}),
         never = server.watch_agents() => match never {},
-        _ = join(serving_http, OptionFuture::from(serving_grpc)) => Ok(()),
+        _ = join3(stopping, serving_http, OptionFuture::from(serving_grpc)) => Ok(()),
     }
 }
