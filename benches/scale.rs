@@ -3,7 +3,8 @@
 //!
 //! It uses only the first release's API, so that `scripts/compare-commit.py` can build it at any commit.
 //! `--instances=N` sets the size, `--save=FILE` writes the snapshot, and `--unique` gives each
-//! instance a tag and a meta value that no other has.
+//! instance a tag and a meta value that no other has. With `--in-turn` it waits for a line of input
+//! after each line of its own, so that two builds can meet the same state of the machine.
 
 #[allow(unused_imports, dead_code, reason = "the workloads use the rest")]
 #[path = "workloads/footprint.rs"]
@@ -21,7 +22,8 @@ use self::footprint::resident_bytes;
 
 const PER_NODE: usize = 10;
 const PER_SERVICE: usize = 100;
-const TIME_FOR_EACH: Duration = Duration::from_millis(700);
+const TURNS: usize = 12;
+const TURN: Duration = Duration::from_millis(60);
 
 struct Shape {
     instances: usize,
@@ -29,7 +31,6 @@ struct Shape {
 }
 
 fn main() {
-    let flag = |name: &str| std::env::args().find_map(|it| Some(it.strip_prefix(name)?.to_owned()));
     let instances = flag("--instances=").map_or(100_000, |it| it.parse().expect("it is a number"));
     let shape = Shape { instances, is_unique: flag("--unique").is_some() };
 
@@ -138,16 +139,25 @@ fn timed(work: impl FnOnce()) -> Duration {
     start.elapsed()
 }
 
-/// Reports the mean.
+/// Reports the mean of each turn.
 fn repeat(name: &str, mut once: impl FnMut() -> Duration) {
-    let (mut spent, mut runs) = (Duration::ZERO, 0);
-    while spent < TIME_FOR_EACH {
-        spent += once();
-        runs += 1;
+    for _ in 0..TURNS {
+        let (mut spent, mut runs) = (Duration::ZERO, 0);
+        while spent < TURN {
+            spent += once();
+            runs += 1;
+        }
+        report(name, "µs", spent.as_secs_f64() * 1e6 / f64::from(runs));
     }
-    report(name, "µs", spent.as_secs_f64() * 1e6 / f64::from(runs));
 }
 
 fn report(figure: &str, unit: &str, value: f64) {
     println!(r#"{{"figure":"{figure}","unit":"{unit}","value":{value:.2}}}"#);
+    if flag("--in-turn").is_some() {
+        std::io::stdin().read_line(&mut String::new()).expect("the input can be read");
+    }
+}
+
+fn flag(name: &str) -> Option<String> {
+    std::env::args().find_map(|it| Some(it.strip_prefix(name)?.to_owned()))
 }

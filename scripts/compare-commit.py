@@ -10,7 +10,6 @@ It prints a Markdown table of medians. A ratio above 1 is in this checkout's fav
 
 from __future__ import annotations
 
-import itertools
 import json
 import os
 import shutil
@@ -101,8 +100,26 @@ def prepare(
 
 
 def embedded(side: Side, flags: list[str]) -> Iterator[Figure]:
-    for line in subprocess.check_output([side.bench, *flags], text=True).splitlines():
-        yield Figure(**json.loads(line))
+    """The benchmark stands still from each figure until the next is asked for."""
+    command, pipe = [side.bench, "--in-turn", *flags], subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as bench:
+        assert bench.stdin and bench.stdout
+        for line in bench.stdout:
+            yield Figure(**json.loads(line))
+            print(file=bench.stdin, flush=True)
+    if bench.returncode:
+        raise Failure(f"{side.bench} ended with status {bench.returncode}")
+
+
+def one_round(
+    part: str, sides: list[Side], flags: list[str], snapshot: Path
+) -> Iterator[tuple[Figure, ...]]:
+    """Each figure of a part, from both sides."""
+    if part == "embedded":
+        return zip(*(embedded(side, flags) for side in sides), strict=True)
+    measure = blocked_costs if part == "blocked" else restore_stall
+    # One side after the other, so that no server runs beside the one that is measured.
+    return zip(*(list(measure(side.server, snapshot)) for side in sides), strict=True)
 
 
 def main() -> int:
@@ -143,34 +160,22 @@ def main() -> int:
     theirs = prepare(lambda: checkout(options.commit), their_programs, needs_server)
     ours = prepare(lambda: ROOT, our_programs, needs_server)
     flags = [f"--instances={options.instances}"] + ["--unique"] * options.unique
-    seen: dict[tuple[str, str], tuple[list[float], list[float]]] = defaultdict(
-        lambda: ([], [])
-    )
+    seen: dict[tuple[str, str], list[tuple[float, float]]] = defaultdict(list)
     with tempfile.TemporaryDirectory(prefix="watchpost-") as folder:
         snapshot = Path(folder, "catalog.snap")
         if needs_server:
             # Every later release reads what an earlier one saved.
             subprocess.check_output([theirs.bench, *flags, f"--save={snapshot}"])
-        for _, (number, side) in itertools.product(
-            range(options.rounds), enumerate([theirs, ours])
-        ):
-            parts = {
-                "embedded": embedded(side, flags),
-                "blocked": blocked_costs(side.server, snapshot),
-                "restore": restore_stall(side.server, snapshot),
-            }
-            for found in itertools.chain(
-                *(parts[name] for name in PARTS if name in chosen)
-            ):
-                print(f"{(options.commit, 'here')[number]}: {found}", file=sys.stderr)
-                seen[found.figure, found.unit][number].append(found.value)
+        parts = [part for part in PARTS if part in chosen]
+        for part in parts * options.rounds:
+            for before, now in one_round(part, [theirs, ours], flags, snapshot):
+                print(f"{now.figure}: {before.value}, {now.value}", file=sys.stderr)
+                seen[now.figure, now.unit].append((before.value, now.value))
 
     print(f"| figure | {options.commit} | here | unit | ratio |\n|---|--:|--:|---|--:|")
-    for (figure, unit), sides in seen.items():
-        before, now = map(statistics.median, sides)
-        print(
-            f"| {figure} | {before:,.2f} | {now:,.2f} | {unit} | {before / now:.2f}x |"
-        )
+    for (figure, unit), pairs in seen.items():
+        old, new = map(statistics.median, zip(*pairs))
+        print(f"| {figure} | {old:,.2f} | {new:,.2f} | {unit} | {old / new:.2f}x |")
     return 0
 
 
