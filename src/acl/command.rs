@@ -14,25 +14,27 @@ pub(super) fn authorize(
     command: &Command,
 ) -> Verdict {
     let mut judge = Judge { caller, view: view.unselected(), written: Vec::new() };
-    // Defaults decide which records are meant, so they are filled in first.
-    match command.clone() {
-        Command::Register(mut request) => {
+    // Defaults decide which records are meant, so they are filled in first, on a copy.
+    match command {
+        Command::Register(request) => {
+            let mut request = Registration::clone(request);
             request.normalize();
-            judge.register(*request)
+            judge.register(request)
         }
-        Command::Deregister(mut request) if request.peer.is_empty() => {
+        Command::Deregister(request) if request.peer.is_empty() => {
+            let mut request = Deregistration::clone(request);
             request.normalize();
             judge.deregister(&request)
         }
-        Command::Txn(operations) => operations.into_iter().try_for_each(|it| judge.operate(it)),
-        Command::Agent(changes) => judge.follow_agent(*changes),
+        Command::Txn(operations) => operations.iter().try_for_each(|it| judge.operate(it.clone())),
+        Command::Agent(changes) => judge.follow_agent(AgentChanges::clone(changes)),
         Command::SetConfig { entry, .. } => {
             require_entry(caller, entry.kind(), entry.name(), Access::Write)
         }
         Command::DeleteConfig { kind, name, .. } => {
-            require_entry(caller, kind, &name, Access::Write)
+            require_entry(caller, *kind, name, Access::Write)
         }
-        Command::Intention(operation) => authorize_intention(caller, view, &operation),
+        Command::Intention(operation) => authorize_intention(caller, view, operation),
         // The most that can be asked, so that a new command is closed until it has a rule here.
         _ => caller.needs(Resource::Operator, Access::Write),
     }
