@@ -24,7 +24,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "server" / "scripts"))
 
-from harness import ROOT, Failure, find_server, option_parser, run_main
+from harness import ROOT, Failure, option_parser, run_main
 from large_catalog import Figure, blocked_costs, restore_stall
 
 PARTS = ("embedded", "blocked", "restore")
@@ -85,8 +85,11 @@ def prepare(
     folder: Callable[[], Path], programs: Path | None, needs_server: bool
 ) -> Side:
     if programs:
-        server = find_server(programs / "watchpost") if needs_server else ""
-        return Side(str(programs / "scale"), server)
+        bench_file, server_file = programs / "scale", programs / "watchpost"
+        for file in [bench_file] + [server_file] * needs_server:
+            if not shutil.which(file.absolute()):
+                raise Failure(f"--built: {file} is not a program")
+        return Side(str(bench_file.absolute()), str(server_file.absolute()))
     source = folder()
     bench = build(
         source, "scale", "bench", "-p", "watchpost-benches", "--bench=scale", "--no-run"
@@ -143,8 +146,9 @@ def main() -> int:
         "--built",
         type=Path,
         nargs=2,
-        metavar="DIR",
-        help="its and our `scale` and `watchpost`",
+        metavar=("THEIRS", "OURS"),
+        help="folders with built `scale` and `watchpost` programs. Nothing is "
+        "compiled, and the commit only names a column",
     )
     options = parser.parse_args()
     chosen = set(options.only.split(","))
@@ -169,7 +173,10 @@ def main() -> int:
         parts = [part for part in PARTS if part in chosen]
         for part in parts * options.rounds:
             for before, now in one_round(part, [theirs, ours], flags, snapshot):
-                print(f"{now.figure}: {before.value}, {now.value}", file=sys.stderr)
+                if before.figure != now.figure:
+                    raise Failure("build both `scale`s from this benches/scale.rs")
+                both = f"{before.value:,.2f} there, {now.value:,.2f} here"
+                print(f"{now.figure}, in {now.unit}: {both}", file=sys.stderr)
                 seen[now.figure, now.unit].append((before.value, now.value))
 
     print(f"| figure | {options.commit} | here | unit | ratio |\n|---|--:|--:|---|--:|")
