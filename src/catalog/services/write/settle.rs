@@ -102,6 +102,7 @@ impl Writer<'_> {
 
     fn raise_for_instances_on(&mut self, place: Place<'_>, node: &str) {
         let found = Vec::from_iter(instances_on(self.view(), place, node).map(|it| &it.service));
+        // Each service, its name and its counter lie apart, so they are fetched a step at a time.
         warm(&found, |service| Arc::strong_count(service) + service.name.len());
         warm(&found, |service| service.name.bytes().take(1).map(usize::from).sum());
         Counted::prefetch(
