@@ -13,21 +13,29 @@ pub(super) fn authorize(
     view: CatalogView<'_, '_>,
     command: &Command,
 ) -> Verdict {
-    let mut judge = Judge { caller, view: view.unselected(), written: Vec::new() };
-    // Defaults decide which records are meant, so they are filled in first, on a copy.
     match command {
-        Command::Register(request) => {
-            let mut request = Registration::clone(request);
-            request.normalize();
-            judge.register(request)
+        // Defaults decide which records are meant, so they are filled in first, on a copy.
+        Command::Register(_) | Command::Deregister(_) | Command::Txn(_) | Command::Agent(_) => {
+            let mut command = command.clone();
+            command.normalize();
+            authorize_normalized(caller, view, &command)
         }
-        Command::Deregister(request) if request.peer.is_empty() => {
-            let mut request = Deregistration::clone(request);
-            request.normalize();
-            judge.deregister(&request)
-        }
-        Command::Txn(operations) => operations.iter().try_for_each(|it| judge.operate(it.clone())),
-        Command::Agent(changes) => judge.follow_agent(AgentChanges::clone(changes)),
+        _ => authorize_normalized(caller, view, command),
+    }
+}
+
+/// Makes no copy of the command, since this runs under the writer's lock.
+pub(super) fn authorize_normalized(
+    caller: &dyn Caller,
+    view: CatalogView<'_, '_>,
+    command: &Command,
+) -> Verdict {
+    let mut judge = Judge { caller, view: view.unselected(), written: Vec::new() };
+    match command {
+        Command::Register(request) => judge.register(request),
+        Command::Deregister(request) if request.peer.is_empty() => judge.deregister(request),
+        Command::Txn(operations) => operations.iter().try_for_each(|it| judge.operate(it)),
+        Command::Agent(changes) => judge.follow_agent(changes),
         Command::SetConfig { entry, .. } => {
             require_entry(caller, entry.kind(), entry.name(), Access::Write)
         }
@@ -44,40 +52,44 @@ struct Judge<'a, 's, 'w> {
     caller: &'a dyn Caller,
     view: CatalogView<'s, 'w>,
     /// The instances that the command has been allowed to write so far: scope, node and ID.
-    written: Vec<(Scope, String, String)>,
+    written: Vec<(Scope, &'a str, &'a str)>,
 }
 
 fn scope(partition: &str, namespace: &str) -> Scope {
     Scope::local().with_partition(partition).with_namespace(namespace)
 }
 
-impl Judge<'_, '_, '_> {
-    fn register(&mut self, request: Registration) -> Verdict {
-        let Registration { mut node, skip_node_update, service, checks, .. } = request;
+impl<'a> Judge<'a, '_, '_> {
+    fn register(&mut self, request: &'a Registration) -> Verdict {
+        let Registration { node, service, checks, .. } = request;
         // Whoever runs a service repeats its node's record, and needs no right to change that.
-        let stored = self.view.in_scope(&scope(&node.partition, "")).node(&node.name).value;
-        // Comparing for a caller who may not read the node would let them test guesses about it.
-        let may_read = self.caller.has(Resource::Node(&node.name)) >= Access::Read;
-        let is_kept = stored.is_some_and(|stored| {
-            (node.create_index, node.modify_index) = (stored.create_index, stored.modify_index);
-            skip_node_update && (service.is_some() || !checks.is_empty())
-                || may_read && node == *stored
-        });
-        if !is_kept {
-            self.write_node(&node)?;
-        }
-        service.map_or(Ok(()), |service| self.write_service(node.name, service))?;
+        self.write_node(node)
+            .or_else(|denied| self.keeps_node(request).then_some(()).ok_or(denied))?;
+        service.as_ref().map_or(Ok(()), |service| self.write_service(&node.name, service))?;
         checks.iter().try_for_each(|check| self.write_check(check))
     }
 
+    fn keeps_node(&self, request: &Registration) -> bool {
+        let Registration { node, skip_node_update, service, checks, .. } = request;
+        let stored = self.view.in_scope(&scope(&node.partition, "")).node(&node.name).value;
+        // Comparing for a caller who may not read the node would let them test guesses about it.
+        let may_read = self.caller.has(Resource::Node(&node.name)) >= Access::Read;
+        stored.is_some_and(|stored| {
+            let Node { create_index, modify_index, .. } = *stored;
+            *skip_node_update && (service.is_some() || !checks.is_empty())
+                || may_read && *stored == Node { create_index, modify_index, ..node.clone() }
+        })
+    }
+
     /// A node's agent runs all its checks, but each instance takes the right to its service.
-    fn follow_agent(&mut self, changes: AgentChanges) -> Verdict {
+    fn follow_agent(&mut self, changes: &'a AgentChanges) -> Verdict {
         if changes.joins {
             self.write_node(&changes.node)?;
         }
         let has_node = self.caller.has(Resource::Node(&changes.node.name)) == Access::Write;
-        let others = changes.operations.into_iter();
-        others
+        changes
+            .operations
+            .iter()
             .filter(|operation| !(has_node && matches!(operation, TxnOp::Check { .. })))
             .try_for_each(|operation| self.operate(operation))
     }
@@ -101,30 +113,28 @@ impl Judge<'_, '_, '_> {
         }
     }
 
-    fn operate(&mut self, operation: TxnOp) -> Verdict {
+    fn operate(&mut self, operation: &'a TxnOp) -> Verdict {
         let access = |verb: Verb| if verb.only_reads() { Access::Read } else { Access::Write };
-        match operation {
-            TxnOp::Node { verb: Verb::Set | Verb::Cas, node } => self.write_node(&node),
-            TxnOp::Node { verb, node } if verb.only_reads() && node.id.is_some() => {
-                self.node_with_id_of(&node, Access::Read)
+        match *operation {
+            TxnOp::Node { verb: Verb::Set | Verb::Cas, ref node } => self.write_node(node),
+            TxnOp::Node { verb, ref node } if verb.only_reads() && node.id.is_some() => {
+                self.node_with_id_of(node, Access::Read)
             }
-            TxnOp::Node { verb, node } => {
+            TxnOp::Node { verb, ref node } => {
                 self.caller.needs(Resource::Node(&node.name), access(verb))
             }
-            TxnOp::Service { verb, node, mut service } => {
-                service.normalize();
+            TxnOp::Service { verb, ref node, ref service } => {
                 if matches!(verb, Verb::Set | Verb::Cas) {
                     return self.write_service(node, service);
                 }
                 let scope = scope(&service.partition, &service.namespace);
-                self.on_node(&node, verb, || {
-                    self.stored_service(&scope, &node, &service.id, access(verb))
+                self.on_node(node, verb, || {
+                    self.stored_service(&scope, node, &service.id, access(verb))
                 })
             }
-            TxnOp::Check { verb, mut check } => {
-                check.normalize();
+            TxnOp::Check { verb, ref check } => {
                 if matches!(verb, Verb::Set | Verb::Cas) {
-                    return self.write_check(&check);
+                    return self.write_check(check);
                 }
                 let scope = scope(&check.partition, &check.namespace);
                 self.on_node(&check.node, verb, || {
@@ -140,7 +150,7 @@ impl Judge<'_, '_, '_> {
         self.node_with_id_of(node, Access::Write)
     }
 
-    fn write_service(&mut self, node: String, service: Service) -> Verdict {
+    fn write_service(&mut self, node: &'a str, service: &'a Service) -> Verdict {
         self.caller.needs(Resource::Service(&service.name), Access::Write)?;
         // A proxy receives its destination's traffic.
         if let Some(destination) = service.connect_name() {
@@ -150,10 +160,10 @@ impl Judge<'_, '_, '_> {
             self.caller.needs(Resource::Mesh, Access::Write)?;
         }
         let scope = scope(&service.partition, &service.namespace);
-        if self.view.in_scope(&scope).service(&node, &service.id).value.is_some() {
-            self.stored_service(&scope, &node, &service.id, Access::Write)?;
+        if self.view.in_scope(&scope).service(node, &service.id).value.is_some() {
+            self.stored_service(&scope, node, &service.id, Access::Write)?;
         }
-        self.written.push((scope, node, service.id));
+        self.written.push((scope, node, &service.id));
         Ok(())
     }
 
@@ -177,8 +187,8 @@ impl Judge<'_, '_, '_> {
     /// An instance that is absent falls to whoever has that access to the node.
     fn stored_service(&self, scope: &Scope, node: &str, id: &str, needed: Access) -> Verdict {
         let describe = || format!("the service with ID {:?}", crate::model::clip(id));
-        let is_own = |it: &(Scope, String, String)| {
-            it.0 == *scope && same_name(&it.1, node) && same_name(&it.2, id)
+        let is_own = |it: &(Scope, &str, &str)| {
+            it.0 == *scope && same_name(it.1, node) && same_name(it.2, id)
         };
         match self.view.in_scope(scope).service(node, id).value {
             Some(service) => self.unnamed(Resource::Service(&service.name), needed, describe),

@@ -62,6 +62,17 @@ impl Permissions {
         };
         Ok(found.map(|_| Self(grant)))
     }
+
+    fn authorize_normalized(
+        &self,
+        view: CatalogView<'_, '_>,
+        command: &Command,
+    ) -> Result<(), AclError> {
+        match self.0 {
+            Grant::Everything => Ok(()),
+            _ => command::authorize_normalized(self, view, command),
+        }
+    }
 }
 
 impl Catalog {
@@ -77,7 +88,7 @@ impl Catalog {
         command: impl Into<Command>,
     ) -> Result<Result<Applied, ApplyError>, AclError> {
         self.apply_if(command.into(), |view, command| {
-            Permissions::resolve(view, secret)?.value.authorize(view, command)
+            Permissions::resolve(view, secret)?.value.authorize_normalized(view, command)
         })
     }
 
@@ -94,7 +105,7 @@ impl Catalog {
         command: Command,
     ) -> Result<Result<Applied, ApplyError>, AclError> {
         self.replay_if(edition, command, |view, command| {
-            Permissions::resolve(view, secret)?.value.authorize(view, command)
+            Permissions::resolve(view, secret)?.value.authorize_normalized(view, command)
         })
     }
 }

@@ -6,7 +6,7 @@ use super::limits::{Growth, short};
 use super::services::VirtualIp;
 use super::{ApplyError, Command, Counted, HOME, Writer, config, intentions, peering, services};
 use crate::filter::ENVOY;
-use crate::model::{TxnResult, same_name};
+use crate::model::{TxnOp, TxnResult, same_name};
 
 impl Command {
     /// The part of [`Catalog::admit`](crate::Catalog::admit) that needs no catalog, and tells
@@ -27,27 +27,33 @@ impl Command {
             _ => Ok(()),
         }
     }
+
+    /// Fills in the defaults of its nodes, instances and checks, which decide what records are meant.
+    pub(crate) fn normalize(&mut self) {
+        match self {
+            Self::Register(request) | Self::Import(request) => request.normalize(),
+            Self::Deregister(request) => request.normalize(),
+            Self::Txn(operations) => operations.iter_mut().for_each(TxnOp::normalize),
+            Self::Agent(changes) => changes.normalize(),
+            _ => {}
+        }
+    }
 }
 
 /// Fills in defaults and checks the rules that need no data, before the writer's lock is taken.
+/// The command is [normalized](Command::normalize) even if it is refused.
 pub(super) fn prepare(command: &mut Command) -> Result<(), ApplyError> {
+    command.normalize();
     match command {
         Command::Register(request) => {
-            request.normalize();
             request.validate_request()?;
             request.validate_stored()?;
         }
         Command::Import(request) if request.node.peer.is_empty() => {
             return Err(ApplyError::MissingPeer);
         }
-        Command::Import(request) => {
-            request.normalize();
-            request.validate_stored()?;
-        }
-        Command::Deregister(request) => {
-            request.normalize();
-            request.validate()?;
-        }
+        Command::Import(request) => request.validate_stored()?,
+        Command::Deregister(request) => request.validate()?,
         Command::Txn(operations) => services::prepare_operations(operations)?,
         Command::Agent(changes) => changes.prepare()?,
         Command::SetSystemMetadata { key, .. } | Command::DeleteSystemMetadata { key } => {

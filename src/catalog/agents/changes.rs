@@ -56,8 +56,12 @@ impl AgentChanges {
         admit::check_operations(&self.operations)
     }
 
-    pub(in crate::catalog) fn prepare(&mut self) -> Verdict {
+    pub(in crate::catalog) fn normalize(&mut self) {
         self.node.normalize();
+        self.operations.iter_mut().for_each(TxnOp::normalize);
+    }
+
+    pub(in crate::catalog) fn prepare(&mut self) -> Verdict {
         self.node.validate_request()?;
         prepare_operations(&mut self.operations)?;
         let is_own = |operation: &TxnOp| {

@@ -47,6 +47,14 @@ impl TxnOp {
             Self::Check { check: it, .. } => scope.fill(&mut it.partition, &mut it.namespace),
         }
     }
+
+    pub(crate) fn normalize(&mut self) {
+        match self {
+            Self::Node { node, .. } => node.normalize(),
+            Self::Service { service, .. } => service.normalize(),
+            Self::Check { check, .. } => check.normalize(),
+        }
+    }
 }
 
 impl Scope {

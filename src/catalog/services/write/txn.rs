@@ -6,6 +6,7 @@ use crate::catalog::services::{NODE_BY_ID, instances_on};
 use crate::catalog::{ApplyError, Placed, Writer, compare};
 use crate::model::{Check, InvalidRecord, Node, Service, TxnOp, TxnResult, Verb, clip, same_name};
 
+/// For operations that have their defaults.
 pub(in crate::catalog) fn prepare_operations(operations: &mut [TxnOp]) -> Result<(), ApplyError> {
     ApplyError::for_each_operation(operations, |operation| Ok(prepare_one(operation)?))
 }
@@ -14,7 +15,6 @@ pub(in crate::catalog) fn prepare_operations(operations: &mut [TxnOp]) -> Result
 fn prepare_one(operation: &mut TxnOp) -> Result<(), InvalidRecord> {
     match operation {
         TxnOp::Node { verb, node } => {
-            node.normalize();
             // Such a lookup needs no name, and the ID stands in so that the other rules still run.
             if let Some(id) = node.id.filter(|_| verb.only_reads() && node.name.is_empty()) {
                 node.name = id.to_string();
@@ -26,16 +26,11 @@ fn prepare_one(operation: &mut TxnOp) -> Result<(), InvalidRecord> {
         }
         TxnOp::Service { node, .. } if node.is_empty() => Err(InvalidRecord::MissingNodeName),
         TxnOp::Service { verb: Verb::Set | Verb::Cas, service, .. } => {
-            service.normalize();
             service.validate_request()?;
             service.validate_stored()
         }
-        TxnOp::Service { service, .. } => {
-            service.normalize();
-            service.validate_reference()
-        }
+        TxnOp::Service { service, .. } => service.validate_reference(),
         TxnOp::Check { check, .. } => {
-            check.normalize();
             check.validate_request()?;
             check.validate_stored()
         }
