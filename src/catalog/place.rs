@@ -24,8 +24,12 @@ pub(super) type PlaceKey = Place<'static>;
 impl Key for PlaceKey {
     type Ref<'a> = Place<'a>;
 
+    /// The commonest place has no parts, which still sorts first and keeps more keys off the heap.
+    #[inline]
     fn encode(place: &Place<'_>, out: &mut Encoder) {
-        out.push::<(Folded, Folded, Folded)>((place.peer, place.partition, place.namespace));
+        if !place.is_home() {
+            out.push::<(Folded, Folded, Folded)>(place.parts());
+        }
     }
 }
 
@@ -35,8 +39,9 @@ impl<'a> Place<'a> {
         Self { peer, partition, namespace }
     }
 
+    #[inline]
     pub(super) fn is_home(self) -> bool {
-        self.parts() == ("", "", "")
+        self.peer.is_empty() && self.partition.is_empty() && self.namespace.is_empty()
     }
 
     pub(super) fn parts(self) -> (&'a str, &'a str, &'a str) {

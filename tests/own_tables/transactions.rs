@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use watchpost::store::WriteError;
+use watchpost::store::{Store, Table, WriteError};
 use watchpost::tables::{CHECKS, INSTANCES, NODES, Place};
 use watchpost::{Check, CheckStatus, Node, WatchSet};
 
@@ -91,4 +91,25 @@ fn own_writes_take_an_index_only_if_no_command_did_and_they_change_something() {
     txn.apply(watchpost::Command::set_system_metadata("moved", "yes")).unwrap();
     assert_eq!(txn.commit().view().index_of(&NODES), 4);
     assert_eq!(indexes(), [4, 4, 3]);
+}
+
+#[test]
+fn places_sort_by_their_names_and_hold_only_their_own_rows() {
+    type Row = ([&'static str; 3], &'static str);
+    static ROWS: Table<Row, (Place<'static>, String)> =
+        Table::new("rows", |([peer, partition, namespace], name)| {
+            (Place::new(peer, partition, namespace), name)
+        });
+    let places = [["", "", ""], ["", "", "a"], ["", "a", ""], ["a", "", ""]];
+    // The second could be taken for the parts of another place.
+    let rows_in = |place| ["", "\x17\0\x17\0\x17a", "a"].map(|name| (place, name));
+    let store = Store::builder().table(&ROWS).build().unwrap();
+    let mut txn = store.write();
+    places.into_iter().rev().flat_map(rows_in).for_each(|row| txn.insert(&ROWS, row).unwrap());
+
+    assert!(txn.view().all(&ROWS).copied().eq(places.into_iter().flat_map(rows_in)));
+    for names @ [peer, partition, namespace] in places {
+        let found = txn.view().under(&ROWS, (Place::new(peer, partition, namespace),));
+        assert!(found.eq(&rows_in(names)));
+    }
 }
