@@ -30,7 +30,8 @@ pub(crate) fn as_folded(name: &str) -> Cow<'_, str> {
 /// The order that names have in keys.
 pub(crate) fn compare_names(a: &str, b: &str) -> Ordering {
     let (ours, theirs) = (a.as_bytes(), b.as_bytes());
-    let alike = ours.iter().zip(theirs).take_while(|(a, b)| a.eq_ignore_ascii_case(b)).count();
+    let is_alike = |(a, b): &(&u8, &u8)| a == b || a.eq_ignore_ascii_case(b);
+    let alike = ours.iter().zip(theirs).take_while(is_alike).count();
     match (ours.get(alike), theirs.get(alike)) {
         (Some(ours), Some(theirs)) if !(ours.is_ascii() && theirs.is_ascii()) => {
             fold(a).cmp(fold(b))

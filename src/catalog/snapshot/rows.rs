@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
+use serde::Deserialize;
 use watchpost_store::for_hosts::{Contents, SectionReader, SectionWriter};
 use watchpost_store::{Snapshot, Txn, View};
 
@@ -13,7 +14,15 @@ use crate::catalog::Edition;
 use crate::catalog::schema::{LoadError, load_section};
 use crate::catalog::services::{CHECKS, INSTANCES, Instance, NODES};
 use crate::catalog::tables::{fill_unsaved_tables, saved_tables};
-use crate::model::{Check, Node, Sharing, Tags};
+use crate::model::{Check, Node, Service, Sharing, Tags};
+
+/// An [`Instance`] before it is shared. Reading an `Arc` would box the record first.
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase", rename = "Instance")]
+struct InstanceRow {
+    node: String,
+    service: Service,
+}
 
 pub(super) fn write(
     view: View<'_, 'static>,
@@ -48,11 +57,10 @@ pub(super) fn read(
                 txn.insert(&NODES, Arc::new(node))
             })
         } else if name == INSTANCES.name() {
-            load_section(INSTANCES.name(), sections, &mut |mut instance: Instance| {
-                let service = Arc::make_mut(&mut instance.service);
+            load_section(INSTANCES.name(), sections, &mut |InstanceRow { node, mut service }| {
                 sharing.share_tags(&mut service.tags);
                 sharing.share_meta(&mut service.meta);
-                txn.insert(&INSTANCES, instance)
+                txn.insert(&INSTANCES, Instance { node, service: Arc::new(service) })
             })
         } else if name == CHECKS.name() {
             load_section(CHECKS.name(), sections, &mut |mut check: Check| {

@@ -120,9 +120,11 @@ impl Meta {
 impl FromIterator<Pair> for Meta {
     fn from_iter<I: IntoIterator<Item = Pair>>(pairs: I) -> Self {
         let mut pairs = Vec::from_iter(pairs);
-        pairs.reverse();
-        pairs.sort_by(|left, right| left.0.cmp(&right.0));
-        pairs.dedup_by(|later, first| later.0 == first.0);
+        if !pairs.is_sorted_by(|left, right| left.0 < right.0) {
+            pairs.reverse();
+            pairs.sort_by(|left, right| left.0.cmp(&right.0));
+            pairs.dedup_by(|later, first| later.0 == first.0);
+        }
         Self((!pairs.is_empty()).then(|| Arc::new(pairs)))
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::json::{FromJson, Input, Plain, Read};
+use crate::model::json::{FromJson, Input, Plain, Read, read_or_default};
 
 /// A list of tags whose clones share one copy, until one of them is changed. It dereferences to a
 /// `Vec<String>`, compares with one, and converts to and from one.
@@ -114,7 +114,10 @@ impl Serialize for Tags {
 
 impl FromJson for Tags {
     fn read(from: &mut dyn Input) -> Read<Self> {
-        Vec::<String>::read(from).map(Self::from)
+        // Not shrunk as other lists are: it is dropped for an equal one, or shrunk, when it is stored.
+        let mut tags = Vec::new();
+        from.list(&mut |tag| read_or_default(tag).map(|tag| tags.push(tag)))?;
+        Ok(tags.into())
     }
 }
 

@@ -4,7 +4,7 @@
 //! one vouches for the whole. Earlier checksums are left out: feeding a CRC its own value would
 //! reset it to a constant.
 
-use std::io::{self, BufRead, Read, Write};
+use std::io::{self, Read, Write};
 
 use crc32fast::Hasher;
 
@@ -98,11 +98,13 @@ impl<'a> FrameReader<'a> {
     pub(super) fn read_line(&mut self, line: &mut Vec<u8>) -> Result<bool, SaveErrorKind> {
         line.clear();
         loop {
-            let mut rest = &self.piece[self.used..];
-            self.used += rest.read_until(b'\n', line).map_err(SaveErrorKind::Io)?;
-            if line.pop_if(|last| *last == b'\n').is_some() {
+            let rest = &self.piece[self.used..];
+            if let Some(end) = memchr::memchr(b'\n', rest) {
+                line.extend_from_slice(&rest[..end]);
+                self.used += end + 1;
                 return Ok(true);
             }
+            line.extend_from_slice(rest);
             if !self.read_frame()? {
                 return match line.is_empty() {
                     true => Ok(false),
