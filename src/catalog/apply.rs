@@ -152,6 +152,7 @@ impl Catalog {
     }
 
     /// `allow` sees the catalog exactly as the command will find it, and may keep the command out.
+    /// It is given the command [normalized](Command::normalize).
     fn apply_on_if<E>(
         &self,
         terms: Terms,
@@ -198,8 +199,7 @@ impl Catalog {
         command: Command,
     ) -> (Txn<'a>, Result<Applied, ApplyError>) {
         let last = last_index(txn.view());
-        let next =
-            if terms.is_new { self.unused_index(txn.view()) } else { last.saturating_add(1) };
+        let next = if terms.is_new { self.unused_index(last) } else { last.saturating_add(1) };
         let index = terms.index.unwrap_or(next);
         if index <= last {
             return (txn, Err(ApplyError::IndexNotAhead { index, last }));

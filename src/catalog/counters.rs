@@ -6,7 +6,7 @@
 //! all its counters.
 
 use serde::{Deserialize, Serialize};
-use watchpost_store::for_hosts::{get_each, is_deriving};
+use watchpost_store::for_hosts::{get_each, is_deriving, put_with};
 use watchpost_store::{Folded, Table, Txn, View, WriteError};
 
 use super::place::KnownPlace;
@@ -130,11 +130,10 @@ impl<'a> Counted<'a> {
         place: Place<'a>,
         index: u64,
     ) -> Result<(), WriteError> {
-        if self.read(txn.view(), place) != Some(index) {
-            let (place, class, name) = self.key(place);
-            txn.put(&COUNTERS, Counter { place: place.into(), class, name: name.into(), index })?;
-        }
-        Ok(())
+        let key @ (place, class, name) = self.key(place);
+        let raised = || Counter { place: place.into(), class, name: name.into(), index };
+        put_with(txn, &COUNTERS, key, |held| held.is_none_or(|it| it.index != index).then(raised))
+            .map(drop)
     }
 
     pub(super) fn remove(self, txn: &mut Txn<'_>, place: Place<'a>) -> Result<(), WriteError> {

@@ -41,8 +41,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use watchpost_store::{
-    Feed, InspectError, Live, Snapshot, Stats, Store, View, Waiter, WatchSet, WriterStats,
-    for_hosts,
+    Feed, InspectError, Live, Snapshot, Stats, Store, Waiter, WatchSet, WriterStats, for_hosts,
 };
 
 pub(crate) use self::agents::SERVER_ID;
@@ -157,8 +156,8 @@ impl Catalog {
 
     /// The index for a new write. One that a client may hold for other rows would let it sleep through
     /// the write. Only under the writer's lock, which a restore holds too.
-    fn unused_index(&self, view: View<'_, '_>) -> u64 {
-        counters::last_index(view).max(self.past.abandoned_index()).saturating_add(1)
+    fn unused_index(&self, last: u64) -> u64 {
+        last.max(self.past.abandoned_index()).saturating_add(1)
     }
 
     pub(crate) fn clock(&self) -> &Clock {

@@ -39,7 +39,7 @@ impl Catalog {
 pub(super) fn commit(catalog: &Catalog, mut txn: Txn<'_>, has_command: bool) -> Snapshot {
     let changed = for_hosts::changed_tables(&txn);
     raise(&mut txn, changed, |view| {
-        if has_command { last_index(view) } else { catalog.unused_index(view) }
+        if has_command { last_index(view) } else { catalog.unused_index(last_index(view)) }
     });
     txn.commit()
 }
@@ -48,7 +48,7 @@ pub(super) fn commit(catalog: &Catalog, mut txn: Txn<'_>, has_command: bool) -> 
 pub(super) fn commit_loaded(catalog: &Catalog, mut txn: Txn<'_>) -> Snapshot {
     // These may differ from what was read under their saved indexes.
     let unrestored = for_hosts::unrestored_tables(txn.view());
-    raise(&mut txn, unrestored, |view| catalog.unused_index(view));
+    raise(&mut txn, unrestored, |view| catalog.unused_index(last_index(view)));
     // These were derived from records that were saved without them.
     let mut new = for_hosts::changed_tables(&txn);
     new.retain(|table| Counted::Table(table).read(txn.view(), HOME).is_none());

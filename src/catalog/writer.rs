@@ -22,8 +22,10 @@ pub(super) struct Writer<'a> {
     pub(super) edition: Edition,
     pub(super) changed: bool,
     pub(super) touched: Vec<Touched>,
-    /// All the checks of each instance whose checks it has changed, by a digest of its key.
-    pub(super) edited_checks: HashMap<u128, SmallVec<[Arc<Check>; 1]>>,
+    /// All the checks of each instance whose checks it has changed, by its folded names.
+    pub(super) edited_checks: HashMap<SmallVec<[u8; 64]>, SmallVec<[Arc<Check>; 1]>>,
+    /// Whether it stored the first, or removed the last, instance with some name and tags.
+    pub(super) has_other_variants: bool,
     /// The places that it removed records from.
     pub(super) vacated: BTreeSet<KnownPlace>,
     pub(super) sharing: &'a Mutex<Sharing>,
@@ -61,6 +63,7 @@ impl<'a> Writer<'a> {
             changed: false,
             touched: Vec::new(),
             edited_checks: HashMap::default(),
+            has_other_variants: false,
             vacated: BTreeSet::new(),
             sharing,
             edited_entries: BTreeSet::new(),

@@ -21,6 +21,9 @@ use crate::table::{AnyTable, Placed};
 /// load often has no watchers to look them up for.
 const LISTED_ENTRIES: usize = 4096;
 
+/// A list that outgrows its place makes room for this many at once, which is enough for most commits.
+const USUAL_MOST: usize = 8;
+
 /// Each written table's number, with its [`Writes`].
 #[derive(Default)]
 pub(crate) struct Journal {
@@ -82,8 +85,8 @@ impl Journal {
     #[inline]
     fn of<R: Send + Sync + 'static>(&mut self, table: usize) -> &mut Writes<R> {
         let at = self.tables.iter().position(|(number, _)| *number == table).unwrap_or_else(|| {
-            self.tables
-                .push((table, Box::new(Writes::<R>::new(SmallVec::new(), Some(Vec::new())))));
+            let writes = Writes::<R>::new(SmallVec::new(), Some(Vec::with_capacity(USUAL_MOST)));
+            push(&mut self.tables, (table, Box::new(writes)));
             self.tables.len() - 1
         });
         let writes: &mut dyn Any = &mut *self.tables[at].1;
@@ -168,7 +171,7 @@ impl<R> Writes<R> {
             self.rows[place].after = write.after;
             self.touched = None;
         } else {
-            self.rows.push(write);
+            push(&mut self.rows, write);
             self.touched.take_if(|touched| touched.len() > LISTED_ENTRIES);
             self.touched.iter_mut().for_each(|it| refiling.add_touched_to(it));
         }
@@ -201,6 +204,14 @@ impl<R> RowWrite<R> {
             (before, after) => before.is_some() || after.is_some(),
         }
     }
+}
+
+#[inline]
+fn push<T, const INLINE: usize>(list: &mut SmallVec<[T; INLINE]>, item: T) {
+    if list.len() == INLINE {
+        list.reserve(USUAL_MOST - INLINE);
+    }
+    list.push(item);
 }
 
 fn slot_of<R>(side: &Option<Placed<R>>) -> Option<Slot> {

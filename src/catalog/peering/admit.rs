@@ -10,12 +10,11 @@ use crate::catalog::{ApplyError, HOME, Place, Verdict};
 
 pub(crate) fn check_size(operation: &PeeringOp) -> Verdict {
     match operation {
-        PeeringOp::Import { import: Import::Service { rows, .. }, .. } => {
-            rows.chunks(prefetch::BATCH).try_for_each(|batch| {
-                prefetch::sent_records(batch);
-                batch.iter().try_for_each(check_row)
-            })
-        }
+        PeeringOp::Import { import: Import::Service { rows, .. }, .. } => (0..rows.len())
+            .try_for_each(|at| {
+                prefetch::sent_records_ahead(&rows[at..]);
+                check_row(&rows[at])
+            }),
         _ => Ok(()),
     }
 }

@@ -73,8 +73,11 @@ fn beside_stored<'s>(
 ) -> impl Iterator<Item = (ServiceHealth, Option<Whole<'s>>)> {
     let mut rest = rows.into_iter();
     let batches = std::iter::from_fn(move || {
-        let batch = Vec::from_iter(rest.by_ref().take(prefetch::BATCH));
-        prefetch::sent(&batch);
+        let next = std::iter::from_fn(|| {
+            prefetch::sent_ahead(rest.as_slice());
+            rest.next()
+        });
+        let batch = Vec::from_iter(next.take(prefetch::BATCH));
         let keys = batch.iter().map(|row| (place, name, &*row.node.name, &*row.service.id));
         let found = get_each(view, &JOINED, keys);
         let wholes = Whole::look_up(view, &Vec::from_iter(found.iter().flatten().copied()));

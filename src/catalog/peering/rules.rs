@@ -67,9 +67,9 @@ fn prepare_import(import: &mut Import) -> Result<(), ApplyError> {
                 rows.iter().map(|it| it.checks.len()).sum(),
                 MOST_CHECKS,
             )?;
-            for batch in rows.chunks_mut(prefetch::BATCH) {
-                prefetch::sent(batch);
-                batch.iter_mut().try_for_each(|row| prepare_row(name, row))?;
+            for at in 0..rows.len() {
+                prefetch::sent_ahead(&rows[at..]);
+                prepare_row(name, &mut rows[at])?;
             }
         }
         Import::Difference { .. } => {}

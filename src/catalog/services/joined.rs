@@ -10,6 +10,7 @@ use watchpost_store::for_hosts::{checkpoint, get_each, insert_new};
 use watchpost_store::{Folded, Index, Table, Txn, View};
 
 use super::digest::digest_of_names;
+use super::prefetch;
 use super::tables::{CHECKS, CHECKS_BY_NODE, INSTANCES, NODES, instances_on};
 use crate::catalog::{Place, PlaceKey, Placed, written};
 use crate::model::{Check, Node, Service, ServiceHealth, compare_names};
@@ -74,6 +75,17 @@ impl Joined {
     }
 }
 
+impl Drop for Joined {
+    /// A restore frees every record from here, when none is in the cache.
+    fn drop(&mut self) {
+        if Arc::strong_count(&self.service) == 1 {
+            prefetch::record(&self.service);
+            self.own_checks.iter().for_each(prefetch::record);
+            prefetch::texts_of_instance(&self.service, &self.own_checks);
+        }
+    }
+}
+
 impl<'s> Whole<'s> {
     /// As [`Joined::whole`] for a batch, whose records it also brings into the cache.
     pub(super) fn of_each(view: View<'s, '_>, rows: &[&'s Joined]) -> Vec<Self> {
@@ -114,7 +126,7 @@ pub(super) fn warm<T: Copy>(rows: &[T], read: impl Fn(T) -> usize) {
 }
 
 pub(super) fn digest_of(place: Place<'_>, node: &str) -> NodeDigest {
-    let whole = digest_of_names([place.peer, place.partition, node]);
+    let whole = digest_of_names(&[place.peer, place.partition, node]);
     ((whole >> 64) as u64, whole as u64)
 }
 
@@ -155,14 +167,20 @@ pub(super) fn fill(txn: &mut Txn<'_>) {
 /// A node's rows, from the saved tables alone.
 fn join_anew(view: View<'_, '_>, node: &Arc<Node>) -> Vec<Joined> {
     let node_digest = digest_of(node.place(), &node.name);
-    let mut rows = Vec::from_iter(instances_on(view, node.place(), &node.name).map(|it| Joined {
+    let services =
+        Vec::from_iter(instances_on(view, node.place(), &node.name).map(|it| &it.service));
+    warm(&services, |it| Arc::strong_count(it) + it.id.len() + it.name.len() + it.namespace.len());
+    let mut rows = Vec::from_iter(services.into_iter().map(|service| Joined {
         node: Arc::clone(node),
-        service: Arc::clone(&it.service),
+        service: Arc::clone(service),
         own_checks: Checks::new(),
         node_digest,
     }));
     for namespace in rows.chunk_by_mut(|a, b| a.service.place().is_same(b.service.place())) {
-        for check in view.under(&CHECKS, (namespace[0].service.place(), &*node.name)) {
+        let checks =
+            Vec::from_iter(view.under(&CHECKS, (namespace[0].service.place(), &*node.name)));
+        warm(&checks, |it| Arc::strong_count(it) + it.service_id.len());
+        for check in checks {
             let order = |row: &Joined| compare_names(&row.service.id, &check.service_id);
             if let Ok(owner) = namespace.binary_search_by(order) {
                 namespace[owner].own_checks.push(Arc::clone(check));

@@ -6,6 +6,7 @@ mod digest;
 mod joined;
 mod kept;
 mod passing;
+pub(super) mod prefetch;
 mod query;
 mod tables;
 mod tally;

@@ -1,6 +1,6 @@
 //! Lets a query for the passing checks wake when one of them changes, though no index lists them.
 
-use watchpost_store::for_hosts::{checkpoint, is_deriving};
+use watchpost_store::for_hosts::{checkpoint, is_deriving, put_with};
 use watchpost_store::{Table, Txn, View};
 
 use super::tables::CHECKS;
@@ -49,12 +49,13 @@ fn tally<'c>(checks: impl IntoIterator<Item = &'c Check>) -> Tally {
 }
 
 fn count(txn: &mut Txn<'_>, place: Place<'_>, more: Tally) {
-    let none = || Passing { checks: Tally::NONE, place: place.into() };
-    let mut passing = txn.view().get(&PASSING, place).cloned().unwrap_or_else(none);
-    passing.checks += more;
-    if passing.checks == Tally::NONE {
+    let is_left = put_with(txn, &PASSING, place, |held| {
+        let checks = more + held.map_or(Tally::NONE, |it| it.checks);
+        // Another spelling of the place would count as a change.
+        let place = held.map_or_else(|| place.into(), |it| it.place.clone());
+        (checks != Tally::NONE).then_some(Passing { checks, place })
+    });
+    if !written(is_left) {
         written(txn.delete(&PASSING, place));
-    } else {
-        written(txn.put(&PASSING, passing));
     }
 }

@@ -1,6 +1,6 @@
 //! One value that changes whenever a set of records does, so that watching it can stand in for them.
 
-use std::ops::{AddAssign, Sub};
+use std::ops::{Add, AddAssign, Sub};
 
 /// A written record has a higher index than all before it. So a command changes the count or the
 /// sum exactly when it changes the records.
@@ -23,6 +23,15 @@ impl AddAssign for Tally {
     fn add_assign(&mut self, more: Self) {
         self.count += more.count;
         self.sum_of_indexes += more.sum_of_indexes;
+    }
+}
+
+impl Add for Tally {
+    type Output = Self;
+
+    fn add(mut self, more: Self) -> Self {
+        self += more;
+        self
     }
 }
 

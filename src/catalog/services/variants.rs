@@ -1,7 +1,7 @@
 //! Which services there are, and with which tags, at a cost that does not follow their instances.
 
 use foldhash::HashMap;
-use watchpost_store::for_hosts::{checkpoint, is_deriving};
+use watchpost_store::for_hosts::{checkpoint, is_deriving, put_with};
 use watchpost_store::{Folded, Index, Table, Txn, View};
 
 use super::digest::digest;
@@ -32,15 +32,17 @@ pub(super) static VARIANTS: Table<Variant, (PlaceKey, u8, Folded, String, u128)>
 pub(super) static VARIANTS_BY_NAME: Index<Variant, (PlaceKey, Folded)> =
     Index::new(&VARIANTS, "name", |it| (it.place.place(), &it.name));
 
-/// Counts `new` in place of `old`, which is the same instance.
-pub(super) fn replace(txn: &mut Txn<'_>, old: Option<&Service>, new: Option<&Service>) {
+/// Counts `new` in place of `old`, which is the same instance. Returns whether a variant came or went.
+pub(super) fn replace(txn: &mut Txn<'_>, old: Option<&Service>, new: Option<&Service>) -> bool {
     match (old, new) {
         (Some(old), Some(new)) if traits(old) == traits(new) => {
-            count(txn, new, Tally::of(new.modify_index) - Tally::of(old.modify_index));
+            count(txn, new, Tally::of(new.modify_index) - Tally::of(old.modify_index))
         }
         _ => {
-            old.into_iter().for_each(|it| count(txn, it, Tally::NONE - Tally::of(it.modify_index)));
-            new.into_iter().for_each(|it| count(txn, it, Tally::of(it.modify_index)));
+            let went =
+                old.is_some_and(|it| count(txn, it, Tally::NONE - Tally::of(it.modify_index)));
+            let came = new.is_some_and(|it| count(txn, it, Tally::of(it.modify_index)));
+            went || came
         }
     }
 }
@@ -54,7 +56,9 @@ pub(super) fn fill(txn: &mut Txn<'_>) {
         let key = (place, service.kind, &service.name, service.tags.as_ptr());
         groups.entry(key).or_insert((service, Tally::NONE)).1 += Tally::of(service.modify_index);
     }
-    groups.into_values().for_each(|(service, instances)| count(txn, service, instances));
+    for (service, instances) in groups.into_values() {
+        count(txn, service, instances);
+    }
 }
 
 /// Stands in for reading a service's instances and not their checks. A derivation needs no stand-in,
@@ -84,20 +88,29 @@ pub(super) fn typical_spelling<'s>(
     instances.find(|it| it.kind == ServiceKind::Typical).map(|it| &*it.name)
 }
 
+/// Whether [`typical_spelling`] depends on which instance is the first.
+pub(super) fn has_several_spellings(view: View<'_, '_>, place: Place<'_>, name: &str) -> bool {
+    let mut variants = view.under(&VARIANTS, (place, ServiceKind::Typical as u8, name));
+    variants.next().zip(variants.next_back()).is_some_and(|(first, last)| first.name != last.name)
+}
+
 fn traits(service: &Service) -> (ServiceKind, &str, &Tags) {
     (service.kind, &service.name, &service.tags)
 }
 
-fn count(txn: &mut Txn<'_>, service: &Service, more: Tally) {
-    let (place, kind, name) = (service.place().into(), service.kind, service.name.clone());
-    let (tags, digest) = (service.tags.clone(), digest(&service.tags));
-    let mut variant = Variant { place, kind, name, tags, digest, instances: more };
-    if let Some(held) = txn.view().get(&VARIANTS, VARIANTS.key(&variant)) {
-        variant.instances += held.instances;
+/// Returns whether the variant came or went.
+fn count(txn: &mut Txn<'_>, service: &Service, more: Tally) -> bool {
+    let Service { kind, name, tags, .. } = service;
+    let (place, digest, mut is_new) = (service.place(), digest(tags), false);
+    let key = (place, *kind as u8, &**name, &**name, digest);
+    let is_left = written(put_with(txn, &VARIANTS, key, |held| {
+        is_new = held.is_none();
+        let instances = more + held.map_or(Tally::NONE, |it| it.instances);
+        let (place, kind, name, tags) = (place.into(), *kind, name.clone(), tags.clone());
+        (instances != Tally::NONE).then_some(Variant { instances, place, kind, name, tags, digest })
+    }));
+    if !is_left {
+        written(txn.delete(&VARIANTS, key));
     }
-    if variant.instances == Tally::NONE {
-        written(txn.delete(&VARIANTS, VARIANTS.key(&variant)));
-    } else {
-        written(txn.put(&VARIANTS, variant));
-    }
+    is_new || !is_left
 }

@@ -119,6 +119,17 @@ pub fn insert_new<R: Send + Sync + 'static, K: Key>(
     txn.insert_new(table, rows)
 }
 
+/// As a `get` and then a `put` of what `make` gives, with one lookup. Returns whether it gave a row,
+/// which must have `key`.
+pub fn put_with<R: PartialEq + Send + Sync + 'static, K: Key>(
+    txn: &mut Txn<'_>,
+    table: &Table<R, K>,
+    key: K::Ref<'_>,
+    make: impl FnOnce(Option<&R>) -> Option<R>,
+) -> Result<bool, WriteError> {
+    txn.put_with(table, key, make)
+}
+
 /// As a `get` of each key, of which there should be few enough to fit the cache. Their misses overlap.
 pub fn get_each<'s, 'k, R: 'static, K: Key>(
     view: View<'s, '_>,

@@ -61,6 +61,19 @@ impl<'a> Txn<'a> {
         })
     }
 
+    /// As [`for_hosts::put_with`](crate::for_hosts::put_with).
+    pub(crate) fn put_with<R: PartialEq + Send + Sync + 'static, K: Key>(
+        &mut self,
+        table: &Table<R, K>,
+        key: K::Ref<'_>,
+        make: impl FnOnce(Option<&R>) -> Option<R>,
+    ) -> Result<bool, WriteError> {
+        let target = self.target(table, encode::<K>(&key))?;
+        let Some(row) = make(target.current.as_deref()) else { return Ok(false) };
+        debug_assert!(encode::<K>(&table.key(&row)) == target.key, "the row has another key");
+        self.write(target, row).map(|_| true)
+    }
+
     pub(crate) fn revisions(&self) -> &'a Revisions {
         self.work.revisions
     }

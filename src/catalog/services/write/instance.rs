@@ -50,7 +50,7 @@ impl Writer<'_> {
             None => self.sharing.lock().share_tags(&mut service.tags),
         }
         self.sharing.lock().share_meta(&mut service.meta);
-        variants::replace(&mut self.txn, old.as_deref(), Some(&service));
+        self.has_other_variants |= variants::replace(&mut self.txn, old.as_deref(), Some(&service));
         let service = Arc::new(service);
         let place = service.place();
         self.remember(place);
@@ -67,7 +67,7 @@ impl Writer<'_> {
         let Some(old) = written(self.txn.delete(&INSTANCES, (place, node, id))) else {
             return;
         };
-        variants::replace(&mut self.txn, Some(&old.service), None);
+        self.has_other_variants |= variants::replace(&mut self.txn, Some(&old.service), None);
         for check in std::mem::take(self.edit_checks_of(place, node, id)) {
             written(self.txn.delete(&CHECKS, CHECKS.key(&check)));
             passing::replace(&mut self.txn, Some(&check), None);

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use foldhash::HashSet;
+use smallvec::SmallVec;
 
-use crate::catalog::services::digest::digest_of_names;
+use crate::catalog::services::digest::key_of_names;
 use crate::catalog::services::joined::{
     Checks, NODE_CHECKS, checks_of, digest_of, node_checks_row,
 };
@@ -21,8 +22,8 @@ struct Done {
     services: HashSet<*const Service>,
 }
 
-fn owner(place: Place<'_>, node: &str, id: &str) -> u128 {
-    digest_of_names([place.peer, place.partition, place.namespace, node, id])
+fn owner(place: Place<'_>, node: &str, id: &str) -> SmallVec<[u8; 64]> {
+    key_of_names(&[place.peer, place.partition, place.namespace, node, id])
 }
 
 impl Writer<'_> {
@@ -137,7 +138,7 @@ impl Writer<'_> {
     }
 
     fn take_edited_checks(&mut self, place: Place<'_>, node: &str, id: &str) -> Option<Checks> {
-        // This spares most commands the digest.
+        // This spares most commands the key.
         if self.edited_checks.is_empty() {
             return None;
         }

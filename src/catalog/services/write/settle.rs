@@ -8,7 +8,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use crate::catalog::services::joined::warm;
-use crate::catalog::services::variants::{has_kind, typical_spelling};
+use crate::catalog::services::variants::{has_kind, has_several_spellings, typical_spelling};
 use crate::catalog::services::{INSTANCES_BY_CONNECT_NAME, JOINED, instances_on};
 use crate::catalog::writer::Touched;
 use crate::catalog::{Counted, Place, Placed, Writer, written};
@@ -60,6 +60,7 @@ impl Writer<'_> {
         let place = service.place();
         let spelling = |view| typical_spelling(view, place, &service.name);
         if service.kind == ServiceKind::Typical
+            && (self.has_other_variants || has_several_spellings(self.view(), place, &service.name))
             && spelling(self.before.view()) != spelling(self.view())
         {
             self.raise_for_kind(service.place(), service.kind, Counted::TypicalNames);
@@ -81,9 +82,9 @@ impl Writer<'_> {
         } else {
             is_same(stored, check)
         };
-        if shows
-            && let Some(service) = self.instance(place, &check.node, &check.service_id).cloned()
-        {
+        let owner = shows.then(|| self.instance(place, &check.node, &check.service_id)).flatten();
+        // An instance that the command wrote raises them itself.
+        if let Some(service) = owner.filter(|it| it.modify_index != self.index).cloned() {
             self.raise_for_instance(&service);
         }
         shows && check.service_id.is_empty()
