@@ -9,7 +9,7 @@ use crate::handle::Source;
 use crate::key::{Encoder, Key};
 
 /// Begins a cursor's text. It must change whenever the encoding of any key does.
-const VERSION: &str = "c1";
+const VERSION: &str = "c2";
 
 /// The place of one row in a table or an index, for [`Rows::after`](crate::Rows::after) and
 /// [`Rows::before`](crate::Rows::before).

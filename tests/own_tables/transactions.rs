@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use watchpost::store::{Store, Table, WriteError};
+use watchpost::store::{Cursor, Store, Table, WriteError};
 use watchpost::tables::{CHECKS, INSTANCES, NODES, Place};
 use watchpost::{Check, CheckStatus, Node, WatchSet};
 
@@ -111,5 +111,15 @@ fn places_sort_by_their_names_and_hold_only_their_own_rows() {
     for names @ [peer, partition, namespace] in places {
         let found = txn.view().under(&ROWS, (Place::new(peer, partition, namespace),));
         assert!(found.eq(&rows_in(names)));
+    }
+}
+
+#[test]
+fn a_cursors_version_goes_with_the_encoding_of_a_place() {
+    let node = Arc::new(Node::new("a", "10.0.0.1"));
+    for (peer, key) in [("", "006100"), ("p", "17700017001700006100")] {
+        let text = Cursor::new(&NODES, (Place::new(peer, "", ""), "a"), &node).to_string();
+        // The checksum lies between them.
+        assert_eq!((&text[..2], &text[10..]), ("c2", key));
     }
 }

@@ -47,7 +47,7 @@ fn rows_that_were_yielded_do_not_come_again() {
 
 #[test]
 fn a_cursors_text_is_stable_and_anything_else_is_refused() {
-    const TEXT: &str = "c1049fe15580000000000000016200";
+    const TEXT: &str = "c2049fe15580000000000000016200";
     let cursor = Cursor::new(&BY_VALUE, 1, &("b", 1));
     assert_eq!(
         (cursor.to_string(), format!("{cursor:?}")),
@@ -56,7 +56,7 @@ fn a_cursors_text_is_stable_and_anything_else_is_refused() {
     assert_eq!(Cursor::parse(&BY_VALUE, &format!(" {TEXT}\r\n")), Ok(cursor.clone()));
     assert_eq!(Cursor::parse(&ITEMS, TEXT), Err(CursorError::Mismatched));
     assert_eq!(Cursor::parse(&BY_VALUE, &TEXT[..TEXT.len() - 2]), Err(CursorError::Mismatched));
-    for text in ["", "c1", "c1zz", "é", &TEXT.replacen("c1", "c2", 1)] {
+    for text in ["", "c2", "c2zz", "é", &TEXT.replacen("c2", "c1", 1)] {
         assert_eq!(Cursor::parse(&BY_VALUE, text), Err(CursorError::Malformed), "{text}");
     }
     let message = panic_message(|| crowd().read().view().all(&ITEMS).after(&cursor).count());
