@@ -7,8 +7,8 @@ use watchpost::acl::{
 };
 use watchpost::config::ConfigKind;
 use watchpost::{
-    ApplyError, Catalog, Check, CheckStatus, Command, Deregistration, Node, NodeId, Registration,
-    Scope, Service, ServiceKind, TxnOp, Verb, WatchSet,
+    ApplyError, Catalog, Check, CheckStatus, Command, Deregistration, Edition, Node, NodeId,
+    Registration, Scope, Service, ServiceKind, TxnOp, Verb, WatchSet,
 };
 
 fn host(name: &str) -> Registration {
@@ -174,6 +174,45 @@ fn a_command_takes_access_to_what_it_writes_and_to_what_it_replaces() {
         let verdict = web_owner().authorize(snapshot.view(), &command);
         assert_eq!(verdict.is_ok(), allowed, "{command:?} gave {verdict:?}");
         assert_eq!(Rules::everything(Write).authorize(snapshot.view(), &command), Ok(()));
+        assert_eq!(is_let_in(catalog, &command), allowed, "{command:?}");
+    }
+}
+
+/// Whether a token with the rules of [`web_owner`] gets `command` past the access check.
+fn is_let_in(catalog: fn() -> Catalog, command: &Command) -> bool {
+    let with_token = || {
+        let catalog = catalog();
+        catalog.apply(Token::new("web", "s3cret", web_owner())).expect("it is valid");
+        catalog
+    };
+    let secret = Some(SecretHash::of("s3cret"));
+    let applied = with_token().apply_as(secret, command.clone());
+    assert_eq!(with_token().replay_as(Edition::LATEST, secret, command.clone()), applied);
+    applied.is_ok()
+}
+
+#[test]
+fn an_id_that_is_left_out_is_judged_as_the_one_that_it_defaults_to() {
+    let web = || Service::new("web").with_id("");
+    let mut named = check("", "w1");
+    named.name = "vault".into();
+    let invalid = TxnOp::service(Verb::Set, "a", web().with_id("w2").with_address("0.0.0.0"));
+    let commands: [Command; 5] = [
+        host("a").with_service(web()).into(),
+        host("a").with_check(named.clone()).into(),
+        vec![TxnOp::service(Verb::Set, "a", web())].into(),
+        vec![TxnOp::check(Verb::Set, named.with_node("a"))].into(),
+        vec![invalid, TxnOp::service(Verb::Set, "a", web())].into(),
+    ];
+    let with_id_taken = || {
+        let catalog = catalog();
+        catalog.apply(host("a").with_service(Service::new("vault").with_id("web"))).unwrap();
+        catalog
+    };
+    let snapshot = with_id_taken().read();
+    for command in commands {
+        assert!(web_owner().authorize(snapshot.view(), &command).is_err(), "{command:?}");
+        assert!(!is_let_in(with_id_taken, &command), "{command:?}");
     }
 }
 

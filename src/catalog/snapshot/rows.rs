@@ -18,7 +18,7 @@ use crate::model::{Check, Node, Service, Sharing, Tags};
 
 /// An [`Instance`] before it is shared. Reading an `Arc` would box the record first.
 #[derive(Deserialize)]
-#[serde(rename_all = "PascalCase", rename = "Instance")]
+#[serde(rename_all = "PascalCase", expecting = "an instance")]
 struct InstanceRow {
     node: String,
     service: Service,
